@@ -31,7 +31,7 @@ import riskcert as rc
 from benchmarks.harness import print_table
 from riskcert.private.schema import Schema
 from riskcert.scenario.programs import load_program, solve_program
-from riskcert.scenario.programs.cells import parse_cell
+from riskcert.scenario.programs.formulas import parse_cell
 from riskcert.tables import read_declared, read_table, refuse_repeats
 
 MAX_BYTES = 4 * 2**30

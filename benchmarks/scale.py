@@ -127,7 +127,7 @@ def workers() -> None:
 
 def rounds() -> None:
     def one_round(name: str, data: Any) -> list[object]:
-        samples, x = rc.compression.as_samples(data), np.ones(COLUMNS)
+        samples, x = rc.samples.as_samples(data), np.ones(COLUMNS)
         scan = partial(rc.compression.scan, samples, lambda x, z: z @ x - 12, x, 20)
         return [name, 1e3 * seconds(scan, repeats=5)]
 

@@ -17,7 +17,7 @@ import numpy as np
 
 import riskcert as rc
 from benchmarks.harness import peak_megabytes, print_table, seconds
-from riskcert.compression import as_samples
+from riskcert.samples import as_samples
 
 _TIME_LIMITS = {cp.HIGHS: "time_limit", cp.OSQP: "time_limit", cp.SCS: "time_limit_secs"}
 

@@ -20,6 +20,15 @@ def run_json(*arguments, stdin=None):
     return json.loads(result.stdout)
 
 
+def holds(later, earlier):
+    """Whether migrated JSON still holds every value of the earlier version."""
+    if isinstance(earlier, dict):
+        return all(holds(later[key], earlier[key]) for key in earlier if key != "version")
+    if isinstance(earlier, list):
+        return len(later) == len(earlier) and all(map(holds, later, earlier))
+    return later == earlier
+
+
 def fails_too_often(true_risks, bounds, beta):
     """Whether the bounds were false significantly more often than beta allows."""
     false = int(np.sum(np.asarray(true_risks) > np.asarray(bounds)))

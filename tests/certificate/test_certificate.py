@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 import riskcert as rc
 from riskcert.certificate import certify, confidence_text, risk_text
 from riskcert.errors import FileError
-from riskcert.files import staged
+from riskcert.formats.files import staged
+from tests.support import holds
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "certificate-1.json"
 
@@ -75,13 +76,13 @@ def test_it_comes_back_whole(theorem, tmp_path):
 def test_the_first_format_still_opens():
     loaded = rc.load_certificate(SAMPLE)
     assert loaded.risk == pytest.approx(0.71315627302497341)
-    assert loaded.to_dict() == json.loads(SAMPLE.read_text())
+    assert holds(loaded.to_dict(), json.loads(SAMPLE.read_text()))
 
 
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"version": 2}, "newer"),
+        ({"version": 99}, "newer"),
         ({"format": "other"}, "not a certificate"),
         ({"risk": 0.5}, "evidence gives"),
         ({"n": 2}, "damaged"),

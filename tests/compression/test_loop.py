@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from riskcert.compression import as_samples, find_counterexample, pick_rounds, set_aside
+from riskcert.compression import find_counterexample, pick_rounds
 from riskcert.errors import LearnerError
+from riskcert.samples import as_samples, set_aside
 
 
 def moving_mean(batch, previous):

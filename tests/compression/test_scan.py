@@ -3,9 +3,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from riskcert.compression import as_samples, require_rowwise, scan
-from riskcert.compression.keys import row_keys
+from riskcert.compression import require_rowwise, scan
 from riskcert.errors import LearnerError, UnsoundError
+from riskcert.samples import as_samples
+from riskcert.samples.keys import row_keys
 
 VALUES = st.sampled_from([-np.inf, -1e308, -2.0, -0.0, 0.0, 0.5, 1.0, 3.0, np.inf, np.nan])
 
@@ -36,7 +37,7 @@ def test_scan_agrees_with_a_plain_sort(rows, count, above, distinct, length, lef
         expected = [r for i, r in enumerate(expected) if keys[r] not in keys[expected[:i]]]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("riskcert.compression.samples.block_length", lambda *_: length)
+        patch.setattr("riskcert.samples.numbered.block_length", lambda *_: length)
         samples = as_samples(z).without(np.array(left_out, int))
     found = scan(samples, first_column, None, count, above=above, distinct=distinct)
 

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import riskcert as rc
-from riskcert.compression import as_samples
 from riskcert.errors import FileError, InputError
 from riskcert.learn.regions import load_region, smallest_region
 from riskcert.learn.regions.flat import smallest_flat
+from riskcert.samples import as_samples
 from tests.support import assert_covers
 
 SHAPES = ["box", "ball", "ellipsoid"]
@@ -208,7 +208,7 @@ def test_the_first_saved_format_still_opens(tmp_path):
     rows = pl.DataFrame({"x": [0.0, 0.0, 2.1], "y": [0.0, 0.0, 0.0], "z": [3.0, 3.1, 3.0]})
     assert load_region(sample).contains(rows).tolist() == [True, False, False]
     for old, new in [
-        ('"version": 1', '"version": 2'),
+        ('"version": 1', '"version": 0'),
         ('"free"', '"lost"'),
         ("}", ""),
         ('"x",', ""),

@@ -3,7 +3,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from riskcert.private import choosing, coins, sampler, selectors
+from riskcert.private import choice, coins, sampler, selectors
 
 
 @pytest.fixture(autouse=True)
@@ -26,5 +26,5 @@ def exponents(monkeypatch):
         return sampler.draw(parts_of, branches, class_size, rate, random)
 
     monkeypatch.setattr(selectors, "draw", listed)
-    monkeypatch.setattr(choosing, "draw", listed)
+    monkeypatch.setattr(choice, "draw", listed)
     return seen

@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 
 from riskcert import RiskcertError
-from riskcert.compression import Samples
 from riskcert.private import RuleClassifier
-from riskcert.private.cells import codes, identities, numbers
+from riskcert.private.values import codes, identities, numbers
+from riskcert.samples import Samples
 
 pytestmark = pytest.mark.filterwarnings("error")
 

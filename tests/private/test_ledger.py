@@ -14,7 +14,7 @@ import pytest
 from sklearn.model_selection import cross_val_score
 
 from riskcert.errors import BudgetError, FileError, InputError
-from riskcert.private import Ledger, RuleClassifier, choosing, select, select_by_risk
+from riskcert.private import Ledger, RuleClassifier, choice, select, select_by_risk
 from tests.support import run, run_json
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "ledger-1.sqlite"
@@ -93,7 +93,7 @@ def test_a_bad_setting_is_free_but_a_fit_that_has_read_rows_is_not(ledger, monke
         with pytest.raises(InputError):
             RuleClassifier(0.1, **{"bounds": (0, 1), **settings}, ledger=ledger).fit(X, Y)
     assert ledger.statement().spent == 0
-    monkeypatch.setattr(choosing, "codes", lambda *_: 1 / 0)
+    monkeypatch.setattr(choice, "codes", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         RuleClassifier(0.1, (0, 1), ledger=ledger).fit(X, Y)
     assert ledger.statement().spent == Fraction(1, 10)

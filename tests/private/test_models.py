@@ -20,8 +20,9 @@ from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardSca
 from sklearn.svm import LinearSVC
 
 from riskcert import RiskcertError
-from riskcert.private import Ledger, ModelSelector, asking
-from riskcert.private.asking import answers
+from riskcert.private import Ledger, ModelSelector
+from riskcert.private import answers as asked_alone
+from riskcert.private.answers import answers
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -89,8 +90,8 @@ def test_only_rows_near_a_linear_tie_are_asked_alone(classes, dtype, monkeypatch
     # Move half of the rows to where every class scores 0, up to rounding.
     rows[:150] -= rows[:150] @ np.linalg.pinv(model.coef_, 1e-4) @ model.coef_
     alone = answers(model.predict, range(classes), rows)
-    asked, answer = [], asking._answer
-    monkeypatch.setattr(asking, "_answer", lambda *given: asked.append(1) or answer(*given))
+    asked, answer = [], asked_alone._answer
+    monkeypatch.setattr(asked_alone, "_answer", lambda *given: asked.append(1) or answer(*given))
     assert answers(model, range(classes), rows).tolist() == alone.tolist()
     assert 150 <= len(asked) < 160
 

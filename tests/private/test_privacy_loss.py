@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax
 
-from riskcert.private import ModelSelector, RuleClassifier, choosing, select, select_by_risk
+from riskcert.private import ModelSelector, RuleClassifier, choice, select, select_by_risk
 
 EPSILON = 0.7
 # A record is (x, y). Candidate t says 1 where x ≥ t, and comes several times to skew the weights.
@@ -98,7 +98,7 @@ def test_each_person_is_in_one_part_and_tests_once(
     adjacency, rate, rows_each, exponents, monkeypatch
 ):
     released = []
-    monkeypatch.setattr(choosing, "private_risk", lambda *given: released.append(given) or 1.0)
+    monkeypatch.setattr(choice, "private_risk", lambda *given: released.append(given) or 1.0)
     groups = np.repeat(np.arange(200), 5) if rows_each > 1 else None
     labels = np.ones(200 if groups is None else 1000)
     never = ModelSelector([np.zeros_like], 1, adjacency=adjacency, max_rows=rows_each)

@@ -13,7 +13,7 @@ from riskcert import RiskcertError
 from riskcert.private import Rule, RuleClassifier
 from riskcert.private.catalogue import family_for
 from riskcert.private.domain import declare
-from riskcert.private.inputs import Layout
+from riskcert.private.inputs import BatchLayout
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "rule-1.json"
 RNG = np.random.default_rng(0)
@@ -22,7 +22,7 @@ Y = ((X[:, 0] > 0.5) & (X[:, 2] <= 0.25)).astype(int)
 
 
 def domain(width, classes, categories=None):
-    return declare(Layout(None, (width,), None), (0, 1), categories, range(classes), None)
+    return declare(BatchLayout(None, (width,), None), (0, 1), categories, range(classes), None)
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_a_sparse_block_is_counted_as_its_dense_form():
     cells = rng.choice([np.nan, -0.7, 0, 0.3, 1, 2], 150)
     rows = sparse.csr_array((cells, places[1], np.searchsorted(places[0], range(41))), (40, 6))
     bounds, labels = {0: (-1, 1), 1: (-1, 1), 3: (0, 1), 5: (-2, -1)}, rng.integers(0, 3, 40)
-    declared = declare(Layout(None, (6,), None), bounds, {2: [2, 0]}, range(3), None)
+    declared = declare(BatchLayout(None, (6,), None), bounds, {2: [2, 0]}, range(3), None)
     family = family_for(declared, "intervals", 4)
     assert (family.count(rows, labels) == family.count(rows.toarray(), labels)).all()
 
@@ -191,7 +191,7 @@ def test_a_saved_rule(tmp_path):
 @pytest.mark.parametrize(
     "change",
     [
-        {"version": 2},
+        {"version": 0},
         {"otherwise": "dead"},
         {"columns": []},
         {"clauses": 1},

@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster
 from scipy.stats import binomtest
 
 from riskcert.private import Ledger, RuleClassifier
-from riskcert.private.holdout import Split
+from riskcert.private.holdout import SecretSplit
 
 RNG = np.random.default_rng(0)
 X = RNG.random((3000, 2))
@@ -68,11 +68,11 @@ def test_empty_stored_tables(result, tmp_path):
 
 
 def test_coins_depend_on_the_key_and_the_row_alone(system):
-    rows, split = np.arange(20_000), Split(0.25, None, 1, system)
+    rows, split = np.arange(20_000), SecretSplit(0.25, None, 1, system)
     roles = split.roles(rows)
     assert (split.roles(rows[1500:7777]) == roles[1500:7777]).all()
     assert binomtest(int(roles.sum()), len(rows), 0.25).pvalue > 1e-3
-    for other in (Split(0.25, None, 1, system).roles(rows), np.roll(roles, 1024)):
+    for other in (SecretSplit(0.25, None, 1, system).roles(rows), np.roll(roles, 1024)):
         assert binomtest(int((roles & other).sum()), len(rows), 0.25**2).pvalue > 1e-3
 
 

@@ -13,7 +13,7 @@ from scipy import sparse
 
 import riskcert as rc
 from riskcert.errors import InputError, SolverError
-from riskcert.scenario import support
+from riskcert.scenario.search import support
 from tests.scenario.programs import cover, cube, halfspaces, maximisers
 
 solve = rc.scenario.solve

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import riskcert as rc
-from riskcert.scenario.residuals import anywhere
-from riskcert.scenario.template import Template
+from riskcert.scenario.cvx.residuals import anywhere
+from riskcert.scenario.cvx.template import Template
 from tests.scenario.programs import cover, cube, halfspaces, maximisers
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(backend|not DPP)")

@@ -12,9 +12,9 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from riskcert.svm import SVC, SVDD, SVR, polish
 from riskcert.svm.gram import Gram
+from riskcert.svm.hinges import HingeProgram
 from riskcert.svm.iterate import Iterate
 from riskcert.svm.kernels import Kernel
-from riskcert.svm.program import Program
 from tests.svm.problems import blobs
 
 
@@ -112,7 +112,7 @@ def test_a_row_that_only_the_intercepts_error_moves_off_the_margin_is_counted():
 
 def line_program(rows, price):
     x, y = np.array(rows, float).T
-    program = Program(np.arange(len(y)), y, y > 0, price_up=price, price_down=price)
+    program = HingeProgram(np.arange(len(y)), y, y > 0, price_up=price, price_down=price)
     return program, Gram.of(Kernel("linear", 0.0, 0, 0.0), x[:, None])
 
 
@@ -121,7 +121,7 @@ def test_a_tie_that_only_rounding_makes_is_no_tie():
     price = 0.1 * 3
     assert Fraction(price) > 3 * Fraction(0.1)
     ups = np.array([True, False, False, False])
-    program = Program(np.arange(4), np.zeros(4), ups, price_up=price, price_down=0.1)
+    program = HingeProgram(np.arange(4), np.zeros(4), ups, price_up=price, price_down=0.1)
     assert program.intercept(np.array([1.0, -1.0, -1.0, -1.0])) == 1.0
 
 

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.io import savemat
 
-from riskcert.compression import as_samples
+from riskcert.samples import as_samples
 from riskcert.tables import read_table
 
 NAMES = ["Länge", "count", "site", "force"]

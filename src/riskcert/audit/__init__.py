@@ -1,9 +1,10 @@
-"""Checking certificates, comparing methods, and the recipes that the commands run and replay."""
+"""Checking certificates: by a replay, against each other, and against the truth."""
 
-from riskcert.audit.comparison import Comparison, compare
 from riskcert.audit.coverage_study import Coverage, coverage
-from riskcert.audit.results import load_result
-from riskcert.audit.verification import Verification, verify
+from riskcert.audit.findings import Verification
+from riskcert.audit.verification import verify
+from riskcert.compression.comparison import Comparison, compare
+from riskcert.workflows.results import load_result
 
 __all__ = [
     "Comparison",

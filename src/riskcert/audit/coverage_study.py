@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from riskcert import bounds
 from riskcert.certificate import Estimate, risk_text
-from riskcert.compression.splits import Seed, seed_of
-from riskcert.compression.workers import run_each
 from riskcert.errors import InputError, SolverError, UnsoundError, bad_argument
+from riskcert.samples.splits import Seed, seed_of
+from riskcert.samples.workers import run_each
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -1,29 +1,49 @@
 """Checking a certificate: its arithmetic always, and its whole run where the data is at hand."""
 
 import os
-import textwrap
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from riskcert.audit import replaying
+from riskcert import formats
 from riskcert.audit.differences import differences
-from riskcert.audit.replaying import Replay, is_table, open_data, recipe_of, result_file
+from riskcert.audit.evidence import is_rebuilt, misstated, uncounted_failures
+from riskcert.audit.findings import Verification
+from riskcert.audit.replay import (
+    Replay,
+    is_table,
+    open_data,
+    replay_procedure,
+    replay_recipe,
+    replay_region,
+    saved_differences,
+)
 from riskcert.certificate import Certificate, read_certificate
 from riskcert.certificate.base import Record
-from riskcert.certificate.file_names import CERTIFICATE_FILE
-from riskcert.certificate.record import INDEPENDENCE
-from riskcert.compression import as_samples
-from riskcert.errors import FileError, InputError, RiskcertError, bad_argument
-from riskcert.files import PathLike
+from riskcert.certificate.recipe import recorded_recipe
+from riskcert.certificate.wording import INDEPENDENCE
+from riskcert.errors import (
+    FileError,
+    InputError,
+    RiskcertError,
+    SolverError,
+    UnsoundError,
+    bad_argument,
+)
+from riskcert.formats.files import PathLike
+from riskcert.samples import as_samples
+from riskcert.workflows.recipes.base import Recount
+from riskcert.workflows.recipes.region import region_recount
+from riskcert.workflows.registry import read_recipe
+from riskcert.workflows.results import load_result, result_file
 
-# These fields claim nothing, so a later release may word or fill them otherwise. All others are the
-# claim, which a replay must give again: their wording is a part of the format.
+# These fields claim nothing, so a replay may fill them otherwise.
 _REMARKS = ("notes", "settings", "details")
+# Another release may word these otherwise, and then their ids stand for them.
+_WORDS = ("event", "assumptions", "method", "release")
 
 _ASSUMPTIONS = "The assumptions, such as independent samples: no data can prove them."
 _ONE_RUN = "That this run was not picked as the best of several on the same data."
@@ -33,63 +53,6 @@ _NO_PROCEDURE = (
     "same procedure, as in rc.audit.verify(certificate, data, procedure=...)."
 )
 _SECRET = "The bound on the error rate and the choice itself: they came from secret noise."
-
-
-@dataclass(repr=False)
-class Verification:
-    """What was checked, what did not match, and what could not be checked. True if all matched.
-
-    Attributes:
-        certificate: The certificate as it stands.
-        checked: Each check that passed, in words.
-        mismatches: Each that failed.
-        unchecked: What remains on trust.
-        replay: What a second run gave, if there was one.
-    """
-
-    certificate: Any
-    checked: list[str] = field(default_factory=list)
-    mismatches: list[str] = field(default_factory=list)
-    unchecked: list[str] = field(default_factory=list)
-    replay: Replay | None = None
-
-    @property
-    def ok(self) -> bool:
-        """Whether nothing that was checked is amiss."""
-        return not self.mismatches
-
-    def __bool__(self) -> bool:
-        return self.ok
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return the findings as JSON values."""
-        lists = {name: getattr(self, name) for name in ("checked", "mismatches", "unchecked")}
-        return {"ok": self.ok, "replayed": self.replay is not None, **lists}
-
-    def __str__(self) -> str:
-        marked = {"ok": self.checked, "MISMATCH": self.mismatches, "not checked": self.unchecked}
-        lines = [
-            textwrap.fill(
-                text,
-                100,
-                initial_indent=f"  {mark:<13}",
-                subsequent_indent=" " * 15,
-                break_on_hyphens=False,
-            )
-            for mark, texts in marked.items()
-            for text in texts
-        ]
-        if not self.ok:
-            return "\n".join(["Do not rely on this certificate.", "", *lines])
-        verdict = "The replay confirms it." if self.replay else "No mismatch, but no replay either."
-        return "\n".join([self.certificate.sentence(), "", *lines, "", verdict])
-
-    __repr__ = __str__
-
-    def _record(self, found: list[str], passed: str) -> bool:
-        self.mismatches += [f"{clause.rstrip('.')}." for clause in found]
-        self.checked += [] if found else [passed]
-        return not found
 
 
 def verify(
@@ -116,7 +79,7 @@ def verify(
             in another way.
     """
     record, folder = open_certificate(certificate)
-    recipe, found = recipe_of(record), Verification(record)
+    recipe, found = recorded_recipe(record), Verification(record)
     data = open_data(record, data, reading)
     if data is None and procedure is not None:
         raise InputError("A procedure can be replayed only on the data. Give that too.")
@@ -124,14 +87,12 @@ def verify(
         raise InputError("This certificate records its own recipe. Give no procedure or group.")
     if not found._record(_arithmetic(record) + _left_unsaid(record), _arithmetic_words(record)):
         return found
+    saved = result_file(record, folder)
     if data is None:
-        found.unchecked.append(_NO_DATA if isinstance(record, Certificate) else _SECRET)
-    elif recipe is None:
-        _check_python_run(found, data, procedure, groups)
-    else:
-        _check_recipe(found, recipe, data)
-    if (saved := result_file(record, folder)) is not None:
+        found.unchecked.append(_SECRET if record.kind == "private" else _NO_DATA)
         _check_saved(found, saved, data)
+    else:
+        _check_run(found, recipe, saved, data, procedure, groups)
     found.unchecked += [_ASSUMPTIONS, _ONE_RUN]
     return found
 
@@ -143,7 +104,7 @@ def open_certificate(certificate: Record | PathLike) -> tuple[Any, Path | None]:
     if not isinstance(certificate, str | os.PathLike):
         raise bad_argument("certificate", "a certificate, or the path of one", certificate)
     path = Path(certificate)
-    path = path / CERTIFICATE_FILE if path.is_dir() else path
+    path = path / formats.CERTIFICATE.file if path.is_dir() else path
     return read_certificate(path), path.parent
 
 
@@ -154,15 +115,19 @@ def _arithmetic(record: Record) -> list[str]:
         return [f"Its evidence is impossible: {error}"]
 
 
-def _left_unsaid(record: Record) -> list[str]:
-    if not isinstance(record, Certificate):
+def _left_unsaid(record: Any) -> list[str]:
+    if record.kind == "private":
         return []
-    stated = INDEPENDENCE.format(unit=record.unit) in record.assumptions
-    return [] if stated else [f"It does not say that it assumes independent {record.unit}s."]
+    stated = len(record.assumption_ids) == len(record.assumptions)
+    if record.release == formats.RELEASE:
+        stated &= INDEPENDENCE.filled(unit=record.unit) in record.assumptions
+    if stated and INDEPENDENCE.id in record.assumption_ids:
+        return []
+    return [f"It does not say all that it assumes, such as independent {record.unit}s."]
 
 
-def _arithmetic_words(record: Record) -> str:
-    if not isinstance(record, Certificate):
+def _arithmetic_words(record: Any) -> str:
+    if record.kind == "private":
         return "Its settings are valid, and give the excess risk that it states, if any."
     return (
         f"The bound follows from n = {record.n:,}, k = {record.k:,} and beta = {record.beta:g}, "
@@ -170,17 +135,67 @@ def _arithmetic_words(record: Record) -> str:
     )
 
 
+def _check_run(
+    found: Verification, recipe: Any, saved: Path | None, data: Any, procedure: Any, groups: Any
+) -> None:
+    """Replay the run. If other software made it and this differs, check its evidence instead."""
+    record, other_maker = found.certificate, _other_maker(found.certificate, recipe)
+    trial = Verification(record, [*found.checked]) if other_maker else found
+    if recipe is not None:
+        _check_recipe(trial, recipe, data)
+    else:
+        data, groups = _as_given(record, data, groups)
+        _check_python_run(trial, data, procedure, groups)
+    _check_saved(trial, saved, data)
+    if trial is found or trial.ok:
+        vars(found).update(vars(trial))
+        return
+    found.unchecked.append(
+        f"A replay: {other_maker} made it, and this one runs otherwise. {trial.mismatches[0]}"
+    )
+    if recipe is None and record.kind != "region":
+        _check_python_run(found, data, None, groups)
+        return
+    try:
+        result = None if saved is None else load_result(saved)
+        if recipe is None:
+            recount = region_recount(as_samples(data, groups=groups), result)
+        else:
+            recount = read_recipe(recipe).recount(data, result, record)
+        _check_evidence(found, recount, record.beta if recipe is None else recipe["beta"], saved)
+    # A file of another kind in the result's place lacks what the recipe asks of it.
+    except (RiskcertError, AttributeError) as error:
+        found.mismatches.append(f"Its evidence cannot be found in this data: {error}")
+
+
+def _other_maker(record: Certificate, recipe: Any) -> str | None:
+    """Return the software that made the certificate, unless it is what runs here."""
+    if record.release != formats.RELEASE:
+        return f"riskcert {record.release}"
+    library = (recipe or {}).get("scikit_learn")
+    return f"scikit-learn {library}" if library and library != version("scikit-learn") else None
+
+
+def _check_evidence(found: Verification, recount: Recount, beta: float, saved: Path | None) -> None:
+    record, samples = found.certificate, recount.samples
+    if not _check_fingerprint(found, samples.fingerprint, f"{samples.total:,} {samples.unit}s"):
+        return
+    found._record(misstated(record, recount, beta), "Its event, method and n fit the recorded run.")
+    if saved is None:
+        found.unchecked.append("The support: that takes the saved result, beside the certificate.")
+        return
+    passed = f"{saved.name} fails on no counted {samples.unit} outside the support."
+    found._record(uncounted_failures(record, recount), passed)
+    if (rebuilt := is_rebuilt(record, recount)) is not None:
+        clauses = [f"The support alone does not give {saved.name}"] * (not rebuilt)
+        found._record(clauses, f"The support alone gives {saved.name} again.")
+
+
 def _check_recipe(found: Verification, recipe: dict[str, Any], table: Any) -> None:
     if not is_table(table):
         raise bad_argument("data", "a table's path, for a certificate from a command", table)
-    made_with = recipe.get("scikit_learn")
-    if made_with is not None and made_with != (installed := version("scikit-learn")):
-        found.unchecked.append(
-            f"A replay with scikit-learn {made_with!r}, which made the model. This is {installed}, "
-            "and may train another."
-        )
     try:
-        replay = replaying.replay_recipe(recipe, table)
+        replay = replay_recipe(recipe, table)
     except RiskcertError as error:
         found.mismatches.append(f"The recorded run fails on this table: {error}")
         return
@@ -189,28 +204,39 @@ def _check_recipe(found: Verification, recipe: dict[str, Any], table: Any) -> No
         _check_replay(found, replay)
 
 
-def _check_python_run(found: Verification, data: Any, procedure: Any, groups: Any) -> None:
-    record = found.certificate
+def _as_given(record: Certificate, data: Any, groups: Any) -> tuple[Any, Any]:
+    """Return the samples and the group labels that a run in Python would have been given."""
     if record.unit == "group" and groups is None:
         raise InputError("This certificate counts groups. Give them too, as groups= or --group.")
-    if is_table(data):
-        if isinstance(groups, str):
-            data, groups = data.drop([groups]), data.labels(groups)
-        data = data.frame
+    if not is_table(data):
+        return data, groups
+    if isinstance(groups, str):
+        return data.drop([groups]).frame, data.labels(groups)
+    return data.frame, groups
+
+
+def _check_python_run(found: Verification, data: Any, procedure: Any, groups: Any) -> None:
+    record = found.certificate
     samples = as_samples(data, groups=groups)
     # Without a fingerprint, only a replay can tie a certificate to its data.
     if record.fingerprint is not None or procedure is None:
         given = f"{len(samples):,} {samples.unit}s"
         if not _check_fingerprint(found, samples.fingerprint, given):
             return
-    if procedure is not None:
-        _check_replay(found, replaying.replay_procedure(procedure, data, groups))
-    elif replaying.is_region(record):
-        _check_replay(found, replaying.replay_region(record, data, groups))
-    else:
+    if procedure is None and record.kind != "region":
         if max(claim.n for claim in (record, *record.parts)) > len(samples):
             found.mismatches.append(f"It counts more {samples.unit}s than the data holds.")
         found.unchecked.append(_NO_PROCEDURE)
+        return
+    try:
+        if procedure is None:
+            replay = replay_region(record, data, groups)
+        else:
+            replay = replay_procedure(procedure, data, groups)
+    except (UnsoundError, SolverError) as error:
+        found.mismatches.append(f"The run is refused on this data: {error}")
+    else:
+        _check_replay(found, replay)
 
 
 def _check_fingerprint(found: Verification, fingerprint: str | None, given: str) -> bool:
@@ -225,27 +251,31 @@ def _check_fingerprint(found: Verification, fingerprint: str | None, given: str)
 
 def _check_replay(found: Verification, replay: Replay) -> None:
     stated, replayed = found.certificate.to_dict(), replay.certificate.to_dict()
-    claimed, earned = _claim(stated), _claim(replayed)
+    remarks = (*_REMARKS, *_WORDS * (stated["release"] != replayed["release"]))
+    claimed, earned = _claim(stated, remarks), _claim(replayed, remarks)
     clauses = [each for name in claimed for each in differences(claimed[name], earned[name], name)]
     rows = "failures" if replay.certificate.theorem == "holdout" else "support, violations"
     found.replay = replay
     if found._record(clauses, f"A replay gives the same event, assumptions, {rows} and bound."):
-        for name in _REMARKS:
+        for name in (name for name in remarks if name != "release"):
             if other := differences(stated[name], replayed[name], name):
-                found.unchecked.append(f"Its {name}, which are no part of the claim: {other[0]}.")
+                why = "which are no part of the claim" if name in _REMARKS else "as worded then"
+                found.unchecked.append(f"Its {name}, {why}: {other[0]}.")
 
 
-def _claim(certificate: dict[str, Any]) -> dict[str, Any]:
-    claim = {name: value for name, value in certificate.items() if name not in _REMARKS}
-    return {**claim, "parts": [_claim(part) for part in certificate["parts"]]}
+def _claim(certificate: dict[str, Any], remarks: tuple[str, ...]) -> dict[str, Any]:
+    claim = {name: value for name, value in certificate.items() if name not in remarks}
+    return {**claim, "parts": [_claim(part, remarks) for part in certificate["parts"]]}
 
 
-def _check_saved(found: Verification, path: Path, data: Any) -> None:
+def _check_saved(found: Verification, path: Path | None, data: Any) -> None:
+    if path is None:
+        return
     if found.replay is None or found.replay.result is None:
         found.unchecked.append(f"That {path.name} is what was certified: that takes a replay.")
         return
     try:
-        clauses = replaying.saved_differences(path, found.replay, data)
+        clauses = saved_differences(path, found.replay, data)
     except FileError as error:
         clauses = [str(error)]
     if hasattr(found.replay.result, "predict"):

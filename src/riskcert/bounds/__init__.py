@@ -1,6 +1,9 @@
 """Risk bounds and their inverses: pure numerics, always rounded to the safe side."""
 
-from riskcert.bounds.checks import MAX_COUNT, check_beta, check_count, check_expected_k
+from riskcert.bounds.checks import MAX_COUNT as MAX_COUNT
+from riskcert.bounds.checks import check_beta as check_beta
+from riskcert.bounds.checks import check_count as check_count
+from riskcert.bounds.checks import check_expected_k as check_expected_k
 from riskcert.bounds.planning import (
     a_priori_sample_size,
     beta_for_risk,
@@ -19,14 +22,10 @@ from riskcert.bounds.risks import (
 )
 
 __all__ = [
-    "MAX_COUNT",
     "a_priori",
     "a_priori_sample_size",
     "any_compression",
     "beta_for_risk",
-    "check_beta",
-    "check_count",
-    "check_expected_k",
     "compression",
     "compression_interval",
     "holdout",

@@ -28,6 +28,16 @@ def check_expected_k(expected_k: Any) -> int | None:
     return None if expected_k is None else check_count("expected_k", expected_k)
 
 
+def check_tolerance(tolerance: Any) -> float:
+    """Return ``tolerance`` as a float, or raise unless it is one finite number from 0."""
+    allowed = "a finite number from 0"
+    return _single("tolerance", _numbers("tolerance", tolerance, allowed, _is_finite_size))
+
+
+def _is_finite_size(value: Any) -> Any:
+    return (value >= 0) & (value < np.inf)
+
+
 def as_probabilities(name: str, value: Any) -> Numbers:
     """Return a float or a float array, strictly between 0 and 1."""
     return _numbers(name, value, _PROBABILITY, lambda x: (x > 0) & (x < 1))

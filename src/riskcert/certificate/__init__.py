@@ -1,22 +1,16 @@
 """Frozen records of what was certified, and their JSON."""
 
-from riskcert.certificate.display import confidence_text, risk_text
+from riskcert.certificate.display import confidence_text as confidence_text
+from riskcert.certificate.display import risk_text as risk_text
 from riskcert.certificate.estimate import Estimate
-from riskcert.certificate.loading import load_certificate, read_certificate
+from riskcert.certificate.loading import load_certificate
+from riskcert.certificate.loading import read_certificate as read_certificate
 from riskcert.certificate.private import PrivateCertificate
-from riskcert.certificate.record import INDEPENDENCE, Certificate, Theorem, certify
+from riskcert.certificate.record import Certificate
+from riskcert.certificate.record import Theorem as Theorem
+from riskcert.certificate.record import certify as certify
 from riskcert.certificate.rows import Rows
+from riskcert.certificate.wording import INDEPENDENCE as INDEPENDENCE
+from riskcert.certificate.wording import Wording as Wording
 
-__all__ = [
-    "INDEPENDENCE",
-    "Certificate",
-    "Estimate",
-    "PrivateCertificate",
-    "Rows",
-    "Theorem",
-    "certify",
-    "confidence_text",
-    "load_certificate",
-    "read_certificate",
-    "risk_text",
-]
+__all__ = ["Certificate", "Estimate", "PrivateCertificate", "Rows", "load_certificate"]

@@ -4,33 +4,23 @@ import html
 import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-import msgspec
-import numpy as np
-
-from riskcert.certificate.rows import Rows
-from riskcert.files import PathLike, write_json
+from riskcert.formats import Format
+from riskcert.formats.files import PathLike, to_plain, write_json
 
 _LINE_WIDTH = 100
-
-
-def _plain(value: object) -> object:
-    if isinstance(value, Rows | np.ndarray | np.generic):
-        return value.tolist()
-    raise NotImplementedError(f"A certificate cannot hold a {type(value).__name__}.")
-
-
-def to_plain(value: object) -> Any:
-    """Return ``value`` as it would come back from JSON."""
-    return msgspec.json.decode(msgspec.json.encode(value, enc_hook=_plain))
 
 
 class Record(ABC):
     """A frozen dataclass that reads as one sentence and a small table."""
 
-    FORMAT: ClassVar[str]
-    VERSION: ClassVar[int]
+    FORMAT: ClassVar[Format]
+
+    @property
+    def certificate(self) -> Self:
+        """This record, so that it can stand wherever a result is expected."""
+        return self
 
     @abstractmethod
     def sentence(self) -> str:
@@ -46,7 +36,7 @@ class Record(ABC):
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``save`` writes."""
-        return {"format": self.FORMAT, "version": self.VERSION, **to_plain(self)}
+        return {**self.FORMAT.header, **to_plain(self)}
 
     def save(self, path: PathLike) -> None:
         """Write versioned JSON; an interrupted write leaves ``path`` as it was."""

@@ -6,16 +6,21 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 _ROWS_SHOWN = 12
 
 
+def rounded(value: float, digits: int, *, down: bool = False) -> Decimal:
+    """Return ``value`` with so many significant digits, rounded up unless ``down``."""
+    context = Context(prec=digits, rounding=ROUND_FLOOR if down else ROUND_CEILING)
+    return context.create_decimal(repr(float(value))).normalize()
+
+
 def risk_text(risk: float, *, lower: bool = False) -> str:
     """Return a percentage of three digits, rounded up (down for a ``lower`` bound)."""
-    rounding = Context(prec=3, rounding=ROUND_FLOOR if lower else ROUND_CEILING)
-    percent = rounding.multiply(Decimal(repr(float(risk))), 100).normalize()
+    percent = (100 * rounded(risk, 3, down=lower)).normalize()
     return f"{percent:e}%" if 0 < percent < Decimal("1e-6") else f"{percent:f}%"
 
 
 def confidence_text(beta: float) -> str:
     """Return 1 − beta as a percentage, rounded down."""
-    doubt = Context(prec=3, rounding=ROUND_CEILING).create_decimal(repr(float(beta))).normalize()
+    doubt = rounded(beta, 3)
     if doubt < Decimal("1e-9"):
         return f"1 - {doubt:e}"
     return f"{(100 - 100 * doubt).normalize():f}%"

@@ -25,7 +25,7 @@ class Estimate:
     def of(cls, event: str, count: int, n: int, beta: float) -> Self:
         """Return the estimate that these counts earn."""
         lower, upper = bounds.holdout_interval(count, n, beta)
-        return cls(event, int(count), int(n), beta, lower, upper)
+        return cls(str(event), int(count), int(n), beta, lower, upper)
 
     @property
     def rate(self) -> float:

@@ -4,20 +4,13 @@ from typing import Any
 
 import msgspec
 
+from riskcert import formats
 from riskcert.certificate.base import Record
 from riskcert.certificate.private import PrivateCertificate
 from riskcert.certificate.record import Certificate
 from riskcert.certificate.rows import Rows
 from riskcert.errors import FileError, InputError
-from riskcert.files import PathLike, read_limited
-
-MAX_BYTES = 256 * 2**20
-_KINDS: dict[str, type[Record]] = {kind.FORMAT: kind for kind in (Certificate, PrivateCertificate)}
-
-
-class _Header(msgspec.Struct):
-    format: str
-    version: int
+from riskcert.formats.files import PathLike
 
 
 def _rows(_: type, value: object) -> Rows:
@@ -26,20 +19,11 @@ def _rows(_: type, value: object) -> Rows:
 
 def read_certificate(path: PathLike) -> Any:
     """Return a saved certificate as it stands, without checking its numbers."""
-    content = read_limited(path, MAX_BYTES)
-    try:
-        header = msgspec.json.decode(content, type=_Header)
-        kind = _KINDS.get(header.format)
-        if kind is None or header.version < 1:
-            raise msgspec.ValidationError(f"unknown format {header.format!r} {header.version}")
-        if header.version > kind.VERSION:
-            raise FileError(
-                f"{path} has format version {header.version}, newer than the {kind.VERSION} that "
-                "this riskcert reads. Upgrade riskcert."
-            )
-        return msgspec.json.decode(content, type=kind, dec_hook=_rows)
-    except (msgspec.DecodeError, UnicodeError, OverflowError, RecursionError) as error:
-        raise FileError(f"{path} is damaged, or is not a certificate: {error}.") from error
+    content = formats.CERTIFICATE.decoded(path)
+    is_private = content.get("format") == PrivateCertificate.FORMAT.name
+    kind: type[Record] = PrivateCertificate if is_private else Certificate
+    with kind.FORMAT.reading(path):
+        return msgspec.convert(kind.FORMAT.opened(content, path), kind, dec_hook=_rows)
 
 
 def load_certificate(path: PathLike) -> Any:

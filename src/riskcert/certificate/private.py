@@ -4,11 +4,12 @@ import math
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, Self
 
+from riskcert import formats
 from riskcert.bounds import check_beta, check_count, selection
 from riskcert.bounds.planning import first_count
 from riskcert.certificate.base import Record
 from riskcert.certificate.display import confidence_text, risk_text
-from riskcert.certificate.record import INDEPENDENCE
+from riskcert.certificate.wording import INDEPENDENCE
 from riskcert.errors import bad_argument
 
 SUPPLIED_MODELS = "supplied models"
@@ -39,8 +40,8 @@ class PrivateCertificate(Record):
         risk: A bound on the chosen candidate's error rate. None without a hold-out.
     """
 
-    FORMAT: ClassVar[str] = "riskcert-private-certificate"
-    VERSION: ClassVar[int] = 1
+    FORMAT: ClassVar[formats.Format] = formats.PRIVATE_CERTIFICATE
+    kind: ClassVar[Literal["private"]] = "private"
 
     epsilon: float | None
     adjacency: selection.Adjacency

@@ -2,29 +2,29 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Literal, Self
 
 from numpy.typing import ArrayLike
 
-from riskcert import bounds
-from riskcert.certificate.base import Record, to_plain
+from riskcert import bounds, formats
+from riskcert.certificate.base import Record
 from riskcert.certificate.display import confidence_text, risk_text, rows_text
 from riskcert.certificate.rows import Rows
+from riskcert.certificate.wording import INDEPENDENCE, id_of
+from riskcert.formats.files import to_plain
+from riskcert.formats.migrations import OWN_WORDS
 
 # Saved certificates hold these names, so their meanings never change.
 Theorem = Literal["preferent-compression", "two-sided-compression", "any-compression", "holdout"]
+Kind = Literal["scenario", "region", "learner", "support-vectors", "compression"]
 Unit = Literal["sample", "group"]
 
-INDEPENDENCE = (
-    "The {unit}s are independent draws from one distribution, and new ones come from it too. "
-    "The steps of a time series are not independent."
-)
 _USEFUL_RISK = 0.1
 _RECOMPUTED_WITHIN = 1e-8
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Certificate(Record):
     """With confidence 1 − ``beta``, ``event`` has probability at most ``risk``.
 
@@ -48,10 +48,13 @@ class Certificate(Record):
         notes: Remarks on how the evidence came about. No claim depends on them.
         settings: What is needed to replay the run, as JSON values.
         details: By-products for a report, such as the pick path, as JSON values.
+        kind: Which family of methods made it. Unlike ``method``, this is never reworded.
+        event_id: The stable name of ``event``.
+        assumption_ids: The stable name of each of the ``assumptions``.
+        release: The version of riskcert that made it.
     """
 
-    FORMAT: ClassVar[str] = "riskcert-certificate"
-    VERSION: ClassVar[int] = 1
+    FORMAT: ClassVar[formats.Format] = formats.CERTIFICATE
 
     risk: float
     beta: float
@@ -70,12 +73,25 @@ class Certificate(Record):
     unit: Unit
     parts: tuple["Certificate", ...]
     notes: tuple[str, ...]
-    settings: dict[str, Any] = field(hash=False)
-    details: dict[str, Any] = field(hash=False)
+    settings: dict[str, Any]
+    details: dict[str, Any]
+    kind: Kind = "compression"
+    event_id: str = OWN_WORDS
+    assumption_ids: tuple[str, ...] = ()
+    release: str = formats.RELEASE
+
+    def __eq__(self, other: object) -> bool:
+        # A result that is a certificate equals the one that is read back from its file.
+        return isinstance(other, Certificate) and all(
+            getattr(self, each.name) == getattr(other, each.name) for each in fields(Certificate)
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.risk, self.beta, self.n, self.k, self.fingerprint))
 
     def recomputed(self, **evidence: Any) -> Self:
         """Return a copy with some ``evidence`` changed, and the numbers that it then earns."""
-        new = replace(self, **evidence)
+        new = replace(self, **evidence | self._worded(evidence))
         bounds.check_count("shares", new.shares, least=1)
         bounds.check_beta(new.beta)
         beta = new.beta if new.shares == 1 else math.nextafter(new.beta / new.shares, 0)
@@ -149,6 +165,18 @@ class Certificate(Record):
         ]
         return [(label, text) for label, text in facts if text]
 
+    def _worded(self, evidence: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the fields that a new event or new assumptions set: plain text, and its ids."""
+        worded: dict[str, Any] = {}
+        if "event" in evidence:
+            worded |= {"event": str(evidence["event"]), "event_id": id_of(evidence["event"])}
+        if "assumptions" in evidence:
+            known = dict(zip(self.assumptions, self.assumption_ids, strict=False))
+            texts = evidence["assumptions"]
+            worded["assumptions"] = tuple(map(str, texts))
+            worded["assumption_ids"] = tuple(known.get(text, id_of(text)) for text in texts)
+        return worded
+
     def _claim(self) -> str:
         least = "" if self.lower is None else f"at least {risk_text(self.lower, lower=True)} and "
         return f"{self.event} with probability {least}at most {risk_text(self.risk)}"
@@ -168,6 +196,7 @@ def certify(
     support: ArrayLike,
     event: str,
     method: str,
+    kind: Kind = "compression",
     theorem: Theorem = "preferent-compression",
     tolerance: float | None = None,
     assumptions: Iterable[str] = (),
@@ -189,10 +218,11 @@ def certify(
         k=int(k),
         event=event,
         method=method,
+        kind=kind,
         theorem=theorem,
         support=Rows(support),
         tolerance=None if tolerance is None else float(tolerance),
-        assumptions=(INDEPENDENCE.format(unit=unit), *assumptions),
+        assumptions=(),
         fingerprint=fingerprint,
         shares=int(shares),
         expected_k=None if expected_k is None else int(expected_k),
@@ -201,4 +231,4 @@ def certify(
         notes=tuple(notes),
         settings=to_plain(settings or {}),
         details=to_plain(details or {}),
-    ).recomputed()
+    ).recomputed(event=event, assumptions=(INDEPENDENCE.filled(unit=unit), *assumptions))

@@ -1,20 +1,20 @@
 """The command line: arguments and tables in, text out."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import click
 
 from riskcert.errors import RiskcertError
+from riskcert.workflows.registry import RECIPES
 
-# Each is `command` in the module of its name. The summaries stand here so that --help imports none.
+# Each is `command` in the module of its name; a recipe that has no such module gets one made.
+# The summaries stand here so that --help imports none.
 _COMMANDS = {
-    "demo": "Certify a region around real measurements, and check it.",
+    **RECIPES,
     "bound": "Turn a count into a risk bound.",
     "plan": "Find the samples, the k or the beta that a target risk needs.",
-    "scenario": "Solve a scenario program and certify its design.",
-    "region": "Certify a box, ball or ellipsoid around a table's rows.",
-    "learn": "Train a model on a table and certify its error rate.",
     "apply": "Apply a saved model or region to new rows.",
     "private": "Choose a rule with differential privacy, and certify it.",
     "ledger": "Create a privacy budget, or show what is spent.",
@@ -35,6 +35,10 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
+        if find_spec(f"riskcert.cli.{cmd_name}") is None:
+            from riskcert.cli.recipes import command_for
+
+            return command_for(cmd_name)
         command: click.Command = import_module(f"riskcert.cli.{cmd_name}").command
         return command
 

@@ -36,10 +36,10 @@ def command(
     \b
         riskcert apply model examples/new_welds.csv --out verdicts.csv
     """
-    from riskcert.audit import load_result
-    from riskcert.audit.applying import apply, beside, reading_for, remarks
     from riskcert.tables import write_csv
     from riskcert.tables.table import counted
+    from riskcert.workflows import load_result
+    from riskcert.workflows.answers import apply, beside, reading_for, remarks
 
     if out is not None:
         if out.suffix.lower() in (".xlsx", ".xls", ".parquet"):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from riskcert.certificate.file_names import CERTIFICATE_FILE, REGION_FILE
+from riskcert import formats
 from riskcert.cli.options import beta_option, force_option, json_option, out_option, seed_option
 from riskcert.cli.output import refuse_overwrite
 from riskcert.cli.recipes import deliver
@@ -29,10 +29,10 @@ def command(beta: float, seed: int, out: Path | None, force: bool, as_json: bool
     \b
         riskcert demo --out demo
     """
-    from riskcert.audit.recipes.demo import DemoRecipe, measurements
     from riskcert.tables import write_csv
+    from riskcert.workflows.recipes.demo import DemoRecipe, measurements
 
-    refuse_overwrite(out, [CERTIFICATE_FILE, REGION_FILE, TABLE_FILE], force)
+    refuse_overwrite(out, [formats.CERTIFICATE.file, formats.REGION.file, TABLE_FILE], force)
     table = measurements()
     outcome = DemoRecipe(beta=beta, seed=seed).run(table)
-    deliver(outcome, REGION_FILE, out, as_json, **{TABLE_FILE: partial(write_csv, table.frame)})
+    deliver(outcome, formats.REGION, out, as_json, **{TABLE_FILE: partial(write_csv, table.frame)})

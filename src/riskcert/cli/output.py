@@ -1,6 +1,5 @@
 """Printing and saving a command's result."""
 
-import json
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -8,14 +7,14 @@ from typing import Any
 
 import click
 
-from riskcert.certificate.file_names import CERTIFICATE_FILE
+from riskcert import formats
 from riskcert.errors import FileError
-from riskcert.files import staged
+from riskcert.formats.files import json_text, staged
 
 
 def show(as_json: bool, data: Mapping[str, Any], text: str) -> None:
     """Print ``data`` for a program, or ``text`` for a person."""
-    click.echo(json.dumps(data, indent=2, allow_nan=False) if as_json else text)
+    click.echo(json_text(data) if as_json else text)
 
 
 def refuse_overwrite(folder: Path | None, names: Iterable[str], force: bool) -> None:
@@ -35,9 +34,9 @@ def write_results(folder: Path | None, writers: Mapping[str, Callable[[Path], ob
         raise FileError(f"Cannot make the folder {folder}: {error.strerror}.") from error
     # The old certificate goes first and the new one arrives last, so none stands beside a model
     # that it does not describe.
-    names = sorted(writers, key=lambda name: name != CERTIFICATE_FILE)
+    names = sorted(writers, key=lambda name: name != formats.CERTIFICATE.file)
     with ExitStack() as moves:
         for name in names:
             writers[name](moves.enter_context(staged(folder / name)))
-        if CERTIFICATE_FILE in writers:
-            (folder / CERTIFICATE_FILE).unlink(missing_ok=True)
+        if formats.CERTIFICATE.file in writers:
+            (folder / formats.CERTIFICATE.file).unlink(missing_ok=True)

@@ -1,7 +1,6 @@
 """``riskcert plan``."""
 
 import inspect
-from decimal import ROUND_CEILING, Context
 from typing import Any
 
 import click
@@ -10,6 +9,7 @@ from click.core import ParameterSource
 from riskcert import bounds
 from riskcert.bounds import selection
 from riskcert.certificate import confidence_text, risk_text
+from riskcert.certificate.display import rounded
 from riskcert.cli.options import COUNT, beta_option, json_option
 from riskcert.cli.output import show
 
@@ -86,7 +86,7 @@ def _least_beta(risk: float, k: int, n: int) -> Answer:
     claim = f"With k = {k:,} and n = {n:,}, a risk of at most {risk_text(risk)}"
     if beta == 1:
         return {"beta": beta}, f"{claim} holds at no confidence."
-    shown = Context(prec=3, rounding=ROUND_CEILING).create_decimal(repr(beta))
+    shown = rounded(beta, 3)
     return {"beta": beta}, f"{claim} holds at beta = {shown:g}: confidence {confidence_text(beta)}."
 
 

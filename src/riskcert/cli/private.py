@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from riskcert.certificate.file_names import CERTIFICATE_FILE
+from riskcert import formats
 from riskcert.cli.options import COUNT, beta_option, force_option, json_option, out_option
 from riskcert.cli.output import refuse_overwrite, show, write_results
 
@@ -80,15 +80,14 @@ def command(
     \b
         riskcert private examples/patients.csv --schema examples/patients.toml --epsilon 1
     """
-    from riskcert.private.choosing import Settings
-    from riskcert.private.rules import RULE_FILE
+    from riskcert.private.choice import Settings
     from riskcert.private.schema import Schema
 
     declared = Schema.load(schema)
-    refuse_overwrite(out, [CERTIFICATE_FILE, RULE_FILE], force)
+    refuse_overwrite(out, [formats.CERTIFICATE.file, formats.RULE.file], force)
     chosen = declared.fit(table, Settings(**settings), group, rules, bins)
     rule, certificate = chosen.choice, chosen.certificate
     # The result is paid for, so it is shown even if it then cannot be written.
     data = {"rule": rule.to_dict(), "certificate": certificate.to_dict()}
     show(as_json, data, f"{rule}\n\n{certificate}")
-    write_results(out, {CERTIFICATE_FILE: certificate.save, RULE_FILE: rule.save})
+    write_results(out, {formats.CERTIFICATE.file: certificate.save, formats.RULE.file: rule.save})

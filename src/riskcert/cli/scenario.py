@@ -1,18 +1,16 @@
 """riskcert scenario"""
 
-import json
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from riskcert.certificate.file_names import CERTIFICATE_FILE, DESIGN_FILE
+from riskcert import formats
 from riskcert.cli.options import COUNT, check_beta, force_option, json_option, out_option
 from riskcert.cli.output import refuse_overwrite, show, write_results
 from riskcert.cli.table_options import TABLE, group_option, load_table, table_options
-
-if TYPE_CHECKING:
-    from riskcert.scenario.programs import ProgramResult
+from riskcert.formats.files import write_json
 
 
 @click.command("scenario")
@@ -58,7 +56,7 @@ def command(
     \b
         riskcert scenario examples/cooling.json examples/heat.csv --out result
     """
-    refuse_overwrite(out, [CERTIFICATE_FILE, DESIGN_FILE], force)
+    refuse_overwrite(out, [formats.CERTIFICATE.file, formats.DESIGN.file], force)
     from riskcert.scenario.programs import load_program, solve_program
     from riskcert.tables.table import listed
 
@@ -74,33 +72,7 @@ def command(
         click.echo(f"No cell of the program reads {listed(unread)}.", err=True)
     result = solve_program(program, table, **options)
     design, certificate = result.design_json(), result.certificate
-    design_text = json.dumps(design, indent=2) + "\n"
-    write_results(
-        out,
-        {
-            CERTIFICATE_FILE: certificate.save,
-            DESIGN_FILE: lambda path: path.write_text(design_text),
-        },
-    )
-    del design["format"], design["version"]
-    show(as_json, {**design, "certificate": certificate.to_dict()}, _text(result))
-
-
-def _text(result: "ProgramResult") -> str:
-    from riskcert.certificate import risk_text
-
-    lines = []
-    if result.sweep:
-        lines.append(f"  {'rho':>10} {'tau':>10} {'cost':>14} {'k':>8} {'risk':>9}")
-        for each in result.sweep:
-            mark = "*" if (each.rho, each.tau) == (result.rho, result.tau) else " "
-            claim = f"{each.certificate.k:>8,} {risk_text(each.certificate.risk):>9}"
-            lines.append(f"{mark} {each.rho:>10g} {each.tau:>10g} {each.cost:>14.7g} {claim}")
-        lines.append("")
-    lines.append(f"x = {', '.join(f'{value:.7g}' for value in result.x)}")
-    lines.append(f"objective = {result.objective:.7g}")
-    if result.rho or result.tau:
-        lines.append(f"cost without the terms of rho and tau = {result.cost:.7g}")
-    if result.violated:
-        lines.append(f"scenarios violated = {len(result.violated):,}")
-    return "\n".join([*lines, "", str(result.certificate)])
+    files = {formats.DESIGN.file: partial(write_json, content=design)}
+    write_results(out, {formats.CERTIFICATE.file: certificate.save, **files})
+    figures = {name: design[name] for name in design if name not in formats.DESIGN.header}
+    show(as_json, {**figures, "certificate": certificate.to_dict()}, str(result))

@@ -1,6 +1,5 @@
 """``riskcert tightness``."""
 
-import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -8,10 +7,12 @@ from typing import Any
 
 import click
 
+from riskcert import formats
 from riskcert.cli.options import COUNT, check_beta, force_option, json_option, seed_option
 from riskcert.cli.output import refuse_overwrite, show, write_results
+from riskcert.formats.files import write_json
 
-_NUMBERS_FILE = "tightness.json"
+_NUMBERS_FILE = formats.TIGHTNESS.file
 
 
 @click.command("tightness")
@@ -79,6 +80,6 @@ def command(
     writers: dict[str, Callable[[Path], object]] = {
         f"{name}.{suffix}": partial(save_figure, figure) for name, figure in found.figures().items()
     }
-    writers[_NUMBERS_FILE] = lambda path: path.write_text(json.dumps(numbers) + "\n")
+    writers[_NUMBERS_FILE] = partial(write_json, content=numbers)
     write_results(out, writers)
     show(as_json, numbers, f"{found}\n\nWrote {', '.join(files)} in {out}.")

@@ -1,28 +1,27 @@
-"""The loop, the scan and the splits behind every method, and tools to test any compression."""
+"""The loop and the scan behind every method, and tools to test any compression."""
 
-from riskcert.compression.certifying import certify_compression, change_probability
+from riskcert.compression.change import certify_compression, change_probability
 from riskcert.compression.counterexample import Counterexample
-from riskcert.compression.loop import Round, pick_rounds
-from riskcert.compression.samples import Samples
-from riskcert.compression.scanning import require_rowwise, scan
-from riskcert.compression.searching import Search, find_counterexample, search
-from riskcert.compression.sources import as_samples
-from riskcert.compression.splits import Seed, seed_of, set_aside
+from riskcert.compression.counterexample_search import Search, find_counterexample, search
+from riskcert.compression.coupling import require_rowwise as require_rowwise
+from riskcert.compression.loop import Round as Round
+from riskcert.compression.loop import pick_rounds as pick_rounds
+from riskcert.compression.results import CertifiedResult
+from riskcert.compression.violators import scan as scan
+
+# What the loop and the scan take.
+from riskcert.samples import Samples as Samples
+from riskcert.samples import Seed as Seed
+from riskcert.samples import as_samples as as_samples
+from riskcert.samples import seed_of as seed_of
+from riskcert.samples import set_aside as set_aside
 
 __all__ = [
+    "CertifiedResult",
     "Counterexample",
-    "Round",
-    "Samples",
     "Search",
-    "Seed",
-    "as_samples",
     "certify_compression",
     "change_probability",
     "find_counterexample",
-    "pick_rounds",
-    "require_rowwise",
-    "scan",
     "search",
-    "seed_of",
-    "set_aside",
 ]

@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from riskcert.compression import batches
-from riskcert.compression.batches import Batch
 from riskcert.compression.multisets import BoundCompression, RowList
+from riskcert.samples import batches
+from riskcert.samples.batches import Batch
 
 _SHRINK_CALLS = 2000
 _ROWS_SHOWN = 20

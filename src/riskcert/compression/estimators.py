@@ -1,29 +1,85 @@
-"""What every method needs in order to wrap a user's scikit-learn estimator."""
+"""What every scikit-learn estimator of ours shares, and copies of the user's."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from inspect import ismethod
-from typing import Any
+from typing import Any, Self
 
-from sklearn.base import clone
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
+from sklearn.utils.validation import check_is_fitted
 
-from riskcert.errors import InputError, RiskcertError, UnsoundError, bad_argument
+from riskcert.certificate import Certificate, Wording
+from riskcert.compression.results import CertifiedResult
+from riskcert.errors import UnsoundError, bad_argument
+from riskcert.samples import Samples
+from riskcert.samples.batches import Batch
+from riskcert.samples.labelled import labelled_samples
+
+BLIND_ESTIMATOR = Wording(
+    "blind-estimator",
+    "The estimator, its settings and the columns were chosen without looking at the counted rows, "
+    "and no step in front of it was fitted on them.",
+)
+FROZEN_PARTS = Wording(
+    "frozen-parts",
+    "The frozen parts of the estimator were fitted on other data, and never saw these rows, as the "
+    "user vouches.",
+)
 
 
-class DataError(InputError, TypeError):
-    """scikit-learn refused the data. Its callers expect a ValueError or a TypeError."""
+class CertifyingEstimator(BaseEstimator):
+    """An estimator that holds a ``certificate_`` only from a fit that ran to its end."""
+
+    certificate_: Any
+
+    @property
+    def certificate(self) -> Any:
+        """``certificate_``, under the name that every result has."""
+        check_is_fitted(self)
+        return self.certificate_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "certificate_")
+
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        """Forget the last fit, and this one too if it fails or is interrupted."""
+        self._forget()
+        try:
+            yield
+        except BaseException:
+            self._forget()
+            raise
+
+    def _fitted_state(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name.endswith("_")}
+
+    def _forget(self) -> None:
+        for name in self._fitted_state():
+            delattr(self, name)
 
 
-@contextmanager
-def as_input_errors() -> Iterator[None]:
-    """Raise scikit-learn's complaints about the data as our own, in the same words."""
-    try:
-        yield
-    except RiskcertError:
-        raise
-    except (ValueError, TypeError) as error:
-        raise DataError(str(error)) from error
+class ValidatingEstimator(CertifyingEstimator, CertifiedResult):
+    """An estimator whose certified event is a wrong label, or an error above a tolerance."""
+
+    def _scores(self, batch: Batch) -> Any:
+        X, y = batch
+        if (tolerance := self.certificate.tolerance) is None:
+            return np.ravel(self.predict(X)) != y
+        return np.abs(np.ravel(self.predict(X)) - y) - tolerance
+
+    def _samples(self, data: Any, groups: ArrayLike | None, n_jobs: int | None) -> Samples:
+        classify = self.certificate.tolerance is None
+        return labelled_samples(data, classify=classify, groups=groups, n_jobs=n_jobs)
+
+    def _with_certificate(self, certificate: Certificate) -> Self:
+        other = copy.copy(self)
+        other.certificate_ = certificate
+        return other
 
 
 def fresh_copy(estimator: Any, seed: int, *, trust_frozen: bool = False) -> Any:
@@ -33,10 +89,10 @@ def fresh_copy(estimator: Any, seed: int, *, trust_frozen: bool = False) -> Any:
     cloning may have seen the counted rows, so it is refused unless the user vouches for it.
     """
     try:
-        copy = clone(estimator)
+        unfitted = clone(estimator)
     except (TypeError, RuntimeError) as error:
         raise bad_argument("the estimator", "a scikit-learn estimator object", estimator) from error
-    for part in _parts(copy):
+    for part in _parts(unfitted):
         if _survived(part):
             if not trust_frozen:
                 raise UnsoundError(
@@ -46,7 +102,7 @@ def fresh_copy(estimator: Any, seed: int, *, trust_frozen: bool = False) -> Any:
                 )
         elif getattr(part, "random_state", 0) is None:
             part.random_state = seed % 2**32
-    return copy
+    return unfitted
 
 
 def _parts(value: Any) -> Iterator[Any]:

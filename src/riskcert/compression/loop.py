@@ -9,11 +9,11 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from riskcert.compression.batches import Batch, Indices
-from riskcert.compression.block import NO_INDICES
-from riskcert.compression.samples import Samples
-from riskcert.compression.scanning import Score, Worst, scan
+from riskcert.compression.violators import Score, Worst, scan
 from riskcert.errors import LearnerError, RiskcertError
+from riskcert.samples.batches import Batch, Indices
+from riskcert.samples.block import NO_INDICES
+from riskcert.samples.numbered import Samples
 
 Model = TypeVar("Model")
 

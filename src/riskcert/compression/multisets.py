@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from riskcert.compression import batches
-from riskcert.compression.batches import Batch
-from riskcert.compression.equality import equality_keys
 from riskcert.errors import LearnerError, RiskcertError
+from riskcert.samples import batches
+from riskcert.samples.batches import Batch
+from riskcert.samples.equality import equality_keys
 
 Compress = Callable[[Batch], Iterable[int]]
 RowList = tuple[int, ...]

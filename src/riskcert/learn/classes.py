@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from riskcert.certificate import Certificate, Rows
+from riskcert.certificate import Certificate, Rows, Wording
 from riskcert.errors import InputError, bad_argument
-from riskcert.learn.pretraining import Rehearsal, Split, guess_k
+from riskcert.learn.pretraining import CrossValidation, Split, guess_k
 
 PerClass = bool | Iterable[Any]
+
+_EVENT = Wording("class-misclassified", "a new sample of class {label!r} is misclassified")
 
 
 def classes_to_certify(per_class: PerClass, classes: NDArray[Any], unit: str) -> list[Any]:
@@ -38,7 +40,7 @@ def with_class_parts(
     labels: list[Any],
     y: NDArray[Any],
     split: Split,
-    rehearsal: Rehearsal | None,
+    validation: CrossValidation | None,
 ) -> Certificate:
     """Return ``overall`` with a part for each of ``labels``, from that class's own n and k.
 
@@ -53,12 +55,12 @@ def with_class_parts(
     for label in labels:
         rows, n = support[y[support] == label], int(np.sum(counted == label))
         part = overall.recomputed(
-            event=f"a new sample of class {label!r} is misclassified",
+            event=_EVENT.filled(label=label),
             n=n,
             k=len(rows),
             support=Rows(rows),
             shares=overall.shares * 2 * len(labels),
-            expected_k=None if overall.expected_k is None else _guess(label, n, split, rehearsal),
+            expected_k=None if overall.expected_k is None else _guess(label, n, split, validation),
             notes=(),
             settings={"class": label},
             details={},
@@ -67,9 +69,9 @@ def with_class_parts(
     return overall.recomputed(shares=overall.shares * 2, parts=tuple(parts))
 
 
-def _guess(label: Any, n: int, split: Split, rehearsal: Rehearsal | None) -> int | None:
-    if rehearsal is None:
+def _guess(label: Any, n: int, split: Split, validation: CrossValidation | None) -> int | None:
+    if validation is None:
         return None
     in_class = split.rows[1] == label
-    tested, failed = (int(in_class[ids].sum()) for ids in (rehearsal.tested, rehearsal.failed))
+    tested, failed = (int(in_class[ids].sum()) for ids in (validation.tested, validation.failed))
     return guess_k(failed, tested, n, split) if tested and n else None

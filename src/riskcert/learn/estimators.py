@@ -1,6 +1,7 @@
 """Any scikit-learn classifier or regressor, with a certificate after ``fit``."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -10,19 +11,19 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from riskcert.bounds.checks import as_probabilities
-from riskcert.compression import Seed
+from riskcert.bounds.checks import as_probabilities, check_tolerance
 from riskcert.errors import InputError
 from riskcert.learn import supervised
 from riskcert.learn.classes import PerClass, classes_to_certify, with_class_parts
 from riskcert.learn.gaussian import GaussianProcess
-from riskcert.learn.growing import Growing
+from riskcert.learn.gaussian_learner import GaussianLearner
 from riskcert.learn.learner import Guarded
+from riskcert.learn.meta_estimator import CertifiedEstimator
 from riskcert.learn.plan import GROWTH, Auto, Method
-from riskcert.learn.pretraining import rehearse_if_needed
-from riskcert.learn.tables import Table, as_table
+from riskcert.learn.pretraining import cross_validate_if_needed
 from riskcert.learn.tolerances import tolerance_for
-from riskcert.learn.wrapping import CertifiedEstimator
+from riskcert.samples import Seed
+from riskcert.samples.labelled import Labelled, as_labelled
 
 _NEVER = float(np.finfo(np.float32).min)
 
@@ -37,6 +38,7 @@ def _wrapped_has(method: str) -> Callable[[Any], bool]:
     return check
 
 
+@dataclass(eq=False, repr=False)
 class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):
     """A classifier with a bound on the probability that ``predict`` is wrong on a new sample.
 
@@ -66,43 +68,27 @@ class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):
         classes_: Every label in the data, whether or not the model was trained on it.
     """
 
-    def __init__(
-        self,
-        estimator: Any,
-        method: Method = "p2l",
-        beta: float = 0.01,
-        pretrain: float = 0.5,
-        max_picks: int | None = None,
-        *,
-        per_class: PerClass = False,
-        batch: int | Auto = "auto",
-        growth: float = GROWTH,
-        checkpoints: Iterable[int] = (),
-        expected_k: int | Auto | None = "auto",
-        trust_frozen: bool = False,
-        n_jobs: int | None = None,
-        random_state: Seed = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.method = method
-        self.beta = beta
-        self.pretrain = pretrain
-        self.max_picks = max_picks
-        self.per_class = per_class
-        self.batch = batch
-        self.growth = growth
-        self.checkpoints = checkpoints
-        self.expected_k = expected_k
-        self.trust_frozen = trust_frozen
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    estimator: Any
+    method: Method = "p2l"
+    beta: float = 0.01
+    pretrain: float = 0.5
+    max_picks: int | None = None
+    _: KW_ONLY
+    per_class: PerClass = False
+    batch: int | Auto = "auto"
+    growth: float = GROWTH
+    checkpoints: Iterable[int] = ()
+    expected_k: int | Auto | None = "auto"
+    trust_frozen: bool = False
+    n_jobs: int | None = None
+    random_state: Seed = 0
 
     def fit(
         self,
         X: Any,
         y: ArrayLike,
         groups: ArrayLike | None = None,
-        pretrain_data: Table | None = None,
+        pretrain_data: Labelled | None = None,
     ) -> Self:
         """Train the model and certify it.
 
@@ -112,17 +98,17 @@ class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):
             groups: One label for each row, if whole groups are the independent samples.
             pretrain_data: Other rows ``(X, y)`` to pre-train on, in place of a share of these.
         """
-        with self._fitting() as plan:
+        with self._planned() as plan:
             fit = supervised.Refitting(self._template(plan, "regressor"), classify=True)
             learner = supervised.learner_for(fit, None, plan.seed)
-            X, y = as_table(X, y, classify=True)
+            X, y = as_labelled(X, y, classify=True)
             split = self._split((X, y), groups, pretrain_data, plan, classify=True)
             classes = np.union1d(y, split.rows[1])
             labels = classes_to_certify(self.per_class, classes, split.counted.unit)
-            rehearsal = rehearse_if_needed(split, learner, plan)
-            result = self._run(split, learner, plan, rehearsal)
-        self.classes_, self.estimator_ = classes, result.model
-        self.certificate_ = with_class_parts(result.certificate, labels, y, split, rehearsal)
+            validation = cross_validate_if_needed(split, learner, plan)
+            result = self._run(split, learner, plan, validation)
+            self.classes_, self.estimator_ = classes, result.model
+            self.certificate_ = with_class_parts(result.certificate, labels, y, split, validation)
         return self
 
     @available_if(_wrapped_has("predict_proba"))
@@ -151,6 +137,7 @@ class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):
         return widened
 
 
+@dataclass(eq=False, repr=False)
 class CertifiedRegressor(RegressorMixin, CertifiedEstimator):
     """A regressor with a bound on the probability that a new error exceeds a tolerance.
 
@@ -168,70 +155,53 @@ class CertifiedRegressor(RegressorMixin, CertifiedEstimator):
         tolerance_: The tolerance that is certified.
     """
 
-    def __init__(
-        self,
-        estimator: Any,
-        tolerance: float | None = None,
-        method: Method = "p2l",
-        beta: float = 0.01,
-        pretrain: float = 0.5,
-        max_picks: int | None = None,
-        *,
-        target_risk: float | None = None,
-        batch: int | Auto = "auto",
-        growth: float = GROWTH,
-        checkpoints: Iterable[int] = (),
-        expected_k: int | Auto | None = "auto",
-        trust_frozen: bool = False,
-        n_jobs: int | None = None,
-        random_state: Seed = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.tolerance = tolerance
-        self.method = method
-        self.beta = beta
-        self.pretrain = pretrain
-        self.max_picks = max_picks
-        self.target_risk = target_risk
-        self.batch = batch
-        self.growth = growth
-        self.checkpoints = checkpoints
-        self.expected_k = expected_k
-        self.trust_frozen = trust_frozen
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    estimator: Any
+    tolerance: float | None = None
+    method: Method = "p2l"
+    beta: float = 0.01
+    pretrain: float = 0.5
+    max_picks: int | None = None
+    _: KW_ONLY
+    target_risk: float | None = None
+    batch: int | Auto = "auto"
+    growth: float = GROWTH
+    checkpoints: Iterable[int] = ()
+    expected_k: int | Auto | None = "auto"
+    trust_frozen: bool = False
+    n_jobs: int | None = None
+    random_state: Seed = 0
 
     def fit(
         self,
         X: Any,
         y: ArrayLike,
         groups: ArrayLike | None = None,
-        pretrain_data: Table | None = None,
+        pretrain_data: Labelled | None = None,
     ) -> Self:
         """Train the model and certify it. The arguments are those of `CertifiedClassifier.fit`."""
-        with self._fitting() as plan:
+        with self._planned() as plan:
             if (self.tolerance is None) == (self.target_risk is None):
                 raise InputError(
                     "Give either tolerance, the largest error that is no failure, or target_risk, "
                     "to have a tolerance chosen."
                 )
             learner_at = partial(_regression_learner, self._template(plan, "classifier"), plan.seed)
-            table = as_table(X, y, classify=False)
+            table = as_labelled(X, y, classify=False)
             split = self._split(table, groups, pretrain_data, plan, classify=False)
             if self.target_risk is None:
-                tolerance = supervised.check_tolerance(self.tolerance)
-                rehearsal = rehearse_if_needed(split, learner_at(tolerance), plan)
+                tolerance = check_tolerance(self.tolerance)
+                validation = cross_validate_if_needed(split, learner_at(tolerance), plan)
             else:
                 target = float(as_probabilities("target_risk", self.target_risk))
-                tolerance, rehearsal = tolerance_for(target, split, learner_at(0.0), plan)
-            result = self._run(split, learner_at(tolerance), plan, rehearsal, tolerance)
-        self.tolerance_, self.estimator_ = tolerance, result.model
-        self.certificate_ = result.certificate
+                tolerance, validation = tolerance_for(target, split, learner_at(0.0), plan)
+            result = self._run(split, learner_at(tolerance), plan, validation, tolerance)
+            self.tolerance_, self.estimator_ = tolerance, result.model
+            self.certificate_ = result.certificate
         return self
 
 
 def _regression_learner(template: Any, seed: int, tolerance: float) -> Guarded:
     if isinstance(template, GaussianProcess):
-        growing = Growing(template, tolerance)
-        return Guarded(growing.fit, growing.score, seed, probes=())
+        learner = GaussianLearner(template, tolerance)
+        return Guarded(learner.fit, learner.score, seed, probes=())
     return supervised.learner_for(supervised.Refitting(template, classify=False), tolerance, seed)

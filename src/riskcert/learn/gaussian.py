@@ -14,8 +14,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from riskcert.compression.estimators import as_input_errors
 from riskcert.errors import InputError
+from riskcert.samples.labelled import as_input_errors
 
 Floats = NDArray[np.float64]
 

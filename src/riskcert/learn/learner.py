@@ -6,15 +6,17 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskcert.compression import batches
-from riskcert.compression.batches import Batch
-from riskcert.compression.scanning import Score
+from riskcert.compression import require_rowwise
+from riskcert.compression.violators import Score, Scores, scores_of
 from riskcert.errors import LearnerError, RiskcertError, bad_argument
+from riskcert.samples import Samples, batches
+from riskcert.samples.batches import Batch
 
 Fit = Callable[[Batch, Any], Any]
 
@@ -60,12 +62,18 @@ class Guarded:
 
     def score(self, model: Any, rows: Batch) -> ArrayLike:
         """Return the score of each of ``rows``."""
-        return on_a_copy(self.raw_score, model, rows)
+        return _on_a_copy(self.raw_score, model, rows)
+
+    def require_rowwise(self, model: Any, samples: Samples, *, every_row: bool) -> None:
+        """Refuse a ``model`` under which a probe couples rows."""
+        for probe in self.probes:
+            thorough = every_row and probe is self.probes[-1]
+            require_rowwise(partial(_on_a_copy, probe), model, samples, every_row=thorough)
 
 
-def on_a_copy(score: Score, model: Any, rows: Batch) -> ArrayLike:
+def _on_a_copy(score: Score, model: Any, rows: Batch) -> Scores:
     """Score a copy: rows that an earlier round had changed would be unlike new samples."""
-    return score(model, batches.map_leaves(_copied, rows))
+    return scores_of(score, model, batches.map_leaves(_copied, rows))
 
 
 @contextmanager

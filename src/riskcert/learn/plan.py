@@ -7,8 +7,8 @@ from numbers import Real
 from typing import Literal, Self
 
 from riskcert import bounds
-from riskcert.compression import Seed, seed_of
 from riskcert.errors import bad_argument
+from riskcert.samples import Seed, seed_of
 
 Method = Literal["p2l", "holdout"]
 Auto = Literal["auto"]
@@ -74,7 +74,7 @@ class Plan:
         )
 
     @property
-    def needs_rehearsal(self) -> bool:
+    def needs_cross_validation(self) -> bool:
         """Whether a setting is left to the pre-training samples."""
         return "auto" in (self.batch, self.expected_k)
 

@@ -10,15 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riskcert import bounds
-from riskcert.compression import Samples, as_samples, batches, scan, set_aside
-from riskcert.compression.batches import Batch, Indices
-from riskcert.compression.block import NO_INDICES, Block
-from riskcert.compression.keys import Keys, row_keys
+from riskcert.compression import scan
 from riskcert.compression.loop import blamed_on
-from riskcert.compression.scanning import Scores
+from riskcert.compression.violators import Scores
 from riskcert.errors import InputError, RiskcertError, UnsoundError, bad_argument
 from riskcert.learn.learner import Guarded, global_generators_restored
 from riskcert.learn.plan import Plan
+from riskcert.samples import Samples, as_samples, batches, set_aside
+from riskcert.samples.batches import Batch, Indices
+from riskcert.samples.block import NO_INDICES, Block
+from riskcert.samples.keys import Keys, row_keys
+from riskcert.samples.splits import share_of
 
 ENOUGH_FAILURES = 20
 _FOLDS = 5
@@ -68,7 +70,7 @@ def split_samples(
         rows = _in_memory(given, like=samples)
         _refuse_overlap(rows, samples)
         return Split(rows, as_samples(rows), samples, None)
-    count = min(int(share * len(samples) + 1e-9), len(samples) - 1)
+    count = share_of(samples, share)
     ids, counted = set_aside(samples, count, seed)
     rows = samples.take(ids)
     labels = None if groups is None or count == 0 else np.repeat(ids, samples.sizes(ids))
@@ -115,7 +117,7 @@ def _keys_of(block: Block) -> list[Keys]:
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class CrossValidation:
     """A cross-validation on the pre-training samples.
 
     Attributes:
@@ -128,22 +130,24 @@ class Rehearsal:
     failed: Indices
     scores: Scores
 
-    def above(self, threshold: float) -> "Rehearsal":
+    def above(self, threshold: float) -> "CrossValidation":
         """Return the outcome if only scores above ``threshold`` are failures."""
         still = self.scores > threshold
-        return Rehearsal(self.tested, self.failed[still], self.scores[still])
+        return CrossValidation(self.tested, self.failed[still], self.scores[still])
 
 
-def rehearse(split: Split, learner: Guarded, enough: float = ENOUGH_FAILURES) -> Rehearsal:
+def cross_validate(
+    split: Split, learner: Guarded, enough: float = ENOUGH_FAILURES
+) -> CrossValidation:
     """Cross-validate on the pre-training samples, fold by fold until ``enough`` have failed."""
-    samples, found = split.pretraining, Rehearsal(NO_INDICES, NO_INDICES, np.empty(0))
+    samples, found = split.pretraining, CrossValidation(NO_INDICES, NO_INDICES, np.empty(0))
     ids = np.arange(len(samples))
     for fold in range(min(_FOLDS, len(ids)) if len(ids) > 1 else 0):
         held = ids % _FOLDS == fold
         with global_generators_restored(), blamed_on("cross-validation", 0):
             model = learner.fit(samples.take(ids[~held]), None)
             worst = scan(samples.without(ids[~held]), learner.score, model)
-        found = Rehearsal(
+        found = CrossValidation(
             np.append(found.tested, ids[held]),
             np.append(found.failed, worst.ids),
             np.append(found.scores, worst.scores),
@@ -154,22 +158,22 @@ def rehearse(split: Split, learner: Guarded, enough: float = ENOUGH_FAILURES) ->
     return found
 
 
-def rehearse_if_needed(split: Split, learner: Guarded, plan: Plan) -> Rehearsal | None:
+def cross_validate_if_needed(split: Split, learner: Guarded, plan: Plan) -> CrossValidation | None:
     """Return what `informed` needs. A learner that fails here is left to fail in its round."""
-    if not plan.needs_rehearsal:
+    if not plan.needs_cross_validation:
         return None
     try:
-        return rehearse(split, learner)
+        return cross_validate(split, learner)
     except RiskcertError as error:
         _log.info("pre-training: no guess of k. %s", error)
         return None
 
 
-def informed(plan: Plan, split: Split, rehearsal: Rehearsal | None) -> Plan:
+def informed(plan: Plan, split: Split, validation: CrossValidation | None) -> Plan:
     """Return ``plan`` with numbers for the settings that were left to the pre-training samples."""
     numbers: dict[str, Any] = {"batch": 1, "expected_k": None}
-    if rehearsal is not None and len(rehearsal.tested):
-        failed, tested = len(rehearsal.failed), len(rehearsal.tested)
+    if validation is not None and len(validation.tested):
+        failed, tested = len(validation.failed), len(validation.tested)
         # A share fixes the ratio of the two parts. Given rows do not, and picks must not follow n.
         size = len(split.pretraining if split.share is None else split.counted)
         numbers = {

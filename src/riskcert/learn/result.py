@@ -1,9 +1,11 @@
 """What a run of Pick-to-Learn returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from riskcert.certificate import Certificate
+from riskcert.compression.results import CertifiedResult, Portable
+from riskcert.samples.batches import Batch
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,8 +34,8 @@ class PickPath:
         return plot_path(self.picked, self.violators, self.kept)
 
 
-@dataclass(frozen=True)
-class Learned:
+@dataclass(frozen=True, repr=False)
+class Learned(CertifiedResult):
     """A model and its certificate.
 
     Attributes:
@@ -43,6 +45,7 @@ class Learned:
 
     model: Any
     certificate: Certificate
+    _score: Portable = field(compare=False)
 
     @property
     def path(self) -> PickPath:
@@ -53,5 +56,8 @@ class Learned:
         """Draw the `path`."""
         return self.path.plot()
 
-    def __str__(self) -> str:
+    def _scores(self, batch: Batch) -> Any:
+        return self._score(batch)
+
+    def __repr__(self) -> str:
         return str(self.certificate)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,15 +10,15 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.utils import Tags, TargetTags, get_tags
 
-from riskcert.compression import batches
-from riskcert.compression.scanning import Scores
-from riskcert.errors import LearnerError, bad_argument
+from riskcert.certificate.wording import BEYOND_TOLERANCE, MISCLASSIFIED, NEW_CASE, Wording
+from riskcert.compression.violators import Scores
+from riskcert.errors import LearnerError
 from riskcert.learn.learner import Fit, Guarded
-from riskcert.learn.tables import Table
+from riskcert.samples import batches
+from riskcert.samples.labelled import Labelled
 
 # On fewer rows than this, an estimator that complains may only be short of rows.
 _FEW_ROWS = 50
-_SUBJECTS = {"sample": "a new sample", "group": "some row of a new group"}
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class Refitting:
     template: Any
     classify: bool
 
-    def __call__(self, rows: Table, previous: Any) -> Any:
+    def __call__(self, rows: Labelled, previous: Any) -> Any:
         """Return a model of ``rows``, or a stand-in if they are too few or of one class."""
         X, y = rows
         if len(y) == 0:
@@ -65,18 +64,10 @@ def tags_of(estimator: Any) -> Tags:
     return Tags(estimator_type=None, target_tags=TargetTags(required=True))
 
 
-def check_tolerance(tolerance: Any) -> float:
-    """Return ``tolerance`` as a float, if it is a finite number from 0."""
-    if not isinstance(tolerance, Real) or not 0 <= float(tolerance) < np.inf:
-        raise bad_argument("tolerance", "a finite number from 0, in the units of y", tolerance)
-    return float(tolerance)
-
-
-def event_of(unit: str, tolerance: float | None) -> str:
+def event_of(unit: str, tolerance: float | None) -> Wording:
     """Return the failure in words; without a ``tolerance``, it is a wrong label."""
-    if tolerance is None:
-        return f"{_SUBJECTS[unit]} is misclassified"
-    return f"the prediction for {_SUBJECTS[unit]} is off by more than {tolerance!r}"
+    event = MISCLASSIFIED if tolerance is None else BEYOND_TOLERANCE
+    return event.filled(case=NEW_CASE[unit], tolerance=tolerance)
 
 
 def learner_for(fit: Fit, tolerance: float | None, seed: int) -> Guarded:
@@ -86,7 +77,7 @@ def learner_for(fit: Fit, tolerance: float | None, seed: int) -> Guarded:
     return Guarded(fit, partial(_excess_error, tolerance), seed, probes=(_prediction,))
 
 
-def _misclassification(model: Any, rows: Table) -> Scores:
+def _misclassification(model: Any, rows: Labelled) -> Scores:
     """Return −1 where ``predict`` is right; elsewhere 1, plus the lead of the wrong class."""
     is_wrong = _is_wrong(model, rows)
     wrong, scores = np.flatnonzero(is_wrong), np.full(len(is_wrong), -1.0)
@@ -95,7 +86,7 @@ def _misclassification(model: Any, rows: Table) -> Scores:
     return scores
 
 
-def _excess_error(tolerance: float, model: Any, rows: Table) -> Scores:
+def _excess_error(tolerance: float, model: Any, rows: Labelled) -> Scores:
     """Return by how much each prediction misses, beyond ``tolerance``."""
     X, y = rows
     if isinstance(model, NoModel):
@@ -104,14 +95,14 @@ def _excess_error(tolerance: float, model: Any, rows: Table) -> Scores:
     return excess
 
 
-def _is_wrong(model: Any, rows: Table) -> NDArray[np.bool_]:
+def _is_wrong(model: Any, rows: Labelled) -> NDArray[np.bool_]:
     X, y = rows
     if isinstance(model, NoModel):
         return np.ones(len(y), bool)
     return np.asarray(_predictions(model, X, len(y)) != y)
 
 
-def _leaning(model: Any, rows: Table) -> Scores:
+def _leaning(model: Any, rows: Labelled) -> Scores:
     """Return a number that shows any change in the model's view of a row, short of a new label."""
     X, y = rows
     if _voting(model) is None:
@@ -119,7 +110,7 @@ def _leaning(model: Any, rows: Table) -> Scores:
     return _lead(model, (X, np.full(len(y), model.classes_[0])))
 
 
-def _prediction(model: Any, rows: Table) -> NDArray[Any]:
+def _prediction(model: Any, rows: Labelled) -> NDArray[Any]:
     X, y = rows
     return np.zeros(len(y)) if isinstance(model, NoModel) else _predictions(model, X, len(y))
 
@@ -141,7 +132,7 @@ def _voting(model: Any) -> Any:
     return getattr(model, "decision_function", None) or getattr(model, "predict_proba", None)
 
 
-def _lead(model: Any, rows: Table) -> Scores:
+def _lead(model: Any, rows: Labelled) -> Scores:
     """Return how far the best other class is ahead of the true one; 0 if the model cannot say."""
     X, y = rows
     if (method := _voting(model)) is None:

@@ -1,20 +1,25 @@
 """A certificate for a model that is trained already."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskcert.certificate import Certificate
+from riskcert.bounds.checks import check_tolerance
+from riskcert.certificate import Wording
+from riskcert.compression.results import ValidatingCertificate
 from riskcert.errors import UnsoundError, bad_argument
 from riskcert.learn import supervised
 from riskcert.learn.classes import PerClass, classes_to_certify, with_class_parts
 from riskcert.learn.plan import Plan
 from riskcert.learn.pretraining import split_samples
-from riskcert.learn.running import run
-from riskcert.learn.tables import as_table
+from riskcert.learn.rounds import run
+from riskcert.samples.labelled import as_labelled, labelled_samples
 
-_FRESH_DATA = "These samples had no part in training, tuning or choosing the model."
+_FRESH_DATA = Wording(
+    "fresh-data", "These samples had no part in training, tuning or choosing the model."
+)
 
 
 def certify_model(
@@ -27,7 +32,7 @@ def certify_model(
     per_class: PerClass = False,
     groups: ArrayLike | None = None,
     n_jobs: int | None = None,
-) -> Certificate:
+) -> ValidatingCertificate:
     """Bound the error rate of a trained ``model`` from data that it has never seen.
 
     Args:
@@ -44,10 +49,10 @@ def certify_model(
         raise bad_argument("model", "an object with a predict method", model)
     plan = Plan.checked(method="holdout", beta=beta)
     if tolerance is not None or supervised.tags_of(model).estimator_type == "regressor":
-        tolerance = supervised.check_tolerance(tolerance)
+        tolerance = check_tolerance(tolerance)
         if per_class is not False:
             raise bad_argument("per_class", "False for a regressor", per_class)
-    X, y = as_table(X, y, classify=tolerance is None)
+    X, y = as_labelled(X, y, classify=tolerance is None)
     split = split_samples((X, y), 0.0, None, groups=groups, n_jobs=n_jobs, seed=plan.seed)
     samples = split.counted
     labels = [] if per_class is False else classes_to_certify(per_class, np.unique(y), samples.unit)
@@ -55,12 +60,14 @@ def certify_model(
         model.certificate_, "fingerprint", None
     ):
         raise UnsoundError("The model was trained on these very rows. Use its certificate_.")
-    certificate = run(
+    result = run(
         split,
         supervised.learner_for(lambda rows, previous: model, tolerance, plan.seed),
         plan,
         event=supervised.event_of(samples.unit, tolerance),
         assumptions=[_FRESH_DATA],
         tolerance=tolerance,
-    ).certificate
-    return with_class_parts(certificate, labels, y, split, None)
+    )
+    certificate = with_class_parts(result.certificate, labels, y, split, None)
+    wrap = partial(labelled_samples, classify=tolerance is None)
+    return ValidatingCertificate.of(certificate, result._score.function, wrap)

@@ -10,7 +10,7 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 from riskcert.errors import bad_argument
-from riskcert.files import PathLike, staged
+from riskcert.formats.files import PathLike, staged
 
 # From the Okabe-Ito palette, which colour-blind readers can tell apart.
 BLUE, RED, GREEN, ORANGE, PURPLE, SKY = PALETTE = (

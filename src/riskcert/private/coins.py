@@ -9,7 +9,7 @@ from fractions import Fraction
 from itertools import chain, count
 from random import Random, SystemRandom
 
-from riskcert.compression.splits import Seed, seed_of
+from riskcert.samples.splits import Seed, seed_of
 
 
 def randomness(seed: Seed) -> Random:

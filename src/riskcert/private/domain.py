@@ -12,11 +12,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from riskcert.compression.batches import Indices
 from riskcert.errors import InputError, bad_argument
-from riskcert.private.cells import Floats, Value, codes, declared_values, numbers
-from riskcert.private.inputs import Layout
+from riskcert.private.inputs import BatchLayout
 from riskcert.private.rules import Condition
+from riskcert.private.values import Floats, Value, codes, declared_values, numbers
+from riskcert.samples.batches import Indices
 
 _BOUNDS = "(low, high), each one number or one for each column, or a dict of such pairs by column"
 
@@ -108,7 +108,7 @@ class Domain:
         return replace(self, columns=tuple(columns))
 
 
-def declare(layout: Layout, bounds: Any, categories: Any, classes: Any, names: Any) -> Domain:
+def declare(layout: BatchLayout, bounds: Any, categories: Any, classes: Any, names: Any) -> Domain:
     """Return the domain that `RuleClassifier`'s arguments of these names declare."""
     if not isinstance(categories, Mapping | None):
         raise bad_argument("categories", "a dict of lists by column", categories)
@@ -171,7 +171,7 @@ def _checked_names(names: Any) -> tuple[str, ...]:
     return texts
 
 
-def _width(layout: Layout, names: Sequence[str] | None, ends: Floats | None) -> int:
+def _width(layout: BatchLayout, names: Sequence[str] | None, ends: Floats | None) -> int:
     if layout.shape is not None and len(layout.shape) != 1:
         raise InputError("X must be 2-D: one row for each sample, one column for each feature.")
     stated = {

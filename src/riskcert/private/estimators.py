@@ -1,7 +1,7 @@
 """Private classifiers with scikit-learn's interface."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import KW_ONLY, dataclass, fields
 from functools import partial
 from typing import Any, Self
 
@@ -11,20 +11,22 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from riskcert.bounds.selection import Adjacency
-from riskcert.compression import Seed
+from riskcert.compression.estimators import CertifyingEstimator
 from riskcert.private.amounts import Amount
-from riskcert.private.asking import answers
+from riskcert.private.answers import answers
 from riskcert.private.catalogue import family_for
-from riskcert.private.cells import Value, declared_values
-from riskcert.private.choosing import Settings, choose
+from riskcert.private.choice import Settings, choose
 from riskcert.private.domain import declare
 from riskcert.private.inputs import over_rows, private_inputs
 from riskcert.private.ledger import LedgerLike
 from riskcert.private.models import Models
 from riskcert.private.rules import label_array
+from riskcert.private.values import Value, declared_values
+from riskcert.samples import Seed
 
 
-class RuleClassifier(ClassifierMixin, BaseEstimator):
+@dataclass(eq=False, repr=False)
+class RuleClassifier(ClassifierMixin, CertifyingEstimator):
     """A short rule, chosen with differential privacy from a declared finite class.
 
     No row can cause an error or a warning. A cell that is missing, not a number or not a declared
@@ -54,40 +56,22 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         certificate_: A `PrivateCertificate`.
     """
 
-    def __init__(
-        self,
-        epsilon: Amount = 1.0,
-        bounds: Any = None,
-        classes: Sequence[Value] = (0, 1),
-        holdout: float = 0.25,
-        *,
-        categories: Mapping[Any, Sequence[Value]] | None = None,
-        rules: str = "auto",
-        bins: int | None = None,
-        feature_names: Sequence[str] | None = None,
-        beta: float = 0.01,
-        min_size: int | None = None,
-        adjacency: Adjacency = "add-remove",
-        max_rows: int = 1,
-        ledger: LedgerLike = None,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-    ) -> None:
-        self.epsilon = epsilon
-        self.bounds = bounds
-        self.classes = classes
-        self.holdout = holdout
-        self.categories = categories
-        self.rules = rules
-        self.bins = bins
-        self.feature_names = feature_names
-        self.beta = beta
-        self.min_size = min_size
-        self.adjacency = adjacency
-        self.max_rows = max_rows
-        self.ledger = ledger
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    epsilon: Amount = 1.0
+    bounds: Any = None
+    classes: Sequence[Value] = (0, 1)
+    holdout: float = 0.25
+    _: KW_ONLY
+    categories: Mapping[Any, Sequence[Value]] | None = None
+    rules: str = "auto"
+    bins: int | None = None
+    feature_names: Sequence[str] | None = None
+    beta: float = 0.01
+    min_size: int | None = None
+    adjacency: Adjacency = "add-remove"
+    max_rows: int = 1
+    ledger: LedgerLike = None
+    n_jobs: int | None = None
+    random_state: Seed = None
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Spend ``epsilon`` to choose a rule, in one pass over the rows.
@@ -99,18 +83,17 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
             groups: Each row's person, or the name of that column. Whole groups are then protected
                 and held out, and a row without a group is left out.
         """
-        inputs = private_inputs(X, y, groups, self.n_jobs)
-        domain = declare(
-            inputs.layout, self.bounds, self.categories, self.classes, self.feature_names
-        )
-        chosen = choose(family_for(domain, self.rules, self.bins), inputs, _settings(self))
-        self.rule_, self.certificate_ = chosen.choice, chosen.certificate
-        self.classes_ = label_array(domain.classes)
-        self.n_features_in_ = len(domain.names)
-        if inputs.layout.names is not None:
-            self.feature_names_in_ = np.array(domain.names, dtype=object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
+        with self._fitting():
+            inputs = private_inputs(X, y, groups, self.n_jobs)
+            domain = declare(
+                inputs.layout, self.bounds, self.categories, self.classes, self.feature_names
+            )
+            chosen = choose(family_for(domain, self.rules, self.bins), inputs, _settings(self))
+            self.rule_, self.certificate_ = chosen.choice, chosen.certificate
+            self.classes_ = label_array(domain.classes)
+            self.n_features_in_ = len(domain.names)
+            if inputs.layout.names is not None:
+                self.feature_names_in_ = np.array(domain.names, dtype=object)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -125,7 +108,8 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
 
-class ModelSelector(ClassifierMixin, BaseEstimator):
+@dataclass(eq=False, repr=False)
+class ModelSelector(ClassifierMixin, CertifyingEstimator):
     """One of your own models, chosen with differential privacy by its errors on private rows.
 
     A model's answer is the one that it gives a row alone, so that a row moves each count by 1 at
@@ -142,41 +126,30 @@ class ModelSelector(ClassifierMixin, BaseEstimator):
         certificate_: A `PrivateCertificate`.
     """
 
-    def __init__(
-        self,
-        candidates: Sequence[Any],
-        epsilon: Amount = 1.0,
-        classes: Sequence[Value] = (0, 1),
-        holdout: float = 0.25,
-        *,
-        beta: float = 0.01,
-        min_size: int | None = None,
-        adjacency: Adjacency = "add-remove",
-        max_rows: int = 1,
-        ledger: LedgerLike = None,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-    ) -> None:
-        self.candidates = candidates
-        self.epsilon = epsilon
-        self.classes = classes
-        self.holdout = holdout
-        self.beta = beta
-        self.min_size = min_size
-        self.adjacency = adjacency
-        self.max_rows = max_rows
-        self.ledger = ledger
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    candidates: Sequence[Any]
+    epsilon: Amount = 1.0
+    classes: Sequence[Value] = (0, 1)
+    holdout: float = 0.25
+    _: KW_ONLY
+    beta: float = 0.01
+    min_size: int | None = None
+    adjacency: Adjacency = "add-remove"
+    max_rows: int = 1
+    ledger: LedgerLike = None
+    n_jobs: int | None = None
+    random_state: Seed = None
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Spend ``epsilon`` to choose a model. The arguments are those of `RuleClassifier.fit`."""
-        classes = declared_values("classes", self.classes, 2)
-        inputs = private_inputs(X, y, groups, self.n_jobs)
-        chosen = choose(Models(self.candidates, classes, inputs.layout), inputs, _settings(self))
-        self.index_, self.certificate_ = chosen.choice, chosen.certificate
-        self.model_ = self.candidates[self.index_]
-        self.classes_ = label_array(classes)
+        with self._fitting():
+            classes = declared_values("classes", self.classes, 2)
+            inputs = private_inputs(X, y, groups, self.n_jobs)
+            chosen = choose(
+                Models(self.candidates, classes, inputs.layout), inputs, _settings(self)
+            )
+            self.index_, self.certificate_ = chosen.choice, chosen.certificate
+            self.model_ = self.candidates[self.index_]
+            self.classes_ = label_array(classes)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:

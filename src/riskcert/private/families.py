@@ -13,11 +13,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from riskcert.compression.batches import Batch, Indices, is_sparse
-from riskcert.private.cells import column_at
 from riskcert.private.domain import Column, Domain, Numeric
 from riskcert.private.rules import Clause, Condition, Rule
 from riskcert.private.sampler import Errors
+from riskcert.private.values import column_at
+from riskcert.samples.batches import Batch, Indices, is_sparse
 
 # The literals that lead to a label, and the label's number.
 Path = tuple[tuple[int, ...], int]

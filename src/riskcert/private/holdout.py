@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskcert import bounds
-from riskcert.compression.batches import Indices
 from riskcert.private.coins import discrete_laplace
+from riskcert.samples.batches import Indices
 
 CHOOSING, HELD_OUT, UNUSED = 0, 1, 2
 
 _PAGE = 2**10
 
 
-class Split:
+class SecretSplit:
     """Each row's role, from one secret key and the row's number.
 
     So a retried task sees the same coins. The key must not outlive the fit: whoever has it knows

@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from riskcert.compression import Samples, as_samples
-from riskcert.compression.batches import Batch, Indices, column_names, is_a
-from riskcert.compression.block import NO_INDICES, Block
-from riskcert.compression.sources import InFileOrder
 from riskcert.errors import InputError
-from riskcert.private.cells import column_at, has_width, identities
+from riskcert.private.values import column_at, has_width, identities
+from riskcert.samples import Samples, as_samples
+from riskcert.samples.batches import Batch, Indices, column_names, is_a
+from riskcert.samples.block import NO_INDICES, Block
+from riskcert.samples.sources import InFileOrder
 
 _UNEVEN = "X, y and groups must have the same number of rows."
 
 
 @dataclass(frozen=True)
-class Layout:
+class BatchLayout:
     """Where the features and the label are in a batch.
 
     Attributes:
@@ -46,7 +46,7 @@ class Inputs:
     """The rows, how to read them, and each row's group (None where it has none)."""
 
     samples: Samples
-    layout: Layout
+    layout: BatchLayout
     groups: list[Hashable] | None
 
 
@@ -106,7 +106,7 @@ def frame_names(X: Batch) -> tuple[str, ...] | None:
     return names
 
 
-def _layout(X: Batch, y: Any, groups: Any) -> Layout:
+def _layout(X: Batch, y: Any, groups: Any) -> BatchLayout:
     names = frame_names(X)
     named = [name for name in (y, groups) if isinstance(name, str)]
     for name in named:
@@ -115,11 +115,11 @@ def _layout(X: Batch, y: Any, groups: Any) -> Layout:
     if isinstance(groups, str) and not isinstance(y, str):
         raise InputError("groups may name a column only if y names one too.")
     if names is None:
-        return Layout(None, None if isinstance(X, list) else tuple(X.shape[1:]), None)
+        return BatchLayout(None, None if isinstance(X, list) else tuple(X.shape[1:]), None)
     if named and names != tuple(X.columns):
         raise InputError("y may name a column only if every column's name is text.")
     features = tuple(name for name in names if name not in named)
-    return Layout(features, (len(features),), y if named else None)
+    return BatchLayout(features, (len(features),), y if named else None)
 
 
 def _as_column(name: str, values: Any, *, flat: bool = False) -> Any:

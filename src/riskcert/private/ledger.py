@@ -10,12 +10,12 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any, Self
 
+from riskcert import formats
 from riskcert.bounds.selection import Adjacency, sensitivity
 from riskcert.errors import BudgetError, FileError, bad_argument
-from riskcert.files import PathLike
+from riskcert.formats.files import PathLike
 from riskcert.private.amounts import Amount, amount_text, exact
 
-VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"rcPL")
 _WAIT_SECONDS = 60
 
@@ -83,7 +83,7 @@ class Ledger:
             raise FileError(f"Cannot create the ledger {path}: {error.strerror}.") from error
         with _transaction(file, write=True) as database:
             database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-            database.execute(f"PRAGMA user_version = {VERSION}")
+            database.execute(f"PRAGMA user_version = {formats.LEDGER.version}")
             database.execute("CREATE TABLE budget (epsilon TEXT)")
             database.execute(
                 "CREATE TABLE charges (time TEXT, epsilon TEXT, protects TEXT, purpose TEXT)"
@@ -174,8 +174,7 @@ def _transaction(path: Path, *, write: bool = False) -> Iterator[sqlite3.Connect
 def _read(database: sqlite3.Connection, path: Path) -> Statement:
     if database.execute("PRAGMA application_id").fetchone() != (_APPLICATION_ID,):
         raise FileError(f"{path} is not a riskcert ledger.")
-    if (version := database.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
-        raise FileError(f"{path} has the newer format version {version}. Upgrade riskcert.")
+    formats.LEDGER.check_version(database.execute("PRAGMA user_version").fetchone()[0], path)
     try:
         [(budget,)] = database.execute("SELECT epsilon FROM budget")
         rows = database.execute("SELECT * FROM charges ORDER BY rowid")

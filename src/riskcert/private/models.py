@@ -10,12 +10,12 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from riskcert.certificate.private import SUPPLIED_MODELS
-from riskcert.compression.batches import Batch, Indices
 from riskcert.errors import InputError, bad_argument
-from riskcert.private.asking import answers
-from riskcert.private.cells import Value, codes
-from riskcert.private.inputs import Layout
+from riskcert.private.answers import answers
+from riskcert.private.inputs import BatchLayout
 from riskcert.private.sampler import Errors
+from riskcert.private.values import Value, codes
+from riskcert.samples.batches import Batch, Indices
 
 
 class Models:
@@ -24,7 +24,9 @@ class Models:
     words = SUPPLIED_MODELS
     branches = 1
 
-    def __init__(self, models: Sequence[Any], classes: tuple[Value, ...], layout: Layout) -> None:
+    def __init__(
+        self, models: Sequence[Any], classes: tuple[Value, ...], layout: BatchLayout
+    ) -> None:
         if not isinstance(models, Sequence) or not models:
             raise bad_argument("candidates", "a list of one or more models", models)
         self._models = [_working_copy(position, model) for position, model in enumerate(models)]
@@ -61,7 +63,9 @@ def _working_copy(position: int, model: Any) -> Any:
         raise InputError(f"Wrap candidate {position} in a function: {error}.") from error
 
 
-def _require_a_chance(position: int, model: Any, classes: Sequence[Value], layout: Layout) -> None:
+def _require_a_chance(
+    position: int, model: Any, classes: Sequence[Value], layout: BatchLayout
+) -> None:
     """Refuse, from what is public, a model that would be wrong on every row in silence."""
     own = np.array(getattr(model, "classes_", classes), object).ravel().tolist()
     if np.all(codes(own, classes) < 0):

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskcert.compression.batches import Batch, Indices
 from riskcert.private.domain import Domain
 from riskcert.private.families import Family, Path
 from riskcert.private.rules import Rule
 from riskcert.private.sampler import Errors
+from riskcert.samples.batches import Batch, Indices
 
 # A pair's histogram on a small table takes as long as this many error counts.
 _PAIR_WORK = 4_000

@@ -8,17 +8,15 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from riskcert.compression import batches
-from riskcert.compression.batches import Batch, Indices
-from riskcert.errors import FileError, InputError
-from riskcert.files import PathLike, read_limited, write_json
-from riskcert.private.cells import Value, codes, column_at, declared_values, has_width, numbers
+from riskcert import formats
+from riskcert.errors import InputError
+from riskcert.formats.files import PathLike, write_json
 from riskcert.private.inputs import frame_names, over_rows
+from riskcert.private.values import Value, codes, column_at, declared_values, has_width, numbers
+from riskcert.samples import batches
+from riskcert.samples.batches import Batch, Indices
 
-RULE_FILE = "rule.json"
-FORMAT = "riskcert-rule"
-VERSION = 1
-_MAX_BYTES = 16 * 2**20
+RULE_FILE = formats.RULE.file
 
 
 @dataclass(frozen=True)
@@ -90,7 +88,7 @@ class Rule:
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``save`` writes."""
-        return {"format": FORMAT, "version": VERSION, **msgspec.to_builtins(self)}
+        return {**formats.RULE.header, **msgspec.to_builtins(self)}
 
     def save(self, path: PathLike) -> None:
         """Write versioned JSON; an interrupted write leaves ``path`` as it was."""
@@ -99,13 +97,8 @@ class Rule:
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Return a saved rule. No code in the file is run."""
-        try:
-            content = msgspec.json.decode(read_limited(path, _MAX_BYTES), type=dict[str, Any])
-            if (content.get("format"), content.get("version")) != (FORMAT, VERSION):
-                raise msgspec.ValidationError(f"expected the format {FORMAT}, version {VERSION}")
-            return msgspec.convert(content, cls)
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            raise FileError(f"{path} is damaged, or is not a rule: {error}.") from error
+        with formats.RULE.reading(path):
+            return msgspec.convert(formats.RULE.read(path), cls)
 
     def __str__(self) -> str:
         lines = [

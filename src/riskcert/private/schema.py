@@ -9,15 +9,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from riskcert.compression.sources import InFileOrder
 from riskcert.errors import FileError, InputError
-from riskcert.files import PathLike, read_limited
+from riskcert.formats.files import PathLike, read_limited
 from riskcert.private.catalogue import family_for
-from riskcert.private.cells import Value, codes, meaning
-from riskcert.private.choosing import Chosen, Settings, choose
+from riskcert.private.choice import Chosen, Settings, choose
 from riskcert.private.domain import Domain, declare
-from riskcert.private.inputs import Layout, private_inputs
+from riskcert.private.inputs import BatchLayout, private_inputs
 from riskcert.private.rules import Rule
+from riskcert.private.values import Value, codes, meaning
+from riskcert.samples.sources import InFileOrder
 from riskcert.tables import as_utf8, read_declared
 
 _MAX_BYTES = 2**20
@@ -63,7 +63,7 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
         names = tuple({**self.bounds, **self.categories})
         if self.target in names:
             raise InputError(f"The target {self.target!r} cannot also be a feature.")
-        layout = Layout(names, (len(names),), self.target)
+        layout = BatchLayout(names, (len(names),), self.target)
         return declare(layout, self.bounds, self.categories, self.classes, None)
 
     def fit(

@@ -9,6 +9,9 @@ from numpy.typing import ArrayLike
 
 from riskcert.bounds import check_count
 from riskcert.bounds.selection import Adjacency, sensitivity
+from riskcert.bounds.selection import excess_risk as excess_risk
+from riskcert.bounds.selection import least_size as least_size
+from riskcert.bounds.selection import sufficient_size as sufficient_size
 from riskcert.errors import InputError
 from riskcert.private.amounts import Amount, spendable
 from riskcert.private.coins import randomness

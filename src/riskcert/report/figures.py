@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from matplotlib.figure import Figure
 
-from riskcert.audit.replaying import is_table
+from riskcert.audit.replay import is_table
 from riskcert.certificate import Certificate
 from riskcert.errors import FileError
 from riskcert.learn.regions import CertifiedRegion, Region

@@ -1,8 +1,6 @@
 """The page: what goes on it, and in which words."""
 
-import json
 from collections.abc import Mapping
-from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -10,16 +8,17 @@ from typing import Any
 import jinja2
 from numpy.typing import ArrayLike
 
+from riskcert import formats
 from riskcert.audit import load_result, verify
-from riskcert.audit.replaying import open_data, recipe_of, result_file
-from riskcert.audit.results import read_json
+from riskcert.audit.replay import open_data
 from riskcert.audit.verification import open_certificate
 from riskcert.certificate import Certificate, confidence_text, risk_text
 from riskcert.certificate.base import Record
-from riskcert.certificate.file_names import DESIGN_FILE, MODEL_FILE
+from riskcert.certificate.recipe import recorded_recipe
 from riskcert.errors import FileError
-from riskcert.files import PathLike, write_atomically
+from riskcert.formats.files import PathLike, json_text, write_atomically
 from riskcert.report.rows import deciding_rows
+from riskcert.workflows.results import result_file
 
 # These facts have a section of their own.
 _SHOWN_ELSEWHERE = {"and", "assumes", "rows, from 0"}
@@ -64,7 +63,7 @@ def render(
     if verification.replay is not None:
         # The replay makes the same claim, and no one can have edited its notes or its plots.
         record, result = verification.replay.certificate, verification.replay.result
-    content = _public(record, result, data) if isinstance(record, Certificate) else _private(record)
+    content = _private(record) if record.kind == "private" else _public(record, result, data)
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -74,7 +73,7 @@ def render(
         verification=verification,
         result=_result_text(result, saved),
         facts=[fact for fact in record.facts() if fact[0] not in _SHOWN_ELSEWHERE],
-        version=version("riskcert"),
+        version=formats.RELEASE,
         **content,
     )
 
@@ -88,7 +87,7 @@ def _public(certificate: Certificate, result: Any, data: Any) -> dict[str, Any]:
     from riskcert.report.figures import pictures
 
     counted = "Failures" if certificate.theorem == "holdout" else "Support"
-    settings = json.dumps(certificate.settings, indent=2, ensure_ascii=False)
+    settings = json_text(certificate.settings)
     if len(settings) > _SETTINGS_SHOWN:
         settings = f"{settings[:_SETTINGS_SHOWN]}\n… The certificate holds the rest."
     return {
@@ -103,7 +102,7 @@ def _public(certificate: Certificate, result: Any, data: Any) -> dict[str, Any]:
         "rows": deciding_rows(certificate, data),
         "figures": pictures(certificate, result, data),
         "settings": settings if certificate.settings else "",
-        "how": _HOW_TO_VERIFY["python" if recipe_of(certificate) is None else "command"],
+        "how": _HOW_TO_VERIFY["python" if recorded_recipe(certificate) is None else "command"],
     }
 
 
@@ -125,8 +124,6 @@ def _private(certificate: Any) -> dict[str, Any]:
 
 def _result_text(result: Any, saved: Path | None) -> str:
     """Describe the replayed result, or else the saved one. A model is described in the notes."""
-    if result is None and saved is not None and saved.name != MODEL_FILE:
-        result = read_json(saved) if saved.name == DESIGN_FILE else load_result(saved)
-    if not isinstance(result, dict):
-        return "" if result is None else str(result)
-    return "\n".join(f"{name} = {result.get(name)}" for name in ("x", "objective"))
+    if result is None and saved is not None and saved.name != formats.MODEL.file:
+        result = load_result(saved)
+    return "" if result is None else str(result)

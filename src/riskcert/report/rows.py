@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from riskcert.audit.replaying import is_table
+from riskcert.audit.replay import is_table
 from riskcert.certificate import Certificate
-from riskcert.compression import as_samples, batches
+from riskcert.samples import as_samples, batches
 
 _ROWS_SHOWN = 200
 _COLUMNS_SHOWN = 40
@@ -45,10 +45,8 @@ def _columns(data: Any, rows: batches.Indices) -> dict[str, list[Any]]:
         columns[f"{data.line_word} in the file"] = data.lines[rows].tolist()
         data = data.frame
     for leaf in batches.leaves(as_samples(data).take(rows)):
-        if batches.is_a(leaf, "polars", "DataFrame"):
-            columns |= leaf.to_dict(as_series=False)
-        elif hasattr(leaf, "columns"):
-            columns |= {str(name): list(values) for name, values in leaf.items()}
+        if hasattr(leaf, "columns"):
+            columns |= {str(name): leaf[name].to_list() for name in leaf.columns}
         else:
             dense = leaf.toarray() if batches.is_sparse(leaf) else np.asarray(leaf, object)
             for values in dense.reshape(len(rows), -1).T:

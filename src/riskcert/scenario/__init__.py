@@ -1,18 +1,6 @@
 """The Scenario Approach: a design that meets sampled constraints, and its risk on new ones."""
 
-from riskcert.scenario.custom import solve_with
-from riskcert.scenario.results import Certified, Result
-from riskcert.scenario.solving import solve
-from riskcert.scenario.stages import StagedResult, solve_in_stages
-from riskcert.scenario.trade_offs import TradeOff, trade_off
+import lazy_loader
 
-__all__ = [
-    "Certified",
-    "Result",
-    "StagedResult",
-    "TradeOff",
-    "solve",
-    "solve_in_stages",
-    "solve_with",
-    "trade_off",
-]
+# The names stand in __init__.pyi, and load on first use: some take a second to import.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,29 +1,31 @@
 """What solving a scenario program returns."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskcert import bounds
-from riskcert.certificate import Certificate, Estimate, Rows, certify
-from riskcert.compression import Samples, as_samples, batches, scan
-from riskcert.compression.batches import Batch
+from riskcert.certificate import Certificate, Estimate, Rows, Wording, certify
+from riskcert.certificate.display import rounded
+from riskcert.compression.results import CertifiedResult, Portable
 from riskcert.errors import InputError
-from riskcert.scenario.design import Design
-from riskcert.scenario.discarding import Evidence
-from riskcert.scenario.residuals import Array
+from riskcert.samples import Samples, as_samples, batches
+from riskcert.samples.batches import Batch
+from riskcert.scenario.cvx.residuals import Array
+from riskcert.scenario.search.design import Design
+from riskcert.scenario.search.discarding import Evidence
 
 _EVENTS = {
-    "sample": "a new scenario violates this design",
-    "group": "a new group holds a scenario that violates this design",
+    "sample": Wording("violates-design", "a new scenario violates this design"),
+    "group": Wording("violates-design", "a new group holds a scenario that violates this design"),
 }
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Certified:
+class Certified(CertifiedResult):
     """A design with its certificate.
 
     Attributes:
@@ -35,8 +37,7 @@ class Certified:
     design: Any
     certificate: Certificate
     violated: Rows
-    _score: Callable[[Design, Batch], Array] = field(repr=False)
-    _judged: Design = field(repr=False)
+    _score: Portable
 
     def validate(
         self,
@@ -46,22 +47,36 @@ class Certified:
         groups: ArrayLike | None = None,
         n_jobs: int | None = None,
     ) -> Estimate:
-        """Count how many fresh ``scenarios`` violate the design, with an exact interval.
+        """Count how many fresh ``scenarios`` violate the design, with an exact interval."""
+        return super().validate(scenarios, beta, groups=groups, n_jobs=n_jobs)
 
-        Args:
-            scenarios: New draws, in the same form as those that the design was solved for.
-            beta: The probability that the interval misses the true risk.
-            groups: One label for each row, if whole groups are the independent samples.
-            n_jobs: How many joblib workers score the scenarios.
-        """
-        beta, samples = bounds.check_beta(beta), as_scenarios(scenarios, groups, n_jobs)
-        if samples.fingerprint == self.certificate.fingerprint:
-            raise InputError("These are the scenarios that shaped the design. Use fresh ones.")
-        violators = scan(samples, self._score, self._judged, 1).violators
-        return Estimate.of(_EVENTS[samples.unit], violators, len(samples), beta)
+    def _scores(self, batch: Batch) -> Any:
+        return self._score(batch)
+
+    def _samples(self, data: Any, groups: ArrayLike | None, n_jobs: int | None) -> Samples:
+        return as_scenarios(data, groups, n_jobs)
 
     def __repr__(self) -> str:
         return str(self.certificate)
+
+
+class Values(Mapping[Any, Array]):
+    """The value of each variable. A pickled copy still answers to the user's own variables."""
+
+    def __init__(self, variables: Sequence[Any], by_id: Mapping[int, Array]) -> None:
+        self._variables, self._by_id = variables, by_id
+
+    def __getitem__(self, variable: Any) -> Array:
+        return self._by_id[getattr(variable, "id", variable)]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._variables)
+
+    def __len__(self) -> int:
+        return len(self._variables)
+
+    def __repr__(self) -> str:
+        return repr({variable.name(): value for variable, value in self.items()})
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -96,11 +111,6 @@ def as_scenarios(
     return samples
 
 
-def _rounded_up(tolerance: float) -> float:
-    # To two digits, so that rounding errors, which vary with the data's layout, do not show.
-    return float(f"{1.06 * tolerance:.1e}")
-
-
 def _stacked(leaf: Any) -> Any:
     if not isinstance(leaf, list):
         return leaf
@@ -132,7 +142,11 @@ def certified_fields(
         support=rows,
         event=_EVENTS[samples.unit],
         method="scenario-picks" if evidence.by_picks else "scenario-support",
-        tolerance=_rounded_up(design.yardstick.tolerance.max()) if stated is None else stated,
+        kind="scenario",
+        # Two digits, so that rounding errors, which vary with the data's layout, do not show.
+        tolerance=float(rounded(design.tolerances.tolerance.max(), 2))
+        if stated is None
+        else stated,
         fingerprint=samples.fingerprint,
         unit=samples.unit,
         settings=settings,
@@ -142,6 +156,5 @@ def certified_fields(
     return {
         "certificate": certificate,
         "violated": Rows(violated),
-        "_score": score,
-        "_judged": judged,
+        "_score": Portable(partial(score, judged)),
     }

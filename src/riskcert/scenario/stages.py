@@ -11,15 +11,16 @@ import numpy as np
 
 from riskcert import bounds
 from riskcert.certificate import risk_text
-from riskcert.compression import Seed, batches, seed_of
-from riskcert.compression.batches import Batch
+from riskcert.compression.alternatives import try_each
 from riskcert.errors import InputError, bad_argument
-from riskcert.scenario.faults import UnboundedError
-from riskcert.scenario.pool import probe
-from riskcert.scenario.program import Objective, Program
+from riskcert.samples import Seed, batches, seed_of
+from riskcert.samples.batches import Batch
+from riskcert.samples.pool import probe
+from riskcert.scenario.cvx.template import ScenarioConstraints
+from riskcert.scenario.problem import certified_design, working_on
 from riskcert.scenario.results import Result, as_scenarios
-from riskcert.scenario.solving import solve_program, working_on
-from riskcert.scenario.template import ScenarioConstraints
+from riskcert.scenario.search.learner import Objective, ProgramLearner
+from riskcert.scenario.solvers.faults import UnboundedError
 
 Sampler = Callable[[np.random.Generator, int], Batch]
 
@@ -92,19 +93,18 @@ def solve_in_stages(
     generator = np.random.default_rng(seed)
     drawn = _draw(sampler, generator, fewest if totals is None else totals[0])
     first = probe(as_scenarios(drawn))
-    program = Program(objective, scenario_constraints, constraints, first, solver, tolerance)
+    program = ProgramLearner(objective, scenario_constraints, constraints, first, solver, tolerance)
     totals = totals or _default_stages(program, risk, beta)
+
+    def solved_with(total: int) -> Result:
+        nonlocal drawn
+        if missing := total - batches.count(drawn):
+            drawn = batches.concatenate([drawn, _draw(sampler, generator, missing)])
+        return certified_design(program, as_scenarios(drawn), beta)
+
     with working_on(program):
-        for total in totals:
-            if missing := total - batches.count(drawn):
-                drawn = batches.concatenate([drawn, _draw(sampler, generator, missing)])
-            try:
-                result = solve_program(program, as_scenarios(drawn), beta)
-            except UnboundedError:
-                if total == totals[-1]:
-                    raise
-                continue
-            certificate = result.certificate.among(len(totals))
+        for total, result in try_each(solved_with, totals, passing_over=UnboundedError):
+            certificate = result.certificate
             _log.info("%d scenarios certify %s", total, risk_text(certificate.risk))
             if certificate.risk <= risk:
                 break
@@ -120,7 +120,7 @@ def solve_in_stages(
     )
 
 
-def _default_stages(program: Program, risk: float, beta: float) -> tuple[int, ...]:
+def _default_stages(program: ProgramLearner, risk: float, beta: float) -> tuple[int, ...]:
     largest_k = program.dimension * (1 if program.has_unique_optimum else _PICKS_PER_VARIABLE)
     span = bounds.sample_size(largest_k, risk, beta) / bounds.sample_size(1, risk, beta)
     count = 1 + math.ceil(math.log(span, _STAGE_GROWTH))

@@ -1,6 +1,5 @@
 """Cost against certified risk, over a declared list of penalties or discards."""
 
-import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -10,26 +9,28 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riskcert.bounds.checks import as_probabilities
-from riskcert.certificate import risk_text
-from riskcert.compression.batches import Batch
+from riskcert.certificate import Certificate, risk_text
+from riskcert.compression import CertifiedResult
+from riskcert.compression.alternatives import try_each
 from riskcert.errors import InputError, bad_argument
-from riskcert.scenario.discarding import check_discard
-from riskcert.scenario.faults import UnboundedError
-from riskcert.scenario.pool import probe
-from riskcert.scenario.program import Objective, Program
+from riskcert.samples.batches import Batch
+from riskcert.samples.pool import probe
+from riskcert.scenario.cvx.template import ScenarioConstraints
+from riskcert.scenario.problem import certified_design, working_on
 from riskcert.scenario.results import Result, as_scenarios
-from riskcert.scenario.solving import solve_program, working_on
-from riskcert.scenario.template import ScenarioConstraints
+from riskcert.scenario.search.discarding import check_discard
+from riskcert.scenario.search.learner import Objective, ProgramLearner
+from riskcert.scenario.solvers.faults import UnboundedError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_log = logging.getLogger(__name__)
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TradeOff:
+class TradeOff(CertifiedResult):
     """Designs whose certificates all hold together, so that any of them may be chosen afterwards.
+
+    Its own ``certificate`` and ``validate`` are those of the design with the least risk.
 
     Attributes:
         setting: What varies: "penalty" or "discard".
@@ -58,6 +59,26 @@ class TradeOff:
         """The certified risk of each result."""
         return [result.certificate.risk for result in self.results]
 
+    @property
+    def safest(self) -> int:
+        """The index of the design with the least risk, and among those the best objective."""
+        return int(np.lexsort((self._expenses, self.risks))[0])
+
+    @property
+    def certificate(self) -> Certificate:
+        """The certificate of the `safest` design."""
+        return self.results[self.safest].certificate
+
+    @property
+    def _expenses(self) -> list[float]:
+        return [-cost if self.maximises else cost for cost in self.costs]
+
+    def _scores(self, batch: Batch) -> Any:
+        return self.results[self.safest]._scores(batch)
+
+    def _samples(self, data: Any, groups: ArrayLike | None, n_jobs: int | None) -> Any:
+        return as_scenarios(data, groups, n_jobs)
+
     def choose(self, index: int) -> Result:
         """Return ``results[index]``, and put its design in the variables."""
         count = len(self.results)
@@ -80,8 +101,7 @@ class TradeOff:
                 f"No design is certified to a risk of {risk:g}; the least is "
                 f"{risk_text(min(self.risks))}. That needs more scenarios, or fewer violated."
             )
-        costs = np.array(self.costs) * (-1 if self.maximises else 1)
-        return self.choose(int(np.lexsort(np.array([self.risks, costs, ~allowed]))[0]))
+        return self.choose(int(np.lexsort(np.array([self.risks, self._expenses, ~allowed]))[0]))
 
     def plot(self) -> "Figure":
         """Draw the objective against the certified risk."""
@@ -125,7 +145,7 @@ def trade_off(
     """
     setting, values = _declared(penalties, discards)
     samples = as_scenarios(scenarios, groups, n_jobs)
-    program = Program(
+    program = ProgramLearner(
         objective, scenario_constraints, constraints, probe(samples), solver, tolerance
     )
     plans = [
@@ -134,19 +154,16 @@ def trade_off(
         else (program, check_discard(value, samples))
         for value in values
     ]
-    results, failures = [], {}
+
+    def solved(number: int) -> Result:
+        priced, discard = plans[number]
+        return certified_design(priced, samples, beta, discard)
+
     with working_on(program):
-        for value, (priced, discard) in zip(values, plans, strict=True):
-            _log.info("solving with %s = %g", setting, value)
-            try:
-                result = solve_program(priced, samples, beta, discard)
-            except UnboundedError as error:
-                failures[value] = error
-            else:
-                results.append(replace(result, certificate=result.certificate.among(len(values))))
-    if not results:
-        raise failures[values[-1]]
-    return TradeOff(setting, tuple(results), tuple(failures), isinstance(objective, cp.Maximize))
+        results = dict(try_each(solved, range(len(plans)), passing_over=UnboundedError))
+    unbounded = tuple(value for number, value in enumerate(values) if number not in results)
+    maximises = isinstance(objective, cp.Maximize)
+    return TradeOff(setting, tuple(results.values()), unbounded, maximises)
 
 
 def _declared(penalties: Any, discards: Any) -> tuple[str, list[Any]]:

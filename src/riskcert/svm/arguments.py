@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.model_selection import ParameterGrid
 
 from riskcert.bounds.checks import check_beta, check_expected_k
-from riskcert.compression.estimators import as_input_errors
 from riskcert.errors import bad_argument
+from riskcert.samples.labelled import as_input_errors
 from riskcert.svm.definiteness import refuse_indefinite_kind
 
 _MOST_DEGREE = 100

@@ -1,7 +1,6 @@
 """What the three estimators share: the pilot, the grid, the count and the certificate."""
 
-import logging
-from abc import ABCMeta, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Real
@@ -9,18 +8,27 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from riskcert.certificate import Certificate, certify
-from riskcert.compression import Samples, as_samples, batches, seed_of
-from riskcert.compression.batches import Batch, Indices
-from riskcert.compression.block import NO_INDICES
-from riskcert.compression.estimators import as_input_errors, fresh_copy
-from riskcert.compression.keys import row_keys
-from riskcert.compression.workers import one_thread
+from riskcert.certificate import certify
+from riskcert.certificate.wording import NEW_CASE, Wording
+from riskcert.compression import require_rowwise
+from riskcert.compression.alternatives import try_each
+from riskcert.compression.estimators import (
+    BLIND_ESTIMATOR,
+    FROZEN_PARTS,
+    ValidatingEstimator,
+    fresh_copy,
+)
 from riskcert.errors import InputError
+from riskcert.samples import Samples, as_samples, batches, seed_of
+from riskcert.samples.batches import Batch, Indices
+from riskcert.samples.block import NO_INDICES
+from riskcert.samples.keys import row_keys
+from riskcert.samples.labelled import as_input_errors
+from riskcert.samples.workers import one_thread
 from riskcert.svm import pilot
 from riskcert.svm.arguments import check_settings, grid_points
 from riskcert.svm.gram import Gram
@@ -33,18 +41,14 @@ from riskcert.svm.kernels import (
     threads_for,
 )
 
-_log = logging.getLogger(__name__)
-
 _FOR_LIBSVM = ("tol", "shrinking", "cache_size", "max_iter", "verbose")
-_NEW_SAMPLE = {"sample": "a new sample", "group": "some row of a new group"}
-_NOTHING_UPSTREAM = (
-    "No setting, and no step in front of this estimator, was chosen or fitted on the counted rows."
+_CUSTOM_KERNEL = Wording(
+    "fixed-kernel",
+    "The kernel was fixed without the counted rows, and is positive semi-definite everywhere.",
 )
-_CUSTOM_KERNEL = (
-    "The kernel was fixed without the counted rows, and is positive semi-definite everywhere."
+_GIVEN_PILOT = Wording(
+    "blind-pilot", "The pilot rows were chosen without regard to the values of any row."
 )
-_FROZEN = "The frozen parts of the preprocessor never saw these rows."
-_GIVEN_PILOT = "The pilot rows were chosen without regard to the values of any row."
 
 
 @dataclass(frozen=True)
@@ -53,20 +57,19 @@ class Training:
 
     Attributes:
         touched: Every row that the exact optimum touches or violates, and perhaps more.
-        event: What the certificate bounds. ``{sample}`` stands for the words that name a new one.
+        event: What the certificate bounds. ``{case}`` stands for the words that name a new one.
     """
 
     touched: Indices
-    event: str
+    event: Wording
     tolerance: float | None = None
     notes: tuple[str, ...] = ()
 
 
-class SupportVectorMachine(BaseEstimator, metaclass=ABCMeta):
+class SupportVectorMachine(ValidatingEstimator):
     """Base of `SVC`, `SVR` and `SVDD`."""
 
     _METHOD: ClassVar[str]
-    certificate_: Certificate
     n_iter_: int | Indices
 
     @abstractmethod
@@ -85,23 +88,28 @@ class SupportVectorMachine(BaseEstimator, metaclass=ABCMeta):
         return self.preprocessor is not None or (uses_gamma and self.gamma == "scale")
 
     def _fit(self, X: Any, y: Any, groups: ArrayLike | None, pilot_rows: ArrayLike | None) -> Self:
-        for name in self._fitted_state():
-            delattr(self, name)  # A fit that fails must not leave an old certificate behind.
-        seed = seed_of(self.random_state)
-        self._check(settings := self.get_params(deep=False) | {"random_state": seed})
-        if self.grid is not None:
-            return self._search(seed, X, y, groups, pilot_rows)
+        with self._fitting():
+            seed = seed_of(self.random_state)
+            self._check(settings := self.get_params(deep=False) | {"random_state": seed})
+            if self.grid is None:
+                self._fit_one(settings, X, y, groups, pilot_rows)
+            else:
+                self._search(seed, X, y, groups, pilot_rows)
+        return self
 
+    def _fit_one(
+        self, settings: Mapping[str, Any], X: Any, y: Any, groups: Any, pilot_rows: Any
+    ) -> None:
         y = self._targets(y)
         X = self._validated(X, self.kernel, self.preprocessor, reset=True)
         data = X if y is None else (X, y)
         samples = as_samples(data, groups=groups)
         given = None if pilot_rows is None else pilot.given_pilot(pilot_rows, X, groups)
-        pilot_ids = self._fit_pilot(samples, seed, given)
+        pilot_ids = self._fit_pilot(samples, settings["random_state"], given)
 
         points = self._points(X, self.kernel)
         if self.preprocessor_ is not None:
-            pilot.refuse_coupled_preprocessor(self.preprocessor_, X, points)
+            require_rowwise(pilot.output, self.preprocessor_, X)
         self.kernel_ = Kernel(self.kernel, self._gamma(points), int(self.degree), float(self.coef0))
         gram = Gram.of(self.kernel_, points)
         with one_thread():
@@ -115,8 +123,9 @@ class SupportVectorMachine(BaseEstimator, metaclass=ABCMeta):
             n=len(samples) - len(pilot_ids),
             beta=self.beta,
             support=samples.rows(counted),
-            event=training.event.format(sample=_NEW_SAMPLE[samples.unit]),
+            event=training.event.filled(case=NEW_CASE[samples.unit], tolerance=training.tolerance),
             method=self._METHOD,
+            kind="support-vectors",
             tolerance=training.tolerance,
             assumptions=self._assumptions(pilot_is_given=given is not None),
             fingerprint=samples.fingerprint,
@@ -125,32 +134,24 @@ class SupportVectorMachine(BaseEstimator, metaclass=ABCMeta):
             notes=[*pilot.notes(pilot_ids, samples), *training.notes],
             settings={name: x for name, x in settings.items() if isinstance(x, str | Real)},
         )
-        return self
 
-    def _fitted_state(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name.endswith("_")}
-
-    def _search(self, seed: int, X: Any, y: Any, groups: Any, pilot_rows: Any) -> Self:
+    def _search(self, seed: int, X: Any, y: Any, groups: Any, pilot_rows: Any) -> None:
         """Fit each declared setting, and become the one with the least bound."""
-        settings = grid_points(self.grid)
-        best: Any = None
-        for setting in settings:
+
+        def fitted(setting: dict[str, Any]) -> Any:
             with as_input_errors():
                 own_copy = {name: clone(value, safe=False) for name, value in setting.items()}
                 rival = clone(self).set_params(grid=None, random_state=seed, **own_copy)
-            rival._fit(X, y, groups, pilot_rows)
-            rival.certificate_ = rival.certificate_.among(len(settings))
-            rival.best_params_ = setting
-            _log.info("%s: k = %d", setting, rival.certificate_.k)
-            if best is None or rival.certificate_.risk < best.certificate_.risk:
-                best = rival
-        self.__dict__.update(best._fitted_state())
-        return self
+            return rival._fit(X, y, groups, pilot_rows)
+
+        tried = try_each(fitted, grid_points(self.grid))
+        setting, best = min(tried, key=lambda pair: pair[1].certificate.risk)
+        self.__dict__.update(best._fitted_state(), best_params_=setting)
 
     def _fit_pilot(self, samples: Samples, seed: int, given: Indices | None) -> Indices:
         """Choose the pilot and fit the preprocessor on it."""
         if given is None and self._needs_pilot():
-            size = pilot.first_size(len(samples), self.pilot, self.preprocessor)
+            size = pilot.first_size(samples, self.pilot, self.preprocessor)
             pilots = pilot.drawn_pilots(samples, size, seed)
         else:
             pilots = [NO_INDICES if given is None else given]
@@ -185,12 +186,12 @@ class SupportVectorMachine(BaseEstimator, metaclass=ABCMeta):
             is_marked[longest[row_keys(batches.take(data, longest)).argmin()]] = True
         return is_marked
 
-    def _assumptions(self, *, pilot_is_given: bool) -> list[str]:
+    def _assumptions(self, *, pilot_is_given: bool) -> list[Wording]:
         applies = {
-            _NOTHING_UPSTREAM: True,
+            BLIND_ESTIMATOR: True,
             _CUSTOM_KERNEL: self.kernel_.is_custom,
             _GIVEN_PILOT: pilot_is_given,
-            _FROZEN: self.trust_frozen,
+            FROZEN_PARTS: self.trust_frozen,
         }
         return [assumption for assumption, needed in applies.items() if needed]
 
@@ -251,9 +252,6 @@ class SupportVectorMachine(BaseEstimator, metaclass=ABCMeta):
         self.n_support_ = np.array([len(self.support_)])
         self.intercept_ = np.array([intercept])
         self.n_iter_ = iterations
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "certificate_")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

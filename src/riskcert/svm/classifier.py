@@ -1,6 +1,7 @@
 """Support vector classification, one pair of classes at a time."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass
 from functools import cache
 from itertools import combinations, pairwise
 from typing import Any, Self
@@ -13,28 +14,30 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from riskcert.compression import Seed
-from riskcert.compression.batches import Indices
-from riskcert.compression.estimators import as_input_errors
+from riskcert.certificate.wording import MISCLASSIFIED, Wording
 from riskcert.errors import InputError
+from riskcert.samples import Seed
+from riskcert.samples.batches import Indices
+from riskcert.samples.labelled import as_input_errors
 from riskcert.svm.base import SupportVectorMachine, Training
 from riskcert.svm.gram import Gram
+from riskcert.svm.hinges import HingeProgram
 from riskcert.svm.iterate import Solution
 from riskcert.svm.kernels import Floats
 from riskcert.svm.pilot import balanced_weights
 from riskcert.svm.polish import polish
-from riskcert.svm.program import Program
 from riskcert.svm.starts import liblinear_start, libsvm_start, suits_liblinear
 
 # For many small pairs, a tight tolerance in libsvm costs less than polishing each of them.
 _FEW_ROWS_PER_CLASS, _TIGHT = 150, 1e-7
-_EVENT = "this classifier gets {sample} wrong"
+_EVENT = Wording(MISCLASSIFIED.id, "this classifier gets {case} wrong")
 _TOO_ROUGH = (
     "The program could not be solved to within the margin, so every sample is counted. Scale the "
     "features, with preprocessor=StandardScaler(), or lower C."
 )
 
 
+@dataclass(eq=False, repr=False)
 class SVC(ClassifierMixin, SupportVectorMachine):
     """A support vector classifier, with a bound on its error rate.
 
@@ -78,52 +81,28 @@ class SVC(ClassifierMixin, SupportVectorMachine):
 
     _METHOD = "support vector classification"
 
-    def __init__(
-        self,
-        C: float = 1.0,
-        kernel: Any = "rbf",
-        gamma: float | str = "scale",
-        preprocessor: Any = None,
-        beta: float = 0.01,
-        *,
-        degree: int = 3,
-        coef0: float = 0.0,
-        class_weight: Mapping[Any, float] | str | None = None,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        probability: bool = False,
-        pilot: float | str = "auto",
-        grid: Any = None,
-        expected_k: int | None = None,
-        trust_frozen: bool = False,
-        tol: float = 1e-4,
-        shrinking: bool = True,
-        cache_size: float = 200,
-        max_iter: int = -1,
-        verbose: bool = False,
-        random_state: Seed = 0,
-    ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.class_weight = class_weight
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.probability = probability
-        self.preprocessor = preprocessor
-        self.pilot = pilot
-        self.grid = grid
-        self.beta = beta
-        self.expected_k = expected_k
-        self.trust_frozen = trust_frozen
-        self.tol = tol
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.max_iter = max_iter
-        self.verbose = verbose
-        self.random_state = random_state
+    C: float = 1.0
+    kernel: Any = "rbf"
+    gamma: float | str = "scale"
+    preprocessor: Any = None
+    beta: float = 0.01
+    _: KW_ONLY
+    degree: int = 3
+    coef0: float = 0.0
+    class_weight: Mapping[Any, float] | str | None = None
+    decision_function_shape: str = "ovr"
+    break_ties: bool = False
+    probability: bool = False
+    pilot: float | str = "auto"
+    grid: Any = None
+    expected_k: int | None = None
+    trust_frozen: bool = False
+    tol: float = 1e-4
+    shrinking: bool = True
+    cache_size: float = 200
+    max_iter: int = -1
+    verbose: bool = False
+    random_state: Seed = 0
 
     def fit(
         self,
@@ -274,7 +253,9 @@ def _votes(margins: Floats, class_count: int, *, graded: bool) -> Floats:
     return votes
 
 
-def _separation(is_up: NDArray[np.bool_], price_up: float, price_down: float) -> Program:
+def _separation(is_up: NDArray[np.bool_], price_up: float, price_down: float) -> HingeProgram:
     """Return the program that wants f ≥ 1 on one class and f ≤ −1 on the other."""
     targets = np.where(is_up, 1.0, -1.0)
-    return Program(np.arange(len(is_up)), targets, is_up, price_up=price_up, price_down=price_down)
+    return HingeProgram(
+        np.arange(len(is_up)), targets, is_up, price_up=price_up, price_down=price_down
+    )

@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from riskcert.compression.batches import Indices
 from riskcert.errors import InputError
+from riskcert.samples.batches import Indices
 from riskcert.svm.definiteness import refuse_coupled_kernel, refuse_indefinite_matrix
 from riskcert.svm.kernels import Floats, Kernel, Points, blocks
 

@@ -7,16 +7,16 @@ from typing import Self
 
 import numpy as np
 
-from riskcert.compression.batches import Indices
 from riskcert.errors import SolverError
+from riskcert.samples.batches import Indices
 from riskcert.svm.gram import ROUNDING, Gram
+from riskcert.svm.hinges import HingeProgram
 from riskcert.svm.kernels import Floats
-from riskcert.svm.program import Program
 
 
 @dataclass(frozen=True)
 class Solution:
-    """A solution of a `Program`, and how far it can be from the exact one, (w*, b*).
+    """A solution of a `HingeProgram`, and how far it can be from the exact one, (w*, b*).
 
     Attributes:
         coefficients: Each row's dual coefficient.
@@ -48,7 +48,7 @@ class Iterate:
         drift: How far that w is from the one that the coefficients define.
     """
 
-    program: Program
+    program: HingeProgram
     gram: Gram
     coefficients: Floats
     values: Floats
@@ -56,7 +56,7 @@ class Iterate:
     drift: float
 
     @classmethod
-    def at(cls, program: Program, gram: Gram, coefficients: Floats) -> Self:
+    def at(cls, program: HingeProgram, gram: Gram, coefficients: Floats) -> Self:
         """Compute the values afresh."""
         of_rows = program.per_row(coefficients)
         drift = float(gram.blur @ np.abs(of_rows))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,9 +12,9 @@ from scipy.sparse import issparse
 from scipy.spatial.distance import cdist
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
-from riskcert.compression import batches
-from riskcert.compression.workers import one_thread
 from riskcert.errors import LearnerError
+from riskcert.samples import batches
+from riskcert.samples.workers import one_thread
 
 Floats = NDArray[np.float64]
 # A float64 array or CSR matrix, one point a row.
@@ -95,7 +95,7 @@ def blocks(rows: int, columns: int, least: int = _LEAST_ROWS_PER_BLOCK) -> Itera
 def threads_for(vectors: Points) -> AbstractContextManager[object]:
     """Allow more threads only if the kernel of ``vectors`` with a block of rows repays them."""
     is_small = math.prod(vectors.shape) * _LEAST_ROWS_PER_BLOCK < _WORK_FOR_THREADS
-    return one_thread() if is_small else nullcontext()
+    return one_thread(when=is_small)
 
 
 def dense_if_faster(points: Points) -> Points:

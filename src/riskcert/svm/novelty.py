@@ -1,6 +1,7 @@
 """Support vector data description: the smallest ball in feature space around most of the rows."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -8,22 +9,25 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn import svm
 from sklearn.base import OutlierMixin
 
-from riskcert.compression import Seed
+from riskcert.certificate import Wording
 from riskcert.errors import bad_argument
+from riskcert.samples import Samples, Seed, as_samples
 from riskcert.svm.base import SupportVectorMachine, Training
 from riskcert.svm.gram import Gram
+from riskcert.svm.hinges import HingeProgram
 from riskcert.svm.kernels import Floats
 from riskcert.svm.polish import polish
-from riskcert.svm.program import Program
 from riskcert.svm.starts import libsvm_start
 
 # The share of rows that are support vectors in a usual program.
 _USUAL_SHARE = 0.2
 # The intercept jumps where nu·n passes a whole number, so rounding must not decide on which side.
 _DIGITS = 12
+_EVENT = Wording("false-alarm", "this detector raises a false alarm on {case}")
 _ONLY_RBF = '"rbf", as the region is a ball only where K(x, x) is constant'
 
 
+@dataclass(eq=False, repr=False)
 class SVDD(OutlierMixin, SupportVectorMachine):
     """A novelty detector with the RBF kernel, with a bound on its rate of false alarms.
 
@@ -45,46 +49,25 @@ class SVDD(OutlierMixin, SupportVectorMachine):
 
     _METHOD = "support vector data description"
 
-    def __init__(
-        self,
-        *,
-        nu: float = 0.05,
-        C: float | None = None,
-        kernel: str = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        preprocessor: Any = None,
-        pilot: float | str = "auto",
-        grid: Any = None,
-        beta: float = 0.01,
-        expected_k: int | None = None,
-        trust_frozen: bool = False,
-        tol: float = 1e-4,
-        shrinking: bool = True,
-        cache_size: float = 200,
-        max_iter: int = -1,
-        verbose: bool = False,
-        random_state: Seed = 0,
-    ) -> None:
-        self.nu = nu
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.preprocessor = preprocessor
-        self.pilot = pilot
-        self.grid = grid
-        self.beta = beta
-        self.expected_k = expected_k
-        self.trust_frozen = trust_frozen
-        self.tol = tol
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.max_iter = max_iter
-        self.verbose = verbose
-        self.random_state = random_state
+    _: KW_ONLY
+    nu: float = 0.05
+    C: float | None = None
+    kernel: str = "rbf"
+    degree: int = 3
+    gamma: float | str = "scale"
+    coef0: float = 0.0
+    preprocessor: Any = None
+    pilot: float | str = "auto"
+    grid: Any = None
+    beta: float = 0.01
+    expected_k: int | None = None
+    trust_frozen: bool = False
+    tol: float = 1e-4
+    shrinking: bool = True
+    cache_size: float = 200
+    max_iter: int = -1
+    verbose: bool = False
+    random_state: Seed = 0
 
     def fit(
         self,
@@ -125,7 +108,7 @@ class SVDD(OutlierMixin, SupportVectorMachine):
         outside = float(f"{outside:.{_DIGITS}g}")
         if outside > rows:
             raise bad_argument("C", f"at least 1/{rows} for {rows} rows", self.C)
-        program = Program(
+        program = HingeProgram(
             np.arange(rows),
             np.zeros(rows),
             np.ones(rows, bool),
@@ -142,4 +125,10 @@ class SVDD(OutlierMixin, SupportVectorMachine):
         widened = solution.intercept + solution.slack(1.0)
         self._set_expansion(solution.coefficients, widened, iterations)
         self.C_, self.offset_ = 1 / outside, -widened
-        return Training(solution.touched, "this detector raises a false alarm on {sample}")
+        return Training(solution.touched, _EVENT)
+
+    def _scores(self, batch: Any) -> Any:
+        return self.predict(batch) < 0
+
+    def _samples(self, data: Any, groups: ArrayLike | None, n_jobs: int | None) -> Samples:
+        return as_samples(data, groups=groups, n_jobs=n_jobs)

@@ -1,7 +1,6 @@
 """The pilot: uncounted samples, from which comes everything that depends on data as a whole."""
 
 import copy
-import math
 from typing import Any
 
 import numpy as np
@@ -9,25 +8,24 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 from sklearn.utils import check_array
 
-from riskcert.compression import Samples, as_samples, batches, scan, set_aside
-from riskcert.compression.batches import Batch, Indices
-from riskcert.compression.estimators import as_input_errors
-from riskcert.errors import LearnerError, UnsoundError, bad_argument
-from riskcert.svm.kernels import Floats, Points, dense
+from riskcert.compression import scan
+from riskcert.errors import LearnerError, bad_argument
+from riskcert.samples import Samples, as_samples, batches, set_aside
+from riskcert.samples.batches import Batch, Indices
+from riskcert.samples.labelled import as_input_errors
+from riskcert.samples.splits import share_of
+from riskcert.svm.kernels import Floats, Points
 
 _LEAST_PILOT, _ENOUGH_FOR_A_PREPROCESSOR = 20, 300
-# A row's features may differ between batches by these shares of their column, and of the largest.
-_SAME_WITHIN = 1e-6
-_SINGLE_ROUNDING, _DOUBLE_ROUNDING = 1e-3, 1e-13
 
 
-def first_size(count: int, share: float | str, preprocessor: Any) -> int:
-    """Return how many of ``count`` samples the pilot starts with."""
+def first_size(samples: Samples, share: float | str, preprocessor: Any) -> int:
+    """Return how many of the samples the pilot starts with."""
     if not isinstance(share, str):
-        return math.floor(share * count)
+        return share_of(samples, share)
     # A preprocessor has much to estimate, and on a small table more rows for it cost little.
     wanted = 0 if preprocessor is None else _ENOUGH_FOR_A_PREPROCESSOR
-    return min(max(wanted, count // 10), count // 5)
+    return min(max(wanted, len(samples) // 10), len(samples) // 5)
 
 
 def drawn_pilots(samples: Samples, size: int, seed: int) -> list[Indices]:
@@ -83,42 +81,23 @@ def fit_on_first_pilot(preprocessor: Any, samples: Samples, pilots: list[Indices
 
 def transformed(preprocessor: Any, X: Batch) -> Points:
     """Return the points that the fitted ``preprocessor`` makes of ``X``."""
-    output = _output(preprocessor, X, np.arange(batches.count(X)))
+    features = output(preprocessor, X)
     with as_input_errors():
         points = check_array(
-            output, accept_sparse="csr", dtype=np.float64, order="C", input_name="X, preprocessed,"
+            features,
+            accept_sparse="csr",
+            dtype=np.float64,
+            order="C",
+            input_name="X, preprocessed,",
         )
     if points.shape[0] != batches.count(X):
         raise LearnerError("The preprocessor must return one row for each row that it is given.")
     return points
 
 
-def refuse_coupled_preprocessor(preprocessor: Any, X: Batch, points: Points) -> None:
-    """Refuse a preprocessor whose output for a row depends on the batch, or on chance.
-
-    Every row is tried in a second batch, since a step such as filling gaps touches only a few.
-    """
-    rows, sizes = np.arange(points.shape[0]), _column_sizes(points)
-    for part in filter(len, (rows[::2], rows[1::2], rows[:1])):
-        output = _output(preprocessor, X, part)
-        output = output if issparse(output) else np.asarray(output)
-        rounding = _SINGLE_ROUNDING if output.dtype == np.float32 else _DOUBLE_ROUNDING
-        apart, together = output.astype(np.float64, copy=False), points[part]
-        allowed = _SAME_WITHIN * sizes + rounding * sizes.max()
-        if apart.shape != together.shape or not all(_column_sizes(together - apart) <= allowed):
-            raise UnsoundError(
-                "What the preprocessor makes of a row depends on the other rows in its batch, or "
-                "on chance, so no theorem applies. Learn means, scales and categories in its fit."
-            )
-
-
-def _column_sizes(points: Points) -> Floats:
-    return dense(abs(points).max(axis=0)).ravel()
-
-
-def _output(preprocessor: Any, X: Batch, rows: Indices) -> Any:
-    """Transform a copy of ``rows``: by writing into ``X``, a step could hide a coupling."""
-    batch = batches.take(X, rows)
+def output(preprocessor: Any, X: Batch) -> Any:
+    """Transform a copy of ``X``: by writing into it, a step could hide a coupling."""
+    batch = batches.take(X, np.arange(batches.count(X)))
     try:
         return preprocessor.transform(copy.deepcopy(batch) if isinstance(batch, list) else batch)
     except Exception as error:

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg.lapack import dpotrf, dpotrs
 
-from riskcert.compression.batches import Indices
-from riskcert.compression.block import NO_INDICES
+from riskcert.samples.batches import Indices
+from riskcert.samples.block import NO_INDICES
 from riskcert.svm.gram import Gram
+from riskcert.svm.hinges import HingeProgram
 from riskcert.svm.iterate import Iterate, Solution
 from riskcert.svm.kernels import Floats
-from riskcert.svm.program import Program
 
 # These limits bound the time. A solution that they cut short is further off, so more is counted.
 _ROUNDS_BESIDES, _ROWS_PER_ROUND = 80, 50
@@ -30,7 +30,7 @@ _CLOSE = 0.01
 
 
 def polish(
-    program: Program, gram: Gram, start: Floats, counted: NDArray[np.bool_] | None = None
+    program: HingeProgram, gram: Gram, start: Floats, counted: NDArray[np.bool_] | None = None
 ) -> Solution:
     """Solve ``program`` in float64, from the coefficients ``start``.
 

@@ -1,6 +1,6 @@
 """Support vector regression."""
 
-from decimal import ROUND_CEILING, Context
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -9,16 +9,21 @@ from sklearn import svm
 from sklearn.base import RegressorMixin
 from sklearn.utils import assert_all_finite, column_or_1d
 
-from riskcert.compression import Seed
-from riskcert.compression.estimators import as_input_errors
+from riskcert.certificate.display import rounded
+from riskcert.certificate.wording import BEYOND_TOLERANCE, Wording
+from riskcert.samples import Seed
+from riskcert.samples.labelled import as_input_errors
 from riskcert.svm.base import SupportVectorMachine, Training
 from riskcert.svm.gram import Gram
+from riskcert.svm.hinges import HingeProgram
 from riskcert.svm.kernels import Floats
 from riskcert.svm.polish import polish
-from riskcert.svm.program import Program
 from riskcert.svm.starts import liblinear_start, libsvm_start, suits_liblinear
 
+_EVENT = Wording(BEYOND_TOLERANCE.id, "this regressor misses {case} by more than {tolerance:.6g}")
 
+
+@dataclass(eq=False, repr=False)
 class SVR(RegressorMixin, SupportVectorMachine):
     """A support vector regressor, with a bound on how often a new target leaves its tube.
 
@@ -34,46 +39,25 @@ class SVR(RegressorMixin, SupportVectorMachine):
 
     _METHOD = "support vector regression"
 
-    def __init__(
-        self,
-        C: float = 1.0,
-        kernel: Any = "rbf",
-        gamma: float | str = "scale",
-        preprocessor: Any = None,
-        beta: float = 0.01,
-        *,
-        epsilon: float = 0.1,
-        degree: int = 3,
-        coef0: float = 0.0,
-        pilot: float | str = "auto",
-        grid: Any = None,
-        expected_k: int | None = None,
-        trust_frozen: bool = False,
-        tol: float = 1e-4,
-        shrinking: bool = True,
-        cache_size: float = 200,
-        max_iter: int = -1,
-        verbose: bool = False,
-        random_state: Seed = 0,
-    ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.epsilon = epsilon
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.preprocessor = preprocessor
-        self.pilot = pilot
-        self.grid = grid
-        self.beta = beta
-        self.expected_k = expected_k
-        self.trust_frozen = trust_frozen
-        self.tol = tol
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.max_iter = max_iter
-        self.verbose = verbose
-        self.random_state = random_state
+    C: float = 1.0
+    kernel: Any = "rbf"
+    gamma: float | str = "scale"
+    preprocessor: Any = None
+    beta: float = 0.01
+    _: KW_ONLY
+    epsilon: float = 0.1
+    degree: int = 3
+    coef0: float = 0.0
+    pilot: float | str = "auto"
+    grid: Any = None
+    expected_k: int | None = None
+    trust_frozen: bool = False
+    tol: float = 1e-4
+    shrinking: bool = True
+    cache_size: float = 200
+    max_iter: int = -1
+    verbose: bool = False
+    random_state: Seed = 0
 
     def fit(
         self,
@@ -99,7 +83,7 @@ class SVR(RegressorMixin, SupportVectorMachine):
     def _train(self, gram: Gram, y: Any, sample_count: int) -> Training:
         price, epsilon = float(self.C), float(self.epsilon)
         # Each row has two hinges: one at each wall of the tube.
-        program = Program(
+        program = HingeProgram(
             np.tile(np.arange(len(y)), 2),
             np.concatenate([y - epsilon, y + epsilon]),
             np.repeat([True, False], len(y)),
@@ -116,11 +100,6 @@ class SVR(RegressorMixin, SupportVectorMachine):
             start = of_rows[0, program.rows]
         solution = polish(program, gram, start)
         self._set_expansion(solution.coefficients, solution.intercept, iterations)
-        tolerance = _rounded_up(epsilon + solution.slack(gram.lengths.max()))
-        event = f"this regressor misses {{sample}} by more than {tolerance:.6g}"
-        return Training(solution.touched, event, tolerance)
-
-
-def _rounded_up(number: float) -> float:
-    """Return four digits, which a sentence states exactly and a replay elsewhere finds again."""
-    return float(Context(prec=4, rounding=ROUND_CEILING).create_decimal(number))
+        # A sentence states four digits exactly, and a replay elsewhere finds them again.
+        tolerance = float(rounded(epsilon + solution.slack(gram.lengths.max()), 4))
+        return Training(solution.touched, _EVENT, tolerance)

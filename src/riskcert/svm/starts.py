@@ -10,8 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from riskcert.errors import SolverError
 from riskcert.svm.gram import Gram
+from riskcert.svm.hinges import HingeProgram
 from riskcert.svm.kernels import Floats, Points, dense
-from riskcert.svm.program import Program
 
 # They only have to come close. Past these limits, the active-set method is as quick.
 _LIBSVM_ITERATIONS_PER_ROW, _LIBSVM_ITERATIONS_BESIDES = 2, 2000
@@ -44,7 +44,7 @@ def suits_liblinear(gram: Gram, classes: int = 2) -> bool:
 
 
 def liblinear_start(
-    machine: Any, program: Program, gram: Gram, y: Any, sample_weight: Floats | None = None
+    machine: Any, program: HingeProgram, gram: Gram, y: Any, sample_weight: Floats | None = None
 ) -> tuple[Floats, int]:
     """Fit scikit-learn's linear ``machine``; return a coefficient for each hinge, and ``n_iter_``.
 

@@ -14,7 +14,7 @@ from typing import Literal
 import polars as pl
 
 from riskcert.errors import FileError, bad_argument
-from riskcert.files import PathLike
+from riskcert.formats.files import PathLike
 from riskcert.tables.cells import tidied
 from riskcert.tables.options import Decimal, checked
 from riskcert.tables.spelling import plain_numbers

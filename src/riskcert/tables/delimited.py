@@ -16,7 +16,7 @@ from riskcert.tables.dialect import find_delimiter, single_spaced
 from riskcert.tables.fast import read_fast
 from riskcert.tables.layout import RECORDS_SEEN, find_layout
 from riskcert.tables.options import Decimal, Options
-from riskcert.tables.strict import Text, as_frame
+from riskcert.tables.strict import Text
 from riskcert.tables.table import Table
 
 _GROUPED_BY_POINTS = re.compile(r"-?(0|[1-9]\d{0,2}(\.\d{3})*)")
@@ -48,9 +48,9 @@ def _read_utf8(text: Text, options: Options) -> tuple[Table, Decimal | None]:
     decimal = options.decimal or spelling.decimal_mark(cells)
     if decimal is None and delimiter in ";\t":
         _refuse_unclear_points(rows, names, text.name)
-    if len(head) < RECORDS_SEEN:
-        frame, lines = as_frame(rows, names), np.array([record.line for record in body])
-    elif (fast := read_fast(text, body[0], names, cells, decimal, not options.text)) is not None:
+    # Polars is over 20 times as fast, but the csv module is the reader of record: it takes over
+    # unless Polars gives exactly one whole row for each line.
+    if (fast := read_fast(text, body[0], names, cells, decimal, not options.text)) is not None:
         frame, lines = fast, np.arange(body[0].line, body[0].line + fast.height)
     else:
         frame, lines = text.read(body[0].line - 1, names)

@@ -15,7 +15,7 @@ import polars as pl
 
 from riskcert.tables import spelling
 from riskcert.tables.cells import is_empty
-from riskcert.tables.layout import Record
+from riskcert.tables.layout import TextRow
 from riskcert.tables.options import Decimal
 from riskcert.tables.strict import Text
 
@@ -25,7 +25,7 @@ _LONE_RETURN = re.compile(rb"\r[^\n]")
 
 def read_fast(
     text: Text,
-    first: Record,
+    first: TextRow,
     names: list[str],
     cells: pl.Series,
     decimal: Decimal | None,

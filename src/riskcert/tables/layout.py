@@ -25,7 +25,7 @@ _SHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 _FIGURE = re.compile(r"[\W_]*\d[\W\d]*([eET][-+−]?\d[\W\d]*Z?)?|[-+]?inf(inity)?", re.IGNORECASE)
 
 
-class Record(NamedTuple):
+class TextRow(NamedTuple):
     """The stripped cells of a row that is not empty, and its first and last lines."""
 
     line: int
@@ -43,7 +43,7 @@ class Layout:
     notes: tuple[str, ...]
 
 
-def find_layout(records: Sequence[Record], name: str, options: Options) -> Layout:
+def find_layout(records: Sequence[TextRow], name: str, options: Options) -> Layout:
     """Return the layout that the first ``records`` of a file show, or ask where they do not."""
     if not records:
         raise FileError(f"{name} has no rows.")
@@ -84,7 +84,7 @@ def refuse_wide(width: int, name: str) -> None:
 class _Shape:
     """What the rows of data look like, judged from the lower half of the records."""
 
-    def __init__(self, records: Sequence[Record]) -> None:
+    def __init__(self, records: Sequence[TextRow]) -> None:
         lower = records[len(records) // 2 :][-10:]
         lengths = Counter(len(record.cells) for record in lower)
         self.width = max(lengths, key=lambda length: (lengths[length], length))
@@ -93,38 +93,38 @@ class _Shape:
         self.used = [j for j, cells in enumerate(columns) if any(cells)]
         self.numeric = [j for j in self.used if _mostly_figures(columns[j])]
 
-    def spanned_by(self, record: Record) -> bool:
+    def spanned_by(self, record: TextRow) -> bool:
         """Whether it could name every column. A column of row labels often has no name."""
         if self.is_comment(record):
             return False
         named = self.used[1:] or self.used
         return named[-1] < _extent(record) and all(record.cells[j] for j in named)
 
-    def is_named_by(self, record: Record) -> bool:
+    def is_named_by(self, record: TextRow) -> bool:
         """Whether it has words above the columns of numbers, of which there are some."""
         cells = list(filter(None, self.numeric_cells(record)))
         return bool(cells) and all(map(_is_word, cells))
 
-    def are_units(self, record: Record) -> bool:
+    def are_units(self, record: TextRow) -> bool:
         """Whether it holds nothing but units, and one of them above a column of numbers."""
         cells = [cell for cell in record.cells if cell not in ("", "-")]
         is_over_numbers = any(cell == "-" or _is_word(cell) for cell in self.numeric_cells(record))
         return is_over_numbers and all(_is_word(cell) and _UNIT.fullmatch(cell) for cell in cells)
 
-    def is_detail(self, record: Record) -> bool:
+    def is_detail(self, record: TextRow) -> bool:
         """Whether it is a poor header: a comment, too wide, or a pair such as "Rows, 600"."""
         is_pair = sum(map(bool, record.cells)) == 2 and not self.is_named_by(record)
         is_remark = record.cells[0].startswith(("#", "sep="))
         return is_pair or is_remark or _extent(record) > self.width
 
-    def is_comment(self, record: Record) -> bool:
+    def is_comment(self, record: TextRow) -> bool:
         return record.cells[0].startswith("#") and len(record.cells) != self.width
 
-    def numeric_cells(self, record: Record) -> list[str]:
+    def numeric_cells(self, record: TextRow) -> list[str]:
         return [record.cells[j] for j in self.numeric if j < len(record.cells)]
 
 
-def _count_titles(records: Sequence[Record], shape: _Shape, header: bool | None) -> int:
+def _count_titles(records: Sequence[TextRow], shape: _Shape, header: bool | None) -> int:
     top = list(takewhile(lambda record: _could_be_title(record, shape), records[:-1]))
     spanning = [i for i, record in enumerate(top) if shape.spanned_by(record)]
     if spanning and header is not False:
@@ -139,7 +139,7 @@ def _count_titles(records: Sequence[Record], shape: _Shape, header: bool | None)
     return lone - 1 if header and lone and lone == len(top) else lone
 
 
-def _could_be_title(record: Record, shape: _Shape) -> bool:
+def _could_be_title(record: TextRow, shape: _Shape) -> bool:
     """Whether it may be a title or the header: it is plainly not a whole row of data."""
     cells = shape.numeric_cells(record)
     is_narrow = not shape.spanned_by(record) and sum(map(bool, record.cells)) <= 2
@@ -147,7 +147,7 @@ def _could_be_title(record: Record, shape: _Shape) -> bool:
     return is_narrow or has_text or shape.is_comment(record)
 
 
-def _is_lone_title(record: Record, shape: _Shape) -> bool:
+def _is_lone_title(record: TextRow, shape: _Shape) -> bool:
     """Whether it is a title even with no header below it, and so cannot be a row with gaps."""
     first, *others = filter(None, record.cells)
     is_single = _is_word(first) and not others and len(shape.used) > 1
@@ -155,7 +155,7 @@ def _is_lone_title(record: Record, shape: _Shape) -> bool:
     return (is_single and is_misplaced) or shape.is_comment(record)
 
 
-def _is_header(first: Record, rest: Sequence[Record], shape: _Shape, where: str) -> bool:
+def _is_header(first: TextRow, rest: Sequence[TextRow], shape: _Shape, where: str) -> bool:
     cells = shape.numeric_cells(first)
     words = [j for j, cell in zip(shape.numeric, cells, strict=False) if _is_word(cell)]
     figures = [cell for cell in cells if _is_figure(cell)]
@@ -184,7 +184,7 @@ def _is_header(first: Record, rest: Sequence[Record], shape: _Shape, where: str)
 
 
 def _numbers_columns(
-    first: Record, figures: list[str], rest: Sequence[Record], shape: _Shape
+    first: TextRow, figures: list[str], rest: Sequence[TextRow], shape: _Shape
 ) -> bool | None:
     """Whether a row such as 0, 1, 2 or 2023, 2024 names the columns, or None if it might."""
     if not (rest and figures and all(re.fullmatch("[0-9]{1,5}", cell) for cell in figures)):
@@ -226,7 +226,7 @@ def _is_run(cells: Sequence[str]) -> bool:
     return bool(numbers) and numbers == list(range(numbers[0], numbers[0] + len(cells)))
 
 
-def _extent(record: Record) -> int:
+def _extent(record: TextRow) -> int:
     return max(j for j, cell in enumerate(record.cells) if cell) + 1
 
 

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from riskcert.errors import FileError, RiskcertError
-from riskcert.files import PathLike
+from riskcert.formats.files import PathLike
 from riskcert.tables.apart import apart
 from riskcert.tables.arrays import read_mat, read_npy, read_parquet
 from riskcert.tables.cells import typed

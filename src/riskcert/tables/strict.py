@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from riskcert.errors import FileError
-from riskcert.tables.layout import Record
+from riskcert.tables.layout import TextRow
 from riskcert.tables.table import counted
 
 _CELLS_AT_ONCE = 500_000
@@ -44,7 +44,7 @@ class Text:
                     f"{self.name}, line {number} is not UTF-8. Correct it, or give --encoding."
                 ) from error
 
-    def records(self, skipped: int) -> Iterator[Record]:
+    def records(self, skipped: int) -> Iterator[TextRow]:
         """Yield the rows that are not empty, after the first ``skipped`` lines."""
         reader = csv.reader(
             self.lines(skipped), delimiter=self.delimiter, skipinitialspace=True, strict=True
@@ -54,11 +54,11 @@ class Text:
             for row in reader:
                 line, last_line = last_line + 1, skipped + reader.line_num
                 if any(cells := [cell.strip(" \t\r\n\u00a0") for cell in row]):
-                    yield Record(line, last_line, cells)
+                    yield TextRow(line, last_line, cells)
         except csv.Error as error:
             raise self._bad_quote(last_line + 1, str(error)) from error
 
-    def fitted(self, record: Record, width: int) -> list[str]:
+    def fitted(self, record: TextRow, width: int) -> list[str]:
         """Return a record's ``width`` cells, or refuse it."""
         cells = record.cells
         if len(cells) < width or any(cells[width:]):
@@ -78,7 +78,7 @@ class Text:
         records, width = self.records(skipped), len(names)
         frames, lines = [], []
         while batch := list(islice(records, _CELLS_AT_ONCE // width)):
-            frames.append(as_frame([self.fitted(record, width) for record in batch], names))
+            frames.append(_as_frame([self.fitted(record, width) for record in batch], names))
             lines.append([record.line for record in batch])
         return pl.concat(frames), np.concatenate(lines)
 
@@ -89,7 +89,7 @@ class Text:
         )
 
 
-def as_frame(rows: list[list[str]], names: list[str]) -> pl.DataFrame:
+def _as_frame(rows: list[list[str]], names: list[str]) -> pl.DataFrame:
     """Return rows of text as columns."""
     columns = zip(names, zip(*rows, strict=True), strict=True)
     return pl.DataFrame([pl.Series(name, cells, pl.String) for name, cells in columns])

@@ -17,7 +17,7 @@ from riskcert.errors import FileError
 from riskcert.tables import spelling
 from riskcert.tables.arrays import choose, refuse_large
 from riskcert.tables.cells import column_names, is_empty, without_empty_rows
-from riskcert.tables.layout import RECORDS_SEEN, Record, find_layout
+from riskcert.tables.layout import RECORDS_SEEN, TextRow, find_layout
 from riskcert.tables.options import Decimal, Options
 from riskcert.tables.table import Table, listed
 
@@ -45,7 +45,7 @@ def read_workbook(content: bytes, name: str, options: Options) -> Table:
         frame = pl.DataFrame([each.set(failed, "#N/A") if each.count() else each for each in frame])
     skipped = options.skip_rows or 0
     rows = ([(cell or "").strip() for cell in row] for row in frame.slice(skipped).iter_rows())
-    records = (Record(i, i, cells) for i, cells in enumerate(rows, skipped + 1) if any(cells))
+    records = (TextRow(i, i, cells) for i, cells in enumerate(rows, skipped + 1) if any(cells))
     head = list(islice(records, RECORDS_SEEN))
     layout = find_layout(head, name, options)
     first_row = head[layout.start].line

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from riskcert.files import PathLike, staged
+from riskcert.formats.files import PathLike, staged
 
 # A spreadsheet runs a cell that starts like this, unless the cell is just a number.
 _FORMULA = r"^([\t\r]|\s*[=+\-@＝＋－＠])"

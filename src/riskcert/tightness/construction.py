@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from riskcert import bounds
-from riskcert.compression import Seed, seed_of
 from riskcert.errors import bad_argument
+from riskcert.samples import Seed, seed_of
 from riskcert.tightness.law import size_law
 from riskcert.tightness.simulation import count_sizes
 

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from riskcert import bounds
-from riskcert.compression import Seed, change_probability, seed_of
+from riskcert import bounds, formats
+from riskcert.compression import change_probability
+from riskcert.samples import Seed, seed_of
 from riskcert.tightness.construction import Construction
 from riskcert.tightness.simulation import check_datasets
 
@@ -84,8 +85,7 @@ class Experiment:
         built = self.construction
         sizes, compared = self._compared_bounds()
         return {
-            "format": "riskcert-tightness",
-            "version": 1,
+            **formats.TIGHTNESS.header,
             **{name: getattr(built, name) for name in ("n", "beta", "eta", "expected_k")},
             "datasets": self.datasets,
             "failure_probability": self.failure.exact,

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskcert import bounds
-from riskcert.compression.workers import run_each, worker_count
 from riskcert.errors import InputError
+from riskcert.samples.workers import run_each, worker_count
 
 MAX_SAMPLES = 10**12
 _SAMPLES_PER_TASK = 2**23  # Each task has its own stream, so the workers do not shape the result.

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from riskcert.compression import Samples
-from riskcert.compression.batches import Indices
-from riskcert.compression.block import Block
-from riskcert.compression.keys import Keys
 from riskcert.learn.regions.points import Floats, as_points
 from riskcert.learn.regions.shapes import Box
+from riskcert.samples import Samples
+from riskcert.samples.batches import Indices
+from riskcert.samples.block import Block
+from riskcert.samples.keys import Keys
 
 
 @dataclass(frozen=True)

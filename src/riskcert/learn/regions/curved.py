@@ -13,14 +13,15 @@ from math import sqrt
 
 import numpy as np
 
-from riskcert.compression import Samples, pick_rounds, scan
-from riskcert.compression.batches import Batch, Indices, count
-from riskcert.compression.block import NO_INDICES
+from riskcert.compression import pick_rounds, scan
 from riskcert.errors import SolverError
 from riskcert.learn.regions.flat import COLLINEAR, Flat, smallest_flat
 from riskcert.learn.regions.points import Floats, as_points, squared_lengths
 from riskcert.learn.regions.shapes import Ball, Ellipsoid
 from riskcert.learn.regions.weights import PRECISION, Frame, frame_of, optimal_weights
+from riskcert.samples import Samples
+from riskcert.samples.batches import Batch, Indices, count
+from riskcert.samples.block import NO_INDICES
 
 _EPSILON = float(np.finfo(float).eps)
 _SMALLEST_SIZE = 1e-300

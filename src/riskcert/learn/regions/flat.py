@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from riskcert.compression import Samples, pick_rounds
-from riskcert.compression.batches import Batch, Indices
+from riskcert.compression import pick_rounds
 from riskcert.errors import InputError
 from riskcert.learn.regions.points import Floats, as_points
+from riskcert.samples import Samples
+from riskcert.samples.batches import Batch, Indices
 
 # A column that follows from others to this share of its magnitude differs by rounding alone.
 COLLINEAR = 1e-12

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from riskcert.compression import Samples, scan
-from riskcert.compression.batches import Batch, column_names, is_sparse, leaves
+from riskcert.compression import scan
 from riskcert.errors import InputError
+from riskcert.samples import Samples
+from riskcert.samples.batches import Batch, column_names, is_sparse, leaves
 
 Floats = NDArray[np.float64]
 

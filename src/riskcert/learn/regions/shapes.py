@@ -1,24 +1,23 @@
 """The three regions: what each contains, how it prints, and its JSON."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from riskcert.certificate.base import to_plain
-from riskcert.compression.batches import Batch
-from riskcert.errors import FileError, InputError
-from riskcert.files import PathLike, read_limited, write_json
+from riskcert import formats
+from riskcert.certificate.display import rounded
+from riskcert.errors import InputError
+from riskcert.formats.files import PathLike, to_plain, write_json
 from riskcert.learn.regions.points import Floats, as_points, squared_lengths
+from riskcert.samples.batches import Batch
 
 Mask = NDArray[np.bool_]
 
-_MAX_BYTES = 256 * 2**20
 _COLUMNS_SHOWN = 40
 _ANGLES = np.linspace(0, 2 * np.pi, 200)
 _CIRCLE: Floats = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
@@ -31,9 +30,6 @@ class Region(ABC):
     Attributes:
         columns: The names of the coordinates, if the samples came as a frame.
     """
-
-    FORMAT: ClassVar[str] = "riskcert-region"
-    VERSION: ClassVar[int] = 1
 
     columns: tuple[str, ...] | None = None
 
@@ -75,8 +71,7 @@ class Region(ABC):
     def to_dict(self) -> dict[str, Any]:
         """Return what ``save`` writes."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        header = {"format": self.FORMAT, "version": self.VERSION, "shape": self.shape}
-        return {**header, **to_plain(values)}
+        return {**formats.REGION.header, "shape": self.shape, **to_plain(values)}
 
     def save(self, path: PathLike) -> None:
         """Write versioned JSON, from which `load_region` gives the same region to the last bit."""
@@ -86,7 +81,9 @@ class Region(ABC):
         low, high = self.extent()
         names = self.names[:_COLUMNS_SHOWN]
         width = max(map(len, names))
-        spans = zip(names, _rounded(low, ROUND_FLOOR), _rounded(high, ROUND_CEILING), strict=False)
+        spans = zip(
+            names, map(partial(_outwards, down=True), low), map(_outwards, high), strict=False
+        )
         lines = [f"  {name:<{width}}  {least:>12} to {most}" for name, least, most in spans]
         more = [f"  and {len(low) - len(names):,} more"] * (len(low) > len(names))
         return "\n".join([self._title(), *lines, *more])
@@ -133,7 +130,7 @@ class Ball(Region):
         return squared_lengths((points - self.center) / self.radius) <= 1
 
     def _title(self) -> str:
-        radius = next(_rounded([self.radius], ROUND_CEILING))
+        radius = _outwards(self.radius)
         return f"The ball has radius {radius}. It lies within these ranges, and does not fill them:"
 
 
@@ -185,27 +182,16 @@ class Ellipsoid(Region):
         return np.asarray(on_flat.all(axis=1) & (squared_lengths(free @ self.transform) <= 1))
 
 
-def _rounded(values: Iterable[float], outwards: str) -> Iterator[str]:
-    """Yield seven digits of each, such that the printed region holds the certified one."""
-    for value in values:
-        yield f"{float(Context(7, outwards).create_decimal(repr(float(value)))):.7g}"
+def _outwards(value: float, down: bool = False) -> str:
+    """Return seven digits, such that the printed region holds the certified one."""
+    return f"{float(rounded(value, 7, down=down)):.7g}"
 
 
 def load_region(path: PathLike) -> Region:
     """Return the region that `Region.save` wrote."""
-    try:
-        saved = msgspec.json.decode(read_limited(path, _MAX_BYTES), type=dict[str, Any])
-        if saved["format"] != Region.FORMAT:
-            raise ValueError(f"its format is {saved['format']!r}")
-        if saved["version"] != Region.VERSION:
-            raise ValueError(f"this riskcert reads version {Region.VERSION} only")
-        region = _from_dict(saved)
-        width = len(region.extent()[0])
-        region.contains(np.zeros((1, len(region.columns) if region.columns else width)))
-    except FileError:
-        raise
-    except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
-        raise FileError(f"{path} is damaged, or is not a region: {error}.") from error
+    with formats.REGION.reading(path):
+        region = _from_dict(formats.REGION.read(path))
+        region.contains(np.zeros((1, len(region.names))))
     return region
 
 

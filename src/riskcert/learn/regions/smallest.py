@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskcert.certificate import Certificate, certify
-from riskcert.compression import Samples, as_samples
-from riskcert.compression.batches import Batch, Indices, column_names
+from riskcert.certificate import Certificate, Wording, certify
+from riskcert.compression import CertifiedResult
 from riskcert.errors import InputError, bad_argument
 from riskcert.learn.regions.box import smallest_box
 from riskcert.learn.regions.points import as_points, require_finite
 from riskcert.learn.regions.shapes import Mask, Region
+from riskcert.samples import Samples, as_samples
+from riskcert.samples.batches import Batch, Indices, column_names
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,13 +22,13 @@ Shape = Literal["box", "ball", "ellipsoid"]
 
 _MOST_DRAWN = 1500
 _EVENTS = {
-    "sample": "a new sample falls outside this {shape}",
-    "group": "a new group has a row outside this {shape}",
+    "sample": Wording("outside-region", "a new sample falls outside this {shape}"),
+    "group": Wording("outside-region", "a new group has a row outside this {shape}"),
 }
 
 
-@dataclass(frozen=True)
-class CertifiedRegion:
+@dataclass(frozen=True, repr=False)
+class CertifiedRegion(CertifiedResult):
     """A region, and a bound on the probability that a new sample falls outside it.
 
     Attributes:
@@ -61,7 +62,10 @@ class CertifiedRegion:
         names = [self.region.names[column] for column in columns]
         return plot_region(self.region.outline(*columns), others, deciding, names)
 
-    def __str__(self) -> str:
+    def _scores(self, batch: Batch) -> Mask:
+        return ~self.contains(batch)
+
+    def __repr__(self) -> str:
         return f"{self.region}\n\n{self.certificate}"
 
 
@@ -105,8 +109,9 @@ def smallest_region(
         n=len(counted),
         beta=beta,
         support=counted.rows(support),
-        event=_EVENTS[counted.unit].format(shape=shape),
+        event=_EVENTS[counted.unit].filled(shape=shape),
         method=f"smallest {shape}",
+        kind="region",
         fingerprint=counted.fingerprint,
         expected_k=expected_k,
         unit=counted.unit,

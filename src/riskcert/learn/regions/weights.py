@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from riskcert.compression.batches import Indices
 from riskcert.learn.regions.points import Floats, squared_lengths
+from riskcert.samples.batches import Indices
 
 PRECISION = 1e-14
 _NEWTON_STEPS = 60

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskcert.errors import InputError
-from riskcert.scenario.programs.cells import Formula, parse_cell
+from riskcert.scenario.programs.formulas import Formula, parse_cell
 
 
 @dataclass(frozen=True)

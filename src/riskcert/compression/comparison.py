@@ -1,0 +1,128 @@
+"""Several methods on one table, with beta split so that choosing the best stays valid."""
+
+import logging
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+
+from riskcert import bounds
+from riskcert.certificate import Certificate, risk_text
+from riskcert.compression.alternatives import try_each
+from riskcert.compression.results import CertifiedResult
+from riskcert.errors import bad_argument
+from riskcert.samples.batches import Batch
+from riskcert.samples.workers import jobs_for
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Entry(CertifiedResult):
+    """One candidate, fitted. Its certificate holds together with those of all the others."""
+
+    name: str
+    model: Any
+    certificate: Certificate
+    seconds: float
+
+    def _scores(self, batch: Batch) -> Any:
+        return self.model._scores(batch)
+
+    def _with_certificate(self, certificate: Certificate) -> Self:
+        self.model.certificate_ = certificate
+        return replace(self, certificate=certificate)
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(CertifiedResult):
+    """The fitted candidates, in the declared order."""
+
+    entries: tuple[Entry, ...]
+
+    @property
+    def best(self) -> str:
+        """The name of the candidate with the lowest bound."""
+        return self._tightest.name
+
+    @property
+    def model(self) -> Any:
+        """That candidate, fitted."""
+        return self._tightest.model
+
+    @property
+    def certificate(self) -> Certificate:
+        """Its certificate, which allows for the choice."""
+        return self._tightest.certificate
+
+    @property
+    def _tightest(self) -> Entry:
+        return min(self.entries, key=lambda entry: entry.certificate.risk)
+
+    def _scores(self, batch: Batch) -> Any:
+        return self._tightest._scores(batch)
+
+    def _samples(self, data: Any, groups: ArrayLike | None, n_jobs: int | None) -> Any:
+        return self.model._samples(data, groups, n_jobs)
+
+    def __str__(self) -> str:
+        table = [["method", "bound", "tolerance", "k", "n", "seconds"]]
+        for entry in self.entries:
+            made = entry.certificate
+            tolerance = "" if made.tolerance is None else f"{made.tolerance:.4g}"
+            counts = [f"{made.k:,}", f"{made.n:,}", f"{entry.seconds:.2f}"]
+            table.append([entry.name, risk_text(made.risk), tolerance, *counts])
+        names, *numbers = (column for column in zip(*table, strict=True) if any(column[1:]))
+        return "\n".join(
+            name.ljust(max(map(len, names)))
+            + "".join(column[line].rjust(2 + max(map(len, column))) for column in numbers)
+            + "  tightest" * (line > 0 and name == self.best)
+            for line, name in enumerate(names)
+        )
+
+    __repr__ = __str__
+
+
+def compare(
+    candidates: Mapping[str, Any],
+    X: Any,
+    y: Any = None,
+    *,
+    beta: float = 0.01,
+    groups: ArrayLike | None = None,
+    n_jobs: int | None = None,
+) -> Comparison:
+    """Fit a copy of each candidate on the same data, and return them with the tightest.
+
+    Args:
+        candidates: Certified estimators by name, declared before the data is seen.
+        X: The features.
+        y: The targets, if the candidates need them.
+        beta: The probability that any of the certificates is wrong. It replaces each one's own.
+        groups: One label for each row, if whole groups are the independent samples.
+        n_jobs: How many joblib workers fit candidates.
+    """
+    bounds.check_beta(beta)
+    if not isinstance(candidates, Mapping) or not candidates:
+        raise bad_argument("candidates", "a dict from names to certified estimators", candidates)
+    for name, candidate in candidates.items():
+        parameters: dict[str, Any] = getattr(candidate, "get_params", dict)()
+        if "beta" not in parameters or "ledger" in parameters:
+            allowed = "a certified estimator, and not a private one"
+            raise bad_argument(f"candidate {name!r}", allowed, candidate)
+    fit, named = partial(_fitted, X, y, groups, beta), list(candidates.items())
+    tried = try_each(fit, named, n_jobs=jobs_for((X, y, groups), n_jobs))
+    return Comparison(tuple(entry for _, entry in tried))
+
+
+def _fitted(X: Any, y: Any, groups: ArrayLike | None, beta: float, named: tuple[str, Any]) -> Entry:
+    from sklearn.base import clone
+
+    name, candidate = named
+    _log.info("fitting %s", name)
+    started = time.perf_counter()
+    model = clone(candidate).set_params(beta=beta).fit(X, y, groups=groups)
+    return Entry(str(name), model, model.certificate_, time.perf_counter() - started)

@@ -1,0 +1,124 @@
+"""What every method returns: a result with its certificate, which can judge fresh samples."""
+
+import copy
+import pickle
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, Self
+
+from numpy.typing import ArrayLike
+
+from riskcert import bounds
+from riskcert.certificate import Certificate, Estimate
+from riskcert.compression.violators import scan
+from riskcert.errors import InputError
+from riskcert.samples import Samples, as_samples
+from riskcert.samples.batches import Batch
+
+
+class CertifiedResult(ABC):
+    """A design, model or region, with the certificate that it earned.
+
+    Attributes:
+        certificate: The bound on the probability that it fails on a new sample.
+    """
+
+    if TYPE_CHECKING:
+
+        @property
+        def certificate(self) -> Certificate: ...
+
+    @abstractmethod
+    def _scores(self, batch: Batch) -> ArrayLike:
+        """Return a number for each row: above 0, or NaN, exactly where the certified event is."""
+
+    def _samples(self, data: Any, groups: ArrayLike | None, n_jobs: int | None) -> Samples:
+        """Number ``data`` as the method numbered the samples that it was given."""
+        return as_samples(data, groups=groups, n_jobs=n_jobs)
+
+    def _with_certificate(self, certificate: Certificate) -> Self:
+        """Return a copy that holds another ``certificate``."""
+        other = copy.copy(self)
+        vars(other)["certificate"] = certificate
+        return other
+
+    def validate(
+        self,
+        fresh: Any,
+        beta: float = 0.01,
+        *,
+        groups: ArrayLike | None = None,
+        n_jobs: int | None = None,
+    ) -> Estimate:
+        """Count on how many ``fresh`` samples the certified event happens, with an exact interval.
+
+        Args:
+            fresh: New draws, in the form of those that made this result: ``(X, y)`` for a model.
+            beta: The probability that the interval misses the true risk.
+            groups: One label for each row, if whole groups are the independent samples.
+            n_jobs: How many joblib workers score the samples.
+        """
+        beta, samples = bounds.check_beta(beta), self._samples(fresh, groups, n_jobs)
+        bounds.check_count("the number of fresh samples", len(samples), least=1)
+        if samples.fingerprint == self.certificate.fingerprint:
+            raise InputError("These are the samples that shaped the result. Use fresh ones.")
+        failures = scan(samples, type(self)._scores, self, 1).violators
+        event = self.certificate.event
+        if samples.unit != self.certificate.unit:
+            event = f"it fails on a new {samples.unit}"
+        return Estimate.of(event, failures, len(samples), beta)
+
+
+@dataclass(frozen=True)
+class Portable:
+    """The user's function, such that a result that holds it pickles even if it is a lambda."""
+
+    function: Callable[..., Any]
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(*arguments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle
+
+        return _unpickled, (cloudpickle.dumps(self.function),)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+
+def _unpickled(content: bytes) -> Portable:
+    return Portable(pickle.loads(content))
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class ValidatingCertificate(Certificate, CertifiedResult):
+    """The certificate of something that the user made. It can also ``validate`` fresh samples."""
+
+    _score: Portable = field(repr=False)
+    _wrap: Callable[..., Samples] = field(repr=False)
+
+    @classmethod
+    def of(
+        cls,
+        certificate: Certificate,
+        score: Callable[[Batch], ArrayLike],
+        wrap: Callable[..., Samples] = as_samples,
+    ) -> Self:
+        """Return ``certificate`` with the ``score`` of its event, on the samples of ``wrap``."""
+        stated = {each.name: getattr(certificate, each.name) for each in fields(Certificate)}
+        return cls(**stated, _score=Portable(score), _wrap=wrap)
+
+    def to_dict(self) -> dict[str, Any]:
+        stated = {each.name: getattr(self, each.name) for each in fields(Certificate)}
+        return Certificate(**stated).to_dict()
+
+    def _scores(self, batch: Batch) -> Any:
+        return self._score(batch)
+
+    def _samples(self, data: Any, groups: ArrayLike | None, n_jobs: int | None) -> Samples:
+        return self._wrap(data, groups=groups, n_jobs=n_jobs)
+
+    def _with_certificate(self, certificate: Certificate) -> Self:
+        return self.of(certificate, self._score.function, self._wrap)

@@ -1,0 +1,29 @@
+"""What riskcert saves: each format's version and migrations, and atomic writes."""
+
+from riskcert.formats.versions import (
+    CERTIFICATE,
+    DESIGN,
+    LEDGER,
+    MODEL,
+    PRIVATE_CERTIFICATE,
+    RECIPE,
+    REGION,
+    RELEASE,
+    RULE,
+    TIGHTNESS,
+    Format,
+)
+
+__all__ = [
+    "CERTIFICATE",
+    "DESIGN",
+    "LEDGER",
+    "MODEL",
+    "PRIVATE_CERTIFICATE",
+    "RECIPE",
+    "REGION",
+    "RELEASE",
+    "RULE",
+    "TIGHTNESS",
+    "Format",
+]

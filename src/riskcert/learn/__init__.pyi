@@ -1,0 +1,14 @@
+from .any_learner import pick_to_learn as pick_to_learn
+from .estimators import CertifiedClassifier as CertifiedClassifier
+from .estimators import CertifiedRegressor as CertifiedRegressor
+from .gaussian import GaussianProcess as GaussianProcess
+from .networks import TorchLearner as TorchLearner
+from .regions import Ball as Ball
+from .regions import Box as Box
+from .regions import CertifiedRegion as CertifiedRegion
+from .regions import Ellipsoid as Ellipsoid
+from .regions import load_region as load_region
+from .regions import smallest_region as smallest_region
+from .result import Learned as Learned
+from .result import PickPath as PickPath
+from .trained import certify_model as certify_model

@@ -1,0 +1,10 @@
+from .estimators import ModelSelector as ModelSelector
+from .estimators import RuleClassifier as RuleClassifier
+from .ledger import Ledger as Ledger
+from .rules import RULE_FILE as RULE_FILE
+from .rules import Rule as Rule
+from .selectors import excess_risk as excess_risk
+from .selectors import least_size as least_size
+from .selectors import select as select
+from .selectors import select_by_risk as select_by_risk
+from .selectors import sufficient_size as sufficient_size

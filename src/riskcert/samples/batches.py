@@ -1,0 +1,128 @@
+"""Counting, selecting and joining rows, whatever holds them.
+
+A batch is an array, a sparse matrix, a tensor, a data frame or a list, or a tuple or dict of those.
+Its first axis is the row.
+"""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from riskcert.errors import InputError, bad_argument
+
+Batch = Any
+Indices = NDArray[np.int64]
+
+
+def is_a(value: object, module: str, *names: str) -> bool:
+    """``isinstance`` for a library that we need not import: its objects cannot exist before it."""
+    library = sys.modules.get(module)
+    return library is not None and isinstance(value, tuple(getattr(library, n) for n in names))
+
+
+def is_sparse(value: object) -> bool:
+    """Return whether ``value`` is a SciPy sparse matrix or array."""
+    return is_a(value, "scipy.sparse", "spmatrix", "sparray")
+
+
+def is_frame(value: object) -> bool:
+    """Return whether ``value`` is a pandas or Polars frame or series."""
+    return any(is_a(value, library, "DataFrame", "Series") for library in ("pandas", "polars"))
+
+
+def dense(value: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """Return ``value`` as an array, also if it is sparse."""
+    return np.asarray(value.toarray() if is_sparse(value) else value, dtype)
+
+
+def column_names(batch: Batch) -> tuple[str, ...] | None:
+    """Return a frame's column names as text, and None for anything else."""
+    return tuple(map(str, batch.columns)) if hasattr(batch, "columns") else None
+
+
+def leaves(batch: Batch) -> list[Any]:
+    """Return the arrays, frames and lists inside ``batch``."""
+    if isinstance(batch, Mapping):
+        return [leaf for key in sorted(batch, key=str) for leaf in leaves(batch[key])]
+    if isinstance(batch, tuple):
+        return [leaf for part in batch for leaf in leaves(part)]
+    return [batch]
+
+
+def map_leaves(function: Callable[..., Any], *batches: Batch) -> Batch:
+    """Apply ``function`` to the matching leaves of ``batches``, and keep their structure."""
+    first = batches[0]
+    if isinstance(first, Mapping):
+        return {key: map_leaves(function, *(batch[key] for batch in batches)) for key in first}
+    if isinstance(first, tuple):
+        parts = (map_leaves(function, *matching) for matching in zip(*batches, strict=True))
+        return getattr(first, "_make", tuple)(parts)
+    return function(*batches)
+
+
+def count(batch: Batch) -> int:
+    """Return the number of rows."""
+    lengths = [_length(leaf) for leaf in leaves(batch)]
+    if len(set(lengths)) != 1:
+        raise InputError(f"Every part of the samples needs the same number of rows; got {lengths}.")
+    return lengths[0]
+
+
+def _length(leaf: Any) -> int:
+    if isinstance(leaf, list):
+        return len(leaf)
+    if is_a(leaf, "polars", "LazyFrame"):
+        return int(leaf.select(sys.modules["polars"].len()).collect().item())
+    if len(getattr(leaf, "shape", ())) == 0:
+        allowed = "an array, a data frame or a list, or a tuple or dict of those"
+        raise bad_argument("samples", allowed, leaf)
+    return int(leaf.shape[0])
+
+
+def take(batch: Batch, rows: Indices | slice) -> Batch:
+    """Return the given rows, in the given order."""
+    numbers = rows if isinstance(rows, np.ndarray) and rows.dtype.kind == "i" else None
+
+    def from_leaf(leaf: Any) -> Any:
+        if isinstance(leaf, list) and not isinstance(rows, slice):
+            return [leaf[row] for row in rows]
+        if numbers is not None and type(leaf) is np.ndarray and leaf.flags.c_contiguous:
+            return leaf.take(numbers, axis=0)  # Several times as fast as indexing, for short rows.
+        return getattr(leaf, "iloc", leaf)[rows]
+
+    return map_leaves(from_leaf, batch)
+
+
+def concatenate(batches: Sequence[Batch]) -> Batch:
+    """Return the rows of all ``batches``, in order."""
+    return map_leaves(_join, *batches)
+
+
+def _join(*parts: Any) -> Any:
+    first = parts[0]
+    if isinstance(first, list):
+        return [row for part in parts for row in part]
+    if is_sparse(first):
+        return sys.modules["scipy.sparse"].vstack(parts, format="csr")
+    for library in ("pandas", "polars"):
+        if is_a(first, library, "DataFrame", "Series"):
+            return sys.modules[library].concat(list(parts))
+    if is_a(first, "torch", "Tensor"):
+        return sys.modules["torch"].cat(parts)
+    return np.concatenate(parts)
+
+
+def numbers_per_row(batch: Batch) -> int:
+    """Return about how many values one row holds."""
+
+    def in_leaf(leaf: Any) -> int:
+        if is_sparse(leaf):
+            return int(leaf.nnz // max(leaf.shape[0], 1))
+        if is_a(leaf, "polars", "LazyFrame"):
+            return len(leaf.collect_schema())
+        return int(np.prod(getattr(leaf, "shape", ())[1:]))
+
+    return max(1, sum(map(in_leaf, leaves(batch))))

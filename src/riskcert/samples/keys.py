@@ -1,0 +1,127 @@
+"""A 64-bit key for each row, from its content alone.
+
+Keys order tied samples and make the fingerprint. Equal values get equal keys whether they come as
+integers or floats, dense or sparse, in an array or in a frame. Saved fingerprints depend on every
+constant here.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from hashlib import blake2b
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from riskcert.samples.batches import Batch, count, is_a, is_frame, is_sparse, leaves
+
+Keys = NDArray[np.uint64]
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_ODD = np.uint64(0xBF58476D1CE4E5B9)
+_WORDS_IN_CACHE = 2**15
+
+
+def row_keys(batch: Batch) -> Keys:
+    """Return each row's key: the sum over its cells of a scrambled value times a column weight."""
+    keys = np.zeros(count(batch), np.uint64)
+    first_column = 0
+    for cells in (cells for leaf in leaves(batch) for cells in matrices(leaf)):
+        width = cells.shape[1]
+        weights = _finish(np.arange(first_column + 1, first_column + width + 1, dtype=np.uint64))
+        weights |= np.uint64(1)
+        first_column += width
+        if is_sparse(cells):
+            terms = _scramble(_words(cells.data)) * weights[cells.indices]
+            keys += np.diff(np.insert(np.cumsum(terms), 0, 0)[cells.indptr])
+            continue
+        step = max(1, _WORDS_IN_CACHE // max(width, 1))
+        for start in range(0, len(keys), step):
+            words = _scramble(_words(cells[start : start + step]))
+            keys[start : start + step] += np.einsum("ij,j->i", words, weights)
+    return _finish(keys)
+
+
+def placed(keys: Keys, positions: NDArray[np.int64]) -> Keys:
+    """Tie each key to a position, so that a sum of them identifies a sequence."""
+    return _finish(keys + (positions + 1).astype(np.uint64) * _GOLDEN)
+
+
+def _scramble(words: Keys) -> Keys:
+    # One to one, and 0 stays 0, so that a sparse matrix can skip its zeros.
+    mixed = words >> np.uint64(32)
+    mixed ^= words
+    mixed *= _ODD
+    mixed ^= mixed >> np.uint64(29)
+    return mixed
+
+
+def _finish(words: Keys) -> Keys:
+    return _scramble(_scramble(words) * _GOLDEN)
+
+
+def matrices(leaf: Any) -> Iterator[Any]:
+    """Yield the cells of ``leaf``, from left to right, as matrices with one row for each row."""
+    if is_sparse(leaf):
+        yield leaf.tocsr()
+    elif is_a(leaf, "pandas", "DataFrame"):
+        for _, column in leaf.items():
+            yield from matrices(column)
+    elif is_a(leaf, "polars", "DataFrame"):
+        for column in leaf.iter_columns():
+            yield from matrices(column)
+    elif is_frame(leaf):
+        yield from matrices(_column_values(leaf))
+    elif is_a(leaf, "torch", "Tensor"):
+        tensor = leaf.detach().cpu()
+        yield from matrices((tensor.double() if tensor.is_floating_point() else tensor).numpy())
+    elif isinstance(leaf, list):
+        yield np.fromiter(leaf, object, len(leaf))[:, None]
+    elif (array := np.asarray(leaf)).dtype.names:
+        for name in array.dtype.names:
+            yield from matrices(array[name])
+    elif array.dtype.kind == "c":
+        yield from (*matrices(array.real), *matrices(array.imag))
+    else:
+        yield array.reshape(len(array), int(np.prod(array.shape[1:])))
+
+
+def _column_values(column: Any) -> Any:
+    values = column.to_numpy()
+    # One missing cell turns a column of integers into floats, which would round the large ones.
+    widened = values.dtype.kind == "f" and "float" not in str(column.dtype).lower()
+    if widened and values.ndim == 1 and np.any(np.abs(values) >= 2.0**53):
+        return column.to_list()
+    return values
+
+
+def _words(cells: NDArray[Any]) -> Keys:
+    if cells.dtype.kind in "mM":
+        cells = cells.astype(np.int64)
+    if cells.dtype.kind not in "biuf":
+        words = np.fromiter(map(_word, cells.ravel().tolist()), np.uint64, cells.size)
+        return words.reshape(cells.shape)
+    floats = cells.astype(np.float64, copy=False)
+    if cells.dtype.kind == "f" or cells.dtype.itemsize < 8:
+        return floats.view(np.uint64)
+    # Integers past 2**53, such as seeds, differ in bits that a float drops.
+    dropped = np.where(np.abs(floats) > 2.0**53, cells & 0xFFFF, 0).astype(np.uint64)
+    return floats.view(np.uint64) + dropped * _GOLDEN
+
+
+def _word(value: object) -> int:
+    if isinstance(value, str):
+        return _text_word(value)
+    if value is None or is_a(value, "pandas.api.typing", "NAType"):
+        value = np.nan
+    if isinstance(value, Real) and (number := np.array([value])).dtype != object:
+        return int(_words(number)[0])
+    import joblib
+
+    return _text_word(joblib.hash(value))
+
+
+@lru_cache(maxsize=2**14)
+def _text_word(text: str) -> int:
+    return int.from_bytes(blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest())

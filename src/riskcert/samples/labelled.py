@@ -1,0 +1,86 @@
+"""Features and targets, checked but left in the form that the user's estimator expects."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import assert_all_finite, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from riskcert.errors import InputError, RiskcertError, bad_argument
+from riskcert.samples import batches
+from riskcert.samples.numbered import Samples
+from riskcert.samples.sources import as_samples
+
+Labelled = tuple[Any, NDArray[Any]]
+
+
+class DataError(InputError, TypeError):
+    """scikit-learn refused the data. Its callers expect a ValueError or a TypeError."""
+
+
+@contextmanager
+def as_input_errors() -> Iterator[None]:
+    """Raise scikit-learn's complaints about the data as our own, in the same words."""
+    try:
+        yield
+    except RiskcertError:
+        raise
+    except (ValueError, TypeError) as error:
+        raise DataError(str(error)) from error
+
+
+def labelled_samples(data: Any, *, classify: bool, **options: Any) -> Samples:
+    """Number a pair ``(X, y)`` as samples. The ``options`` are those of `as_samples`."""
+    return as_samples(as_labelled(*pair_of("The samples", data), classify=classify), **options)
+
+
+def pair_of(name: str, data: Any) -> tuple[Any, Any]:
+    """Return ``data``, which must be a pair ``(X, y)``."""
+    if not isinstance(data, tuple | list) or len(data) != 2:
+        raise bad_argument(name, "a pair (X, y)", data)
+    return data[0], data[1]
+
+
+def as_labelled(X: Any, y: Any, *, classify: bool) -> Labelled:
+    """Return rows that can be indexed, with one label or one finite number for each."""
+    if y is None:
+        raise InputError("This requires y to be passed, but the target y is None.")
+    with as_input_errors():
+        X, y = _as_rows(X), column_or_1d(y, warn=True)
+        if classify and y.dtype == object:
+            _require_text(y)
+        y = y if classify else y.astype(float, copy=False)
+        assert_all_finite(y, input_name="y")
+        if classify:
+            check_classification_targets(y)
+    if (rows := batches.count(X)) != len(y):
+        raise InputError(f"X has {rows:,} rows, but y has {len(y):,}.")
+    return X, y
+
+
+def _require_text(labels: NDArray[Any]) -> None:
+    for row, label in enumerate(labels):
+        if not isinstance(label, str):
+            raise InputError(
+                f"Unknown label type: row {row} of y holds {label!r}. Labels must be all text or "
+                "an array of whole numbers, with none missing."
+            )
+
+
+def _as_rows(X: Any) -> Any:
+    if isinstance(X, list | tuple):
+        are_documents = any(isinstance(row, str | bytes | Mapping) for row in X[:1])
+        if are_documents or len(set(map(np.size, X))) > 1:
+            return list(X)
+        array = np.asarray(X)
+        return np.array(X, dtype=object) if array.dtype.kind in "SU" else array
+    if batches.is_sparse(X):
+        return X.tocsr()
+    if hasattr(X, "shape") and hasattr(X, "__getitem__"):
+        return X
+    if hasattr(X, "__array__"):
+        return np.asarray(X)
+    raise bad_argument("X", "an array, a sparse matrix, a data frame or a list of rows", X)

@@ -1,0 +1,170 @@
+"""The user's data as numbered samples, wherever it is stored."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property, reduce
+from operator import add
+from typing import Literal, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from riskcert.errors import InputError, bad_argument
+from riskcert.samples import batches
+from riskcert.samples.batches import Batch, Indices
+from riskcert.samples.block import NO_INDICES, Block, merged, rows_of_groups
+from riskcert.samples.equality import equality_keys
+from riskcert.samples.keys import Keys, placed
+from riskcert.samples.workers import run_each, worker_count
+
+T = TypeVar("T")
+
+# A block and the temporaries that scoring it makes should stay in the last-level cache.
+NUMBERS_PER_BLOCK = 2**19
+_BLOCKS_PER_WORKER = 2
+
+
+class Samples(ABC):
+    """Samples numbered from 0. A sample is one row, or one group of rows.
+
+    Attributes:
+        total: How many samples the whole data holds.
+        left_out: The numbers that `without` has removed, ascending. The rest keep theirs.
+    """
+
+    unit: Literal["sample", "group"] = "sample"
+
+    def __init__(self, total: int, n_jobs: int | None) -> None:
+        self.total = total
+        self.n_jobs = n_jobs
+        self.left_out = NO_INDICES
+        self._whole = self
+
+    def __len__(self) -> int:
+        return self.total - len(self.left_out)
+
+    @abstractmethod
+    def take(self, ids: Indices) -> Batch:
+        """Return the rows of these samples, left out or not, in this order."""
+
+    @abstractmethod
+    def fold(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+        """Call ``visit`` on each block where it is stored, and ``merge`` the results in order."""
+
+    def rows(self, ids: Indices) -> Indices:
+        """Return the row numbers that these samples have in the user's input."""
+        return ids
+
+    def sizes(self, ids: Indices) -> Indices:
+        """Return how many rows each of these samples has."""
+        return np.ones_like(ids)
+
+    def at_ranks(self, ranks: Indices) -> Indices:
+        """Return the numbers of the samples at these places among those not left out."""
+        gaps = self.left_out - np.arange(len(self.left_out))
+        return ranks + np.searchsorted(gaps, ranks, side="right")
+
+    def confirm(self, ids: Indices, keys: Keys) -> None:  # noqa: B027
+        """Refuse data in which the samples ``ids`` no longer have the ``keys`` that a pass saw."""
+
+    def without(self, ids: Indices) -> Self:
+        """Return these samples less ``ids``."""
+        rest = copy.copy(self)
+        rest.left_out = merged(self.left_out, ids)
+        return rest
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the whole data in order, whatever its chunks. It is not cryptographic."""
+        if self._whole is not self:
+            return self._whole.fingerprint
+        digest: Keys = self._fold_cheaply(_digest, add)
+        return "".join(f"{word:016x}" for word in digest.tolist())
+
+    def _fold_cheaply(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+        return self.fold(visit, merge)
+
+
+def _digest(block: Block) -> Keys:
+    words = placed(block.keys(), block.ids)
+    return np.array([words.sum(), placed(words, block.ids).sum()], np.uint64)
+
+
+def block_length(batch: Batch, total: int, n_jobs: int | None) -> int:
+    """Return how many samples go in a block, so that it fits the cache and no worker idles."""
+    length = max(256, NUMBERS_PER_BLOCK // batches.numbers_per_row(batch))
+    if (workers := worker_count(n_jobs)) == 1:
+        return length
+    return min(length, -(-total // (_BLOCKS_PER_WORKER * workers)) or 1)
+
+
+def cut(batch: Batch, length: int, first_id: int = 0) -> list[Block]:
+    """Return ``batch`` as at least one block, of ``length`` rows each and without a copy."""
+    total = batches.count(batch)
+    return [
+        Block(
+            np.arange(first_id + start, first_id + min(start + length, total)),
+            batches.take(batch, slice(start, start + length)),
+        )
+        for start in range(0, max(total, 1), length)
+    ]
+
+
+class InMemory(Samples):
+    """Rows in memory, one sample each."""
+
+    def __init__(self, batch: Batch, n_jobs: int | None) -> None:
+        self._batch = batch
+        self._blocks = self._cut(block_length(batch, batches.count(batch), n_jobs))
+        super().__init__(sum(len(block.ids) for block in self._blocks), n_jobs)
+
+    def take(self, ids: Indices) -> Batch:
+        return batches.take(self._batch, self.rows(ids))
+
+    def fold(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+        return reduce(merge, run_each(visit, self._blocks, self.n_jobs))
+
+    def without(self, ids: Indices) -> Self:
+        rest = super().without(ids)
+        ascending = np.sort(ids)
+        rest._blocks = [block.without(ascending) for block in self._blocks]
+        return rest
+
+    def _cut(self, length: int) -> list[Block]:
+        return cut(self._batch, length)
+
+    def _fold_cheaply(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+        # In this process, so that the blocks keep the keys that hashing finds.
+        return reduce(merge, map(visit, self._blocks))
+
+
+class Grouped(InMemory):
+    """Rows in memory, one sample for each group, numbered in order of first appearance."""
+
+    unit = "group"
+
+    def __init__(self, batch: Batch, groups: ArrayLike, n_jobs: int | None) -> None:
+        if np.isscalar(groups):
+            raise bad_argument("groups", "one label for each row", groups)
+        is_plain = isinstance(groups, tuple | range) and all(map(np.isscalar, groups))
+        labels = equality_keys(np.asarray(groups) if is_plain else groups)
+        if len(labels) != (row_count := batches.count(batch)):
+            raise InputError(f"groups has {len(labels)} labels, but there are {row_count} rows.")
+        _, first_rows, group_of_row = np.unique(labels, return_index=True, return_inverse=True)
+        first_row_of_group = first_rows[group_of_row]
+        self._order = np.argsort(first_row_of_group, kind="stable")
+        starts = np.searchsorted(first_row_of_group[self._order], np.sort(first_rows))
+        self._edges = np.append(starts, row_count)
+        super().__init__(batch, n_jobs)
+
+    def rows(self, ids: Indices) -> Indices:
+        return self._order[rows_of_groups(self._edges, ids)[0]]
+
+    def sizes(self, ids: Indices) -> Indices:
+        return np.asarray(self._edges[ids + 1] - self._edges[ids])
+
+    def _cut(self, length: int) -> list[Block]:
+        groups = np.arange(len(self._edges) - 1)
+        pieces = np.array_split(groups, max(1, min(len(groups), -(-len(self._order) // length))))
+        return [Block(ids, self.take(ids), rows_of_groups(self._edges, ids)[1]) for ids in pieces]

@@ -1,0 +1,178 @@
+"""Samples that do not fit in memory: read piece by piece, where they are stored."""
+
+import mmap
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial, reduce
+from itertools import compress, pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+
+from riskcert.errors import InputError, UnsoundError
+from riskcert.samples import batches
+from riskcert.samples.batches import Batch, Indices, is_a
+from riskcert.samples.block import NO_INDICES, Block
+from riskcert.samples.keys import Keys, row_keys
+from riskcert.samples.numbered import Samples, block_length, cut
+from riskcert.samples.workers import run_each
+
+T = TypeVar("T")
+# The number of a piece, and what to do with its rows.
+Task = tuple[int, Callable[[Batch], T]]
+
+_BLOCKS_PER_PIECE = 16
+_MERGED_AT_ONCE = 8
+
+
+@dataclass
+class _Fetched:
+    ids: Indices = field(default_factory=lambda: NO_INDICES)
+    batch: Batch = None
+
+
+class Stored(Samples):
+    """Memory-mapped arrays and Parquet files. Only what ``visit`` returns leaves a piece."""
+
+    def __init__(self, batch: Batch, n_jobs: int | None) -> None:
+        self._edges, self._pieces = self._split(batch, n_jobs)
+        super().__init__(int(self._edges[-1]), n_jobs)
+        # The loop asks for all its picks in every round; each is read once.
+        self._fetched = _Fetched()
+
+    def take(self, ids: Indices) -> Batch:
+        fetched = self._fetched
+        new = np.setdiff1d(ids, fetched.ids)
+        if len(new) or fetched.batch is None:
+            home = np.searchsorted(self._edges, new, side="right") - 1
+            tasks = [
+                (piece, partial(batches.take, rows=new[home == piece] - self._edges[piece]))
+                for piece in np.unique(home).tolist() or [0]
+            ]
+            rows = self._run(tasks, _joined)
+            fetched.batch = _joined(fetched.batch, rows) if len(fetched.ids) else rows
+            fetched.ids = np.concatenate([fetched.ids, new])
+        order = np.argsort(fetched.ids)
+        return batches.take(fetched.batch, order[np.searchsorted(fetched.ids, ids, sorter=order)])
+
+    def fold(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+        left_out = np.split(self.left_out, np.searchsorted(self.left_out, self._edges[1:-1]))
+        tasks = [
+            (piece, partial(_fold_piece, visit, merge, int(self._edges[piece]), left_out[piece]))
+            for piece in range(len(self._pieces))
+        ]
+        return self._run(tasks, merge)
+
+    def confirm(self, ids: Indices, keys: Keys) -> None:
+        if len(ids) and not np.array_equal(row_keys(self.take(ids)), keys):
+            raise UnsoundError(
+                "The data differs from one pass to the next: it is shuffled, drawn or rewritten "
+                "as it is read. Store it, or persist it, first."
+            )
+
+    def _split(self, batch: Batch, n_jobs: int | None) -> tuple[Indices, list[Any]]:
+        total = batches.count(batch)
+        length = block_length(batch, total // _BLOCKS_PER_PIECE, n_jobs) * _BLOCKS_PER_PIECE
+        edges = np.append(np.arange(0, max(total, 1), length), total)
+        return edges, [batches.take(batch, slice(*ends)) for ends in pairwise(edges.tolist())]
+
+    def _run(self, tasks: Sequence[Task[T]], merge: Callable[[T, T], T]) -> T:
+        work = [(self._pieces[piece], function) for piece, function in tasks]
+        results: Iterable[T] = run_each(_read_and_apply, work, self.n_jobs)
+        return reduce(merge, results)
+
+
+class OnDask(Stored):
+    """Dask arrays and frames, visited on whichever scheduler is active."""
+
+    def _split(self, batch: Batch, n_jobs: int | None) -> tuple[Indices, list[Any]]:
+        parts = batches.map_leaves(_sized, batch)
+        chunkings = [_chunk_lengths(leaf) for leaf in batches.leaves(parts)]
+        if len({sum(chunks) for chunks in chunkings}) > 1:
+            totals = [sum(chunks) for chunks in chunkings]
+            raise InputError(f"Every part of the samples needs the same number of rows: {totals}.")
+        of_frames = set(compress(chunkings, map(_is_frame, batches.leaves(parts))))
+        if len(of_frames) > 1:
+            raise InputError("Dask frames side by side need the same partitions. Pass one frame.")
+        lengths = max(of_frames or chunkings, key=len)
+
+        def pieces(leaf: Any) -> list[Any]:
+            if _is_frame(leaf):
+                return list(leaf.to_delayed())
+            return list(leaf.rechunk((lengths, *leaf.shape[1:])).to_delayed().ravel())
+
+        columns = batches.map_leaves(pieces, parts)
+        return np.cumsum([0, *lengths]), [
+            batches.map_leaves(lambda column, piece=piece: column[piece], columns)
+            for piece in range(len(lengths))
+        ]
+
+    def _run(self, tasks: Sequence[Task[T]], merge: Callable[[T, T], T]) -> T:
+        import dask
+
+        level = [dask.delayed(function)(self._pieces[piece]) for piece, function in tasks]
+        while len(level) > 1:
+            starts = range(0, len(level), _MERGED_AT_ONCE)
+            level = [dask.delayed(reduce)(merge, level[i : i + _MERGED_AT_ONCE]) for i in starts]
+        result: T = level[0].compute()
+        return result
+
+
+def _is_frame(leaf: Any) -> bool:
+    return is_a(leaf, "dask.dataframe", "DataFrame", "Series")
+
+
+def _sized(leaf: Any) -> Any:
+    import dask.array
+
+    if _is_frame(leaf):
+        return leaf
+    if not isinstance(leaf, dask.array.Array):
+        # Left to itself, Dask cannot chunk objects, and names tasks by a hash of the rows.
+        leaf = dask.array.from_array(np.asarray(leaf), chunks=-1, name=False)
+    sized = leaf.copy().compute_chunk_sizes() if np.isnan(leaf.size) else leaf
+    batches.count(sized)
+    return sized
+
+
+def _chunk_lengths(leaf: Any) -> tuple[int, ...]:
+    return tuple(leaf.map_partitions(len).compute().tolist() if _is_frame(leaf) else leaf.chunks[0])
+
+
+def _joined(first: Batch, second: Batch) -> Batch:
+    return batches.concatenate([first, second])
+
+
+def _fold_piece(
+    visit: Callable[[Block], T],
+    merge: Callable[[T, T], T],
+    first_id: int,
+    left_out: Indices,
+    batch: Batch,
+) -> T:
+    blocks = cut(batch, block_length(batch, batches.count(batch), None), first_id)
+    return reduce(merge, (visit(block.without(left_out)) for block in blocks))
+
+
+def _read_and_apply(work: tuple[Batch, Callable[[Batch], T]]) -> T:
+    piece, function = work
+    result = function(batches.map_leaves(_read, piece))
+    for leaf in batches.leaves(piece):
+        _release(leaf)
+    return result
+
+
+def _read(leaf: Any) -> Any:
+    if is_a(leaf, "polars", "LazyFrame"):
+        return leaf.collect()
+    return np.asarray(leaf) if isinstance(leaf, np.memmap) else leaf
+
+
+def _release(leaf: Any) -> None:
+    # Pages once read would count as this process's memory. Copy-on-write ones may hold changes.
+    if isinstance(leaf, np.memmap) and leaf.mode != "c" and hasattr(mmap, "MADV_DONTNEED"):
+        mapping: object = leaf
+        while isinstance(mapping, np.ndarray):
+            mapping = mapping.base
+        if isinstance(mapping, mmap.mmap):
+            mapping.madvise(mmap.MADV_DONTNEED)

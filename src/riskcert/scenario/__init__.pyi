@@ -1,0 +1,9 @@
+from . import programs as programs
+from .own_solver import solve_with as solve_with
+from .problem import solve as solve
+from .results import Certified as Certified
+from .results import Result as Result
+from .stages import StagedResult as StagedResult
+from .stages import solve_in_stages as solve_in_stages
+from .trade_offs import TradeOff as TradeOff
+from .trade_offs import trade_off as trade_off

@@ -1,0 +1,1 @@
+"""All that touches CVXPY's internals. tests/scenario/test_cvxpy_contract.py pins each one."""

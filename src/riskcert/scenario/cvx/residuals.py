@@ -1,0 +1,207 @@
+"""Signed residuals of CVXPY constraints: above 0, or NaN, exactly where one fails.
+
+CVXPY's own ``residual`` is clipped at 0, ignores the domains of atoms, and reads values that every
+thread shares. So expressions are evaluated here, at values that are passed in.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy import constraints as kinds
+from numpy.typing import NDArray
+
+from riskcert.errors import InputError, UnsoundError
+from riskcert.samples.batches import dense
+
+Array = NDArray[Any]
+
+# How far, relatively, a solver may leave a design outside the domain of an atom.
+_DOMAIN_PRECISION = 1e-9
+
+
+class Point:
+    """Values for the variables and parameters of a program, by their CVXPY ids."""
+
+    def __init__(self, variables: Mapping[int, Array], parameters: Mapping[int, Any]) -> None:
+        self.variables = variables
+        self.parameters = parameters
+
+    def perturbed(self, by: float) -> "Point":
+        """Return this point with every variable moved by about ``by`` of its own size."""
+        moved = {
+            key: value * (1 + by * generic(value.shape)) for key, value in self.variables.items()
+        }
+        return Point(moved, self.parameters)
+
+    def moved(self, by: float) -> "Point":
+        """Return this point with every variable moved by about ``by`` of the largest."""
+        step = by * max(np.abs(value).max() for value in self.variables.values())
+        moved = {key: value + step * generic(value.shape) for key, value in self.variables.items()}
+        return Point(moved, self.parameters)
+
+    def value(self, expression: cp.Expression) -> Any:
+        """Evaluate ``expression``, with NaN wherever an atom is outside its domain."""
+        if isinstance(expression, cp.Variable):
+            if expression.id not in self.variables:
+                raise made_inside(expression)
+            return self.variables[expression.id]
+        if isinstance(expression, cp.Parameter):
+            return self.parameters.get(expression.id, expression.value)
+        if not expression.args:
+            return expression.value
+        arguments = [self.value(argument) for argument in expression.args]
+        if _is_euclidean_norm(expression):
+            return _norms(dense(arguments[0]), expression.axis).reshape(expression.shape)
+        if expression.is_atom_affine():
+            return expression.numeric(arguments)
+        return self._within_domain(expression, arguments)
+
+    def residual(self, constraint: cp.Constraint) -> Array:
+        """Return by how much each component of ``constraint`` fails."""
+        if type(constraint) is kinds.Inequality:
+            return np.asarray(
+                dense(self.value(constraint.args[0])) - dense(self.value(constraint.args[1]))
+            )
+        require_supported(constraint)
+        sides = [dense(self.value(side)) for side in constraint.args]
+        match constraint:
+            case kinds.NonPos():
+                return sides[0]
+            case kinds.NonNeg():
+                return -sides[0]
+            case kinds.Zero():
+                return np.asarray(np.abs(sides[0]))
+            case kinds.Equality():
+                return np.asarray(np.abs(sides[0] - sides[1]))
+            case kinds.SOC():
+                return np.asarray(_norms(np.atleast_1d(sides[1]), constraint.axis) - sides[0])
+            case kinds.PSD():
+                return -least_eigenvalues(sides[0])
+            case kinds.ExpCone():
+                return _outside_exponential_cone(*sides)
+        return _outside_power_cone(sides[0], sides[1], sides[2], self.value(constraint.alpha))
+
+    def _within_domain(self, atom: cp.Expression, arguments: list[Array]) -> Array:
+        domain = atom.domain
+        inherited = sum(len(argument.domain) for argument in atom.args)
+        outside = np.zeros((), bool)
+        for rule in domain[: len(domain) - inherited]:
+            miss = self.residual(rule)
+            if not np.any(miss > 0):
+                continue
+            outside = outside | _per_output(atom, miss > self._leeway(rule, miss))
+            for position, argument in enumerate(atom.args):
+                if type(rule) is kinds.Inequality and rule.args[1] is argument:
+                    arguments[position] = arguments[position] + np.maximum(miss, 0)
+        try:
+            value: Array = atom.numeric(arguments)
+        except np.linalg.LinAlgError:
+            return np.full(atom.shape, np.nan)
+        return np.where(outside, np.nan, value) if outside.any() else value
+
+    def _leeway(self, rule: cp.Constraint, miss: Array) -> Array:
+        if isinstance(rule, kinds.Equality):  # A matrix must be symmetric.
+            size = np.abs(self.value(rule.args[0])).max(axis=(-2, -1), keepdims=True)
+            return np.asarray(_DOMAIN_PRECISION * size)
+        return np.asarray(np.abs(self.perturbed(_DOMAIN_PRECISION).residual(rule) - miss))
+
+
+_SUPPORTED = (
+    *(kinds.Inequality, kinds.NonPos, kinds.NonNeg, kinds.Zero, kinds.Equality),
+    *(kinds.SOC, kinds.PSD, kinds.ExpCone, kinds.PowCone3D),
+)
+
+
+def require_supported(constraint: cp.Constraint) -> None:
+    """Refuse a class of constraint that has no signed residual here."""
+    if not isinstance(constraint, _SUPPORTED):
+        raise InputError(
+            f"{type(constraint).__name__} cannot be a scenario constraint. Write it with <=, >=, "
+            "==, <<, >>, SOC, ExpCone or PowCone3D."
+        )
+
+
+def relaxed(constraint: cp.Constraint, slack: cp.Expression) -> cp.Constraint:
+    """Return ``constraint`` loosened by ``slack``: one number, or one for each scenario."""
+
+    def against(side: cp.Expression) -> cp.Expression:
+        padding = (1,) * (side.ndim - slack.ndim)
+        return cp.reshape(slack, slack.shape + padding, order="C") if slack.ndim else slack
+
+    first, last = constraint.args[0], constraint.args[-1]
+    match constraint:
+        case kinds.Inequality() | kinds.NonPos():
+            return constraint.expr <= against(constraint.expr)
+        case kinds.NonNeg():
+            return -first <= against(first)
+        case kinds.Zero() | kinds.Equality():
+            return cp.abs(constraint.expr) <= against(constraint.expr)
+        case kinds.SOC():
+            return cp.SOC(first + slack, last, axis=constraint.axis)
+        case kinds.PSD():
+            return first + cp.multiply(against(first), np.eye(first.shape[-1])) >> 0
+        case kinds.ExpCone():
+            return cp.ExpCone(first, constraint.args[1], last + against(last))
+    raise InputError(f"A penalty cannot relax {type(constraint).__name__}. Write it with <=.")
+
+
+def made_inside(variable: cp.Variable) -> UnsoundError:
+    """Return the error for a variable that only some scenarios have."""
+    return UnsoundError(
+        f"The variable {variable.name()} is made inside the callable, or only some scenarios use "
+        "it, so a new scenario would have no value for it. Make every variable outside the "
+        "callable. For a slack, use penalty=; for a bound on a term, write the atom (cp.abs, "
+        "cp.maximum, cp.norm) instead."
+    )
+
+
+def anywhere(variables: Iterable[cp.Variable]) -> Point:
+    """Return a point with no pattern, at which to try a model out."""
+    return Point({variable.id: generic(variable.shape) for variable in variables}, {})
+
+
+def generic(shape: tuple[int, ...]) -> Array:
+    """Return fixed numbers between 1 and 2 with no pattern. A square matrix is symmetric."""
+    numbers = np.asarray(np.random.default_rng(0).uniform(1, 2, shape))
+    return (numbers + numbers.mT) / 2 if len(shape) > 1 and shape[-1] == shape[-2] else numbers
+
+
+def finite_part(values: Array) -> Array:
+    """Return ``values`` with 0 for NaN and infinity."""
+    return np.where(np.isfinite(values), values, 0)
+
+
+def _is_euclidean_norm(atom: cp.Expression) -> bool:
+    return isinstance(atom, cp.Pnorm) and atom.p == 2 and isinstance(atom.axis, int)
+
+
+def _norms(vectors: Array, axis: int) -> Array:
+    # Several times faster than np.linalg.norm, which CVXPY calls.
+    vectors = np.moveaxis(vectors, axis, -1)
+    return np.asarray(np.sqrt(np.vecdot(vectors, vectors).real))
+
+
+def _per_output(atom: cp.Expression, outside: Array) -> Array:
+    """Mark the entries of ``atom`` that are made from arguments ``outside`` its domain."""
+    if (axis := getattr(atom, "axis", None)) is not None and outside.ndim:
+        return np.asarray(outside.any(axis=axis)).reshape(atom.shape)
+    return np.asarray(outside.any(axis=tuple(range(atom.ndim, outside.ndim))))
+
+
+def least_eigenvalues(matrices: Array) -> Array:
+    """Return the least eigenvalue of each matrix's symmetric part, or NaN."""
+    finite = np.asarray(np.isfinite(matrices).all(axis=(-2, -1)))
+    matrices = np.where(finite[..., None, None], matrices, 0)
+    return np.where(finite, np.linalg.eigvalsh(matrices + matrices.conj().mT)[..., 0] / 2, np.nan)
+
+
+def _outside_exponential_cone(x: Array, y: Array, z: Array) -> Array:
+    from_flat_face = np.maximum(np.abs(y), np.maximum(x, -z))
+    return np.where(y > 0, np.minimum(y * np.exp(x / y) - z, from_flat_face), from_flat_face)
+
+
+def _outside_power_cone(x: Array, y: Array, z: Array, alpha: Array) -> Array:
+    mean = np.maximum(x, 0) ** alpha * np.maximum(y, 0) ** (1 - alpha)
+    return np.asarray(np.maximum(np.abs(z) - mean, -np.minimum(x, y)))

@@ -1,0 +1,204 @@
+"""The user's callable from scenarios to constraints, checked once and then applied to batches."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy import constraints as kinds
+
+from riskcert.compression.coupling import require_among, require_rowwise
+from riskcert.errors import InputError, RiskcertError, bad_argument
+from riskcert.samples import Samples, batches
+from riskcert.samples.batches import Batch
+from riskcert.samples.keys import row_keys
+from riskcert.scenario.cvx.residuals import (
+    Array,
+    Point,
+    anywhere,
+    finite_part,
+    made_inside,
+    require_supported,
+)
+from riskcert.scenario.cvx.tracing import Trace
+from riskcert.scenario.cvx.views import copied, forms_of
+
+ScenarioConstraints = Callable[[Any], cp.Constraint | Iterable[cp.Constraint]]
+
+# Two sizes, because one could coincide with a dimension of the model.
+_PROBE_SIZES = (5, 7)
+_FORMS = (
+    "The callable gets a batch of any size, whose first axis is the scenario. It returns "
+    "constraints with that same first axis, as in `lambda z: [z @ x <= 1]`, or constraints for "
+    "each scenario in turn, as in `lambda As: [A.T @ P + P @ A << 0 for A in As]`. Data that "
+    "varies belongs in the scenarios, and a constraint that uses none belongs in constraints=."
+)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A constraint, with the rows of the batch that it is about: all of them, or one."""
+
+    constraint: cp.Constraint
+    rows: slice | int
+
+
+class Template:
+    """Turns a batch of scenarios into constraints, or into residuals.
+
+    Attributes:
+        variables: The variables that the constraints use.
+        parameters: Their parameters.
+        is_one_by_one: Whether the callable makes constraints for each scenario in turn.
+        width: How many residuals a scenario has.
+    """
+
+    def __init__(self, function: ScenarioConstraints, probe: Batch) -> None:
+        if not callable(function):
+            raise bad_argument("scenario_constraints", "a callable on a batch", function)
+        self._function = function
+        rows = batches.count(probe)
+        small, large = (batches.take(probe, np.arange(size) % rows) for size in _PROBE_SIZES)
+        self._choose_view(small)
+        first, second = self._call(small), self._call(large)
+        for constraint in second:
+            require_supported(constraint)
+        self.variables, self.parameters = _lasting_leaves(self._call(large), second)
+        self.is_one_by_one = len(first) != len(second)
+        self._shapes = [_shape(constraint)[1:] for constraint in second]
+        self.pieces(small)
+        self.width = _width(self.pieces(large)) // _PROBE_SIZES[1]
+        self._trace = self._traced(probe) if self.is_one_by_one else None
+
+    def pieces(self, batch: Batch) -> list[Piece]:
+        """Return the constraints of ``batch``."""
+        rows = batches.count(batch)
+        if self.is_one_by_one:
+            singles = (self._call(batches.take(batch, slice(row, row + 1))) for row in range(rows))
+            return [Piece(each, row) for row, single in enumerate(singles) for each in single]
+        constraints = self._call(batch) if rows else []
+        if rows and len(constraints) != len(self._shapes):
+            raise InputError(f"The number of constraints changed with the batch. {_FORMS}")
+        for constraint, trailing in zip(constraints, self._shapes, strict=False):
+            shape = _shape(constraint)
+            squeezed = rows == 1 and np.prod(shape) == np.prod(trailing)
+            if shape != (rows, *trailing) and not squeezed:
+                raise InputError(
+                    f"For {rows} scenarios the callable returned a constraint of shape {shape}, "
+                    f"whose first axis is not the scenario. {_FORMS}"
+                )
+        return [Piece(constraint, slice(None)) for constraint in constraints]
+
+    def table(self, point: Point, batch: Batch) -> Array:
+        """Return a row of residuals for each scenario of ``batch``."""
+        if self._trace is not None:
+            return self._trace.residuals(point, self._view(batch))
+        return self.residuals(point, self.pieces(batch), batches.count(batch))
+
+    def residuals(self, point: Point, pieces: list[Piece], rows: int) -> Array:
+        """Return a row of residuals for each of the ``rows`` scenarios behind ``pieces``."""
+        if not self.is_one_by_one:
+            parts = [part.reshape(rows, -1) for part in _evaluate(point, pieces)]
+            return parts[0] if len(parts) == 1 else np.hstack(parts)
+        sizes = [np.prod(_shape(piece.constraint)) for piece in pieces]
+        if np.any(
+            np.bincount(np.array([piece.rows for piece in pieces]), sizes, rows) != self.width
+        ):
+            raise InputError(f"Every scenario needs constraints of the same sizes. {_FORMS}")
+        return np.concatenate(_evaluate(point, pieces), axis=None).reshape(rows, -1)
+
+    def require_rowwise(self, point: Point, samples: Samples) -> None:
+        """Refuse constraints under which a scenario's residual at ``point`` depends on others."""
+        if not self.is_one_by_one:
+            return require_rowwise(self.table, point, samples)
+        # Such a callable is only ever given one scenario, so here it gets several for once.
+        batch = samples.take(samples.at_ranks(np.arange(len(samples))))
+        whole = [Piece(constraint, 0) for constraint in self._call(batch)]
+        together = np.concatenate(_evaluate(point, whole), axis=None)
+        return require_among(together, self.table(point, batch))
+
+    def _call(self, batch: Batch) -> list[cp.Constraint]:
+        try:
+            with np.errstate(all="ignore"):
+                constraints = list(_flattened(self._function(self._view(batch))))
+        except RiskcertError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"On {batches.count(batch)} scenarios the callable raised "
+                f"{type(error).__name__}: {error}\n{_FORMS}"
+            ) from error
+        if not constraints:
+            raise InputError(f"The callable returned no constraint. {_FORMS}")
+        return constraints
+
+    def _traced(self, probe: Batch) -> Trace | None:
+        """Return a trace of the callable, if it runs on placeholders and means the same there."""
+        point = anywhere(self.variables)
+        direct = self.residuals(point, self.pieces(probe), batches.count(probe))
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                trace = Trace(lambda one: list(_flattened(self._function(one))), self._view(probe))
+            traced = trace.residuals(point, self._view(probe))
+        except Exception:  # The callable uses NumPy on a scenario, or branches on it.
+            return None
+        rounding = 1e-13 * np.abs(finite_part(direct)).max()
+        agrees = traced.shape == direct.shape and np.allclose(traced, direct, 1e-9, rounding)
+        return trace if agrees else None
+
+    def _choose_view(self, batch: Batch) -> None:
+        """Find the form in which the callable takes a batch, and copy it if it is written to."""
+        for form in forms_of(batch):
+            self._view, trial = form, deepcopy(batch)
+            with suppress(InputError):
+                self._call(trial)
+                if np.any(row_keys(trial) != row_keys(batch)):
+                    self._view = partial(copied, form)
+                return
+        self._view = forms_of(batch)[0]
+
+
+def _flattened(returned: Any) -> Iterator[cp.Constraint]:
+    if isinstance(returned, cp.Constraint):
+        yield returned
+    elif isinstance(returned, list | tuple | Iterator):
+        for part in returned:
+            yield from _flattened(part)
+    else:
+        raise bad_argument("What the callable returns", "CVXPY constraints", returned)
+
+
+def _lasting_leaves(
+    first: list[cp.Constraint], second: list[cp.Constraint]
+) -> tuple[list[cp.Variable], list[cp.Parameter]]:
+    """Return the variables and parameters of two calls on one batch, which must be the same."""
+    one, other = (cp.Problem(cp.Minimize(0), constraints) for constraints in (first, second))
+    known = {leaf.id for leaf in (*one.variables(), *one.parameters())}
+    for variable in other.variables():
+        if variable.id not in known:
+            raise made_inside(variable)
+    if any(parameter.id not in known for parameter in other.parameters()):
+        raise InputError("A cp.Parameter is made inside the callable. Use the batch itself there.")
+    return other.variables(), other.parameters()
+
+
+def _shape(constraint: cp.Constraint) -> tuple[int, ...]:
+    """Return the shape of a constraint's residual."""
+    if isinstance(constraint, kinds.Inequality | kinds.Equality):
+        return tuple(constraint.expr.shape)
+    shape = tuple(constraint.args[0].shape)
+    return shape[:-2] if isinstance(constraint, kinds.PSD) else shape
+
+
+def _width(pieces: list[Piece]) -> int:
+    return int(sum(np.prod(_shape(piece.constraint)) for piece in pieces))
+
+
+def _evaluate(point: Point, pieces: list[Piece]) -> list[Array]:
+    with np.errstate(all="ignore"):
+        return [np.asarray(point.residual(piece.constraint)) for piece in pieces]

@@ -1,0 +1,152 @@
+"""A program's uncertain constraint, as an affine function of x for a whole batch of scenarios."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import cvxpy as cp
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from riskcert.errors import InputError
+from riskcert.scenario.programs.formulas import Formula
+from riskcert.scenario.programs.matrices import Matrix, are_close
+
+Floats = NDArray[np.float64]
+
+# Up to here, one product of the features with their shares beats laying out every matrix.
+_FEATURES_PER_VARIABLE = 8
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """The vector ``coefficients(delta) @ (x, 1)``: A x + b, or a matrix inequality flattened.
+
+    Attributes:
+        fixed: The coefficients that are numbers; the last column multiplies 1.
+        varying: The coefficients that are formulas, by (row, column).
+        matrix_size: The side of the matrix that the vector flattens, or None for A x + b.
+        mirrors: Pairs of cells that must be equal in every scenario for the sake of symmetry.
+    """
+
+    fixed: Floats
+    varying: dict[tuple[int, int], Formula]
+    matrix_size: int | None = None
+    mirrors: Sequence[tuple[float | Formula, Formula]] = ()
+
+    @classmethod
+    def linear(cls, a: Matrix, b: Matrix) -> Self:
+        """Return A x + b."""
+        offsets = {(i, a.numbers.shape[1]): formula for (i, _), formula in b.formulas.items()}
+        return cls(np.hstack([a.numbers, b.numbers]), a.formulas | offsets)
+
+    @classmethod
+    def semidefinite(cls, terms: Sequence[Matrix]) -> Self:
+        """Return F_0 + Σ x_j F_j."""
+        size, ordered = len(terms[0].numbers), [*terms[1:], terms[0]]
+        varying = {
+            (i * size + j, column): formula
+            for column, term in enumerate(ordered)
+            for (i, j), formula in term.formulas.items()
+        }
+        mirrors = [pair for term in terms for pair in term.mirrored_formulas()]
+        return cls(np.column_stack([t.numbers.ravel() for t in ordered]), varying, size, mirrors)
+
+    @cached_property
+    def columns(self) -> list[int]:
+        """The columns of delta that are read. A batch holds these alone, in this order."""
+        return sorted(set().union(*(formula.columns for formula in self.varying.values())))
+
+    def check(self, batch: Floats, place: Callable[[int], str]) -> None:
+        """Refuse scenarios in which a cell is not finite, or a matrix is not symmetric."""
+        delta = dict(zip(self.columns, batch.T, strict=True))
+        with np.errstate(all="ignore"):
+            for formula in self._split.features:
+                if not (finite := np.isfinite(values := formula(delta))).all():
+                    raise InputError(
+                        f"{formula.place} = {formula.spelling[:60]!r} is {values[~finite][0]} for "
+                        f"the scenario on {place(int(finite.argmin()))}."
+                    )
+            for mirror, formula in self.mirrors:
+                other = mirror(delta) if isinstance(mirror, Formula) else mirror
+                if not (equal := are_close(formula(delta), other)).all():
+                    raise InputError(
+                        f"{formula.place} differs from its mirror image for the scenario on "
+                        f"{place(int(equal.argmin()))}, but the matrix must be symmetric."
+                    )
+
+    def constraints(self, x: cp.Variable) -> Callable[[Floats], list[cp.Constraint]]:
+        """Return the callable that `riskcert.scenario.solve` takes."""
+        extended, fixed = cp.hstack([x, np.ones(1)]), self._split.fixed
+        varying_part = self._varying_part(extended)
+        fixed_part = cp.reshape(sparse.csr_array(fixed) @ extended, (1, -1), order="C")
+
+        def for_batch(batch: Floats) -> list[cp.Constraint]:
+            residuals = varying_part(self._features_of(batch))
+            if fixed.any():
+                residuals = residuals + fixed_part
+            if self.matrix_size is None:
+                return [residuals <= 0]
+            shape = (len(batch), self.matrix_size, self.matrix_size)
+            return [cp.reshape(residuals, shape, order="C") << 0]
+
+        return for_batch
+
+    @cached_property
+    def _split(self) -> "_Split":
+        fixed, terms = self.fixed.copy(), []
+        for place, formula in self.varying.items():
+            fixed[place], multiples = formula.split()
+            terms += [(feature, weight, *place) for feature, weight in multiples.items()]
+        used, weights, rows, columns = zip(*terms, strict=True)
+        features = sorted(dict.fromkeys(used), key=lambda feature: min(feature.columns))
+        position = {feature: j for j, feature in enumerate(features)}
+        places = np.array([[position[feature] for feature in used], rows, columns])
+        return _Split(fixed, features, np.array(weights), *places)
+
+    def _varying_part(self, extended: cp.Expression) -> Callable[[Floats], Any]:
+        """Return the map from the features of a batch to their share of the residuals."""
+        _, features, weights, sources, rows, columns = self._split
+        count, height, width = len(features), len(self.fixed), extended.size
+        if count <= _FEATURES_PER_VARIABLE * width:
+            places = (sources * height + rows, columns)
+            spread = sparse.csr_array((weights, places), (count * height, width))
+            shares = cp.reshape(spread @ extended, (count, height), order="C")
+            return lambda values: values @ shares
+        layout = sparse.csr_array(
+            (weights, (rows * width + columns, sources)), (height * width, count)
+        )
+
+        def laid_out(values: Floats) -> Any:
+            matrices = (layout @ values.T).T.reshape(-1, width)
+            return cp.reshape(matrices @ extended, (-1, height), order="C")
+
+        return laid_out
+
+    @cached_property
+    def _features_are_columns(self) -> bool:
+        return [each.steps for each in self._split.features] == [(j,) for j in self.columns]
+
+    def _features_of(self, batch: Floats) -> Floats:
+        if self._features_are_columns:
+            return batch
+        delta = dict(zip(self.columns, np.ascontiguousarray(batch.T), strict=True))
+        with np.errstate(all="ignore"):
+            return np.array([feature(delta) for feature in self._split.features]).T
+
+
+class _Split(NamedTuple):
+    """The coefficients as numbers plus multiples of features: columns, and formulas not affine.
+
+    Most cells are affine in a few columns, so thousands of them cost one small product. Term t adds
+    ``weights[t]`` times feature ``sources[t]`` to the coefficient at ``rows[t], columns[t]``.
+    """
+
+    fixed: Floats
+    features: list[Formula]
+    weights: Floats
+    sources: NDArray[np.int64]
+    rows: NDArray[np.int64]
+    columns: NDArray[np.int64]

@@ -1,0 +1,244 @@
+"""Solving a program file on a table of scenarios, from a recipe that can be replayed."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+import cvxpy as cp
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from riskcert import formats
+from riskcert.bounds import check_beta
+from riskcert.certificate import Certificate, risk_text
+from riskcert.certificate.recipe import RecipeSettings
+from riskcert.compression import CertifiedResult
+from riskcert.compression.alternatives import try_each
+from riskcert.errors import InputError, SolverError, bad_argument
+from riskcert.samples import Samples, as_samples
+from riskcert.samples.batches import Batch
+from riskcert.scenario import Result, TradeOff, solve
+from riskcert.scenario.programs.constraints import Floats, Residuals
+from riskcert.scenario.programs.program_file import Program, parse_program
+from riskcert.scenario.solvers.faults import UnboundedError
+from riskcert.tables import Table
+from riskcert.tables.repeats import is_running_number
+from riskcert.tables.table import counted, listed
+
+
+class ProgramRecipe(RecipeSettings, frozen=True, kw_only=True, tag="scenario"):
+    """A program file and the options of `solve_program`."""
+
+    program: dict[str, Any]
+    group: str | None = None
+    discard: int = 0
+    tolerance: float | None = None
+    expected_k: int | None = None
+    two_sided: bool = False
+    solver: str | None = None
+    max_risk: float | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ProgramResult(CertifiedResult):
+    """The design that a program file gives.
+
+    Attributes:
+        x: The design.
+        objective: The whole objective, with the terms of tau and rho.
+        cost: ½ x'Qx + c'x alone, which is what Scen-Opt reports.
+        rho: The price of slack that this design was solved with.
+        tau: The weight of the norm that this design was solved with.
+        violated: The rows, from 0, that the design violates.
+        certificate: The bound on the probability that a new scenario violates the design.
+        sweep: If the file lists several rho or tau, the result for each pair. Beta is shared
+            among them, so any one may be chosen.
+    """
+
+    x: Floats
+    objective: float
+    cost: float
+    rho: float
+    tau: float
+    violated: list[int]
+    certificate: Certificate
+    _solved: Result
+    _program: Program
+    sweep: tuple["ProgramResult", ...] = ()
+
+    def design_json(self) -> dict[str, Any]:
+        """Return what ``riskcert scenario --out`` writes as design.json."""
+        sweep = [
+            each._fields() | {"k": each.certificate.k, "risk": each.certificate.risk}
+            for each in self.sweep
+        ]
+        return {**formats.DESIGN.header, **self._fields(), "sweep": sweep}
+
+    def _scores(self, batch: Batch) -> Any:
+        return self._solved._scores(batch)
+
+    def _samples(self, data: Any, groups: ArrayLike | None, n_jobs: int | None) -> Samples:
+        if not isinstance(data, Table):
+            raise bad_argument("The scenarios", "a table from read_table", data)
+        return scenarios_of(self._program, data, self.certificate.settings["recipe"]["group"])
+
+    def __repr__(self) -> str:
+        lines = []
+        if self.sweep:
+            lines.append(f"  {'rho':>10} {'tau':>10} {'cost':>14} {'k':>8} {'risk':>9}")
+            for each in self.sweep:
+                mark = "*" if (each.rho, each.tau) == (self.rho, self.tau) else " "
+                claim = f"{each.certificate.k:>8,} {risk_text(each.certificate.risk):>9}"
+                lines.append(f"{mark} {each.rho:>10g} {each.tau:>10g} {each.cost:>14.7g} {claim}")
+            lines.append("")
+        lines.append(f"x = {', '.join(f'{value:.7g}' for value in self.x)}")
+        lines.append(f"objective = {self.objective:.7g}")
+        if self.rho or self.tau:
+            lines.append(f"cost without the terms of rho and tau = {self.cost:.7g}")
+        if self.violated:
+            lines.append(f"scenarios violated = {len(self.violated):,}")
+        return "\n".join([*lines, "", str(self.certificate)])
+
+    def _fields(self) -> dict[str, Any]:
+        numbers = {name: getattr(self, name) for name in ("objective", "cost", "rho", "tau")}
+        return {"x": self.x.tolist(), **numbers, "violated": len(self.violated)}
+
+
+def solve_program(
+    program: Program, table: Table, *, beta: float | None = None, **options: Any
+) -> ProgramResult:
+    """Solve and certify ``program`` with one scenario for each row of ``table``.
+
+    Args:
+        program: What `load_program` returned.
+        table: The scenarios. Column i, not counting a group column, is ``delta[i]``.
+        beta: The probability that the certificate is wrong; by default the file's, or else 0.01.
+        **options: ``discard``, ``tolerance``, ``expected_k``, ``two_sided`` and ``solver``, as in
+            `riskcert.scenario.solve`; ``group``, the name of a column of group labels; and
+            ``max_risk``, which takes the cheapest design of a sweep that meets it. Without that,
+            the design of least risk is taken.
+    """
+    beta = (program.beta or 0.01) if beta is None else beta
+    recipe = {"reading": table.options, "program": program.source, "beta": check_beta(beta)}
+    recipe |= {name: np.asarray(value).tolist() for name, value in options.items()}
+    return run_program(program, _checked(recipe), table)
+
+
+def replay(recipe: Mapping[str, Any], table: Table) -> ProgramResult:
+    """Run again from ``certificate.settings["recipe"]``. Nothing in it is executed."""
+    checked = _checked(formats.RECIPE.migrated(dict(recipe), "The recipe"))
+    return run_program(parse_program(checked.program), checked, table)
+
+
+def _checked(recipe: Mapping[str, Any]) -> ProgramRecipe:
+    try:
+        return msgspec.convert(recipe, ProgramRecipe)
+    except msgspec.ValidationError as error:
+        raise InputError(f"An option of the scenario program is not valid: {error}.") from error
+
+
+def run_program(program: Program, recipe: ProgramRecipe, table: Table) -> ProgramResult:
+    """Solve for each rho and tau, with beta shared, and return the design that is chosen."""
+    scenarios = scenarios_of(program, table, recipe.group)
+    pairs = list(product(program.rhos, program.taus))
+
+    def solved(pair: tuple[float, float]) -> Result:
+        result = solve_at(program, recipe, scenarios, *pair)
+        stated = {"run": pairs.index(pair) + 1, "rho": pair[0], "tau": pair[1]}
+        certificate = result.certificate.recomputed(settings=result.certificate.settings | stated)
+        return replace(result, certificate=recipe.recorded_in(certificate))
+
+    # A low price of slack may leave no optimum.
+    results = tuple(result for _, result in try_each(solved, pairs, passing_over=UnboundedError))
+    if len(pairs) == 1 and recipe.max_risk is None:
+        return _summed_up(program, results[0])
+    setting = "rho" if len(program.taus) == 1 else "tau" if len(program.rhos) == 1 else "run"
+    curve = TradeOff(setting, results, (), maximises=False)
+    chosen = (
+        curve.choose(curve.safest) if recipe.max_risk is None else curve.cheapest(recipe.max_risk)
+    )
+    sweep = tuple(_summed_up(program, result) for result in results)
+    return replace(_summed_up(program, chosen), sweep=sweep)
+
+
+def _summed_up(program: Program, result: Result) -> ProgramResult:
+    (x,), certificate = result.design.values(), result.certificate
+    figures = (
+        result.objective,
+        result.cost,
+        certificate.settings["rho"],
+        certificate.settings["tau"],
+    )
+    return ProgramResult(x + 0.0, *figures, result.violated.tolist(), certificate, result, program)
+
+
+def scenarios_of(program: Program, table: Table, group: str | None) -> Samples:
+    """Return the columns that the program reads, with the rows of a ``group`` as one sample."""
+    groups = None if group is None else table.labels(group)
+    table = table if group is None else table.drop([group])
+    width = len(table.columns)
+    has = f"{table.name} has {counted(width, 'column')}"
+    if program.width not in (None, width):
+        raise InputError(
+            f"In numeric mode a row holds this program's flattened matrices, {program.width:,} "
+            f"numbers in all, but {has}."
+        )
+    for formula in program.uncertain.varying.values():
+        if (column := max(formula.columns)) >= width:
+            raise InputError(
+                f"{formula.place} reads delta[{min(column, 10**18)}], but {has} "
+                f"({listed(table.columns)}), so the last is delta[{width - 1}]."
+            )
+    _refuse_shifted_columns(program, table)
+    scenarios = table.numbers([table.columns[j] for j in program.uncertain.columns])
+    program.uncertain.check(scenarios, lambda row: f"{table.place(row)} of {table.name}")
+    return as_samples(scenarios, groups=groups)
+
+
+def _refuse_shifted_columns(program: Program, table: Table) -> None:
+    """Refuse a table whose row numbers would stand in for delta[0], and so on down the line."""
+    first, read = table.frame.to_series(0), program.uncertain.columns
+    may_be_shifted = read[0] == 0 and read[-1] + 1 < table.frame.width and len(table) >= 5
+    is_unchosen = table.has_header and not table.options.get("columns")
+    if may_be_shifted and is_unchosen and is_running_number(first):
+        raise InputError(
+            f"In {table.name}, delta[0] would be {first.name!r}, which only numbers the rows, and "
+            f"no cell would read {table.columns[-1]!r}. Leave the first out with --exclude, or "
+            "name the columns of delta with --columns."
+        )
+
+
+def solve_at(
+    program: Program, recipe: ProgramRecipe, scenarios: Samples, rho: float, tau: float
+) -> Result:
+    """Solve for one price of slack and one weight of the norm."""
+    x = cp.Variable(len(program.c), name="x")
+    cost = program.c @ x
+    if program.q is not None:
+        cost += cp.quad_form(x, program.q, assume_PSD=True) / 2
+    objective = cost + tau * cp.norm(x - program.x_ref, program.p) if tau else cost
+    result = solve(
+        cp.Minimize(objective),
+        program.uncertain.constraints(x),
+        scenarios,
+        constraints=[_certain_constraint(residuals, x) for residuals in program.certain],
+        beta=recipe.beta,
+        solver=recipe.solver,
+        tolerance=recipe.tolerance,
+        penalty=rho or None,
+        discard=recipe.discard,
+        two_sided=recipe.two_sided,
+        expected_k=recipe.expected_k,
+    )
+    if not math.isfinite(result.objective):
+        raise SolverError("The objective overflows. Rescale the program's numbers to be near 1.")
+    return replace(result, cost=float(cost.value))
+
+
+def _certain_constraint(residuals: Residuals, x: cp.Variable) -> cp.Constraint:
+    values = residuals.fixed[:, :-1] @ x + residuals.fixed[:, -1]
+    size = residuals.matrix_size
+    return values <= 0 if size is None else cp.reshape(values, (size, size), order="C") << 0

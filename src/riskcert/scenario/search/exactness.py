@@ -1,0 +1,53 @@
+"""What a lower bound on the risk needs: the exact support, and no sign of atoms or degeneracy."""
+
+import numpy as np
+
+from riskcert.certificate import Wording
+from riskcert.compression import scan
+from riskcert.samples import Samples
+from riskcert.samples.block import Block
+from riskcert.samples.keys import Keys
+from riskcert.samples.pool import Pool
+from riskcert.scenario.search.discarding import Evidence
+from riskcert.scenario.search.learner import ProgramLearner
+
+ASSUMPTION = Wording(
+    "no-atoms",
+    "For the lower bound: the program is never degenerate, and a new scenario lies exactly on the "
+    "boundary of a given design with probability 0.",
+)
+_KEYS_COMPARED = 2**20
+
+
+def obstacle_to_lower_bound(
+    program: ProgramLearner, samples: Samples, evidence: Evidence
+) -> str | None:
+    """Return why the evidence earns no lower bound, or None if it does."""
+    design, support = evidence.last.design, evidence.counted
+    if len(evidence.discarded):
+        return "with discarding, k is not the exact support"
+    if evidence.by_picks:
+        return "k counts picks, and is not the exact support"
+    if program.tolerance is not None:
+        return "the theorem is about violations of any size, and a tolerance was set"
+    keys = samples.fold(_lowest_keys, _merged_keys)
+    if np.any(keys[1:] == keys[:-1]):
+        return "some scenarios are repeated"
+    if scan(samples.without(support), program.score, design.tightened(), 1).violators:
+        return "the program is degenerate: more scenarios are active than decide the design"
+    violated = scan(Pool(samples, support), program.score, design).ids
+    for sample in np.setdiff1d(support, violated):
+        others = support[support != sample]
+        without = program.solve(samples.take(others))
+        if not np.any(program.score(without, samples.take(np.array([sample]))) > 0):
+            return "k is not the exact support: a counted scenario could be left out"
+    return None
+
+
+def _lowest_keys(block: Block) -> Keys:
+    return np.sort(block.keys())[:_KEYS_COMPARED]
+
+
+def _merged_keys(first: Keys, second: Keys) -> Keys:
+    # Copies share a key, so keeping the lowest keys keeps copies together in bounded memory.
+    return np.sort(np.concatenate([first, second]), kind="stable")[:_KEYS_COMPARED]

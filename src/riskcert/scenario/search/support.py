@@ -1,0 +1,178 @@
+"""The optimum of a convex program over all scenarios, and a small subset that gives it.
+
+With the tie-break the optimum is unique, so the search may take any path: a design that is solved
+for a subset, and that no other scenario violates, is the optimum of the whole.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from riskcert.compression import scan
+from riskcert.samples import Samples, batches
+from riskcert.samples.batches import Indices
+from riskcert.samples.pool import Pool, by_content, evenly_spaced
+from riskcert.scenario.search.design import Design
+from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.search.picks import Solved, grow
+from riskcert.scenario.solvers.faults import no_optimum
+
+# Most rounds scan a pool of the tightest samples: this many numbers, or batches if that is more.
+_POOL_NUMBERS = 2**20
+_POOL_BATCHES = 100
+_ROUNDS_THAT_DROP_SLACK = 12
+# Two solves give the same decision if they agree to this share of its largest entry.
+_SAME_DECISION = 1e-3
+# Under a penalty the search starts from a pilot solve: on a share of the scenarios, with the price
+# raised in proportion. Its design violates nearly the same scenarios as the optimum does.
+_PILOT_SHARE, _LEAST_PILOT, _LARGEST_PILOT = 1 / 6, 500, 200_000
+
+
+class UnconfirmedError(Exception):
+    """A subset gave another decision: at the solver's precision the tie-break does not hold."""
+
+
+def optimum(program: ProgramLearner, samples: Samples, near: Design | None = None) -> Solved:
+    """Return the optimum and its support. A design ``near`` it shortens the search."""
+    if near is None and program.penalty is not None:
+        near = _pilot(program, samples)
+    solved = _search(program, samples, _start(program, samples, near), _with_least_support)
+    if solved.design.failure:
+        # An unbounded subproblem is solved within a large box. The optimum may lie outside that,
+        # so try once more with the scenarios that are tightest at the box's solution.
+        further = np.union1d(solved.ids, _start(program, samples, solved.design))
+        solved = _search(program, samples, further, _with_least_support)
+    if solved.design.failure:
+        raise no_optimum(solved.design.failure, len(samples))
+    return solved
+
+
+def _batch_size(program: ProgramLearner, samples: Samples) -> int:
+    """Return how many violators a round of the search adds, at the least."""
+    per_variable = 2.0
+    if program.template.is_one_by_one:
+        per_variable = 0.6  # Compiling each scenario costs more than another pass.
+    elif program.is_linear and len(samples) > 20 * program.dimension**2:
+        per_variable = 5.0  # A pass costs more than a larger simplex run.
+    return max(8, math.ceil(per_variable * program.dimension / math.sqrt(program.template.width)))
+
+
+def _start(program: ProgramLearner, samples: Samples, near: Design | None) -> Indices:
+    count = 2 * _batch_size(program, samples)
+    if near is None:
+        return evenly_spaced(samples, count)
+    if program.penalty is not None:
+        count += int(1.5 * scan(samples, program.score, near, 1).violators)
+    distinct = program.penalty is None
+    return scan(samples, program.score, near, count, above=-np.inf, distinct=distinct).ids
+
+
+def _pilot(program: ProgramLearner, samples: Samples) -> Design | None:
+    count = min(int(_PILOT_SHARE * len(samples)), _LARGEST_PILOT)
+    if count < _LEAST_PILOT or program.penalty is None:
+        return None
+    pool = Pool(samples, evenly_spaced(samples, count))
+    dearer = program.with_penalty(program.penalty * len(samples) / count)
+    start = _start(dearer, pool, _pilot(dearer, pool))
+    design = _search(dearer, pool, start, _any_optimum).design
+    return None if design.failure else design
+
+
+def _search(
+    program: ProgramLearner,
+    samples: Samples,
+    start: Indices,
+    solve: Callable[[ProgramLearner, Samples, Indices], Solved],
+) -> Solved:
+    """Solve on a pool, and refill it from a pass over all samples, until none of them violates."""
+    numbers = batches.numbers_per_row(samples.take(start[:1]))
+    size = max(
+        _POOL_NUMBERS // numbers, _POOL_BATCHES * _batch_size(program, samples), 2 * len(start)
+    )
+    if len(samples) <= 8 * size:
+        return solve(program, samples, start)
+    ids = np.union1d(evenly_spaced(samples, size), start)
+    while True:
+        pool = Pool(samples, ids)
+        solved = solve(program, pool, start)
+        # To save sorting, the pass ignores rows with more slack than this quantile of the pool.
+        rank = len(solved.ids) + size * len(pool) // (4 * len(samples))
+        margin = scan(pool, program.score, solved.design, rank + 1, above=-np.inf).scores[-1]
+        nearest = scan(
+            samples.without(ids), program.score, solved.design, size, above=min(margin, 0)
+        )
+        if nearest.violators == 0:
+            return solved
+        first = nearest.ids[: min(nearest.violators, _batch_size(program, samples))]
+        ids, start = np.union1d(ids, nearest.ids), np.union1d(solved.ids, first)
+
+
+def _any_optimum(program: ProgramLearner, samples: Samples, start: Indices) -> Solved:
+    """Find an optimum by constraint generation. The first rounds also drop slack scenarios."""
+    step = max(_batch_size(program, samples), len(start) // 4)
+    for _ in range(_ROUNDS_THAT_DROP_SLACK if program.penalty is None else 0):
+        solved = _grow(program, samples, start, step, break_ties=False, rounds=1)
+        if len(solved.ids) == len(start):
+            return solved
+        design, given, start = solved.design, solved.ids[: len(start)], solved.ids
+        if not design.failure and len(start) > 2 * step:
+            tightest = scan(Pool(samples, start), program.score, design, 2 * step, above=-np.inf)
+            start = np.union1d(tightest.ids, _screened(program, samples, Solved(design, given)))
+    return _grow(program, samples, start, step, break_ties=False)
+
+
+def _with_least_support(program: ProgramLearner, samples: Samples, start: Indices) -> Solved:
+    """Keep the scenarios with nonzero duals and solve again, for as long as they get fewer."""
+    solved = _any_optimum(program, samples, start)
+    if solved.design.failure:
+        return solved
+    kept = _screened(program, samples, solved)
+    solved = _grow(program, samples, kept, _batch_size(program, samples), break_ties=True)
+    while solved.design.ties_broken:
+        kept = _screened(program, samples, solved)
+        if len(kept) == len(solved.ids):
+            break
+        again = _grow(program, samples, kept, 1, break_ties=True)
+        if not _same_decision(again.design, solved.design):
+            raise UnconfirmedError
+        if len(again.ids) >= len(solved.ids):
+            break
+        solved = again
+    if not solved.design.ties_broken:
+        raise UnconfirmedError
+    return solved
+
+
+def _grow(
+    program: ProgramLearner,
+    samples: Samples,
+    start: Indices,
+    least: int,
+    break_ties: bool,
+    rounds: int | None = None,
+) -> Solved:
+    return grow(
+        samples,
+        by_content(samples, start),  # The solver rounds alike, whatever the order of the rows.
+        lambda batch, _: program.solve(batch, break_ties),
+        program.score,
+        lambda picked: max(least, picked // 2),
+        program.penalty is None,
+        rounds,
+    )
+
+
+def _screened(program: ProgramLearner, samples: Samples, solved: Solved) -> Indices:
+    """Return the samples that have duals. Without slack, no more are needed than variables."""
+    return solved.with_duals(samples)[: program.dimension if program.penalty is None else None]
+
+
+def _same_decision(first: Design, second: Design) -> bool:
+    if first.failure:
+        return False
+    one, other = (
+        np.concatenate(list(design.point.variables.values()), axis=None)
+        for design in (first, second)
+    )
+    return bool(np.abs(one - other).max() <= _SAME_DECISION * np.abs(other).max())

@@ -1,0 +1,105 @@
+"""Within which residual a scenario counts as satisfied, for each of its constraints."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from riskcert.errors import SolverError
+from riskcert.scenario.cvx.residuals import Array, finite_part
+
+# The default tolerance is the largest of three: a share of how much scenarios differ, a share of
+# the size of the terms (their rounding error), and a multiple of the solver's measured error.
+_OF_SPREAD = 1e-9
+_OF_SIZE = 1e-14
+_OF_ERROR = 2.0
+# A default tolerance above these is refused.
+_LARGEST_SHARE_OF_SIZE = 2e-5
+_LARGEST_SHARE_OF_SPREAD = 1e-3
+_ROUNDING_IN_SPREAD, _TIED = 1e-14, 1e-7
+
+
+@dataclass(frozen=True)
+class Tolerances:
+    """One entry for each component of the scenario constraints, in its own units.
+
+    Attributes:
+        tolerance: The largest residual that counts as satisfied.
+        scale: The residual that counts as 1 when violators are ranked.
+        error: The largest residual on the rows that the solver was given.
+        size: The size of the largest terms on those rows.
+    """
+
+    tolerance: Array
+    scale: Array
+    error: Array
+    size: Array
+
+    def scores(self, residuals: Array) -> Array:
+        """Return one number for each row of ``residuals``: above 0, or NaN, if it is violated."""
+        with np.errstate(all="ignore"):
+            excess = (residuals - self.tolerance) / self.scale
+            # An infinite cell of the data may give −inf, which must not pass as satisfied.
+            if not np.isfinite(excess.min(initial=0)):
+                excess[np.isneginf(residuals)] = np.nan
+        return np.asarray(excess[:, 0] if excess.shape[1] == 1 else excess.max(axis=1))
+
+    def at_most(self, tolerance: float | None) -> Self:
+        """Return these tolerances, no more lenient than a ``tolerance`` that the user stated."""
+        if tolerance is None:
+            return self
+        return replace(self, tolerance=np.minimum(self.tolerance, tolerance))
+
+    def require_accurate(self, stated: float | None, near: Array, further: Array) -> None:
+        """Refuse a design whose error is above the ``stated`` tolerance, or could hide violations.
+
+        ``near`` and ``further`` hold the residuals of a few scenarios at two points beside the
+        design. They may be uncounted ones, because they serve only to refuse.
+        """
+        near, further = finite_part(near), finite_part(further)
+        size, spread = np.maximum(self.size, np.abs(near).max(axis=0)), np.ptp(near, axis=0)
+        # All scenarios may tie at the design and still differ, as points on a circle do.
+        tied = spread <= _TIED * size
+        spread[tied] = np.maximum(spread, np.ptp(further, axis=0))[tied]
+        allowed = _LARGEST_SHARE_OF_SIZE * size
+        varies = spread > _ROUNDING_IN_SPREAD * size
+        allowed[varies] = np.minimum(allowed, _LARGEST_SHARE_OF_SPREAD * spread)[varies]
+        error = np.maximum(self.error, self.tolerance) if stated is None else self.error
+        error, allowed = np.broadcast_arrays(error, allowed if stated is None else stated)
+        if np.any(missed := ~(error <= allowed)):
+            worst = np.argmax(np.where(missed, error, -np.inf))
+            raise SolverError(
+                f"The solution is inaccurate: it meets a constraint only to {error[worst]:.3g}, "
+                f"where {allowed[worst]:.3g} is needed. Rescale the data and the variables to be "
+                "near 1 and subtract large offsets, use a more exact solver, or set tolerance= to "
+                "what you can accept."
+            )
+
+
+NO_TOLERANCES = Tolerances(np.zeros(1), np.ones(1), np.zeros(1), np.zeros(1))
+
+
+def measured_tolerances(residuals: Array, terms: Array) -> Tolerances:
+    """Measure a design on the rows that it was solved for.
+
+    Args:
+        residuals: Their residuals, less any slack that was paid for.
+        terms: In the same layout, the signed size of what makes up each residual.
+    """
+    if len(residuals) == 0:
+        return NO_TOLERANCES
+    error = np.where(np.isfinite(residuals), residuals, np.inf).max(axis=0, initial=0)
+    residuals, terms, measured = map(finite_part, (residuals, terms, _OF_ERROR * error))
+    size, spread = _median(np.abs(terms)), _spread(residuals) + _spread(terms)
+    tolerance = np.maximum.reduce([_OF_SPREAD * spread, _OF_SIZE * size, measured])
+    scale = np.where(spread > _OF_SPREAD * size, spread, np.where(size > 0, size, 1))
+    return Tolerances(tolerance, scale, error, np.abs(terms).max(axis=0))
+
+
+def _median(table: Array) -> Array:
+    middle = (len(table) - 1) // 2
+    return np.asarray(np.partition(table, middle, axis=0)[middle])
+
+
+def _spread(table: Array) -> Array:
+    return _median(np.abs(table - _median(table)))

@@ -1,0 +1,1 @@
+"""All that calls a solver, and the units in which it does so."""

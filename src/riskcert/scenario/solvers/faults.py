@@ -1,0 +1,77 @@
+"""Why a program has no solution, in errors that name the scenarios at fault."""
+
+from collections.abc import Callable
+from enum import Enum
+
+import numpy as np
+
+from riskcert.certificate.display import rows_text
+from riskcert.errors import InputError, RiskcertError, SolverError
+from riskcert.samples.batches import Indices
+
+_MOST_SOLVES = 300
+
+
+class Failure(Enum):
+    """Why there is no optimum."""
+
+    INFEASIBLE = "infeasible"
+    UNBOUNDED = "unbounded"
+    INACCURATE = "inaccurate"
+
+
+class UnboundedError(SolverError):
+    """The scenarios so far do not bound the program."""
+
+
+class RowFault(RiskcertError):
+    """A fault in some rows of a batch, before it is known which of the user's rows those are."""
+
+    def __init__(self, kind: type[RiskcertError], message: str, positions: Indices) -> None:
+        self.kind, self.message, self.positions = kind, message, positions
+
+    def in_rows(self, rows: Indices) -> RiskcertError:
+        """Return the error for the user, given the ``rows`` that the batch was taken from."""
+        return self.kind(self.message.format(rows_text(np.sort(rows[self.positions]).tolist())))
+
+
+def no_optimum(failure: Failure, scenarios: int) -> SolverError:
+    """Return the error of a program that still has no optimum with this many ``scenarios``."""
+    if failure is Failure.UNBOUNDED:
+        return UnboundedError(
+            f"The program is unbounded with {scenarios:,} scenarios. Add hard constraints that "
+            "bound the variables, or more scenarios; under a penalty, raise its price."
+        )
+    return SolverError(
+        "The solver could not solve the program accurately. Rescale the data and the variables to "
+        "be near 1, and check that the program is bounded."
+    )
+
+
+def not_finite(positions: Indices) -> RowFault:
+    """Return the fault of scenarios whose constraints hold NaN or infinity."""
+    message = (
+        "The constraints of these scenarios hold NaN or an infinite number (rows, from 0): {}. "
+        "Repair or drop such rows; a certificate then speaks of complete scenarios only."
+    )
+    return RowFault(InputError, message, positions)
+
+
+def conflict_among(rows: int, is_infeasible: Callable[[Indices], bool]) -> RiskcertError:
+    """Return the error of an infeasible program, with few scenarios that cannot all be met."""
+    conflict = np.arange(rows)
+    if is_infeasible(conflict[:0]):
+        return SolverError("The program is infeasible: its hard constraints cannot all be met.")
+    step, solves = rows, 0
+    while step > 1 and solves < _MOST_SOLVES:
+        step = (step + 1) // 2
+        for part in np.split(conflict, np.arange(step, len(conflict), step)):
+            rest = np.setdiff1d(conflict, part)
+            solves += 1
+            if solves < _MOST_SOLVES and is_infeasible(rest):
+                conflict = rest
+    message = (
+        "The program is infeasible: no design meets the hard constraints and all of these "
+        "scenarios (rows, from 0): {}. Loosen the constraints, or allow violations with penalty=."
+    )
+    return RowFault(SolverError, message, conflict)

@@ -1,0 +1,6 @@
+"""From a table to a saved result and back: recipes, table models, and answers for new rows."""
+
+import lazy_loader
+
+# The names stand in __init__.pyi, and load on first use: some take a second to import.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

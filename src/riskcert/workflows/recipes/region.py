@@ -1,0 +1,86 @@
+"""The recipe of ``riskcert region``."""
+
+from dataclasses import replace
+from typing import Annotated, Any
+
+import numpy as np
+
+from riskcert import formats
+from riskcert.certificate import Certificate
+from riskcert.errors import FileError
+from riskcert.learn.regions import Shape, smallest_region
+from riskcert.samples import Samples, as_samples
+from riskcert.tables import Table
+from riskcert.tables.spelling import plain_numbers
+from riskcert.tables.table import listed
+from riskcert.workflows.recipes.base import Outcome, Recount, TableRecipe, option
+
+_REBUILT_WITHIN = 1e-5
+
+
+class RegionRecipe(TableRecipe, frozen=True, kw_only=True, tag="region"):
+    """Certify the smallest box, ball or ellipsoid around a table's rows.
+
+    Every row is counted, in every column that holds numbers. The certificate bounds the
+    probability that a new row falls outside.
+
+    Example:
+
+    \b
+        riskcert region examples/pumps.csv --shape ellipsoid --out envelope
+    """
+
+    RESULT = formats.REGION
+
+    shape: Annotated[Shape, option("A ball needs all columns in one unit; the others do not.")] = (
+        "box"
+    )
+
+    def recount(self, table: Table, saved: Any, certificate: Certificate) -> Recount:
+        table = self.as_recorded(table)
+        points = table.numbers(saved.columns) if saved else self._measured(table)[0].numbers()
+        return region_recount(as_samples(points, groups=self.group_labels(table)), saved)
+
+    def _measured(self, table: Table) -> tuple[Table, list[str]]:
+        """Return the columns that make the region, and notes on the others."""
+        measured = self.ungrouped(table)
+        text = {*self.declared_text(table), *_without_numbers(measured)}
+        wordy = [] if self.reading.get("columns") else [c for c in measured.columns if c in text]
+        if wordy == measured.columns:
+            raise FileError(f"{table.name} has no column of numbers to make a region from.")
+        measured, notes = self.without_serial_numbers(measured.drop(wordy))
+        notes += [f"Left out, as they hold text or nothing: {listed(wordy)}."] * bool(wordy)
+        return measured, [f"The columns are {listed(measured.columns)}.", *notes]
+
+    def _run(self, table: Table) -> Outcome:
+        measured, notes = self._measured(table)
+        found = smallest_region(
+            measured.numbers(), self.shape, beta=self.beta, groups=self.groups(table, measured)
+        )
+        region = replace(found.region, columns=tuple(measured.columns))
+        certificate = self.recorded_in(found.certificate, *notes)
+        return Outcome(region, certificate, [region, certificate])
+
+
+def region_recount(samples: Samples, saved: Any) -> Recount:
+    """Return the evidence for the smallest region around ``samples``."""
+
+    def rebuilds(support: Samples) -> bool:
+        again = smallest_region(
+            support.take(support.at_ranks(np.arange(len(support)))), saved.shape
+        )
+        ends = np.array(saved.extent())
+        gaps = np.abs(ends - again.region.extent())
+        return bool(np.all(gaps <= _REBUILT_WITHIN * np.ptp(ends, axis=0) + 1e-12 * np.abs(ends)))
+
+    return Recount(("region",), samples, lambda rows: ~saved.contains(rows), rebuilds)
+
+
+def _without_numbers(table: Table) -> list[str]:
+    # A column that mixes numbers and words stays, and is refused. So any one row tells which
+    # columns are used, and no uncounted row has a say in it.
+    return [
+        column.name
+        for column in table.frame
+        if not (column if column.dtype.is_numeric() else plain_numbers(column, ".")).count()
+    ]

@@ -1,0 +1,128 @@
+"""Results that release 0.1.0 saved still open, give the same answers, and pass `verify`."""
+
+import json
+import shutil
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import riskcert as rc
+from riskcert import formats
+from riskcert.errors import FileError, UnsoundError
+from riskcert.tables import write_csv
+from riskcert.workflows.recipes.demo import measurements
+from tests.support import holds, run, run_json
+
+ROOT = Path(__file__).parents[2]
+SAVED = ROOT / "tests" / "samples" / "0.1.0"
+TABLES = {
+    "demo": None,
+    **dict.fromkeys(["scenario", "scenario-discard", "scenario-sweep"], "heat"),
+    "scenario-sdp": "springs",
+    **dict.fromkeys(["region-box", "region-ellipsoid", "learn-regression", "learn-svr"], "pumps"),
+    "region-groups": "batteries",
+    **dict.fromkeys(["learn", "learn-p2l", "learn-boosting", "learn-svm"], "welds"),
+    "private": "patients",
+}
+REPLAYED = [name for name in TABLES if name != "private"]
+
+# A newer scikit-learn warns of the models that an older one saved.
+pytestmark = pytest.mark.filterwarnings("ignore:Trying to unpickle")
+
+
+@pytest.fixture
+def table(name, tmp_path):
+    if TABLES[name] is not None:
+        return ROOT / "examples" / f"{TABLES[name]}.csv"
+    write_csv(measurements().frame, tmp_path / "measurements.csv")
+    return tmp_path / "measurements.csv"
+
+
+@pytest.fixture
+def no_replay(monkeypatch):
+    """Stand for a later release that refuses the run."""
+
+    def refuse(recipe, table):
+        raise UnsoundError("This release knows better.")
+
+    monkeypatch.setattr("riskcert.audit.verification.replay_recipe", refuse)
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_the_certificate_opens_whole(name):
+    path = SAVED / name / "certificate.json"
+    certificate = rc.load_certificate(path)
+    assert holds(certificate.to_dict(), json.loads(path.read_text()))
+    if name != "private":
+        assert "own-words" not in (certificate.event_id, *certificate.assumption_ids)
+        assert certificate.kind != "compression"
+
+
+@pytest.mark.parametrize("name", [name for name in TABLES if not name.startswith("scenario")])
+def test_the_answers_are_the_same(name, table):
+    answers = run_json("apply", SAVED / name, table)
+    for column, expected in json.loads((SAVED / name / "answers.json").read_text()).items():
+        is_real = isinstance(expected[0], float)
+        assert answers[column][: len(expected)] == (
+            pytest.approx(expected, rel=1e-12) if is_real else expected
+        )
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_it_verifies(name, table):
+    assert run_json("verify", SAVED / name, *[table] * (name != "private"))["ok"]
+
+
+@pytest.mark.parametrize("name", REPLAYED)
+def test_without_a_replay_its_evidence_is_checked(name, table, no_replay):
+    found = rc.audit.verify(SAVED / name, table)
+    assert found.ok, found
+    assert found.replay is None
+    assert "knows better" in found.unchecked[0]
+    assert any("outside the support" in text for text in found.checked)
+
+
+@pytest.mark.parametrize("name", ["region-ellipsoid", "scenario", "learn"])
+@pytest.mark.parametrize(
+    "forge",
+    [
+        lambda old: {"event": "anything at all happens"},
+        lambda old: {"method": "magic"},
+        lambda old: {"beta": 0.5},
+        lambda old: {"n": 2 * old.n},
+        lambda old: {"fingerprint": old.fingerprint[::-1]},
+        lambda old: {"k": 1, "support": rc.certificate.Rows(old.support[:1])},
+    ],
+)
+def test_an_old_certificate_that_was_forged_is_a_mismatch(name, forge, table, tmp_path):
+    path = shutil.copytree(SAVED / name, tmp_path / name) / "certificate.json"
+    old = rc.load_certificate(path)
+    forged = old.recomputed(**forge(old)).to_dict()
+    path.write_text(
+        json.dumps({key: forged[key] for key in json.loads(path.read_text())} | {"version": 1})
+    )
+    assert run("verify", path).exit_code == 0
+    assert run("verify", path, table).exit_code == 1
+
+
+def test_a_saved_model_names_no_module_of_ours(tmp_path):
+    rc.audit.load_result(SAVED / "learn-svm").save(tmp_path / "model.skops")
+    schema = zipfile.ZipFile(tmp_path / "model.skops").read("schema.json").decode()
+    assert '"riskcert"' in schema
+    assert '"riskcert.' not in schema
+    assert rc.audit.load_result(tmp_path).target == "verdict"
+
+
+def test_each_migration_runs_from_the_version_that_a_file_has():
+    steps = [lambda old: {**old, "a": 1}, lambda old: {**old, "b": old["a"] + 1}]
+    kind = formats.Format("thing", migrations=tuple(steps))
+    for content, b in [
+        ({"version": 1}, 2),
+        ({"version": 2, "a": 5}, 6),
+        ({"version": 3, "b": 0}, 0),
+    ]:
+        assert kind.migrated(content, "x")["b"] == b
+    for version, cause in [(4, "Upgrade"), (0, "damaged"), (True, "damaged"), (2, "damaged")]:
+        with pytest.raises(FileError, match=cause):
+            kind.migrated({"version": version}, "x")
