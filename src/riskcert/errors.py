@@ -11,6 +11,10 @@ class InputError(RiskcertError, ValueError):
     """An argument or a sample is not of an allowed kind."""
 
 
+class TargetError(InputError):
+    """These samples cannot earn the target risk."""
+
+
 class UnsoundError(RiskcertError, ValueError):
     """No theorem covers this set-up, so a certificate could be false."""
 

@@ -11,6 +11,7 @@ import numpy as np
 from riskcert.audit.differences import ROUNDING, differences
 from riskcert.certificate import Certificate
 from riskcert.certificate.recipe import recorded_recipe
+from riskcert.compression.last_word import VOUCHED
 from riskcert.errors import FileError, bad_argument
 from riskcert.learn.regions import Box, Region, smallest_region
 from riskcert.samples import as_samples
@@ -63,6 +64,7 @@ def replay_region(certificate: Certificate, data: Any, groups: Any) -> Replay:
         beta=certificate.beta,
         groups=groups,
         expected_k=certificate.expected_k,
+        independent=VOUCHED.id in certificate.assumption_ids,
     )
     return Replay(found.certificate.among(certificate.shares), found.region)
 

@@ -254,7 +254,7 @@ def _check_replay(found: Verification, replay: Replay) -> None:
     remarks = (*_REMARKS, *_WORDS * (stated["release"] != replayed["release"]))
     claimed, earned = _claim(stated, remarks), _claim(replayed, remarks)
     clauses = [each for name in claimed for each in differences(claimed[name], earned[name], name)]
-    rows = "failures" if replay.certificate.theorem == "holdout" else "support, violations"
+    rows = "failures" if replay.certificate.counts_failures else "support, violations"
     found.replay = replay
     if found._record(clauses, f"A replay gives the same event, assumptions, {rows} and bound."):
         for name in (name for name in remarks if name != "release"):

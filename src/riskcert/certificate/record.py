@@ -16,7 +16,14 @@ from riskcert.formats.files import to_plain
 from riskcert.formats.migrations import OWN_WORDS
 
 # Saved certificates hold these names, so their meanings never change.
-Theorem = Literal["preferent-compression", "two-sided-compression", "any-compression", "holdout"]
+Theorem = Literal[
+    "preferent-compression",
+    "two-sided-compression",
+    "any-compression",
+    "holdout",
+    "pick-budget",
+    "design-path",
+]
 Kind = Literal["scenario", "region", "learner", "support-vectors", "compression"]
 Unit = Literal["sample", "group"]
 
@@ -48,6 +55,7 @@ class Certificate(Record):
         notes: Remarks on how the evidence came about. No claim depends on them.
         settings: What is needed to replay the run, as JSON values.
         details: By-products for a report, such as the pick path, as JSON values.
+        budget: Under a target risk, the largest ``k`` that was allowed. It earns the bound.
         kind: Which family of methods made it. Unlike ``method``, this is never reworded.
         event_id: The stable name of ``event``.
         assumption_ids: The stable name of each of the ``assumptions``.
@@ -75,6 +83,7 @@ class Certificate(Record):
     notes: tuple[str, ...]
     settings: dict[str, Any]
     details: dict[str, Any]
+    budget: int | None = None
     kind: Kind = "compression"
     event_id: str = OWN_WORDS
     assumption_ids: tuple[str, ...] = ()
@@ -88,6 +97,11 @@ class Certificate(Record):
 
     def __hash__(self) -> int:
         return hash((self.risk, self.beta, self.n, self.k, self.fingerprint))
+
+    @property
+    def counts_failures(self) -> bool:
+        """Whether ``k`` counts the failures of a result that no counted sample shaped."""
+        return self.theorem in ("holdout", "design-path")
 
     def recomputed(self, **evidence: Any) -> Self:
         """Return a copy with some ``evidence`` changed, and the numbers that it then earns."""
@@ -107,6 +121,9 @@ class Certificate(Record):
                 risk = bounds.any_compression(new.k, new.n, beta)
             case "holdout":
                 risk = bounds.holdout(new.k, new.n, beta)
+            case "pick-budget" | "design-path":
+                budget = bounds.check_count("budget", new.budget)
+                risk = bounds.holdout(budget, new.n, beta) if new.k <= budget else 1.0
         return replace(new, risk=risk, lower=lower)
 
     def among(self, alternatives: int) -> Self:
@@ -130,8 +147,11 @@ class Certificate(Record):
         if len(set(self.support)) < len(self.support) or min(self.support, default=0) < 0:
             found.append("its support rows are repeated or negative")
         found += [mismatch for part in self.parts for mismatch in part.mismatches()]
+        # A design on a path passes all its tests or none, so its claims spend beta only once.
+        is_joint = all(claim.theorem == "design-path" for claim in (self, *self.parts))
         claims = (self, *self.parts)
-        if sum(claim.beta / claim.shares for claim in claims) > self.beta * (1 + 1e-12):
+        spent = (max if is_joint else sum)([claim.beta / claim.shares for claim in claims])
+        if spent > self.beta * (1 + 1e-12):
             found.append("its parts spend more than its beta")
         return found
 
@@ -153,7 +173,8 @@ class Certificate(Record):
         facts = [
             *(("and", f"{part._claim()} (n = {part.n:,}, k = {part.k:,})") for part in self.parts),
             (f"{self.unit}s (n)", f"{self.n:,}"),
-            ("failures (k)" if self.theorem == "holdout" else "support (k)", f"{self.k:,}"),
+            ("failures (k)" if self.counts_failures else "support (k)", f"{self.k:,}"),
+            ("budget for k", "" if self.budget is None else f"{self.budget:,}"),
             ("rows, from 0", rows_text(self.support)),
             ("beta", f"{self.beta:g}{shared}"),
             ("tolerance", "" if self.tolerance is None else f"{self.tolerance:.6g}"),
@@ -203,6 +224,7 @@ def certify(
     fingerprint: str | None = None,
     shares: int = 1,
     expected_k: int | None = None,
+    budget: int | None = None,
     unit: Unit = "sample",
     parts: Iterable[Certificate] = (),
     notes: Iterable[str] = (),
@@ -226,6 +248,7 @@ def certify(
         fingerprint=fingerprint,
         shares=int(shares),
         expected_k=None if expected_k is None else int(expected_k),
+        budget=None if budget is None else int(budget),
         unit=unit,
         parts=tuple(parts),
         notes=tuple(notes),

@@ -44,6 +44,11 @@ beta_option = click.option(
 seed_option = click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Seed of random steps."
 )
+independent_option = click.option(
+    "--independent",
+    is_flag=True,
+    help="Vouch for rows that look dependent. The certificate records it.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
 out_option = click.option(
     "--out",

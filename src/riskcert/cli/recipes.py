@@ -9,7 +9,14 @@ import click
 from msgspec import inspect as types
 
 from riskcert import formats
-from riskcert.cli.options import beta_option, force_option, json_option, out_option, seed_option
+from riskcert.cli.options import (
+    beta_option,
+    force_option,
+    independent_option,
+    json_option,
+    out_option,
+    seed_option,
+)
 from riskcert.cli.output import refuse_overwrite, show, write_results
 from riskcert.cli.table_options import TABLE, group_option, load_table, table_options
 from riskcert.workflows.registry import recipe_type
@@ -17,11 +24,6 @@ from riskcert.workflows.registry import recipe_type
 if TYPE_CHECKING:
     from riskcert.workflows.recipes.base import Outcome
 
-independent_option = click.option(
-    "--independent",
-    is_flag=True,
-    help="Vouch that rows that repeat exactly are independent draws, not copies.",
-)
 _SHARED_OPTIONS = {
     "beta": beta_option,
     "seed": seed_option,

@@ -7,7 +7,14 @@ from typing import Any
 import click
 
 from riskcert import formats
-from riskcert.cli.options import COUNT, check_beta, force_option, json_option, out_option
+from riskcert.cli.options import (
+    COUNT,
+    check_beta,
+    force_option,
+    independent_option,
+    json_option,
+    out_option,
+)
 from riskcert.cli.output import refuse_overwrite, show, write_results
 from riskcert.cli.table_options import TABLE, group_option, load_table, table_options
 from riskcert.formats.files import write_json
@@ -33,6 +40,7 @@ from riskcert.formats.files import write_json
 )
 @click.option("--solver", metavar="NAME", help="A CVXPY solver, such as HIGHS or CLARABEL.")
 @group_option
+@independent_option
 @out_option
 @force_option
 @json_option

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskcert import bounds
-from riskcert.certificate import Estimate, Wording, certify
+from riskcert.certificate import Estimate, Wording
 from riskcert.compression.counterexample_search import TRIES, search
+from riskcert.compression.last_word import certify_result
 from riskcert.compression.multisets import BoundCompression, Compress, RowList
 from riskcert.compression.results import ValidatingCertificate
 from riskcert.errors import UnsoundError, bad_argument
-from riskcert.samples import batches
+from riskcert.samples import admit, batches
 from riskcert.samples.batches import Batch
-from riskcert.samples.sources import as_samples
 from riskcert.samples.splits import Seed
 
 _EVENT = Wording("changes-compression", "a new sample changes the compression")
@@ -53,6 +53,7 @@ def certify_compression(
     preferent: bool = True,
     expected_k: int | None = None,
     tries: int = TRIES,
+    independent: bool = False,
     rng: Seed = 0,
 ) -> ValidatingCertificate:
     """Bound the probability that a new sample changes the compression of ``samples``.
@@ -65,6 +66,7 @@ def certify_compression(
             for any compression, which needs each dropped sample to leave the kept ones unchanged.
         expected_k: A guess of the compression's size, made before seeing ``samples``.
         tries: The effort of the search.
+        independent: Vouch for rows that look dependent, which are otherwise refused.
         rng: The seed of the search.
 
     Raises:
@@ -75,6 +77,7 @@ def certify_compression(
         raise bad_argument("expected_k", "None unless the compression is preferent", expected_k)
     n = batches.count(samples)
     bounds.check_count("the number of samples", n, least=1)
+    counted = admit(samples, independent=independent)
     found = search(compress, samples, tries=tries, rng=rng, preference=preferent)
     if found.counterexample is not None:
         looser = "\nThe looser bound of preferent=False may still apply."
@@ -89,20 +92,20 @@ def certify_compression(
             f"{len(kept)} that it keeps ({len(changing)} rows do so). No compression bound applies."
         )
     quality = "is preferent and " if preferent else ""
-    certificate = certify(
-        k=len(kept),
-        n=n,
+    support = np.array(kept, np.int64)
+    judge = partial(_changes, compress, batches.take(samples, support))
+    certificate, _ = certify_result(
+        counted,
+        judge,
+        support,
         beta=beta,
-        support=kept,
         event=_EVENT,
         method="user's compression",
         theorem="preferent-compression" if preferent else "any-compression",
         expected_k=expected_k,
-        fingerprint=as_samples(samples).fingerprint,
         assumptions=[_PREFERENCE.filled(quality=quality, found=found), _FIXED],
     )
-    held = batches.take(samples, np.array(kept, np.int64))
-    return ValidatingCertificate.of(certificate, partial(_changes, compress, held))
+    return ValidatingCertificate.of(certificate, judge)
 
 
 def _changes(compress: Compress, held: Batch, fresh: Batch) -> NDArray[np.bool_]:

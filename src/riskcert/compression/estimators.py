@@ -67,8 +67,12 @@ class ValidatingEstimator(CertifyingEstimator, CertifiedResult):
     """An estimator whose certified event is a wrong label, or an error above a tolerance."""
 
     def _scores(self, batch: Batch) -> Any:
+        return self._misses(self.certificate.tolerance, batch)
+
+    def _misses(self, tolerance: float | None, batch: Batch) -> Any:
+        """Score each row by what ``predict`` returns for it."""
         X, y = batch
-        if (tolerance := self.certificate.tolerance) is None:
+        if tolerance is None:
             return np.ravel(self.predict(X)) != y
         return np.abs(np.ravel(self.predict(X)) - y) - tolerance
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from riskcert.errors import LearnerError
+from riskcert.errors import LearnerError, UnsoundError
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.block import NO_INDICES, Block
@@ -33,6 +33,7 @@ class Worst:
         keys: Their content keys.
         violators: How many of all the scanned samples score above 0, or NaN.
         undefined: How many score NaN.
+        scanned: How many samples were scored.
         floor: A score below which no further sample could join ``ids``.
     """
 
@@ -41,6 +42,7 @@ class Worst:
     keys: Keys
     violators: int
     undefined: int
+    scanned: int
     floor: float = -np.inf
 
 
@@ -61,6 +63,11 @@ def scan(
         partial(_worst_in_block, score, model, count, above, distinct),
         partial(_merge, count, distinct),
     )
+    if found.scanned != len(samples):
+        raise UnsoundError(
+            f"The data should hold {len(samples):,} {samples.unit}s, but a pass over it met "
+            f"{found.scanned:,}. It changes as it is read: store it, or persist it, first."
+        )
     worst = _ranked(found, count, distinct)
     samples.confirm(worst.ids[:1], worst.keys[:1])
     return worst
@@ -87,7 +94,7 @@ def _worst_in_block(
     score: Score, model: Any, count: int | None, above: float, distinct: bool, block: Block
 ) -> Worst:
     if len(block.ids) == 0:
-        return Worst(NO_INDICES, np.empty(0), np.empty(0, np.uint64), 0, 0)
+        return Worst(NO_INDICES, np.empty(0), np.empty(0, np.uint64), 0, 0, 0)
     scores = scores_of(score, model, block.batch)
     if block.edges is not None:
         scores = np.maximum.reduceat(scores, block.edges[:-1])
@@ -98,11 +105,13 @@ def _worst_in_block(
     undefined = int(np.count_nonzero(np.isnan(scores))) if violators else 0
     eligible = violators if above == 0 else len(scores) - int(np.count_nonzero(scores <= above))
 
+    scanned = len(scores) - len(block.hidden)
+
     # Copies may fill the places, and then the cut widens.
     width = eligible if count is None else count
     while True:
         positions, values, keys = _leading(block, scores, above, min(width, eligible), eligible)
-        found = Worst(block.ids[positions], values, keys, violators, undefined)
+        found = Worst(block.ids[positions], values, keys, violators, undefined, scanned)
         if not distinct:
             return found
         worst = _ranked(found, count, distinct)
@@ -158,6 +167,7 @@ def _merge(count: int | None, distinct: bool, first: Worst, second: Worst) -> Wo
         np.concatenate([first.keys, second.keys[new]]),
         first.violators + second.violators,
         first.undefined + second.undefined,
+        first.scanned + second.scanned,
         max(first.floor, second.floor),
     )
     # Sorting only when the list has doubled keeps a long list from being sorted at every block.

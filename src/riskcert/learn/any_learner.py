@@ -41,6 +41,7 @@ def pick_to_learn(
     event: str | None = None,
     groups: ArrayLike | None = None,
     n_jobs: int | None = None,
+    independent: bool = False,
     rng: Seed = 0,
 ) -> Learned:
     """Fit a model on the samples that it fails on, and bound how often it fails on new ones.
@@ -71,6 +72,7 @@ def pick_to_learn(
         event: The failure in your own words, such as "the cart leaves the track".
         groups: One label for each row, if whole groups are the independent samples.
         n_jobs: How many joblib workers score the samples.
+        independent: Vouch for rows that look dependent, which are otherwise refused.
         rng: The seed of the split, and of Python's, NumPy's and PyTorch's global generators while
             ``fit`` runs.
 
@@ -103,7 +105,13 @@ def pick_to_learn(
         raise bad_argument("event", "a clause of text", event)
     learner = Guarded(fit, score, plan.seed, probes=(score,))
     split = split_samples(
-        samples, pretrain, pretrain_samples, groups=groups, n_jobs=n_jobs, seed=plan.seed
+        samples,
+        pretrain,
+        pretrain_samples,
+        groups=groups,
+        n_jobs=n_jobs,
+        independent=independent,
+        seed=plan.seed,
     )
     plan = informed(plan, split, cross_validate_if_needed(split, learner, plan))
     event = event or _EVENT.filled(case=NEW_CASE[split.counted.unit])

@@ -59,6 +59,7 @@ class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):
         checkpoints: As in `pick_to_learn`.
         expected_k: As in `pick_to_learn`.
         trust_frozen: Vouch that each ``FrozenEstimator`` inside was fitted on other data.
+        independent: Vouch for rows that look dependent, which are otherwise refused.
         n_jobs: How many joblib workers predict.
         random_state: The seed of the split, and of each nested ``random_state`` that is unset.
 
@@ -80,6 +81,7 @@ class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):
     checkpoints: Iterable[int] = ()
     expected_k: int | Auto | None = "auto"
     trust_frozen: bool = False
+    independent: bool = False
     n_jobs: int | None = None
     random_state: Seed = 0
 
@@ -168,6 +170,7 @@ class CertifiedRegressor(RegressorMixin, CertifiedEstimator):
     checkpoints: Iterable[int] = ()
     expected_k: int | Auto | None = "auto"
     trust_frozen: bool = False
+    independent: bool = False
     n_jobs: int | None = None
     random_state: Seed = 0
 

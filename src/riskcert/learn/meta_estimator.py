@@ -94,7 +94,13 @@ class CertifiedEstimator(MetaEstimatorMixin, ValidatingEstimator):
         if given is not None:
             given = as_labelled(*pair_of("pretrain_data", given), classify=classify)
         split = split_samples(
-            table, self.pretrain, given, groups=groups, n_jobs=self.n_jobs, seed=plan.seed
+            table,
+            self.pretrain,
+            given,
+            groups=groups,
+            n_jobs=self.n_jobs,
+            independent=self.independent,
+            seed=plan.seed,
         )
         if plan.max_picks == 0 and len(split.pretraining) == 0:
             raise InputError(

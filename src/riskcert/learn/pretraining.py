@@ -16,7 +16,7 @@ from riskcert.compression.violators import Scores
 from riskcert.errors import InputError, RiskcertError, UnsoundError, bad_argument
 from riskcert.learn.learner import Guarded, global_generators_restored
 from riskcert.learn.plan import Plan
-from riskcert.samples import Samples, as_samples, batches, set_aside
+from riskcert.samples import Samples, admit, as_samples, batches, set_aside
 from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.block import NO_INDICES, Block
 from riskcert.samples.keys import Keys, row_keys
@@ -58,14 +58,13 @@ def split_samples(
     *,
     groups: ArrayLike | None,
     n_jobs: int | None,
+    independent: bool,
     seed: int,
 ) -> Split:
     """Set a random ``share`` of ``data`` aside for pre-training, unless such rows are ``given``."""
     if not isinstance(share, Real) or not 0 <= share < 1:
         raise bad_argument("pretrain", "a share of the samples, from 0 and below 1", share)
-    samples = as_samples(data, groups=groups, n_jobs=n_jobs)
-    if len(samples) == 0:
-        raise InputError("There are no samples.")
+    samples = admit(data, groups=groups, n_jobs=n_jobs, independent=independent)
     if given is not None:
         rows = _in_memory(given, like=samples)
         _refuse_overlap(rows, samples)

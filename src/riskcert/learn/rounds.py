@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from riskcert.certificate import Wording, certify
+from riskcert.certificate import Wording
 from riskcert.compression import Round, pick_rounds, scan
+from riskcert.compression.last_word import Judge, certify_result
 from riskcert.compression.loop import blamed_on
 from riskcert.compression.results import Portable
 from riskcert.compression.violators import scores_of
@@ -44,28 +45,31 @@ def run(
         # The last round lists all its violators; a checkpoint, only its next picks.
         is_last = kept.number == len(path.picked) - 1
         violators = kept.worst.ids if is_last else _violators(learner, kept)
-    support = np.concatenate([kept.picked, violators])
-    samples = split.counted
-    certificate = certify(
-        k=len(support),
-        n=len(samples),
+    judge = partial(learner.score, kept.model)
+    certificate, _ = certify_result(
+        split.counted,
+        partial(_blamed, judge, kept.number),
+        np.concatenate([kept.picked, violators]),
+        count_failures=True,
         beta=plan.beta,
-        support=samples.rows(support),
         event=event,
         method=METHOD_NAMES[plan.method],
         kind="learner",
         theorem="holdout" if plan.method == "holdout" else "preferent-compression",
         tolerance=tolerance,
         assumptions=[*assumptions, *[_GIVEN_ROWS] * (split.share is None)],
-        fingerprint=samples.fingerprint,
         shares=len(plan.checkpoints) + 1,
         expected_k=None if plan.expected_k == "auto" else plan.expected_k,
-        unit=samples.unit,
         notes=_notes(split, kept, path, plan),
         settings={**asdict(plan), "pretrain": split.share},
         details={"path": asdict(path)},
     )
-    return Learned(kept.model, certificate, Portable(partial(learner.score, kept.model)))
+    return Learned(kept.model, certificate, Portable(judge))
+
+
+def _blamed(judge: Judge, number: int, rows: Batch) -> Any:
+    with blamed_on("score", number):
+        return judge(rows)
 
 
 def _best_round(split: Split, learner: Guarded, plan: Plan) -> tuple[Round[Any], PickPath]:

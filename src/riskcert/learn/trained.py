@@ -32,6 +32,7 @@ def certify_model(
     per_class: PerClass = False,
     groups: ArrayLike | None = None,
     n_jobs: int | None = None,
+    independent: bool = False,
 ) -> ValidatingCertificate:
     """Bound the error rate of a trained ``model`` from data that it has never seen.
 
@@ -44,6 +45,7 @@ def certify_model(
         per_class: True, or a list of labels, also bounds the error rate within those classes.
         groups: One label for each row, if whole groups are the independent samples.
         n_jobs: How many joblib workers predict.
+        independent: Vouch for rows that look dependent, which are otherwise refused.
     """
     if not hasattr(model, "predict"):
         raise bad_argument("model", "an object with a predict method", model)
@@ -53,7 +55,9 @@ def certify_model(
         if per_class is not False:
             raise bad_argument("per_class", "False for a regressor", per_class)
     X, y = as_labelled(X, y, classify=tolerance is None)
-    split = split_samples((X, y), 0.0, None, groups=groups, n_jobs=n_jobs, seed=plan.seed)
+    split = split_samples(
+        (X, y), 0.0, None, groups=groups, n_jobs=n_jobs, independent=independent, seed=plan.seed
+    )
     samples = split.counted
     labels = [] if per_class is False else classes_to_certify(per_class, np.unique(y), samples.unit)
     if hasattr(model, "certificate_") and samples.fingerprint == getattr(

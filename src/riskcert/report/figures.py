@@ -80,16 +80,16 @@ def _against_beta(certificate: Certificate) -> Picture:
 
 
 def _against_k(certificate: Certificate) -> Picture:
-    counts = np.unique(
-        np.linspace(0, min(certificate.n, 2 * certificate.k + 10), _POINTS, dtype=int)
-    )
-    risks = [certificate.recomputed(k=int(each)).risk for each in counts]
-    counted = "that fail" if certificate.theorem == "holdout" else "that decide the result"
+    varied = "k" if certificate.budget is None else "budget"
+    k = getattr(certificate, varied)
+    counts = np.unique(np.linspace(0, min(certificate.n, 2 * k + 10), _POINTS, dtype=int))
+    risks = [certificate.recomputed(**{"k": 0, varied: int(each)}).risk for each in counts]
+    counted = "that fail" if certificate.counts_failures else "that decide the result"
     label = f"k, the {certificate.unit}s {counted}"
     return Picture(
         "Risk against k",
         f"What other counts would earn among the same {certificate.n:,} {certificate.unit}s.",
-        plot_sensitivity(counts, risks, (certificate.k, certificate.risk), label),
+        plot_sensitivity(counts, risks, (k, certificate.risk), label),
     )
 
 

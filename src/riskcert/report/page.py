@@ -86,7 +86,7 @@ def save(certificate: Record | PathLike, path: PathLike, data: Any = None, **che
 def _public(certificate: Certificate, result: Any, data: Any) -> dict[str, Any]:
     from riskcert.report.figures import pictures
 
-    counted = "Failures" if certificate.theorem == "holdout" else "Support"
+    counted = "Failures" if certificate.counts_failures else "Support"
     settings = json_text(certificate.settings)
     if len(settings) > _SETTINGS_SHOWN:
         settings = f"{settings[:_SETTINGS_SHOWN]}\n… The certificate holds the rest."

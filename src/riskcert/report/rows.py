@@ -35,7 +35,7 @@ def deciding_rows(certificate: Certificate, data: Any) -> Listing:
     if len(columns) > len(names):
         caption.append(f"The first {len(names)} of {len(columns):,} columns are shown.")
     cells = [[str(row), *(_text(columns[n][at]) for n in names)] for at, row in enumerate(shown)]
-    title = "The rows that fail" if certificate.theorem == "holdout" else "The rows that decide it"
+    title = "The rows that fail" if certificate.counts_failures else "The rows that decide it"
     return Listing(title, " ".join(caption), ["row", *names] if names else [], cells)
 
 

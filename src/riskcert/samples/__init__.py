@@ -1,5 +1,6 @@
 """The way in: the user's data as numbered samples, wherever it is stored."""
 
+from riskcert.samples.admission import admit as admit
 from riskcert.samples.numbered import Samples
 from riskcert.samples.sources import as_samples
 from riskcert.samples.splits import Seed as Seed

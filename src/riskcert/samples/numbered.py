@@ -31,9 +31,11 @@ class Samples(ABC):
     Attributes:
         total: How many samples the whole data holds.
         left_out: The numbers that `without` has removed, ascending. The rest keep theirs.
+        admission: How the samples passed `admit`. Until they have, no certificate counts them.
     """
 
     unit: Literal["sample", "group"] = "sample"
+    admission: Literal["screened", "vouched"] | None = None
 
     def __init__(self, total: int, n_jobs: int | None) -> None:
         self.total = total

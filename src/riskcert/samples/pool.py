@@ -21,6 +21,7 @@ class Pool(Samples):
         ids = np.unique(ids)
         super().__init__(len(ids), None)
         self._ids, self.unit, self._source = ids, source.unit, source
+        self.admission = source.admission
         edges = np.append(0, np.cumsum(source.sizes(ids))) if source.unit == "group" else None
         self.held = self._scanned = Block(ids, source.take(ids), edges)
 

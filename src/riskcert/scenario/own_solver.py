@@ -16,7 +16,7 @@ from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Batch
 from riskcert.samples.pool import probe
 from riskcert.scenario.cvx.residuals import Array, finite_part
-from riskcert.scenario.results import Certified, as_scenarios, certified_fields
+from riskcert.scenario.results import Certified, admit_scenarios, certified_fields
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.discarding import check_discard, discard_in_rounds
 from riskcert.scenario.search.picks import Solved, by_picks
@@ -83,6 +83,7 @@ def solve_with(
     expected_k: int | None = None,
     groups: ArrayLike | None = None,
     n_jobs: int | None = None,
+    independent: bool = False,
 ) -> Certified:
     """Certify the design of any deterministic solver, by the number of scenarios that it is given.
 
@@ -98,7 +99,7 @@ def solve_with(
         if not callable(function):
             raise bad_argument(name, "a callable", function)
     beta, expected_k = bounds.check_beta(beta), bounds.check_expected_k(expected_k)
-    samples = as_scenarios(scenarios, groups, n_jobs)
+    samples = admit_scenarios(scenarios, groups, n_jobs, independent)
     learner = _OwnSolver(
         solver, residuals, None if tolerance is None else check_tolerance(tolerance)
     )

@@ -12,22 +12,26 @@ from riskcert.certificate import Wording
 from riskcert.errors import InputError, bad_argument
 from riskcert.samples import Samples
 from riskcert.samples.batches import Batch
-from riskcert.samples.pool import Pool, probe
+from riskcert.samples.pool import probe
 from riskcert.samples.workers import one_thread
 from riskcert.scenario.cvx.template import ScenarioConstraints
-from riskcert.scenario.results import Result, Values, as_scenarios, certified_fields
+from riskcert.scenario.results import (
+    Result,
+    Values,
+    admit_scenarios,
+    certified_fields,
+)
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.discarding import Evidence, check_discard, discard_in_rounds
 from riskcert.scenario.search.exactness import ASSUMPTION, obstacle_to_lower_bound
 from riskcert.scenario.search.learner import Objective, ProgramLearner
 from riskcert.scenario.search.picks import Solved, by_picks
 from riskcert.scenario.search.support import UnconfirmedError, optimum
+from riskcert.scenario.soundness import require_sound
 
 _FIXED_MODEL = Wording(
     "fixed-model", "The model and its settings were fixed without looking at these scenarios."
 )
-_ROWS_IN_TURN = 16
-_CLEAR_OF_ROUNDING = 1e-3
 
 
 def solve(
@@ -45,6 +49,7 @@ def solve(
     expected_k: int | None = None,
     groups: ArrayLike | None = None,
     n_jobs: int | None = None,
+    independent: bool = False,
 ) -> Result:
     """Find the best design that meets every scenario, and bound its risk on a new one.
 
@@ -68,6 +73,7 @@ def solve(
         expected_k: A guess of ``k``, made without these scenarios. A good one tightens the bound.
         groups: One label for each row, if whole groups are the independent samples.
         n_jobs: How many joblib workers score the scenarios.
+        independent: Vouch for rows that look dependent, which are otherwise refused.
 
     Raises:
         InputError: The model or the data is not of an allowed kind.
@@ -81,7 +87,7 @@ def solve(
         >>> x.value, result.certificate.support
         (array([9., 7.]), [1, 2])
     """
-    samples = as_scenarios(scenarios, groups, n_jobs)
+    samples = admit_scenarios(scenarios, groups, n_jobs, independent)
     program = ProgramLearner(
         objective, scenario_constraints, constraints, probe(samples), solver, tolerance
     )
@@ -118,9 +124,9 @@ def certified_design(
         raise InputError("Give penalty= or discard=, not both.")
     if two_sided and expected_k is not None:
         raise bad_argument("expected_k", "None for a two-sided interval", expected_k)
-    evidence = discard_in_rounds(samples, partial(_one_round, program), program, discard)
+    evidence = discard_in_rounds(samples, partial(best_design, program), program, discard)
     design = evidence.last.design
-    _require_sound(program, samples, evidence.last)
+    require_sound(program, samples, evidence.last)
 
     notes = _notes(program, evidence)
     obstacle = obstacle_to_lower_bound(program, samples, evidence) if two_sided else None
@@ -153,24 +159,14 @@ def certified_design(
     )
 
 
-def _one_round(program: ProgramLearner, samples: Samples, previous: Design | None) -> Solved:
+def best_design(
+    program: ProgramLearner, samples: Samples, previous: Design | None = None
+) -> Solved:
+    """Return the best design that meets ``samples``, as yet with no certificate."""
     if program.has_unique_optimum:
         with suppress(UnconfirmedError):
             return optimum(program, samples, previous)
     return by_picks(program, samples, distinct=program.penalty is None)
-
-
-def _require_sound(program: ProgramLearner, samples: Samples, solved: Solved) -> None:
-    """Refuse coupling that shows only where the constraints bind, and an inaccurate design."""
-    template, point = program.template, solved.design.point
-    nearby = point.perturbed(_CLEAR_OF_ROUNDING)
-    if not template.is_one_by_one:
-        template.require_rowwise(nearby, samples)
-    elif len(solved.ids):  # A few will do: these are solved and scored one at a time.
-        template.require_rowwise(nearby, Pool(samples, solved.ids[:_ROWS_IN_TURN]))
-    others = probe(samples)
-    near, further = (template.table(at, others) for at in (nearby, point.moved(_CLEAR_OF_ROUNDING)))
-    solved.design.tolerances.require_accurate(program.tolerance, near, further)
 
 
 def _notes(program: ProgramLearner, evidence: Evidence) -> list[str]:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskcert.certificate import Certificate, Estimate, Rows, Wording, certify
+from riskcert.certificate import Certificate, Estimate, Rows, Wording
 from riskcert.certificate.display import rounded
+from riskcert.compression.last_word import certify_result
 from riskcert.compression.results import CertifiedResult, Portable
 from riskcert.errors import InputError
-from riskcert.samples import Samples, as_samples, batches
+from riskcert.samples import Samples, admit, as_samples, batches
 from riskcert.samples.batches import Batch
 from riskcert.scenario.cvx.residuals import Array
 from riskcert.scenario.search.design import Design
@@ -111,6 +112,13 @@ def as_scenarios(
     return samples
 
 
+def admit_scenarios(
+    scenarios: Batch, groups: ArrayLike | None, n_jobs: int | None, independent: bool
+) -> Samples:
+    """Return the user's scenarios as samples that may be counted."""
+    return admit(as_scenarios(scenarios, groups, n_jobs), independent=independent)
+
+
 def _stacked(leaf: Any) -> Any:
     if not isinstance(leaf, list):
         return leaf
@@ -130,16 +138,15 @@ def certified_fields(
 ) -> dict[str, Any]:
     """Return the certificate that ``evidence`` earns, and the other fields of a `Certified`.
 
-    ``settings`` holds the stated ``tolerance``; ``claim`` goes to `certify`.
+    ``settings`` holds the stated ``tolerance``; ``claim`` goes to `certify_result`.
     """
     design, stated = evidence.last.design, settings["tolerance"]
     judged = design if stated is None else design.within(stated)
-    rows = samples.rows(evidence.counted)
-    violated = rows[~(score(judged, samples.take(evidence.counted)) <= 0)]
-    certificate = certify(
-        k=len(evidence.counted),
-        n=len(samples),
-        support=rows,
+    judge = partial(score, judged)
+    certificate, violated = certify_result(
+        samples,
+        judge,
+        evidence.counted,
         event=_EVENTS[samples.unit],
         method="scenario-picks" if evidence.by_picks else "scenario-support",
         kind="scenario",
@@ -147,14 +154,12 @@ def certified_fields(
         tolerance=float(rounded(design.tolerances.tolerance.max(), 2))
         if stated is None
         else stated,
-        fingerprint=samples.fingerprint,
-        unit=samples.unit,
         settings=settings,
         details={"path": evidence.last.path} if evidence.last.by_picks else {},
         **claim,
     )
     return {
         "certificate": certificate,
-        "violated": Rows(violated),
-        "_score": Portable(partial(score, judged)),
+        "violated": Rows(samples.rows(violated)),
+        "_score": Portable(judge),
     }

@@ -18,7 +18,7 @@ from riskcert.samples.batches import Batch
 from riskcert.samples.pool import probe
 from riskcert.scenario.cvx.template import ScenarioConstraints
 from riskcert.scenario.problem import certified_design, working_on
-from riskcert.scenario.results import Result, as_scenarios
+from riskcert.scenario.results import Result, admit_scenarios, as_scenarios
 from riskcert.scenario.search.learner import Objective, ProgramLearner
 from riskcert.scenario.solvers.faults import UnboundedError
 
@@ -75,6 +75,7 @@ def solve_in_stages(
     stages: Iterable[int] | None = None,
     solver: str | None = None,
     tolerance: float | None = None,
+    independent: bool = False,
     rng: Seed = 0,
 ) -> StagedResult:
     """Draw scenarios stage by stage, and stop as soon as ``risk`` is certified.
@@ -100,7 +101,7 @@ def solve_in_stages(
         nonlocal drawn
         if missing := total - batches.count(drawn):
             drawn = batches.concatenate([drawn, _draw(sampler, generator, missing)])
-        return certified_design(program, as_scenarios(drawn), beta)
+        return certified_design(program, admit_scenarios(drawn, None, None, independent), beta)
 
     with working_on(program):
         for total, result in try_each(solved_with, totals, passing_over=UnboundedError):

@@ -17,7 +17,7 @@ from riskcert.samples.batches import Batch
 from riskcert.samples.pool import probe
 from riskcert.scenario.cvx.template import ScenarioConstraints
 from riskcert.scenario.problem import certified_design, working_on
-from riskcert.scenario.results import Result, as_scenarios
+from riskcert.scenario.results import Result, admit_scenarios, as_scenarios
 from riskcert.scenario.search.discarding import check_discard
 from riskcert.scenario.search.learner import Objective, ProgramLearner
 from riskcert.scenario.solvers.faults import UnboundedError
@@ -133,6 +133,7 @@ def trade_off(
     tolerance: float | None = None,
     groups: ArrayLike | None = None,
     n_jobs: int | None = None,
+    independent: bool = False,
 ) -> TradeOff:
     """Solve once for each declared penalty or discard, with ``beta`` shared among them.
 
@@ -144,7 +145,7 @@ def trade_off(
         discards: Numbers of scenarios to give up. Give this or ``penalties``.
     """
     setting, values = _declared(penalties, discards)
-    samples = as_scenarios(scenarios, groups, n_jobs)
+    samples = admit_scenarios(scenarios, groups, n_jobs, independent)
     program = ProgramLearner(
         objective, scenario_constraints, constraints, probe(samples), solver, tolerance
     )

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -12,7 +13,6 @@ from sklearn.base import clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from riskcert.certificate import certify
 from riskcert.certificate.wording import NEW_CASE, Wording
 from riskcert.compression import require_rowwise
 from riskcert.compression.alternatives import try_each
@@ -22,8 +22,9 @@ from riskcert.compression.estimators import (
     ValidatingEstimator,
     fresh_copy,
 )
+from riskcert.compression.last_word import certify_result
 from riskcert.errors import InputError
-from riskcert.samples import Samples, as_samples, batches, seed_of
+from riskcert.samples import Samples, admit, batches, seed_of
 from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.block import NO_INDICES
 from riskcert.samples.keys import row_keys
@@ -103,7 +104,7 @@ class SupportVectorMachine(ValidatingEstimator):
         y = self._targets(y)
         X = self._validated(X, self.kernel, self.preprocessor, reset=True)
         data = X if y is None else (X, y)
-        samples = as_samples(data, groups=groups)
+        samples = admit(data, groups=groups, independent=self.independent)
         given = None if pilot_rows is None else pilot.given_pilot(pilot_rows, X, groups)
         pilot_ids = self._fit_pilot(samples, settings["random_state"], given)
 
@@ -117,20 +118,19 @@ class SupportVectorMachine(ValidatingEstimator):
         self._keep_vectors(points)
 
         marked = pilot.samples_holding(self._marked_rows(training, gram, data), groups)
-        counted = np.setdiff1d(marked, pilot_ids, assume_unique=True)
-        self.certificate_ = certify(
-            k=len(counted),
-            n=len(samples) - len(pilot_ids),
+        # Everything but the certificate is in place, and the last word needs predict.
+        self.certificate_ = None
+        self.certificate_, _ = certify_result(
+            samples.without(pilot_ids),
+            partial(self._misses, training.tolerance),
+            np.setdiff1d(marked, pilot_ids, assume_unique=True),
             beta=self.beta,
-            support=samples.rows(counted),
             event=training.event.filled(case=NEW_CASE[samples.unit], tolerance=training.tolerance),
             method=self._METHOD,
             kind="support-vectors",
             tolerance=training.tolerance,
             assumptions=self._assumptions(pilot_is_given=given is not None),
-            fingerprint=samples.fingerprint,
             expected_k=self.expected_k,
-            unit=samples.unit,
             notes=[*pilot.notes(pilot_ids, samples), *training.notes],
             settings={name: x for name, x in settings.items() if isinstance(x, str | Real)},
         )

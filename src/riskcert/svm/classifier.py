@@ -63,6 +63,7 @@ class SVC(ClassifierMixin, SupportVectorMachine):
             bound wins.
         expected_k: A guess of k, made without these rows, that tightens the bound near it.
         trust_frozen: Vouch that the fitted parts of ``preprocessor`` never saw these rows.
+        independent: Vouch for rows that look dependent, which are otherwise refused.
         tol: Where libsvm or liblinear stops. Its solution is then refined in float64.
         shrinking: Whether libsvm uses its shrinking heuristic.
         cache_size: Megabytes for kernel values.
@@ -97,6 +98,7 @@ class SVC(ClassifierMixin, SupportVectorMachine):
     grid: Any = None
     expected_k: int | None = None
     trust_frozen: bool = False
+    independent: bool = False
     tol: float = 1e-4
     shrinking: bool = True
     cache_size: float = 200

@@ -62,6 +62,7 @@ class SVDD(OutlierMixin, SupportVectorMachine):
     beta: float = 0.01
     expected_k: int | None = None
     trust_frozen: bool = False
+    independent: bool = False
     tol: float = 1e-4
     shrinking: bool = True
     cache_size: float = 200
@@ -127,7 +128,7 @@ class SVDD(OutlierMixin, SupportVectorMachine):
         self.C_, self.offset_ = 1 / outside, -widened
         return Training(solution.touched, _EVENT)
 
-    def _scores(self, batch: Any) -> Any:
+    def _misses(self, tolerance: float | None, batch: Any) -> Any:
         return self.predict(batch) < 0
 
     def _samples(self, data: Any, groups: ArrayLike | None, n_jobs: int | None) -> Samples:

@@ -52,6 +52,7 @@ class SVR(RegressorMixin, SupportVectorMachine):
     grid: Any = None
     expected_k: int | None = None
     trust_frozen: bool = False
+    independent: bool = False
     tol: float = 1e-4
     shrinking: bool = True
     cache_size: float = 200

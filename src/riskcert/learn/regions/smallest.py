@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskcert.certificate import Certificate, Wording, certify
+from riskcert.certificate import Certificate, Wording
 from riskcert.compression import CertifiedResult
+from riskcert.compression.last_word import certify_result
 from riskcert.errors import InputError, bad_argument
 from riskcert.learn.regions.box import smallest_box
 from riskcert.learn.regions.points import as_points, require_finite
 from riskcert.learn.regions.shapes import Mask, Region
-from riskcert.samples import Samples, as_samples
+from riskcert.samples import Samples, admit, as_samples
 from riskcert.samples.batches import Batch, Indices, column_names
 
 if TYPE_CHECKING:
@@ -77,6 +78,7 @@ def smallest_region(
     groups: ArrayLike | None = None,
     expected_k: int | None = None,
     n_jobs: int | None = None,
+    independent: bool = False,
 ) -> CertifiedRegion:
     """Return the smallest box, ball or ellipsoid around ``samples``, with a certificate.
 
@@ -90,6 +92,7 @@ def smallest_region(
         groups: One label for each row, if whole groups are the independent samples.
         expected_k: A guess of k, made without these samples, that tightens the bound if it is good.
         n_jobs: How many joblib workers scan the samples.
+        independent: Vouch for rows that look dependent, which are otherwise refused.
 
     Examples:
         >>> found = smallest_region([[0, 0], [2, 1], [1, 3], [1, 1]])
@@ -102,22 +105,22 @@ def smallest_region(
     first = counted.take(np.arange(min(counted.total, 1)))
     if len(counted) == 0 or as_points(first).size == 0:
         raise InputError("A region needs at least one row and one column.")
+    counted = admit(counted, independent=independent)
     require_finite(counted)
     region, support = _smallest(counted, shape)
-    certificate = certify(
-        k=len(support),
-        n=len(counted),
+    region = replace(region, columns=column_names(first))
+    certificate, _ = certify_result(
+        counted,
+        lambda rows: ~region.contains(rows),
+        support,
         beta=beta,
-        support=counted.rows(support),
         event=_EVENTS[counted.unit].filled(shape=shape),
         method=f"smallest {shape}",
         kind="region",
-        fingerprint=counted.fingerprint,
         expected_k=expected_k,
-        unit=counted.unit,
         settings={"shape": shape},
     )
-    return CertifiedRegion(replace(region, columns=column_names(first)), certificate)
+    return CertifiedRegion(region, certificate)
 
 
 def _smallest(samples: Samples, shape: Shape) -> tuple[Region, Indices]:

@@ -18,7 +18,7 @@ from riskcert.certificate.recipe import RecipeSettings
 from riskcert.compression import CertifiedResult
 from riskcert.compression.alternatives import try_each
 from riskcert.errors import InputError, SolverError, bad_argument
-from riskcert.samples import Samples, as_samples
+from riskcert.samples import Samples, admit, as_samples
 from riskcert.samples.batches import Batch
 from riskcert.scenario import Result, TradeOff, solve
 from riskcert.scenario.programs.constraints import Floats, Residuals
@@ -34,6 +34,7 @@ class ProgramRecipe(RecipeSettings, frozen=True, kw_only=True, tag="scenario"):
 
     program: dict[str, Any]
     group: str | None = None
+    independent: bool = False
     discard: int = 0
     tolerance: float | None = None
     expected_k: int | None = None
@@ -116,10 +117,10 @@ def solve_program(
         program: What `load_program` returned.
         table: The scenarios. Column i, not counting a group column, is ``delta[i]``.
         beta: The probability that the certificate is wrong; by default the file's, or else 0.01.
-        **options: ``discard``, ``tolerance``, ``expected_k``, ``two_sided`` and ``solver``, as in
-            `riskcert.scenario.solve`; ``group``, the name of a column of group labels; and
-            ``max_risk``, which takes the cheapest design of a sweep that meets it. Without that,
-            the design of least risk is taken.
+        **options: ``discard``, ``tolerance``, ``expected_k``, ``two_sided``, ``solver`` and
+            ``independent``, as in `riskcert.scenario.solve`; ``group``, the name of a column of
+            group labels; and ``max_risk``, which takes the cheapest design of a sweep that meets
+            it. Without that, the design of least risk is taken.
     """
     beta = (program.beta or 0.01) if beta is None else beta
     recipe = {"reading": table.options, "program": program.source, "beta": check_beta(beta)}
@@ -142,7 +143,7 @@ def _checked(recipe: Mapping[str, Any]) -> ProgramRecipe:
 
 def run_program(program: Program, recipe: ProgramRecipe, table: Table) -> ProgramResult:
     """Solve for each rho and tau, with beta shared, and return the design that is chosen."""
-    scenarios = scenarios_of(program, table, recipe.group)
+    scenarios = admit(scenarios_of(program, table, recipe.group), independent=recipe.independent)
     pairs = list(product(program.rhos, program.taus))
 
     def solved(pair: tuple[float, float]) -> Result:

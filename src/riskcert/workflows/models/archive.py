@@ -19,6 +19,9 @@ _OWN_TYPES = {
 # Beyond NumPy's and scikit-learn's own, which skops trusts. A file cannot add to this list.
 _TRUSTED_TYPES = [
     *_OWN_TYPES.values(),
+    "sklearn._loss._loss.CyHalfBinomialLoss",
+    "sklearn._loss._loss.CyHalfMultinomialLoss",
+    "sklearn._loss._loss.CyHalfSquaredError",
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
     "sklearn.tree._tree.Tree",
 ]

@@ -65,6 +65,7 @@ def _certified(recipe: "LearnRecipe", task: "Task", model: str, way: str, sample
         # On noisy rows, late picks break more rows than they mend, so early models stay candidates.
         "checkpoints": (0, int(counted * _EARLY_PICKS)) if way == "p2l" else (),
         "pretrain": recipe.pretrain,
+        "independent": recipe.independent,
         "random_state": recipe.seed,
     }
     if task == "classification":
@@ -99,7 +100,11 @@ def _model(name: str, task: "Task") -> Any:
 def _support_vectors(recipe: "LearnRecipe", task: "Task") -> Any:
     from riskcert.svm import SVC, SVR
 
-    shared: dict[str, Any] = {"preprocessor": Encoder(), "random_state": recipe.seed}
+    shared: dict[str, Any] = {
+        "preprocessor": Encoder(),
+        "independent": recipe.independent,
+        "random_state": recipe.seed,
+    }
     if task == "classification":
         return SVC(C=10.0, **shared)
     assert recipe.tolerance is not None

@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from riskcert.bounds import check_beta
-from riskcert.certificate import Certificate, Wording
+from riskcert.certificate import Certificate
 from riskcert.certificate.recipe import RecipeSettings
 from riskcert.certificate.record import Kind
 from riskcert.errors import FileError
@@ -29,10 +29,6 @@ _SERIAL_BY_CHANCE = 1e-3
 _ADVICE = (
     "Name the column that says which rows belong together with --group COLUMN. "
     "If the rows really are independent, vouch for that with --independent."
-)
-_VOUCHED = Wording(
-    "vouched-independent",
-    "The user vouches that rows that repeat exactly are independent draws, not copies.",
 )
 
 
@@ -148,6 +144,4 @@ class TableRecipe(Recipe, frozen=True, kw_only=True):
     def recorded_in(self, certificate: Certificate, *notes: str) -> Certificate:
         if self.group is not None:
             notes = (*notes, f"A group is all rows with the same {self.group!r}.")
-        if self.independent:
-            certificate = certificate.recomputed(assumptions=(*certificate.assumptions, _VOUCHED))
         return super().recorded_in(certificate, *notes)

@@ -55,7 +55,11 @@ class RegionRecipe(TableRecipe, frozen=True, kw_only=True, tag="region"):
     def _run(self, table: Table) -> Outcome:
         measured, notes = self._measured(table)
         found = smallest_region(
-            measured.numbers(), self.shape, beta=self.beta, groups=self.groups(table, measured)
+            measured.numbers(),
+            self.shape,
+            beta=self.beta,
+            groups=self.groups(table, measured),
+            independent=self.independent,
         )
         region = replace(found.region, columns=tuple(measured.columns))
         certificate = self.recorded_in(found.certificate, *notes)
@@ -67,7 +71,7 @@ def region_recount(samples: Samples, saved: Any) -> Recount:
 
     def rebuilds(support: Samples) -> bool:
         again = smallest_region(
-            support.take(support.at_ranks(np.arange(len(support)))), saved.shape
+            support.take(support.at_ranks(np.arange(len(support)))), saved.shape, independent=True
         )
         ends = np.array(saved.extent())
         gaps = np.abs(ends - again.region.extent())

@@ -8,7 +8,7 @@ import numpy as np
 
 from riskcert import formats
 from riskcert.certificate import Certificate
-from riskcert.samples import Samples
+from riskcert.samples import Samples, admit
 from riskcert.samples.batches import Batch
 from riskcert.scenario.cvx.residuals import Point
 from riskcert.scenario.programs.program_file import parse_program
@@ -40,7 +40,9 @@ class ScenarioRecipe(ProgramRecipe, frozen=True, kw_only=True, tag="scenario"):
 
         def rebuilds(support: Samples) -> bool:
             design = saved.content
-            again = solve_at(program, self, support, design["rho"], design["tau"])
+            again = solve_at(
+                program, self, admit(support, independent=True), design["rho"], design["tau"]
+            )
             return math.isclose(again.objective, design["objective"], rel_tol=1e-5, abs_tol=1e-9)
 
         # Which of the support were discarded is not recorded.
