@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from riskcert.cli.options import force_option, json_option
-from riskcert.cli.output import refuse_overwrite, show, write_results
+from riskcert.cli.output import emit, note, reserve, show, write_results
 from riskcert.cli.table_options import TABLE, load_table, table_options
 
 
@@ -44,17 +44,17 @@ def command(
     if out is not None:
         if out.suffix.lower() in (".xlsx", ".xls", ".parquet"):
             raise click.BadParameter("the answers are CSV; name a .csv file.", param_hint="--out")
-        refuse_overwrite(out.parent, [out.name], force)
+        reserve(out.parent, [out.name], force)
     result = load_result(saved)
     table = load_table(source, reading_for(result, reading))
     answers = apply(result, table)
     for remark in remarks(result, table):
-        click.echo(remark, err=True)
+        note(remark)
     if out is not None:
         write_results(out.parent, {out.name: partial(write_csv, beside(table, answers))})
     if as_json:
         show(as_json, answers.to_dict(as_series=False), "")
     elif out is None:
-        click.echo(write_csv(beside(table, answers)), nl=False)
+        emit(write_csv(beside(table, answers)).encode())
     else:
-        click.echo(f"Wrote {counted(len(answers), 'row')} to {out}.")
+        show(False, {}, f"Wrote {counted(len(answers), 'row')} to {out}.")

@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from riskcert.cli.output import note
+
 
 class _WholeNumber(click.ParamType):  # type: ignore[type-arg]
     """A count, also when written as 1e6."""
@@ -23,10 +25,9 @@ def check_beta(ctx: click.Context, param: click.Parameter, beta: float | None) -
     if beta is not None and not 0 < beta < 1:
         raise click.BadParameter(f"must be strictly between 0 and 1, such as 0.01; got {beta:g}.")
     if beta is not None and beta > 0.5:
-        click.echo(
+        note(
             f"Note: beta is the probability that the certificate is wrong. If {beta:g} is your "
-            f"confidence, use --beta {1 - beta:.6g}.",
-            err=True,
+            f"confidence, use --beta {1 - beta:.6g}."
         )
     return beta
 

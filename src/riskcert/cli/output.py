@@ -1,42 +1,81 @@
-"""Printing and saving a command's result."""
+"""Printing and saving a command's result: `reserve`, do the work, `write_results`, then `show`."""
 
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
+import errno
+import os
+import sys
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from riskcert import formats
-from riskcert.errors import FileError
-from riskcert.formats.files import json_text, staged
+from riskcert.formats.files import json_text
+
+if TYPE_CHECKING:
+    from riskcert.workflows.folders import Writers
+
+
+class Failure(click.ClickException):
+    """One message, and an exit status that means neither success nor a mismatch."""
+
+    exit_code = 2
+
+    def show(self, file: Any = None) -> None:
+        note(f"Error: {self.message}")
+
+
+def reserve(folder: Path | None, names: Collection[str], force: bool) -> None:
+    """Stop now if these files cannot be written, and hold them until the command ends."""
+    if folder is not None:
+        from riskcert.workflows.folders import reserved
+
+        click.get_current_context().with_resource(reserved(folder, names, force))
+
+
+refuse_overwrite = reserve
+
+
+def write_results(folder: Path | None, writers: "Writers") -> None:
+    """Write the files that `reserve` was given, all or none."""
+    if folder is not None:
+        from riskcert.workflows.folders import write_files
+
+        write_files(folder, writers)
 
 
 def show(as_json: bool, data: Mapping[str, Any], text: str) -> None:
     """Print ``data`` for a program, or ``text`` for a person."""
-    click.echo(json_text(data) if as_json else text)
+    if as_json:
+        emit(f"{json_text(data)}\n".encode())
+    else:
+        emit(f"{text}\n".encode(getattr(sys.stdout, "encoding", "utf-8"), "backslashreplace"))
 
 
-def refuse_overwrite(folder: Path | None, names: Iterable[str], force: bool) -> None:
-    """Stop before any work if a result would replace a file unasked."""
-    for name in names:
-        if folder is not None and not force and (folder / name).exists():
-            raise FileError(f"{folder / name} exists. Choose another --out, or add --force.")
-
-
-def write_results(folder: Path | None, writers: Mapping[str, Callable[[Path], object]]) -> None:
-    """Write each named file, and move them into ``folder`` only when all are whole."""
-    if folder is None:
-        return
+def emit(content: bytes) -> None:
+    """Write all of ``content`` to standard output, or raise a `Failure`."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        if sys.stdout is None:
+            raise OSError(errno.EBADF, os.strerror(errno.EBADF))
+        sys.stdout.flush()
+        rest = memoryview(content)
+        while rest:  # An unbuffered stream may take a part, and say nothing of the rest.
+            rest = rest[sys.stdout.buffer.write(rest) or 0 :]
+        sys.stdout.buffer.flush()
     except OSError as error:
-        raise FileError(f"Cannot make the folder {folder}: {error.strerror}.") from error
-    # The old certificate goes first and the new one arrives last, so none stands beside a model
-    # that it does not describe.
-    names = sorted(writers, key=lambda name: name != formats.CERTIFICATE.file)
-    with ExitStack() as moves:
-        for name in names:
-            writers[name](moves.enter_context(staged(folder / name)))
-        if formats.CERTIFICATE.file in writers:
-            (folder / formats.CERTIFICATE.file).unlink(missing_ok=True)
+        _give_up(sys.stdout)
+        raise Failure(f"Cannot write to standard output: {error.strerror}.") from error
+
+
+def note(text: str) -> None:
+    """Tell the user something on standard error. If that is full or closed, the work goes on."""
+    try:
+        click.echo(text, err=True)
+    except (OSError, ValueError):
+        _give_up(sys.stderr)
+
+
+def _give_up(stream: Any) -> None:
+    # Python would flush it again at exit, and then change the status.
+    with suppress(OSError, AttributeError):
+        stream.close()

@@ -17,7 +17,7 @@ from riskcert.cli.options import (
     out_option,
     seed_option,
 )
-from riskcert.cli.output import refuse_overwrite, show, write_results
+from riskcert.cli.output import reserve, show, write_results
 from riskcert.cli.table_options import TABLE, group_option, load_table, table_options
 from riskcert.workflows.registry import recipe_type
 
@@ -45,7 +45,7 @@ def command_for(name: str) -> click.Command:
         as_json: bool,
         **settings: Any,
     ) -> None:
-        refuse_overwrite(out, [formats.CERTIFICATE.file, recipe.RESULT.file], force)
+        reserve(out, [formats.CERTIFICATE.file, recipe.RESULT.file], force)
         named = [settings[each.name] for each in command.params if each.metavar == "COLUMN"]
         table = load_table(source, reading, keep=named)
         deliver(recipe(reading=table.options, **settings).run(table), recipe.RESULT, out, as_json)

@@ -6,10 +6,9 @@ from typing import Any
 import click
 
 from riskcert.cli.options import force_option, json_option
-from riskcert.cli.output import refuse_overwrite, show, write_results
+from riskcert.cli.output import reserve, show, write_results
 from riskcert.cli.table_options import TABLE, group_option, table_options
-
-REPORT_FILE = "report.html"
+from riskcert.workflows.folders import REPORT_FILE
 
 
 @click.command("report")
@@ -47,7 +46,7 @@ def command(
 
     out = out or (certificate if certificate.is_dir() else certificate.parent)
     page = out if out.suffix.lower() in (".html", ".htm") else out / REPORT_FILE
-    refuse_overwrite(page.parent, [page.name], force)
+    reserve(page.parent, [page.name], force)
     html = render(certificate, table, groups=group, reading=reading)
     write_results(page.parent, {page.name: lambda path: path.write_text(html, "utf-8")})
     show(as_json, {"report": str(page)}, f"Wrote {page}.")

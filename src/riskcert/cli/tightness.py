@@ -9,7 +9,7 @@ import click
 
 from riskcert import formats
 from riskcert.cli.options import COUNT, check_beta, force_option, json_option, seed_option
-from riskcert.cli.output import refuse_overwrite, show, write_results
+from riskcert.cli.output import reserve, show, write_results
 from riskcert.formats.files import write_json
 
 _NUMBERS_FILE = formats.TIGHTNESS.file
@@ -68,7 +68,7 @@ def command(
     from riskcert.tightness.experiments import FIGURES, experiment
 
     files = [*(f"{name}.{suffix}" for name in FIGURES), _NUMBERS_FILE]
-    refuse_overwrite(out, files, force)
+    reserve(out, files, force)
     found = experiment(rng=seed, **settings)
     numbers = found.to_dict()
     if out is None:
