@@ -51,7 +51,7 @@ def test_the_box_is_the_range_of_each_column():
     found = smallest_region(CLOUD, beta=0.05)
     assert np.array_equal(found.region.extent(), [CLOUD.min(0), CLOUD.max(0)])
     assert found.certificate.support == sorted({*CLOUD.argmin(0), *CLOUD.argmax(0)})
-    assert found.certificate.risk == rc.bounds.compression(6, 3000, 0.05)
+    assert found.certificate.risk == rc.bounds.bounded_compression(6, 6, 3000, 0.05)
     assert not found.contains([np.nextafter(CLOUD.max(0), np.inf), [0, np.nan, 0]]).any()
 
 

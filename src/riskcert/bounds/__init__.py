@@ -4,6 +4,7 @@ from riskcert.bounds.checks import MAX_COUNT as MAX_COUNT
 from riskcert.bounds.checks import check_beta as check_beta
 from riskcert.bounds.checks import check_count as check_count
 from riskcert.bounds.checks import check_expected_k as check_expected_k
+from riskcert.bounds.means import mean_loss
 from riskcert.bounds.planning import (
     a_priori_sample_size,
     beta_for_risk,
@@ -14,6 +15,7 @@ from riskcert.bounds.planning import (
 from riskcert.bounds.risks import (
     a_priori,
     any_compression,
+    bounded_compression,
     compression,
     compression_interval,
     holdout,
@@ -26,12 +28,14 @@ __all__ = [
     "a_priori_sample_size",
     "any_compression",
     "beta_for_risk",
+    "bounded_compression",
     "compression",
     "compression_interval",
     "holdout",
     "holdout_interval",
     "holdout_sample_size",
     "largest_k",
+    "mean_loss",
     "sample_size",
     "wait_and_judge",
 ]

@@ -34,6 +34,24 @@ def check_tolerance(tolerance: Any) -> float:
     return _single("tolerance", _numbers("tolerance", tolerance, allowed, _is_finite_size))
 
 
+def check_loss_range(loss_range: Any) -> tuple[float, float]:
+    """Return the least and the greatest value of a loss, as declared."""
+    allowed = "two finite numbers (least, greatest), the first below the second"
+    ends = _numbers("loss_range", loss_range, allowed, lambda x: abs(x) <= 1e300)
+    if np.shape(ends) != (2,) or ends[0] >= ends[1]:
+        raise bad_argument("loss_range", allowed, loss_range)
+    return float(ends[0]), float(ends[1])
+
+
+def as_losses(losses: Any, low: float, high: float) -> Numbers:
+    """Return a float vector of one or more numbers from ``low`` to ``high``."""
+    allowed = f"a list of numbers from {low:g} to {high:g}"
+    values = _numbers("losses", losses, allowed, lambda x: (x >= low) & (x <= high))
+    if np.ndim(values) != 1 or len(values) == 0:
+        raise bad_argument("losses", allowed, losses)
+    return values
+
+
 def _is_finite_size(value: Any) -> Any:
     return (value >= 0) & (value < np.inf)
 

@@ -45,6 +45,42 @@ def compression(
     return _upper(equations.weighted_hazard, k, n, log_beta, best_level(*guess))
 
 
+def bounded_compression(
+    k: ArrayLike,
+    largest_k: ArrayLike,
+    n: ArrayLike,
+    beta: ArrayLike,
+    *,
+    expected_k: ArrayLike | None = None,
+) -> Numbers:
+    """Return the lower of `compression` and `a_priori`, each at its own share of ``beta``.
+
+    The first gets the share max(0.6, beta^(1/9)). That costs at most a factor of 1.1 for beta up to
+    0.4, and leaves the second within a factor of 1.2 of its full strength for beta up to 0.01.
+
+    Args:
+        k: The size of the compression. Above ``largest_k`` only the first bound is used.
+        largest_k: How many samples always suffice to rebuild the result, known beforehand. For a
+            convex program in d variables with one optimum, and no penalty or discarding, that is
+            d + 1; it is d if no set of scenarios can make the program infeasible.
+        n: The number of independent samples.
+        beta: The probability that the bound is wrong.
+        expected_k: As in `compression`.
+
+    Examples:
+        >>> round(bounded_compression(4, 4, 1000, 0.01), 4), round(compression(4, 1000, 0.01), 4)
+        (0.0112, 0.0149)
+    """
+    k, n = as_part_and_whole("k", k, n)
+    largest_k, beta = as_counts("largest_k", largest_k, least=1), as_probabilities("beta", beta)
+    k, largest_k, n, beta = broadcast(k, largest_k, n, beta)
+    xp = functions_for(k)
+    first = beta * xp.minimum(xp.maximum(beta ** (1 / 9), 0.6), 0.999)
+    bound = compression(k, n, first, expected_k=expected_k)
+    beforehand = xp.where(k <= largest_k, a_priori(largest_k, n, beta - first), 1.0)
+    return functions_for(bound).minimum(bound, beforehand)
+
+
 def compression_interval(k: ArrayLike, n: ArrayLike, beta: ArrayLike) -> tuple[Numbers, Numbers]:
     """Return (lower, upper) bounds on the probability that a new sample changes the compression.
 

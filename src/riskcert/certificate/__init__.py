@@ -2,7 +2,7 @@
 
 from riskcert.certificate.display import confidence_text as confidence_text
 from riskcert.certificate.display import risk_text as risk_text
-from riskcert.certificate.estimate import Estimate
+from riskcert.certificate.estimate import Estimate, MeanEstimate
 from riskcert.certificate.loading import load_certificate
 from riskcert.certificate.loading import read_certificate as read_certificate
 from riskcert.certificate.private import PrivateCertificate
@@ -13,4 +13,11 @@ from riskcert.certificate.rows import Rows
 from riskcert.certificate.wording import INDEPENDENCE as INDEPENDENCE
 from riskcert.certificate.wording import Wording as Wording
 
-__all__ = ["Certificate", "Estimate", "PrivateCertificate", "Rows", "load_certificate"]
+__all__ = [
+    "Certificate",
+    "Estimate",
+    "MeanEstimate",
+    "PrivateCertificate",
+    "Rows",
+    "load_certificate",
+]

@@ -18,6 +18,11 @@ def risk_text(risk: float, *, lower: bool = False) -> str:
     return f"{percent:e}%" if 0 < percent < Decimal("1e-6") else f"{percent:f}%"
 
 
+def loss_text(loss: float, *, lower: bool = False) -> str:
+    """Return four digits, rounded up (down for a ``lower`` bound)."""
+    return f"{float(rounded(loss, 4, down=lower)):.12g}"
+
+
 def confidence_text(beta: float) -> str:
     """Return 1 − beta as a percentage, rounded down."""
     doubt = rounded(beta, 3)

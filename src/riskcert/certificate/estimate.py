@@ -1,10 +1,10 @@
-"""A probability measured on fresh samples."""
+"""A probability, or a mean loss, measured on fresh samples."""
 
 from dataclasses import dataclass
 from typing import Self
 
 from riskcert import bounds
-from riskcert.certificate.display import confidence_text, risk_text
+from riskcert.certificate.display import confidence_text, loss_text, risk_text
 
 
 @dataclass(frozen=True)
@@ -37,4 +37,26 @@ class Estimate:
             f"With confidence {confidence_text(self.beta)}, {self.event} with probability between "
             f"{risk_text(self.lower, lower=True)} and {risk_text(self.upper)} "
             f"({self.count:,} of {self.n:,} tries)."
+        )
+
+
+@dataclass(frozen=True)
+class MeanEstimate:
+    """The loss that ``event`` names had this ``mean`` on ``n`` independent samples.
+
+    With confidence 1 − ``beta`` its true mean lies in [``lower``, ``upper``].
+    """
+
+    event: str
+    mean: float
+    n: int
+    beta: float
+    lower: float
+    upper: float
+
+    def __str__(self) -> str:
+        return (
+            f"With confidence {confidence_text(self.beta)}, {self.event} is on average between "
+            f"{loss_text(self.lower, lower=True)} and {loss_text(self.upper)} "
+            f"({self.mean:.4g} in {self.n:,} tries)."
         )

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
+from statistics import fmean
 from typing import Any, ClassVar, Literal, Self
 
 from numpy.typing import ArrayLike
 
 from riskcert import bounds, formats
 from riskcert.certificate.base import Record
-from riskcert.certificate.display import confidence_text, risk_text, rows_text
+from riskcert.certificate.display import confidence_text, loss_text, risk_text, rows_text
 from riskcert.certificate.rows import Rows
 from riskcert.certificate.wording import INDEPENDENCE, id_of
 from riskcert.formats.files import to_plain
@@ -23,6 +24,8 @@ Theorem = Literal[
     "holdout",
     "pick-budget",
     "design-path",
+    "bounded-compression",
+    "betting",
 ]
 Kind = Literal["scenario", "region", "learner", "support-vectors", "compression"]
 Unit = Literal["sample", "group"]
@@ -34,6 +37,8 @@ _RECOMPUTED_WITHIN = 1e-8
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Certificate(Record):
     """With confidence 1 − ``beta``, ``event`` has probability at most ``risk``.
+
+    If it has a ``loss_range``, ``event`` names a loss, and ``risk`` bounds the mean of that.
 
     Attributes:
         risk: The bound.
@@ -56,6 +61,9 @@ class Certificate(Record):
         settings: What is needed to replay the run, as JSON values.
         details: By-products for a report, such as the pick path, as JSON values.
         budget: Under a target risk, the largest ``k`` that was allowed. It earns the bound.
+        largest_k: How many samples always suffice, if that was known before any was seen.
+        loss_range: For a bound on a mean, the least and the greatest loss, as declared.
+        losses: For a bound on a mean, each sample's loss, in the random order of the bets.
         kind: Which family of methods made it. Unlike ``method``, this is never reworded.
         event_id: The stable name of ``event``.
         assumption_ids: The stable name of each of the ``assumptions``.
@@ -84,6 +92,9 @@ class Certificate(Record):
     settings: dict[str, Any]
     details: dict[str, Any]
     budget: int | None = None
+    largest_k: int | None = None
+    loss_range: tuple[float, float] | None = None
+    losses: tuple[float, ...] = ()
     kind: Kind = "compression"
     event_id: str = OWN_WORDS
     assumption_ids: tuple[str, ...] = ()
@@ -103,6 +114,11 @@ class Certificate(Record):
         """Whether ``k`` counts the failures of a result that no counted sample shaped."""
         return self.theorem in ("holdout", "design-path")
 
+    @property
+    def bound_text(self) -> str:
+        """``risk`` rounded up: a percentage, or a number in the units of the loss."""
+        return risk_text(self.risk) if self.loss_range is None else loss_text(self.risk)
+
     def recomputed(self, **evidence: Any) -> Self:
         """Return a copy with some ``evidence`` changed, and the numbers that it then earns."""
         new = replace(self, **evidence | self._worded(evidence))
@@ -115,6 +131,13 @@ class Certificate(Record):
                 risk = 1.0
             case "preferent-compression":
                 risk = bounds.compression(new.k, new.n, beta, expected_k=new.expected_k)
+            case "bounded-compression":
+                largest = bounds.check_count("largest_k", new.largest_k, least=1)
+                risk = bounds.bounded_compression(
+                    new.k, largest, new.n, beta, expected_k=new.expected_k
+                )
+            case "betting":
+                risk = bounds.mean_loss(new.losses, new.loss_range, beta)
             case "two-sided-compression":
                 lower, risk = bounds.compression_interval(new.k, new.n, beta)
             case "any-compression":
@@ -146,6 +169,10 @@ class Certificate(Record):
             found.append(f"it states k = {self.k}, but lists {len(self.support)} support rows")
         if len(set(self.support)) < len(self.support) or min(self.support, default=0) < 0:
             found.append("its support rows are repeated or negative")
+        if self.theorem == "betting" and len(self.losses) != self.n:
+            found.append(f"it states n = {self.n}, but lists {len(self.losses)} losses")
+        if self.theorem != "betting" and self.loss_range is not None:
+            found.append("it states a range of losses, but its theorem bounds a probability")
         found += [mismatch for part in self.parts for mismatch in part.mismatches()]
         # A design on a path passes all its tests or none, so its claims spend beta only once.
         is_joint = all(claim.theorem == "design-path" for claim in (self, *self.parts))
@@ -158,6 +185,9 @@ class Certificate(Record):
     def sentence(self) -> str:
         """Return the claim in plain words, with the risk rounded up."""
         claim = f"With confidence {confidence_text(self.beta)}, {self._claim()}."
+        if self.loss_range is not None:
+            says_nothing = f" That says nothing: it would need more {self.unit}s."
+            return claim + says_nothing * (self.risk >= self.loss_range[1])
         if self.risk < 1:
             return claim
         needed = bounds.sample_size(self.k, _USEFUL_RISK, self.beta / self.shares)
@@ -173,9 +203,7 @@ class Certificate(Record):
         facts = [
             *(("and", f"{part._claim()} (n = {part.n:,}, k = {part.k:,})") for part in self.parts),
             (f"{self.unit}s (n)", f"{self.n:,}"),
-            ("failures (k)" if self.counts_failures else "support (k)", f"{self.k:,}"),
-            ("budget for k", "" if self.budget is None else f"{self.budget:,}"),
-            ("rows, from 0", rows_text(self.support)),
+            *self._evidence(),
             ("beta", f"{self.beta:g}{shared}"),
             ("tolerance", "" if self.tolerance is None else f"{self.tolerance:.6g}"),
             ("method", self.method),
@@ -185,6 +213,19 @@ class Certificate(Record):
             *(("note", note) for note in self.notes),
         ]
         return [(label, text) for label, text in facts if text]
+
+    def _evidence(self) -> list[tuple[str, str]]:
+        if self.loss_range is not None:
+            return [
+                ("observed mean", f"{fmean(self.losses):.4g}"),
+                ("range of the loss", "{:g} to {:g}".format(*self.loss_range)),
+            ]
+        return [
+            ("failures (k)" if self.counts_failures else "support (k)", f"{self.k:,}"),
+            ("budget for k", "" if self.budget is None else f"{self.budget:,}"),
+            ("largest k", "" if self.largest_k is None else f"{self.largest_k:,}"),
+            ("rows, from 0", rows_text(self.support)),
+        ]
 
     def _worded(self, evidence: Mapping[str, Any]) -> dict[str, Any]:
         """Return the fields that a new event or new assumptions set: plain text, and its ids."""
@@ -199,6 +240,8 @@ class Certificate(Record):
         return worded
 
     def _claim(self) -> str:
+        if self.loss_range is not None:
+            return f"{self.event} is on average at most {self.bound_text}"
         least = "" if self.lower is None else f"at least {risk_text(self.lower, lower=True)} and "
         return f"{self.event} with probability {least}at most {risk_text(self.risk)}"
 
@@ -225,13 +268,24 @@ def certify(
     shares: int = 1,
     expected_k: int | None = None,
     budget: int | None = None,
+    largest_k: int | None = None,
+    loss_range: tuple[float, float] | None = None,
+    losses: Iterable[float] = (),
     unit: Unit = "sample",
     parts: Iterable[Certificate] = (),
     notes: Iterable[str] = (),
     settings: Mapping[str, Any] | None = None,
     details: Mapping[str, Any] | None = None,
 ) -> Certificate:
-    """Turn a method's evidence into a certificate. Independence is always among the assumptions."""
+    """Turn a method's evidence into a certificate. Independence is always among the assumptions.
+
+    A ``largest_k`` turns the preferent compression's bound into `bounds.bounded_compression`.
+    Whether it is given must be decided before the samples are seen.
+    """
+    if theorem in ("preferent-compression", "bounded-compression") and largest_k is not None:
+        theorem, largest_k = "bounded-compression", int(largest_k)
+    else:
+        largest_k = None
     return Certificate(
         risk=1.0,
         lower=None,
@@ -249,6 +303,9 @@ def certify(
         shares=int(shares),
         expected_k=None if expected_k is None else int(expected_k),
         budget=None if budget is None else int(budget),
+        largest_k=largest_k,
+        loss_range=loss_range,
+        losses=tuple(losses),
         unit=unit,
         parts=tuple(parts),
         notes=tuple(notes),

@@ -118,9 +118,15 @@ def smallest_region(
         method=f"smallest {shape}",
         kind="region",
         expected_k=expected_k,
+        largest_k=_largest_k(shape, len(region.names)),
         settings={"shape": shape},
     )
     return CertifiedRegion(region, certificate)
+
+
+def _largest_k(shape: Shape, columns: int) -> int | None:
+    """Return the number of variables. The picks for an ellipsoid's flat have no limit."""
+    return {"box": 2 * columns, "ball": columns + 1}.get(shape)
 
 
 def _smallest(samples: Samples, shape: Shape) -> tuple[Region, Indices]:
