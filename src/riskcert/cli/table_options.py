@@ -39,6 +39,11 @@ _OPTIONS = {
         callback=lambda ctx, param, marks: list(marks) or None,
         help="A cell that means 'missing', such as -999.",
     ),
+    "label_case": click.option(
+        "--label-case",
+        type=click.Choice(["merge", "keep"]),
+        help="Whether labels such as Pass and pass are one label, or two.",
+    ),
     "header": click.option(
         "--header/--no-header", default=None, help="Whether the first row holds the names."
     ),
@@ -76,12 +81,14 @@ def table_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return with_reading
 
 
-def load_table(source: str, reading: Mapping[str, Any], keep: Iterable[str | None] = ()) -> "Table":
+def load_table(
+    source: str, reading: Mapping[str, Any], keep: Iterable[str | None] = (), raw: bool = False
+) -> "Table":
     """Read a table and say what was read. The columns in ``keep`` need not be in --columns."""
-    from riskcert.tables import read_table
+    from riskcert.tables import read_raw, read_table
 
     if reading.get("columns"):
         reading = {**reading, "columns": [*reading["columns"], *filter(None, keep)]}
-    table = read_table(source, **reading)
+    table = (read_raw if raw else read_table)(source, **reading)
     click.echo(table.summary(), err=True)
     return table

@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from riskcert.errors import FileError
-from riskcert.tables.cells import column_names, from_values
+from riskcert.tables.cells import column_names
 from riskcert.tables.layout import refuse_wide
 from riskcert.tables.options import Options
 from riskcert.tables.table import Table, folded, listed
@@ -87,7 +87,7 @@ def _native(column: NDArray[Any]) -> NDArray[Any]:
 
 def _table(columns: list[pl.Series], name: str, options: Options, has_header: bool) -> Table:
     names = column_names([column.name for column in columns], len(columns))
-    cells = {new: from_values(column) for new, column in zip(names, columns, strict=True)}
+    cells = dict(zip(names, columns, strict=True))
     skipped = options.skip_rows or 0
     frame = pl.DataFrame(cells).slice(skipped)
     table = Table(frame, name, np.arange(frame.height) + skipped + 1, "row", has_header)

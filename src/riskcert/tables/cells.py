@@ -2,17 +2,18 @@
 
 import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import msgspec
 import numpy as np
 import polars as pl
 
 from riskcert.errors import FileError
 from riskcert.tables import spelling
-from riskcert.tables.options import Decimal
-from riskcert.tables.table import Table, counted
+from riskcert.tables.options import Decimal, Options, checked
+from riskcert.tables.table import Table, counted, folded
 
 _CELLS_SAMPLED = 1000
 _LARGEST_EXACT = 2**53
@@ -51,54 +52,148 @@ def _tidied(column: pl.Series) -> pl.Series:
 
 
 def is_empty(frame: pl.DataFrame) -> pl.Series:
-    """Return which rows have no cell at all."""
-    return frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
+    """Return which rows have no cell with anything but spaces in it."""
+    empty = pl.repeat(True, frame.height, eager=True)
+    for column in sorted(frame, key=lambda column: column.dtype == pl.String):
+        if not (empty := empty & tidied(column).is_null()).any():
+            break
+    return empty
 
 
 def without_empty_rows(table: Table) -> Table:
-    """Trim every cell, and pass over the empty rows that people leave in a sheet."""
-    frame, lines = pl.DataFrame(list(map(tidied, table.frame))), table.lines
-    if all(column.has_nulls() for column in frame):
-        empty = is_empty(frame)
-        if empty.any():
-            frame, lines = frame.filter(~empty), lines[~empty.to_numpy()]
+    """Pass over the empty rows that people leave in a sheet."""
+    frame, lines = table.frame, table.lines
+    if (empty := is_empty(frame)).any():
+        frame, lines = frame.filter(~empty), lines[~empty.to_numpy()]
     gaps = int(lines[-1] - lines[0] + 1 - len(lines)) if len(lines) else 0
     note = [f"Passed over {counted(gaps, table.line_word)} on which no row starts."] if gaps else []
     return replace(table, frame=frame, lines=lines, notes=(*table.notes, *note))
 
 
-def typed(table: Table, as_text: set[str], missing: list[str], decimal: Decimal | None) -> Table:
-    """Give each column its type, from its values rather than from how they are spelt."""
-    for name, kind in table.frame.schema.items():
-        if kind not in (pl.Float64, pl.String):
-            raise FileError(
-                f"{table.name}: column {name!r} holds {kind}. Leave it out with --exclude."
-            )
-    columns = [_without_marks(column, missing) for column in table.frame]
+def converted(table: Table, names: Iterable[str], **settled: Any) -> Table:
+    """Return the named columns as values, each from its own cell and the settings alone.
+
+    Args:
+        table: The cells, as `read_raw` gives them.
+        names: The columns to convert. Those in the setting ``text`` become text, and the others
+            numbers.
+        **settled: `Table.settled` of the table that a result was made from, if ``table`` was not
+            read with it.
+    """
+    options = checked({**table.options, **settled})
+    as_text = set(map(folded, options.text))
+    columns = []
+    for name in dict.fromkeys(names):
+        cells = _without_marks(table, table.frame.get_column(table.find(name)), options)
+        to_values = _words if {folded(name), folded(cells.name)} & as_text else _numbers
+        columns.append(to_values(table, cells, options).alias(name))
+    return replace(table, frame=pl.DataFrame(columns))
+
+
+def typed(table: Table, as_text: set[str], options: Options) -> Table:
+    """Settle which columns hold numbers, and with which decimal mark. Then convert the cells."""
+    columns = [_without_marks(table, column, options) for column in table.frame]
     unsure = {
         column.name: _sample(column)
         for column in columns
         if column.dtype == pl.String and column.name not in as_text and _may_be_numbers(column)
     }
+    decimal = options.decimal or table.settled.get("decimal")
     if unsure and decimal is None:
         decimal = spelling.decimal_mark(pl.concat(list(unsure.values())))
+    options = msgspec.structs.replace(options, decimal=decimal)
     result = []
     for column in columns:
-        if column.name in unsure:
-            column = _numbers_or_text(table, column, decimal)
-        if column.dtype != pl.String:
-            column = _canonical_numbers(table, column)
-        if column.dtype == pl.String or column.name in as_text:
-            column = _canonical_truths(column.cast(pl.String))
-        result.append(column)
-    return replace(table, frame=pl.DataFrame(result))
+        is_text = column.name in as_text or column.dtype == pl.String
+        if is_text and (column.name not in unsure or _are_labels(column, decimal)):
+            words = _words(table, column, options)
+            result.append(words if options.rules > 1 else _old_words(column, words))
+        else:
+            result.append(_whole_if_possible(_numbers(table, column, options)))
+    settled = {
+        "header": table.has_header,
+        "text": [column.name for column in result if column.dtype == pl.String],
+        "missing": options.missing,
+        "decimal": decimal,
+        "encoding": options.encoding,
+    }
+    settled = {name: value for name, value in settled.items() if value is not None}
+    return replace(table, frame=pl.DataFrame(result), settled=settled)
 
 
-def _without_marks(column: pl.Series, marks: list[str]) -> pl.Series:
-    if not marks:
+def _without_marks(table: Table, column: pl.Series, options: Options) -> pl.Series:
+    """Return Float64 or tidy text, which is null where the user's mark for a missing cell was."""
+    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
+        raise FileError(
+            f"{table.name}: column {column.name!r} holds {column.dtype}. Leave it out with "
+            "--exclude."
+        )
+    if column.dtype.is_temporal():
+        column = column.dt.to_string()
+    is_id = column.dtype.is_integer() and _is_past_exact(column)
+    column = column.cast(pl.Float64 if column.dtype.is_numeric() and not is_id else pl.String)
+    return _without(tidied(column), pl.Series(options.missing, dtype=pl.String))
+
+
+def _without(column: pl.Series, marks: pl.Series) -> pl.Series:
+    if marks.is_empty():
         return column
-    meant = pl.Series(marks).cast(column.dtype, strict=False)
+    meant = marks.cast(column.dtype, strict=False)
     return column.set(column.is_in(meant.implode()).fill_null(False), None)
+
+
+def _words(table: Table, cells: pl.Series, options: Options) -> pl.Series:
+    """Return each cell as text. TRUE and True are true, as Excel, R and Python all mean."""
+    if cells.dtype != pl.String:
+        return _numbers(table, cells, options).cast(pl.String).str.strip_suffix(".0")
+    if options.rules == 1:
+        return cells
+    is_truth = cells.str.contains("(?i-u)^(?:true|false)$").fill_null(False)
+    return cells.str.to_lowercase().zip_with(is_truth, cells) if is_truth.any() else cells
+
+
+def _old_words(cells: pl.Series, words: pl.Series) -> pl.Series:
+    """Return text as release 0.1.0 spelt it, which depended on the whole column."""
+    if cells.dtype != pl.String:
+        return _whole_if_possible(words.cast(pl.Float64)).cast(pl.String)
+    lower = words.str.to_lowercase()
+    return lower if lower.is_in(["true", "false"]).all() else words
+
+
+def _numbers(table: Table, cells: pl.Series, options: Options) -> pl.Series:
+    """Return each cell as a finite number that is not −0, or as null if it is missing."""
+    values = cells
+    if cells.dtype == pl.String:
+        values = _spelt_numbers(table, cells, options.decimal)
+        if options.missing and options.rules > 1:  # The mark -999 stands for -999.0 too.
+            values = _without(values, spelling.numbers(pl.Series(options.missing), options.decimal))
+    elif not math.isfinite(values.sum()):
+        if (infinite := values.is_infinite()).any():
+            problem = "is not finite. Correct it, or call it missing with --missing inf."
+            raise table.cell_error(values, infinite, problem)
+        values = values.fill_nan(None)
+    return values.set(zeros, 0.0) if (zeros := values == 0).any() else values
+
+
+def _spelt_numbers(table: Table, cells: pl.Series, decimal: Decimal | None) -> pl.Series:
+    values = spelling.numbers(cells, decimal)
+    if decimal is None and (commas := cells.str.contains(",", literal=True)).any():
+        with_comma = spelling.numbers(cells, ",")
+        has_shown_comma = (values.is_null() & with_comma.is_not_null()).any()
+        if (unclear := (commas | has_shown_comma) & (values != with_comma)).any():
+            problem = "has a decimal or a thousands mark. Say which is the decimal one: "
+            raise table.cell_error(cells, unclear, problem + "--decimal , or --decimal .")
+        values = values.fill_null(with_comma)
+    words = values.is_null() & cells.is_not_null()
+    if words.any() and (words := words & ~spelling.is_missing_mark(cells)).any():
+        raise table.cell_error(
+            cells,
+            words,
+            "is not a plain, finite number, in a column that seems to hold numbers. Correct it, or "
+            "say what it is: --missing MARK, --decimal MARK, --text COLUMN, --exclude COLUMN, or "
+            "--skip-rows and --skip-footer for rows outside the table.",
+        )
+    return values
 
 
 def _sample(column: pl.Series) -> pl.Series:
@@ -114,73 +209,23 @@ def _may_be_numbers(column: pl.Series) -> bool:
     return 2 * spelling.looks_like_number(sample).sum() >= len(sample)
 
 
-def _numbers_or_text(table: Table, column: pl.Series, decimal: Decimal | None) -> pl.Series:
-    values = spelling.numbers(column, decimal or ".")
-    if decimal is None:
-        _refuse_unclear_commas(table, column, values)
-    words = values.is_null() & column.is_not_null()
-    if words.any():
-        words = words & ~spelling.is_missing_mark(column)
-    if not words.any():
-        return values if values.count() or not column.count() else column
-    if not values.count() and _are_labels(column.filter(words)):
-        return column
-    raise table.cell_error(
-        column,
-        words,
-        "is not a plain, finite number, in a column that seems to hold numbers. Correct it, or "
-        "say what it is: --missing MARK, --decimal MARK, --text COLUMN, --exclude COLUMN, or "
-        "--skip-rows and --skip-footer for rows outside the table.",
-    )
-
-
-def _are_labels(cells: pl.Series) -> bool:
+def _are_labels(column: pl.Series, decimal: Decimal | None) -> bool:
     """Whether cells such as "1st" or ">50K" are a few labels, rather than numbers with units."""
-    kinds = cells.n_unique()
-    return kinds <= 20 and 2 * kinds <= len(cells)
+    for cells in (column.head(_CELLS_SAMPLED), column):
+        if spelling.numbers(cells, decimal).count():
+            return False
+    words = column.filter(~spelling.is_missing_mark(column)).drop_nulls()
+    return bool(column.count()) and words.n_unique() <= min(20, len(words) / 2)
 
 
-def _refuse_unclear_commas(table: Table, column: pl.Series, values: pl.Series) -> None:
-    if (commas := column.str.contains(",", literal=True)).any():
-        unclear = commas & values.is_not_null() & spelling.numbers(column, ",").is_not_null()
-        if unclear.any():
-            problem = "has a decimal or a thousands comma. Say which: --decimal , or --decimal ."
-            raise table.cell_error(column, unclear, problem)
-
-
-def _canonical_numbers(table: Table, column: pl.Series) -> pl.Series:
-    """Return numbers with no NaN and no −0, as integers if all are whole."""
-    if not math.isfinite(column.sum()):
-        if (infinite := column.is_infinite()).any():
-            problem = "is not finite. Correct it, or call it missing with --missing inf."
-            raise table.cell_error(column, infinite, problem)
-        column = column.fill_nan(None)
+def _whole_if_possible(column: pl.Series) -> pl.Series:
     if not any(cell and cell % 1 for cell in column.head(5).to_list()):
         whole = column.cast(pl.Int64, strict=False)
         if whole.cast(pl.Float64).equals(column) and not _is_past_exact(column):
             return whole
-    return column.set(zeros, 0.0) if (zeros := column == 0).any() else column
+    return column
 
 
 def _is_past_exact(column: pl.Series) -> bool:
     extremes: list[Any] = [column.min() or 0, column.max() or 0]
     return bool(max(map(abs, extremes)) > _LARGEST_EXACT)
-
-
-def _canonical_truths(column: pl.Series) -> pl.Series:
-    """Return a column of TRUE and False as true and false."""
-    for part in (column.head(100), column):
-        if not (lower := part.str.to_lowercase()).is_in(["true", "false"]).all():
-            return column
-    return lower
-
-
-def from_values(column: pl.Series) -> pl.Series:
-    """Return a column of a typed file as Float64 or String, which is what a CSV file gives."""
-    if column.dtype.is_integer() and _is_past_exact(column):
-        return column.cast(pl.String)
-    if column.dtype.is_numeric():
-        return column.cast(pl.Float64)
-    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
-        return column  # Refused later, unless it is left out.
-    return tidied(column.dt.to_string() if column.dtype.is_temporal() else column.cast(pl.String))

@@ -2,6 +2,7 @@
 
 import io
 import re
+from dataclasses import replace
 from itertools import islice
 from typing import BinaryIO
 
@@ -15,15 +16,15 @@ from riskcert.tables.decoding import as_utf8, encoding_of
 from riskcert.tables.dialect import find_delimiter, single_spaced
 from riskcert.tables.fast import read_fast
 from riskcert.tables.layout import RECORDS_SEEN, find_layout
-from riskcert.tables.options import Decimal, Options
+from riskcert.tables.options import Options
 from riskcert.tables.strict import Text
 from riskcert.tables.table import Table
 
 _GROUPED_BY_POINTS = re.compile(r"-?(0|[1-9]\d{0,2}(\.\d{3})*)")
 
 
-def read_delimited(file: BinaryIO, name: str, options: Options) -> tuple[Table, Decimal | None]:
-    """Return the cells of a text file, and the decimal mark if its first rows show it."""
+def read_delimited(file: BinaryIO, name: str, options: Options, raw: bool) -> Table:
+    """Return the cells of a text file. Unless they must stay ``raw``, plain numbers are parsed."""
     encoding = options.encoding or encoding_of(file, name)
     # UTF-8 is read where it lies: a copy would take half as long as parsing it.
     if encoding not in ("utf-8", "utf-8-sig") or options.skip_footer:
@@ -32,10 +33,10 @@ def read_delimited(file: BinaryIO, name: str, options: Options) -> tuple[Table, 
         if options.skip_footer:
             content = b"\n".join(content.rstrip().splitlines()[: -options.skip_footer])
         file = io.BytesIO(content)
-    return _read_utf8(Text(file, name), options)
+    return _read_utf8(Text(file, name), options, raw)
 
 
-def _read_utf8(text: Text, options: Options) -> tuple[Table, Decimal | None]:
+def _read_utf8(text: Text, options: Options, raw: bool) -> Table:
     skipped = options.skip_rows or 0
     delimiter = options.delimiter or find_delimiter(text.lines(skipped), text.name, options.decimal)
     file = io.BytesIO(single_spaced(text.content())) if delimiter == " " else text.file
@@ -46,16 +47,17 @@ def _read_utf8(text: Text, options: Options) -> tuple[Table, Decimal | None]:
     rows = [text.fitted(record, layout.width) for record in body]
     cells = pl.Series([cell for row in rows for cell in row])
     decimal = options.decimal or spelling.decimal_mark(cells)
-    if decimal is None and delimiter in ";\t":
+    if decimal is None and not raw and delimiter in ";\t":
         _refuse_unclear_points(rows, names, text.name)
     # Polars is over 20 times as fast, but the csv module is the reader of record: it takes over
     # unless Polars gives exactly one whole row for each line.
-    if (fast := read_fast(text, body[0], names, cells, decimal, not options.text)) is not None:
+    fast = read_fast(text, body[0], names, cells, decimal, not (raw or options.text))
+    if fast is not None:
         frame, lines = fast, np.arange(body[0].line, body[0].line + fast.height)
     else:
         frame, lines = text.read(body[0].line - 1, names)
     table = Table(frame, text.name, lines, "line", layout.names is not None, layout.notes)
-    return without_empty_rows(table), decimal
+    return replace(without_empty_rows(table), settled={"decimal": decimal})
 
 
 def _refuse_unclear_points(rows: list[list[str]], names: list[str], name: str) -> None:

@@ -26,6 +26,9 @@ class Options(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defa
     exclude: list[str] = []
     text: list[str] = []
     missing: list[str] = []
+    label_case: Literal["keep", "merge"] | None = None
+    # Results of release 0.1.0 are replayed under its rules, which are number 1.
+    rules: Literal[1, 2] = 2
 
 
 def checked(options: Mapping[str, Any]) -> Options:

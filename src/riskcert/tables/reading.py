@@ -18,15 +18,15 @@ from riskcert.errors import FileError, RiskcertError
 from riskcert.formats.files import PathLike
 from riskcert.tables.apart import apart
 from riskcert.tables.arrays import read_mat, read_npy, read_parquet
-from riskcert.tables.cells import typed
+from riskcert.tables.cells import tidied, typed
 from riskcert.tables.delimited import read_delimited
-from riskcert.tables.options import Decimal, Options, checked
+from riskcert.tables.options import Options, checked
 from riskcert.tables.table import Table, listed
 from riskcert.tables.workbooks import read_workbook
 
 MAX_BYTES = 2**30
 
-_FORMATS: dict[bytes, tuple[str, Callable[[bytes, str, Options], Table]]] = {
+_FORMATS: dict[bytes, tuple[str, Callable[..., Table]]] = {
     b"PK\x03\x04": ("an xlsx", read_workbook),
     b"PAR1\x15": ("a Parquet", partial(apart, read_parquet)),
     b"\x93NUMPY": ("an npy", read_npy),
@@ -58,20 +58,32 @@ def read_table(source: PathLike, **options: Any) -> Table:
             keep, to leave out and to keep as text), and ``missing`` (a list of marks that stand
             for a missing cell).
     """
-    settled = checked(options)
+    given = checked(options)
+    table = _read(source, given, raw=False)
+    result = typed(_chosen_columns(table, given), set(map(table.find, given.text)), given)
+    if given.skip_footer is None:
+        _refuse_totals(result)
+    return result
+
+
+def read_raw(source: PathLike, **options: Any) -> Table:
+    """Read every column of a file, and leave its cells as they are: ``0027`` stays ``0027``.
+
+    The arguments are those of `read_table`. `converted` turns some of the columns into values.
+    """
+    return _read(source, checked(options), raw=True)
+
+
+def _read(source: PathLike, options: Options, raw: bool) -> Table:
     name = "standard input" if source == "-" else str(source)
     try:
         with nullcontext(sys.stdin.buffer) if source == "-" else Path(source).open("rb") as file:
-            table, decimal = _cells(_within_limit(file, name), name, settled)
+            table = _cells(_within_limit(file, name), name, options, raw)
     except OSError as error:
         raise FileError(f"Cannot read {name}: {error.strerror or error}.") from error
     if not len(table):
         raise FileError(f"{name} has no rows.")
-    as_text = set(map(table.find, settled.text))
-    result = typed(_chosen_columns(table, settled), as_text, settled.missing, decimal)
-    if settled.skip_footer is None:
-        _refuse_totals(result)
-    return replace(result, options=msgspec.to_builtins(settled))
+    return replace(table, options=msgspec.to_builtins(options))
 
 
 def _within_limit(file: BinaryIO, name: str) -> BinaryIO:
@@ -84,13 +96,14 @@ def _within_limit(file: BinaryIO, name: str) -> BinaryIO:
     return file
 
 
-def _cells(file: BinaryIO, name: str, options: Options) -> tuple[Table, Decimal | None]:
+def _cells(file: BinaryIO, name: str, options: Options, raw: bool) -> Table:
     start = file.read(20)
     file.seek(0)
     for signature, (kind, read) in _FORMATS.items():
         if start.startswith(signature):
             try:
-                return read(file.read(), name, options), options.decimal
+                is_raw_sheet = raw and read is read_workbook
+                return read(file.read(), name, options, *[True] * is_raw_sheet)
             except RiskcertError:
                 raise
             # These libraries answer a damaged file with errors of every class.
@@ -100,7 +113,7 @@ def _cells(file: BinaryIO, name: str, options: Options) -> tuple[Table, Decimal 
     for signature, problem in _OTHER_FORMATS.items():
         if start.startswith(signature):
             raise FileError(f"{name} {problem}")
-    return read_delimited(file, name, options)
+    return read_delimited(file, name, options, raw)
 
 
 def _chosen_columns(table: Table, options: Options) -> Table:
@@ -111,7 +124,7 @@ def _chosen_columns(table: Table, options: Options) -> Table:
     notes = []
     has_blank_corner = table.columns[0] == "column_1" and "column_2" not in table.columns
     for position, column in enumerate(table.frame, 1):
-        is_empty = column.name == f"column_{position}" and not column.count()
+        is_empty = column.name == f"column_{position}" and not tidied(column).count()
         may_be_index = column.name in _INDEX_NAMES or (position == 1 and has_blank_corner)
         if is_empty or (may_be_index and table.frame.width > 1 and _numbers_rows(column)):
             excluded.add(column.name)
@@ -122,7 +135,9 @@ def _chosen_columns(table: Table, options: Options) -> Table:
 
 
 def _numbers_rows(column: pl.Series) -> bool:
-    values = column.cast(pl.Float64, strict=False).to_numpy()
+    if not (column.dtype.is_numeric() or column.dtype == pl.String):
+        return False
+    values = tidied(column).cast(pl.Float64, strict=False).to_numpy()
     return bool((values == np.rint(values)).all())
 
 

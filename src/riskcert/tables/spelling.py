@@ -29,8 +29,9 @@ def plain_numbers(cells: pl.Series, decimal: Decimal) -> pl.Series:
     return values.set(~values.is_finite().fill_null(True), None)
 
 
-def numbers(cells: pl.Series, decimal: Decimal) -> pl.Series:
+def numbers(cells: pl.Series, decimal: Decimal | None) -> pl.Series:
     """Return the cells that are finite numbers, however typeset; the others are null."""
+    decimal = decimal or "."
     values = plain_numbers(cells, decimal)
     rest = (values.is_null() & cells.is_not_null()).arg_true()
     if rest.is_empty():

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from riskcert.errors import FileError
 from riskcert.tables.spelling import plain_numbers
+from riskcert.tables.times import are_times
 
 _NAMES_SHOWN = 12
 
@@ -31,6 +32,8 @@ class Table:
         notes: What was left out, and why.
         file_columns: The names of all the file's columns, once some are left out.
         options: The keywords that `read_table` was given, as JSON values.
+        settled: How the cells were in fact read, as keywords of `read_raw`. With them,
+            `converted` gives a cell of another file the value that it would have had here.
     """
 
     frame: pl.DataFrame
@@ -41,6 +44,7 @@ class Table:
     notes: tuple[str, ...] = ()
     file_columns: Sequence[str] = ()
     options: dict[str, Any] = field(default_factory=dict)
+    settled: dict[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return self.frame.height
@@ -54,6 +58,11 @@ class Table:
     def numeric_columns(self) -> list[str]:
         """The names of the columns that hold numbers."""
         return [name for name, kind in self.frame.schema.items() if kind.is_numeric()]
+
+    @property
+    def time_columns(self) -> list[str]:
+        """The names of the columns that hold dates or times of day."""
+        return [column.name for column in self.frame if are_times(column)]
 
     def find(self, name: str) -> str:
         """Return the column that ``name`` means, in any spelling or as a position in the file."""
@@ -106,7 +115,7 @@ class Table:
         """Return one column, such as a target or a group, in which no cell may be missing."""
         column = self.frame.get_column(self.find(name))
         self._refuse_missing(column)
-        return column.to_numpy()
+        return (self._in_one_case(column) if column.dtype == pl.String else column).to_numpy()
 
     def place(self, row: int) -> str:
         """Return where row number ``row``, from 0, stands in the file: "line 7"."""
@@ -122,8 +131,7 @@ class Table:
 
     def summary(self) -> str:
         """Return the sentences that say how many rows and which columns were read."""
-        numeric = set(self.numeric_columns)
-        text = [name for name in self.columns if name not in numeric]
+        text = [name for name in self.settled.get("text", []) if name in self.columns]
         names = f" ({listed(self.columns)})" if self.has_header else ", with no header,"
         return " ".join(
             [
@@ -151,6 +159,25 @@ class Table:
             problem = "is not a number. Correct it, or leave the column out with --exclude."
             raise self.cell_error(column, words, problem)
         return values
+
+    def _in_one_case(self, column: pl.Series) -> pl.Series:
+        """Ask about "Pass" among "pass", which would be a class or a group of its own."""
+        answer = "keep" if self.options.get("rules") == 1 else self.options.get("label_case")
+        kinds = column.unique()
+        if answer == "keep" or kinds.str.to_lowercase().n_unique() == len(kinds):
+            return column
+        lower = column.str.to_lowercase()
+        if answer == "merge":  # The commonest spelling would depend on the other rows.
+            return lower
+        commonest = pl.col("label").mode().max().over("lower")
+        usual = pl.DataFrame({"label": column, "lower": lower}).select(commonest).to_series()
+        odd = column != usual
+        raise self.cell_error(
+            column,
+            odd,
+            f"differs from {reprlib.repr(usual.filter(odd)[0])} only by letter case. Correct it, "
+            "or add --label-case merge if they mean the same, or --label-case keep if they do not.",
+        )
 
     def _refuse_missing(self, column: pl.Series) -> None:
         if column.has_nulls():

@@ -29,7 +29,7 @@ _NO_VALUE = re.compile(
 )
 
 
-def read_workbook(content: bytes, name: str, options: Options) -> Table:
+def read_workbook(content: bytes, name: str, options: Options, raw: bool = False) -> Table:
     """Return the cells of one sheet, as text."""
     _refuse_large_archive(content, name)
     book = fastexcel.read_excel(content)
@@ -37,7 +37,7 @@ def read_workbook(content: bytes, name: str, options: Options) -> Table:
     sheet, text, notes = _choose_sheet(book, name, options.sheet)
     frame = pl.DataFrame(list(map(_exact, text, load(sheet, dtypes="float").to_polars())))
     has_commas = any(column.str.contains(r"^[^\p{L}]*,\d").any() for column in text)
-    if has_commas or options.decimal == ",":
+    if (has_commas and not raw) or options.decimal == ",":
         frame = _with_one_mark(frame, load(sheet, dtypes="boolean").to_polars(), options.decimal)
     if (empty := is_empty(frame)).any():
         row = pl.int_range(1, frame.height + 1, eager=True)

@@ -1,0 +1,91 @@
+"""A cell of a new file has the value that it had in training, whatever the other rows hold."""
+
+from datetime import UTC, datetime, timedelta
+
+import polars as pl
+import pytest
+import xlsxwriter
+
+from riskcert.errors import FileError
+from riskcert.tables import converted, read_raw, read_table
+from riskcert.tables.times import seconds
+
+
+@pytest.fixture
+def file(tmp_path):
+    def file(text):
+        (tmp_path / "t.csv").write_text(text, encoding="utf-8")
+        return tmp_path / "t.csv"
+
+    return file
+
+
+@pytest.mark.parametrize("others", ["", "NA;3;x\n", "maybe;1,5;007\n" * 70])
+def test_other_rows_change_no_value(file, others):
+    trained = read_table(file("ok;load;lot\nTRUE;1.204,5;007\nFALSE;-999,0;8\n"), missing=["-999"])
+    assert trained.frame.rows() == [("true", 1204.5, "007"), ("false", None, "8")]
+    new = read_raw(file(f"OK;Load;lot\nTRUE;2.520;8\nFalse;-999;9\n{others}"), **trained.settled)
+    values = converted(new, trained.columns).frame
+    assert values.head(2).rows() == [("true", 2520, "8"), ("false", None, "9")]
+
+
+def test_one_gap_leaves_the_truth_values_as_they_are(file):
+    path = file("ok,x\nTRUE,1\nFALSE,2\nNA,3\n")
+    assert read_table(path).frame["ok"].to_list() == ["true", "false", "NA"]
+    assert read_table(path, rules=1).frame["ok"].to_list() == ["TRUE", "FALSE", "NA"]
+
+
+@pytest.mark.parametrize("cells", ['"2,520"', '2.520\n3,"1,5"'])
+def test_a_mark_that_training_did_not_show_is_asked_for(file, cells):
+    settled = read_table(file("n,x\n1,2.5\n2,3\n")).settled
+    with pytest.raises(FileError, match=r"line 2, column 'x'.*--decimal"):
+        converted(read_raw(file(f"n,x\n1,{cells}\n"), **settled), ["x"])
+    plain = read_raw(file('n,x\n1,"2,52"\n2,3.5\n'), **settled)
+    assert converted(plain, ["x"]).numbers().ravel().tolist() == [2.52, 3.5]
+
+
+def test_raw_cells_are_untouched(file):
+    rows = [("1000", "39E3", "1.10", "TRUE", "4")] * 70 + [("0027", "inf", "102b", "NA", "5.0")]
+    raw = read_raw(file("part,lot,rev,ok,x\n" + "".join(",".join(row) + "\n" for row in rows)))
+    assert raw.frame.rows() == rows
+    assert converted(raw, ["x"]).frame.row(-1) == (5,)
+    with pytest.raises(FileError, match="line 72, column 'rev': '102b'"):
+        converted(raw, ["rev"])
+
+
+def test_typed_numbers_ignore_the_recorded_mark(tmp_path):
+    frame = pl.DataFrame({"x": [2.525, 1.5], "kind": [7.0, 7.5]})
+    frame.write_parquet(tmp_path / "t.parquet")
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        frame.write_excel(book)
+    for path in tmp_path.iterdir():
+        raw = read_raw(path, decimal=",", text=["kind"])
+        assert converted(raw, ["x", "kind"]).frame.row(0) == (2.525, "7")
+
+
+def test_labels_that_differ_by_case_get_a_question(file):
+    path = file("x,y\n1,Pass\n2,pass\n3,fail\n4,pass\n")
+    with pytest.raises(FileError, match=r"line 2.*'Pass' differs from 'pass'.*--label-case"):
+        read_table(path).labels("y")
+    assert set(read_table(path, label_case="merge").labels("y")) == {"pass", "fail"}
+    for options in ({"label_case": "keep"}, {"rules": 1}):
+        assert read_table(path, **options).labels("y")[0] == "Pass"
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *("%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S.%f%z", "%d.%m.%Y %H:%M", "%m/%d/%Y %I:%M %p"),
+        *("%d/%m/%y %H:%M", "%d-%b-%Y %H:%M:%S", "%B %d, %Y %H:%M", "%Y/%m/%d %H:%M:%SZ"),
+    ],
+)
+def test_times_in_any_spelling(spelling):
+    times = [datetime(2024, 3, 1, tzinfo=UTC) + timedelta(minutes=390 * i) for i in range(12)]
+    found = seconds(pl.Series([time.strftime(spelling) for time in times]))
+    assert found.to_list() == [time.timestamp() for time in times]
+
+
+def test_which_columns_are_times(file):
+    rows = "2024-03-01,08:15,1.2.3,2024-03,Bern 12,4,1:2\nNA,28:48:00,1.2.4,2024-04,May,5,1:3\n"
+    table = read_table(file("day,clock,version,month,site,x,ratio\n" + rows))
+    assert table.time_columns == ["day", "clock", "month"]
