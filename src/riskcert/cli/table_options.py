@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from riskcert.cli.output import note
+
 if TYPE_CHECKING:
     from riskcert.tables import Table
 
@@ -90,5 +92,5 @@ def load_table(
     if reading.get("columns"):
         reading = {**reading, "columns": [*reading["columns"], *filter(None, keep)]}
     table = (read_raw if raw else read_table)(source, **reading)
-    click.echo(table.summary(), err=True)
+    note(table.summary())
     return table
