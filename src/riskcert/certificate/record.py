@@ -61,6 +61,7 @@ class Certificate(Record):
         settings: What is needed to replay the run, as JSON values.
         details: By-products for a report, such as the pick path, as JSON values.
         budget: Under a target risk, the largest ``k`` that was allowed. It earns the bound.
+        target: The risk that was asked for, where only that is proved, and not the budget's own.
         largest_k: How many samples always suffice, if that was known before any was seen.
         loss_range: For a bound on a mean, the least and the greatest loss, as declared.
         losses: For a bound on a mean, each sample's loss, in the random order of the bets.
@@ -92,6 +93,7 @@ class Certificate(Record):
     settings: dict[str, Any]
     details: dict[str, Any]
     budget: int | None = None
+    target: float | None = None
     largest_k: int | None = None
     loss_range: tuple[float, float] | None = None
     losses: tuple[float, ...] = ()
@@ -147,6 +149,8 @@ class Certificate(Record):
             case "pick-budget" | "design-path":
                 budget = bounds.check_count("budget", new.budget)
                 risk = bounds.holdout(budget, new.n, beta) if new.k <= budget else 1.0
+                if new.target is not None:
+                    risk = new.target if risk <= new.target else 1.0
         return replace(new, risk=risk, lower=lower)
 
     def among(self, alternatives: int) -> Self:
@@ -268,6 +272,7 @@ def certify(
     shares: int = 1,
     expected_k: int | None = None,
     budget: int | None = None,
+    target: float | None = None,
     largest_k: int | None = None,
     loss_range: tuple[float, float] | None = None,
     losses: Iterable[float] = (),
@@ -303,6 +308,7 @@ def certify(
         shares=int(shares),
         expected_k=None if expected_k is None else int(expected_k),
         budget=None if budget is None else int(budget),
+        target=None if target is None else float(target),
         largest_k=largest_k,
         loss_range=loss_range,
         losses=tuple(losses),
