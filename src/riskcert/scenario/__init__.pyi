@@ -1,5 +1,6 @@
 from . import programs as programs
 from .own_solver import solve_with as solve_with
+from .problem import Problem as Problem
 from .problem import solve as solve
 from .results import Certified as Certified
 from .results import Result as Result

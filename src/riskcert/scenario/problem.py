@@ -87,16 +87,56 @@ def solve(
         >>> x.value, result.certificate.support
         (array([9., 7.]), [1, 2])
     """
-    samples = admit_scenarios(scenarios, groups, n_jobs, independent)
-    program = ProgramLearner(
-        objective, scenario_constraints, constraints, probe(samples), solver, tolerance
+    return Problem(objective, scenario_constraints, constraints).solve(
+        scenarios,
+        beta,
+        solver=solver,
+        tolerance=tolerance,
+        penalty=penalty,
+        discard=discard,
+        two_sided=two_sided,
+        expected_k=expected_k,
+        groups=groups,
+        n_jobs=n_jobs,
+        independent=independent,
     )
-    with working_on(program):
-        result = certified_design(
-            program.with_penalty(penalty), samples, beta, discard, expected_k, two_sided
-        )
-    result.assign()
-    return result
+
+
+class Problem:
+    """A scenario program, to be solved many times with new scenarios and parameters."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        scenario_constraints: ScenarioConstraints,
+        constraints: Iterable[cp.Constraint] = (),
+    ) -> None:
+        self._model = objective, scenario_constraints, constraints
+
+    def solve(
+        self,
+        scenarios: Batch,
+        beta: float = 0.01,
+        *,
+        solver: str | None = None,
+        tolerance: float | None = None,
+        penalty: float | None = None,
+        discard: int = 0,
+        two_sided: bool = False,
+        expected_k: int | None = None,
+        groups: ArrayLike | None = None,
+        n_jobs: int | None = None,
+        independent: bool = False,
+    ) -> Result:
+        """Find and certify the best design for ``scenarios``, as `solve` does."""
+        samples = admit_scenarios(scenarios, groups, n_jobs, independent)
+        program = ProgramLearner(*self._model, probe(samples), solver, tolerance)
+        with working_on(program):
+            result = certified_design(
+                program.with_penalty(penalty), samples, beta, discard, expected_k, two_sided
+            )
+        result.assign()
+        return result
 
 
 @contextmanager
