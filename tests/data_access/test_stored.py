@@ -9,6 +9,7 @@ import pytest
 from riskcert.compression import pick_rounds, scan
 from riskcert.errors import FileError, InputError, UnsoundError
 from riskcert.samples import as_samples, set_aside
+from riskcert.samples.sources import scan_parquet
 
 Z = np.round(np.random.default_rng(0).normal(size=(9000, 3)), 1)
 
@@ -108,3 +109,46 @@ def test_large_integers_beside_missing_cells_hash_alike_in_any_chunks(tmp_path, 
     expected = as_samples(frame).fingerprint
     monkeypatch.setattr("riskcert.samples.numbered.NUMBERS_PER_BLOCK", 1)
     assert as_samples(tmp_path / "seeds.parquet").fingerprint == expected
+
+
+def visited(samples):
+    return np.concatenate(samples.fold(lambda block: [matrix(block.batch)], list.__add__))
+
+
+def test_a_pass_meets_every_row_of_a_frame_whose_files_dask_fuses(tmp_path):
+    wide = pd.DataFrame(np.random.default_rng(0).random((1200, 12)), columns=list("abcdefghijkl"))
+    dd.from_pandas(wide, npartitions=12).to_parquet(tmp_path)
+    stored = dd.read_parquet(tmp_path)
+    for data in (stored[["a", "b"]], (stored["a"], stored[["b"]])):
+        samples = as_samples(data)
+        assert len(samples) == 1200
+        assert np.array_equal(np.sort(visited(samples), 0), np.sort(wide[["a", "b"]], 0))
+
+
+def test_a_piece_that_changes_its_length_is_refused_without_a_count():
+    kept = [50]
+    frame = dd.from_pandas(pd.DataFrame(Z[:100]), npartitions=2)
+    with dask.config.set(scheduler="synchronous"):
+        samples = as_samples(frame.map_partitions(lambda part: part[: kept[0]], meta=frame._meta))
+        kept[0] = 49
+        with pytest.raises(UnsoundError, match=r"^\D*differs from one pass\D*$"):
+            visited(samples)
+
+
+def test_a_parquet_path_is_no_pattern_and_hidden_files_are_passed_over(tmp_path):
+    folder = tmp_path / "site=[1]"
+    (folder / "_temporary").mkdir(parents=True)
+    for name, rows in [("run[1]", 5), ("run1", 7), ("_temporary/run2", 11), (".run3", 13)]:
+        pl.DataFrame(Z[:rows]).write_parquet(folder / f"{name}.parquet")
+    (folder / ".DS_Store").write_bytes(b"\0\0\0\1Bud1")
+    (folder / "_SUCCESS").write_text("{}")
+    assert len(as_samples(folder / "run[1].parquet")) == 5
+    assert np.array_equal(visited(as_samples(folder)), np.vstack([Z[:7], Z[:5]]))
+
+
+def test_partitions_are_the_folders_inside_the_path_and_may_be_read_as_text(tmp_path):
+    folder = tmp_path / "site=3" / "data"
+    folder.parent.mkdir()
+    pd.DataFrame({"a": [0.5, 1.5], "wave": [1, 2]}).to_parquet(folder, partition_cols=["wave"])
+    assert scan_parquet(folder).collect().rows() == [(0.5, 1), (1.5, 2)]
+    assert scan_parquet(folder, text_partitions=True).collect().rows() == [(0.5, "1"), (1.5, "2")]

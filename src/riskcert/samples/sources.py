@@ -1,7 +1,9 @@
 """From whatever the user holds to numbered samples."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -53,7 +55,7 @@ def as_samples(
 
 def _indexable(leaf: Any) -> Any:
     if isinstance(leaf, str | os.PathLike):
-        return _parquet(leaf)
+        return scan_parquet(leaf)
     if isinstance(leaf, InFileOrder):
         return leaf.frame
     if is_a(leaf, "polars", "LazyFrame"):
@@ -66,12 +68,54 @@ def _indexable(leaf: Any) -> Any:
     return list(leaf) if isinstance(leaf, range) else leaf
 
 
-def _parquet(path: str | os.PathLike[str]) -> Any:
+def scan_parquet(path: str | os.PathLike[str], *, text_partitions: bool = False) -> Any:
+    """Return a lazy frame of a Parquet file, or of a folder's visible files in order of name.
+
+    Args:
+        path: Taken literally, never as a pattern.
+        text_partitions: Read the values in folder names, such as ``wave=3``, as text. Otherwise
+            their type is inferred from all the names.
+    """
     import polars as pl
 
+    folder = Path(path).expanduser()
     try:
-        frame = pl.scan_parquet(os.fspath(path))
+        if folder.is_dir():
+            frame = _scan_folder(folder, text_partitions)
+        else:
+            frame = pl.scan_parquet(os.fspath(path), glob=False)
         frame.collect_schema()
     except (OSError, pl.exceptions.PolarsError) as error:
         raise FileError(f"Cannot read {path} as a Parquet data set: {error}") from error
     return frame
+
+
+def _scan_folder(folder: Path, text_partitions: bool) -> Any:
+    import polars as pl
+
+    files = sorted(map(str, _visible_files(folder)))
+    if not files:
+        raise FileNotFoundError("the folder has no files.")
+    outer = _partition_keys(folder)
+    inner = _partition_keys(Path(files[0]).parent.relative_to(folder))
+    if not inner:
+        return pl.scan_parquet(files, glob=False, hive_partitioning=False)
+    types = dict.fromkeys(outer + inner, pl.String) if text_partitions else None
+    frame = pl.scan_parquet(files, glob=False, hive_partitioning=True, hive_schema=types)
+    # Polars also makes columns of the folders above this one.
+    return frame.drop(set(outer) - set(inner))
+
+
+def _visible_files(folder: Path) -> Iterator[Path]:
+    """Pass over what file managers and writers leave: .DS_Store, _SUCCESS, _temporary/."""
+    for entry in folder.iterdir():
+        if entry.name.startswith(".") or (entry.name.startswith("_") and "=" not in entry.name):
+            continue
+        if entry.is_dir():
+            yield from _visible_files(entry)
+        elif entry.stat().st_size:
+            yield entry
+
+
+def _partition_keys(folder: Path) -> list[str]:
+    return [part.partition("=")[0] for part in folder.parts if "=" in part]

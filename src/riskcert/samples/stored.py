@@ -23,6 +23,11 @@ Task = tuple[int, Callable[[Batch], T]]
 
 _BLOCKS_PER_PIECE = 16
 _MERGED_AT_ONCE = 8
+# Private fits may raise this too, so it gives no count.
+_CHANGING = (
+    "The data differs from one pass to the next: it is shuffled, drawn or rewritten as it is "
+    "read. Store it, or persist it, first."
+)
 
 
 @dataclass
@@ -49,7 +54,7 @@ class Stored(Samples):
                 (piece, partial(batches.take, rows=new[home == piece] - self._edges[piece]))
                 for piece in np.unique(home).tolist() or [0]
             ]
-            rows = self._run(tasks, _joined)
+            rows = self._run(self._checked(tasks), _joined)
             fetched.batch = _joined(fetched.batch, rows) if len(fetched.ids) else rows
             fetched.ids = np.concatenate([fetched.ids, new])
         order = np.argsort(fetched.ids)
@@ -61,14 +66,15 @@ class Stored(Samples):
             (piece, partial(_fold_piece, visit, merge, int(self._edges[piece]), left_out[piece]))
             for piece in range(len(self._pieces))
         ]
-        return self._run(tasks, merge)
+        return self._run(self._checked(tasks), merge)
 
     def confirm(self, ids: Indices, keys: Keys) -> None:
         if len(ids) and not np.array_equal(row_keys(self.take(ids)), keys):
-            raise UnsoundError(
-                "The data differs from one pass to the next: it is shuffled, drawn or rewritten "
-                "as it is read. Store it, or persist it, first."
-            )
+            raise UnsoundError(_CHANGING)
+
+    def _checked(self, tasks: Sequence[Task[T]]) -> list[Task[T]]:
+        lengths = np.diff(self._edges).tolist()
+        return [(piece, partial(_if_whole, lengths[piece], task)) for piece, task in tasks]
 
     def _split(self, batch: Batch, n_jobs: int | None) -> tuple[Indices, list[Any]]:
         total = batches.count(batch)
@@ -87,18 +93,23 @@ class OnDask(Stored):
 
     def _split(self, batch: Batch, n_jobs: int | None) -> tuple[Indices, list[Any]]:
         parts = batches.map_leaves(_sized, batch)
+        # Optimised apart, frames side by side could be fused, or shuffled, in different ways.
+        optimise = sum(map(_is_frame, batches.leaves(parts))) == 1
+        parts = batches.map_leaves(
+            lambda leaf: list(leaf.to_delayed(optimise)) if _is_frame(leaf) else leaf, parts
+        )
         chunkings = [_chunk_lengths(leaf) for leaf in batches.leaves(parts)]
         if len({sum(chunks) for chunks in chunkings}) > 1:
             totals = [sum(chunks) for chunks in chunkings]
             raise InputError(f"Every part of the samples needs the same number of rows: {totals}.")
-        of_frames = set(compress(chunkings, map(_is_frame, batches.leaves(parts))))
+        of_frames = set(compress(chunkings, (isinstance(x, list) for x in batches.leaves(parts))))
         if len(of_frames) > 1:
             raise InputError("Dask frames side by side need the same partitions. Pass one frame.")
         lengths = max(of_frames or chunkings, key=len)
 
         def pieces(leaf: Any) -> list[Any]:
-            if _is_frame(leaf):
-                return list(leaf.to_delayed())
+            if isinstance(leaf, list):
+                return leaf
             return list(leaf.rechunk((lengths, *leaf.shape[1:])).to_delayed().ravel())
 
         columns = batches.map_leaves(pieces, parts)
@@ -136,11 +147,23 @@ def _sized(leaf: Any) -> Any:
 
 
 def _chunk_lengths(leaf: Any) -> tuple[int, ...]:
-    return tuple(leaf.map_partitions(len).compute().tolist() if _is_frame(leaf) else leaf.chunks[0])
+    """Measure the very pieces that will be read: another query may cut the frame elsewhere."""
+    import dask
+
+    if isinstance(leaf, list):
+        return tuple(dask.compute(*map(dask.delayed(len), leaf)))
+    return tuple(leaf.chunks[0])
 
 
 def _joined(first: Batch, second: Batch) -> Batch:
     return batches.concatenate([first, second])
+
+
+def _if_whole(length: int, function: Callable[[Batch], T], batch: Batch) -> T:
+    """Apply ``function``, unless the piece no longer has the ``length`` that was counted."""
+    if any(batches.count(leaf) != length for leaf in batches.leaves(batch)):
+        raise UnsoundError(_CHANGING)
+    return function(batch)
 
 
 def _fold_piece(
