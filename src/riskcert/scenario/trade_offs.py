@@ -15,8 +15,8 @@ from riskcert.compression.alternatives import try_each
 from riskcert.errors import InputError, bad_argument
 from riskcert.samples.batches import Batch
 from riskcert.samples.pool import probe
+from riskcert.scenario.certified import certified_design, working_on
 from riskcert.scenario.cvx.template import ScenarioConstraints
-from riskcert.scenario.problem import certified_design, working_on
 from riskcert.scenario.results import Result, admit_scenarios, as_scenarios
 from riskcert.scenario.search.discarding import check_discard
 from riskcert.scenario.search.learner import Objective, ProgramLearner

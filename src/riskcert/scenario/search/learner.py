@@ -47,11 +47,11 @@ class ProgramLearner:
     ) -> None:
         if not isinstance(objective, Objective):
             raise bad_argument("objective", "cp.Minimize(...) or cp.Maximize(...)", objective)
-        self._objective, self._hard = objective, _constraint_list(constraints)
+        self.objective, self.hard = objective, _constraint_list(constraints)
         self.template = Template(scenario_constraints, probe)
         self.penalty: float | None = None
         self.tolerance = None if tolerance is None else check_tolerance(tolerance)
-        stated = cp.Problem(objective, self._hard)
+        stated = cp.Problem(objective, self.hard)
         by_id = {each.id: each for each in (*stated.variables(), *self.template.variables)}
         self.variables: list[cp.Variable] = list(by_id.values())
         if not self.variables:
@@ -73,7 +73,7 @@ class ProgramLearner:
 
     def clear(self) -> None:
         """Forget what the solver left in the user's model: a trial design, and scaled duals."""
-        duals = (dual for constraint in self._hard for dual in constraint.dual_variables)
+        duals = (dual for constraint in self.hard for dual in constraint.dual_variables)
         for variable in (*self.variables, *duals):
             variable.save_value(None)
 
@@ -123,9 +123,9 @@ class ProgramLearner:
         point = Point({each.id: _value(each) for each in self.variables}, self._parameters)
         paid = np.zeros(rows) if slack is None else slack.value
         with np.errstate(all="ignore"):
-            cost = float(np.asarray(point.value(self._objective.expr)).item())
+            cost = float(np.asarray(point.value(self.objective.expr)).item())
         measured, at_edge = self._measure(point, pieces, paid)
-        dual_sizes = _dual_sizes(pieces, problem.constraints[len(self._hard) :], rows)
+        dual_sizes = _dual_sizes(pieces, problem.constraints[len(self.hard) :], rows)
         return Design(
             point,
             measured,
@@ -136,27 +136,37 @@ class ProgramLearner:
             objective=cost + self._price * float(paid.sum()),
         )
 
+    def solve_under(self, constraints: list[cp.Constraint]) -> Design:
+        """Solve with these ``constraints`` in place of any scenario's, and break no ties."""
+        outcome = self._solve(self._problem([Piece(each, 0) for each in constraints], None))
+        if outcome.failure:
+            return Design.missing(outcome.failure)
+        point = Point({each.id: _value(each) for each in self.variables}, self._parameters)
+        with np.errstate(all="ignore"):
+            cost = float(np.asarray(point.value(self.objective.expr)).item())
+        return Design(point, NO_TOLERANCES, cost=cost, objective=cost)
+
     @property
     def _price(self) -> float:
-        return (self.penalty or 0) * (1 if isinstance(self._objective, cp.Minimize) else -1)
+        return (self.penalty or 0) * (1 if isinstance(self.objective, cp.Minimize) else -1)
 
     def _zero(self) -> cp.Expression:
         real = (cp.real(each) if each.is_complex() else each for each in self.variables)
         return sum(0 * cp.sum(variable) for variable in real)
 
     def _problem(self, pieces: list[Piece], slack: cp.Variable | None) -> cp.Problem:
-        cost = self._objective.expr
+        cost = self.objective.expr
         constraints = [piece.constraint for piece in pieces]
         if slack is not None:
             cost = cost + self._price * cp.sum(slack)
             constraints = [relaxed(piece.constraint, slack[piece.rows]) for piece in pieces]
-        problem = cp.Problem(type(self._objective)(cost), self._hard + constraints)
+        problem = cp.Problem(type(self.objective)(cost), self.hard + constraints)
         if not pieces or {v.id for v in self.variables} - {v.id for v in problem.variables()}:
             # A variable that is left out would keep its value from another subset. And some
             # solvers need a constraint.
             problem = cp.Problem(problem.objective, [*problem.constraints, self._zero() <= 1])
         if not problem.is_dcp():
-            parts = [self._objective, *problem.constraints]
+            parts = [self.objective, *problem.constraints]
             culprit = str(next(part for part in parts if not part.is_dcp()))
             raise InputError(
                 f"CVXPY cannot tell that this is convex: {culprit[:300]}\nRewrite it by the DCP "
@@ -180,7 +190,7 @@ class ProgramLearner:
     def _is_infeasible(self, batch: Batch) -> bool:
         problem = self._problem(self.template.pieces(batch), None)
         anything = cp.Minimize(self._zero())
-        if not self._objective.expr.is_affine():
+        if not self.objective.expr.is_affine():
             anything = problem.objective  # Its domain is a constraint too.
         return self._solve(cp.Problem(anything, problem.constraints)).failure is Failure.INFEASIBLE
 
