@@ -73,3 +73,8 @@ def certificate_with_ids(content: Content) -> Content:
 
 def _id_of(text: str, patterns: dict[str, str], otherwise: str = OWN_WORDS) -> str:
     return next((key for key in patterns if re.fullmatch(patterns[key], text)), otherwise)
+
+
+def recipe_with_reading_rules(content: dict[str, Any]) -> dict[str, Any]:
+    """Have the table read by the rules under which the recipe first ran."""
+    return {**content, "reading": {**content["reading"], "rules": 1}}

@@ -99,7 +99,7 @@ class Format:
 
 CERTIFICATE = Format("certificate", "certificate.json", (migrations.certificate_with_ids,))
 PRIVATE_CERTIFICATE = Format("private certificate", CERTIFICATE.file)
-RECIPE = Format("recipe")
+RECIPE = Format("recipe", migrations=(migrations.recipe_with_reading_rules,))
 DESIGN = Format("design", "design.json")
 REGION = Format("region", "region.json")
 MODEL = Format("model", "model.skops", (migrations.unchanged,))
