@@ -101,7 +101,7 @@ CERTIFICATE = Format("certificate", "certificate.json", (migrations.certificate_
 PRIVATE_CERTIFICATE = Format("private certificate", CERTIFICATE.file)
 RECIPE = Format("recipe", migrations=(migrations.recipe_with_reading_rules,))
 DESIGN = Format("design", "design.json")
-REGION = Format("region", "region.json")
+REGION = Format("region", "region.json", (migrations.unchanged,))
 MODEL = Format("model", "model.skops", (migrations.unchanged,))
 RULE = Format("rule", "rule.json")
 LEDGER = Format("ledger")
