@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike
 
-from riskcert.plots.style import BLUE, INK, new_figure, plain
+from riskcert.plots.style import BLUE, GREY, INK, RED, new_figure, plain
 
 # As a share of the axes: a label this close to the one before it would be unreadable.
 _LABEL_GAP = 0.05
@@ -36,5 +36,29 @@ def plot_trade_off(
         axes.margins(0.1)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.set(xlabel="certified risk", ylabel="objective", title="What a lower risk costs")
+        axes.legend()
+    return figure
+
+
+def plot_allowance(
+    cost: ArrayLike, rate: ArrayLike, chosen: int, risk: float, plain_cost: float | None = None
+) -> Figure:
+    """Draw each design's ``cost`` against the ``rate`` at which counted samples violate it.
+
+    Only the ``chosen`` one is certified, to ``risk``. The other points are measurements.
+    """
+    points = np.column_stack([np.asarray(rate), np.asarray(cost)])
+    with new_figure() as figure:
+        axes = figure.subplots()
+        order = np.lexsort((np.abs(points[:, 1] - points[chosen, 1]) * -1, points[:, 0]))
+        axes.plot(*points[order].T, "o-", color=BLUE, label="designs tested, as measured")
+        axes.plot(*points[chosen], "o", color=INK, fillstyle="none", ms=13, label="chosen")
+        axes.axvline(risk, color=RED, label="certified risk of the chosen design")
+        if plain_cost is not None:
+            axes.axhline(plain_cost, color=GREY, ls="--", label="meeting every scenario")
+        axes.margins(0.08)
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.set(xlabel="share of scenarios violated", ylabel="objective")
+        axes.set_title("What the allowance saves")
         axes.legend()
     return figure

@@ -1,0 +1,131 @@
+"""The uncounted scenarios' constraints as matrices, where they are affine in the variables.
+
+They may depend on the scenario in any way. The matrices only shape designs, and judge none.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy import constraints as kinds
+from scipy import linalg, sparse
+
+from riskcert.samples import batches
+from riskcert.scenario.cvx.residuals import Array, Point, anywhere
+from riskcert.scenario.target.uncounted import Uncounted
+
+_MOST_NUMBERS, _MOST_FEATURES = 2**24, 600
+_COMBINATIONS_AT_A_POINT = 48
+_NEGLIGIBLE, _ROUNDING = 1e-7, 1e-12
+
+
+@dataclass(frozen=True)
+class AffineRows:
+    """Residual j of row i is ``(mean[j] + features[i] @ deviations[j]) @ (1, x)``.
+
+    The features have mean 0 and unit covariance, and x holds every variable, flattened.
+    """
+
+    features: Array
+    mean: Array
+    deviations: Array
+    variables: list[cp.Variable]
+
+    def flat(self, point: Point) -> Array:
+        """Return (1, x) at ``point``."""
+        return np.concatenate([1, *(point.value(each) for each in self.variables)], axis=None)
+
+    def table(self, point: Point) -> Array:
+        """Return the residuals at ``point``."""
+        x = self.flat(point)
+        return np.asarray(self.mean @ x + self.features @ (self.deviations @ x).T)
+
+    def expression(self, matrix: Array) -> Any:
+        """Return ``matrix @ (1, x)`` in the user's variables."""
+        slopes = sparse.csc_array(matrix[:, 1:])
+        ends = np.cumsum([each.size for each in self.variables])
+        terms = (
+            slopes[:, end - each.size : end] @ cp.vec(each, order="C")
+            for each, end in zip(self.variables, ends, strict=True)
+        )
+        return sum(terms, cp.Constant(matrix[:, 0]))
+
+    def coefficients(self, rows: Array, columns: Array) -> Array:
+        """Return the matrix of these pairs of a row and a residual."""
+        matrix = self.mean[columns]
+        for column in np.unique(columns):
+            pairs = columns == column
+            matrix[pairs] += self.features[rows[pairs]] @ self.deviations[column]
+        return np.asarray(matrix)
+
+
+def affine_rows(uncounted: Uncounted) -> AffineRows | None:
+    """Return the matrices, or None if the constraints are not affine or the matrices too large."""
+    template = uncounted.program.template
+    variables = template.variables
+    if (
+        not variables
+        or not all(
+            isinstance(piece.constraint, kinds.Inequality | kinds.NonPos | kinds.NonNeg)
+            and all(side.is_affine() and side.is_real() for side in piece.constraint.args)
+            for piece in template.pieces(batches.take(uncounted.batch, slice(2)))
+        )
+        or any(each.is_complex() for each in variables)
+    ):
+        return None
+    size = 1 + sum(each.size for each in variables)
+    features = _features(uncounted, min(_MOST_FEATURES, _MOST_NUMBERS // (size * template.width)))
+    if features is None:
+        return None
+    # A few rows span all the others, so only those are differentiated.
+    spanning = np.column_stack([np.ones(len(features)), features])
+    rows = linalg.qr(spanning.T, mode="r", pivoting=True)[1][: spanning.shape[1]]
+    pieces = template.pieces(batches.take(uncounted.batch, rows.astype(np.int64)))
+    tables = np.array(
+        [template.residuals(point, pieces, len(rows)) for point in _unit_points(uncounted)]
+    )
+    tables[1:] -= tables[0]
+    tensor = (np.linalg.inv(spanning[rows]) @ tables).T.copy()
+    if not np.isfinite(tensor).all():
+        return None
+    tensor[np.abs(tensor) <= _ROUNDING * np.abs(tables).max(axis=1).T[:, None]] = 0
+    tensor[np.abs(tensor) <= _ROUNDING / 100 * np.abs(tables[0]).max(axis=0)[:, None, None]] = 0
+    return AffineRows(features, tensor[:, 0].copy(), tensor[:, 1:].copy(), variables)
+
+
+def _features(uncounted: Uncounted, most: int) -> Array | None:
+    """Return functions of the scenario that span all residuals, by randomised range finding."""
+    generator, template = np.random.default_rng(0), uncounted.program.template
+    point, rows = anywhere(uncounted.program.variables), batches.count(uncounted.batch)
+    basis = np.empty((rows, 0))
+    combinations = min(template.width, _COMBINATIONS_AT_A_POINT)
+    while basis.shape[1] <= most:
+        drawn = {key: generator.normal(size=at.shape) for key, at in point.variables.items()}
+        table = uncounted.table(Point(drawn, point.parameters))
+        if not np.isfinite(table).all():
+            return None
+        mean = table.mean(axis=0)
+        table = table - mean
+        lengths = np.sqrt(np.einsum("ij,ij->j", table, table))
+        lengths[lengths <= _NEGLIGIBLE / 10 * np.abs(mean) * np.sqrt(rows)] = np.inf
+        sketch = table @ (generator.normal(size=(template.width, combinations)) / lengths[:, None])
+        for _ in range(2):
+            sketch -= basis @ (basis.T @ sketch)
+        directions, sizes, _ = np.linalg.svd(sketch, full_matrices=False)
+        if not np.any(new := sizes > 10 * _NEGLIGIBLE):
+            return np.asarray(basis * np.sqrt(rows))
+        basis = np.column_stack([basis, directions[:, new]])
+    return None
+
+
+def _unit_points(uncounted: Uncounted) -> list[Point]:
+    """Return the origin, and a point for each entry of each variable."""
+    variables = uncounted.program.template.variables
+    origin = {each.id: np.zeros(each.shape) for each in variables}
+    units = (
+        {each.id: np.eye(1, each.size, entry).reshape(each.shape)}
+        for each in variables
+        for entry in range(each.size)
+    )
+    return [Point(origin | unit, {}) for unit in ({}, *units)]

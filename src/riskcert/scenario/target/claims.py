@@ -1,0 +1,57 @@
+"""What a target asks for: one risk for all scenario constraints, or one for each name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from riskcert.compression.targets import check_target
+from riskcert.errors import InputError
+from riskcert.samples.batches import Batch
+from riskcert.scenario.cvx.residuals import Array
+from riskcert.scenario.search.design import Design
+from riskcert.scenario.search.learner import ProgramLearner
+
+Target = float | Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A target ``risk`` for the constraints of this ``name``, or for all if that is None.
+
+    Attributes:
+        columns: Which of a scenario's residuals belong to them, as a mask.
+    """
+
+    name: str | None
+    risk: float
+    columns: Array
+
+    def score(self, program: ProgramLearner, design: Design, batch: Batch) -> Array:
+        """Return one number for each scenario: above 0, or NaN, if it violates this claim."""
+        if self.name is None:
+            return program.score(design, batch)
+        tolerances, table = design.tolerances, program.template.table(design.point, batch)
+        met = tolerances.tolerance - tolerances.scale
+        return tolerances.scores(np.where(self.columns, table, met))
+
+
+def claims_of(program: ProgramLearner, target: Target) -> list[Claim]:
+    """Return a claim for each risk in ``target``, in its order."""
+    every = np.arange(program.template.width)
+    if not isinstance(target, Mapping):
+        return [Claim(None, check_target("risk", target), every >= 0)]
+    names = program.template.names
+    if not names:
+        raise InputError(
+            "A risk for each name needs named constraints: let the callable return a dict, as in "
+            '`lambda z: {"lines": [...], "reserve": [...]}`. Or give one number as risk.'
+        )
+    if set(target) != set(names):
+        raise InputError(
+            f"risk needs one entry for each named constraint, {list(names)}; got {list(target)}."
+        )
+    return [
+        Claim(name, check_target(f"risk[{name!r}]", risk), np.isin(every, every[names[name]]))
+        for name, risk in target.items()
+    ]

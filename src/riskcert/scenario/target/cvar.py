@@ -1,0 +1,126 @@
+"""Designs under which the worst constraint has a CVaR below zero, by a margin."""
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from riskcert.samples import batches
+from riskcert.scenario.cvx.residuals import Array, Point, anywhere, relaxed
+from riskcert.scenario.search.design import Design
+from riskcert.scenario.solvers.faults import Failure
+from riskcert.scenario.target.affine import AffineRows
+from riskcert.scenario.target.margins import varying
+from riskcert.scenario.target.uncounted import Uncounted
+
+# A wider tail than the target's averages more scenarios; the margin makes up the difference.
+_TAIL_SHARE, _TAIL_IN_AIMS = 0.2, 3
+_LARGEST_TAIL, _LARGEST_CURVED_TAIL, _LARGEST_TAIL_ONE_BY_ONE = 300, 100, 30
+_MOST_ROUNDS = 8
+# In units of the scales: how far the true CVaR may exceed that of the rows that were given.
+_OVERLOOKED, _NEAR = 0.1, 0.5
+
+
+class CVaR:
+    """Residuals are in units of their own tails, in which the margin is measured too.
+
+    The program is Rockafellar and Uryasev's, solved by constraint generation.
+    """
+
+    def __init__(self, uncounted: Uncounted, rows: AffineRows | None) -> None:
+        self._uncounted, self._rows = uncounted, rows
+        template, count = uncounted.program.template, batches.count(uncounted.batch)
+        largest = _LARGEST_TAIL_ONE_BY_ONE if template.is_one_by_one else _LARGEST_CURVED_TAIL
+        share = min(max(_TAIL_SHARE, _TAIL_IN_AIMS * uncounted.aims.max()), 0.5)
+        self._tail = max(1, min(int(share * count), largest if rows is None else _LARGEST_TAIL))
+        self._scale = np.zeros(template.width)
+        self._given = np.zeros((count, template.width), bool)
+        self.first_margins = np.zeros(len(uncounted.claims))
+        self.needed_margins(Design(anywhere(uncounted.program.variables), None))
+
+    def solve(self, margins: Array) -> Design:
+        """Return the best design with these margins."""
+        for _ in range(_MOST_ROUNDS):
+            design = self._uncounted.program.solve_under(self._constraints(margins))
+            if design.point is None:
+                if design.failure is Failure.INFEASIBLE or self._given.all():
+                    break
+                self._given[: 2 * max(self._given.all(axis=1).sum(), self._tail)] = True
+                continue
+            table = self._table(design.point)
+            true = self._cvar(self._scaled(table))
+            seen = self._cvar(self._scaled(np.where(self._given, table, -np.inf)))
+            hard = table[:, self._scale == 0]
+            missed = hard > np.where(self._given[:, self._scale == 0], hard, 0).max(0, initial=0)
+            if np.all(true <= np.maximum(seen, -margins) + _OVERLOOKED) and not missed.any():
+                break
+            self._given |= self._decisive(table)
+        return design
+
+    def needed_margins(self, design: Design) -> Array:
+        """Measure the scales at ``design``. Return the margin at which each row would be met."""
+        table = self._table(design.point)
+        top = np.partition(table, -self._tail - 1, axis=0)[-self._tail - 1 :]
+        spread = top[1:].mean(axis=0) - top[0]
+        spread = np.where(spread > 0, spread, table.std(axis=0))
+        self._scale = np.where(varying(spread, top[0]), spread, 0)
+        self._given = self._decisive(table)
+        scaled = self._scaled(table)
+        with np.errstate(invalid="ignore"):
+            return np.asarray(self._uncounted.worst(scaled) - self._cvar(scaled))
+
+    def _table(self, point: Point) -> Array:
+        if self._rows is not None:
+            return self._rows.table(point)
+        table = self._uncounted.table(point)
+        defined = np.isfinite(table)
+        return np.where(defined, table, np.where(defined, np.abs(table), 0).max(axis=0) + 1e-9)
+
+    def _scaled(self, table: Array) -> Array:
+        varies = self._scale > 0
+        return np.where(varies, table / np.where(varies, self._scale, 1), -np.inf)
+
+    def _cvar(self, scaled: Array) -> Array:
+        worst = np.partition(self._uncounted.worst(scaled), -self._tail, axis=0)
+        return np.asarray(worst[-self._tail :].mean(axis=0))
+
+    def _decisive(self, table: Array) -> Array:
+        """Return a mask of the residuals that are in the tail or near it."""
+        scaled, claim_of = self._scaled(table), self._uncounted.claim_of
+        worst = self._uncounted.worst(scaled)
+        rank = min(len(table), int(1.5 * self._tail) + 1)
+        edge = np.partition(worst, -rank, axis=0)[-rank]
+        decisive = (scaled >= np.maximum(edge, worst - _NEAR)[:, claim_of]) & (self._scale > 0)
+        # Ties may be many, as among repeated scenarios.
+        decisive &= np.cumsum(decisive, axis=0) <= 2 * rank
+        decisive[table.argmax(axis=0), np.arange(table.shape[1])] = True
+        return decisive if self._rows is not None else decisive | decisive.any(1, keepdims=True)
+
+    def _constraints(self, margins: Array) -> list[cp.Constraint]:
+        rows, columns = np.nonzero(self._given)
+        distinct, place = np.unique(rows, return_inverse=True)
+        claims = len(margins)
+        # For each claim, the excess of each row over a threshold, and last that threshold.
+        tail = cp.Variable((len(distinct) + 1) * claims)
+        table = cp.reshape(tail, (len(distinct) + 1, claims), order="C")
+        constraints = [table[:-1] >= 0, table[-1] + cp.sum(table[:-1], 0) / self._tail <= -margins]
+        entries = np.column_stack([place, np.full(len(rows), len(distinct))]) * claims
+        entries += self._uncounted.claim_of[columns, None]
+        allowance = sparse.csr_array(
+            (np.repeat(self._scale[columns], 2), entries.ravel(), np.arange(len(rows) + 1) * 2),
+            shape=(len(rows), tail.size),
+        )
+        if self._rows is not None:
+            residuals = self._rows.expression(self._rows.coefficients(rows, columns))
+            return [*constraints, residuals <= allowance @ tail]
+        program = self._uncounted.program
+        point, pairs = anywhere(program.variables), np.arange(len(rows)).reshape(len(distinct), -1)
+        start = 0
+        for piece in program.template.pieces(batches.take(self._uncounted.batch, distinct)):
+            with np.errstate(all="ignore"):
+                shape = np.shape(point.residual(piece.constraint))
+            owned = pairs[piece.rows]
+            width = int(np.prod(shape)) * pairs.shape[1] // owned.size
+            slack = allowance[owned[..., start : start + width].ravel()] @ tail
+            constraints.append(relaxed(piece.constraint, cp.reshape(slack, shape, order="C")))
+            start = (start + width) % pairs.shape[1]
+        return constraints

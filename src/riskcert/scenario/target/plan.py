@@ -1,0 +1,73 @@
+"""Which routes share beta, and how many scenarios shape their designs.
+
+All of it follows from the model, the targets and the number of samples, before any is seen.
+"""
+
+from dataclasses import dataclass
+
+from riskcert import bounds
+from riskcert.compression.targets import budget_for
+from riskcert.samples import Samples
+from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.target.claims import Claim
+
+MOST_ROUTES = 3
+UNCOUNTED_SHARE = 0.25
+FEWEST_UNCOUNTED = 2
+# A further route is declared only if its share of beta leaves this many uncounted samples.
+_ENOUGH_UNCOUNTED = 40
+# More uncounted samples than hold this many violations, or residuals, add only time.
+_MOST_VIOLATIONS, _MOST_RESIDUALS, _ALWAYS_AFFORDABLE = 150, 2**22, 2000
+# Above this count, a path beats discarding, which also takes a solve for every few scenarios.
+_LARGEST_K_FOR_DISCARDING = 16
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What is declared.
+
+    Attributes:
+        paths: How many paths of designs are tested.
+        discard: How many scenarios one more route gives up, out of all; None for no such route.
+        uncounted: How many samples shape the paths.
+        budgets: For each claim, how many of the others a path's design may violate.
+    """
+
+    paths: int
+    discard: int | None
+    uncounted: int = 0
+    budgets: tuple[int, ...] = ()
+
+
+def plan_for(program: ProgramLearner, samples: Samples, claims: list[Claim], beta: float) -> Plan:
+    """Return the plan with the most routes that this many samples afford."""
+    n, strictest = len(samples), min(claim.risk for claim in claims)
+    discard = (
+        _discard(program, n, strictest, beta / MOST_ROUTES) if claims[0].name is None else None
+    )
+    for paths, extra in ((2, discard), (2, None), (1, None)):
+        shares = paths + (extra is not None)
+        own = beta / (shares + 1e-9 * (shares > 1))
+        spare = n - int(bounds.holdout_sample_size(0, strictest, own))
+        if spare >= (_ENOUGH_UNCOUNTED if shares > 1 else FEWEST_UNCOUNTED):
+            break
+    else:
+        return Plan(0, 0)
+    affordable = max(_MOST_RESIDUALS // program.template.width, _ALWAYS_AFFORDABLE)
+    wanted = int(min(UNCOUNTED_SHARE * n, _MOST_VIOLATIONS / strictest, affordable))
+    counted = n - min(max(wanted, FEWEST_UNCOUNTED), spare)
+    budgets = [budget_for(counted, claim.risk, beta, shares=shares) for claim in claims]
+    # Counted samples that raise no budget would only make the design more cautious.
+    needed = (
+        int(bounds.holdout_sample_size(budget, claim.risk, own))
+        for budget, claim in zip(budgets, claims, strict=True)
+    )
+    return Plan(paths, extra, n - min(counted, max(needed)), tuple(budgets))
+
+
+def _discard(program: ProgramLearner, n: int, risk: float, beta: float) -> int | None:
+    if bounds.compression(min(1, n), n, beta) > risk:
+        return None
+    if (largest := int(bounds.largest_k(n, risk, beta))) > _LARGEST_K_FOR_DISCARDING:
+        return None
+    return max(0, largest - program.dimension) if program.has_unique_optimum else 0

@@ -1,0 +1,67 @@
+"""Why a target cannot be earned, and how many scenarios would do."""
+
+import math
+
+import numpy as np
+
+from riskcert import bounds
+from riskcert.bounds.planning import first_count
+from riskcert.certificate import risk_text
+from riskcert.compression.targets import budget_for
+from riskcert.errors import TargetError
+from riskcert.samples import Samples
+from riskcert.scenario.target.claims import Claim
+from riskcert.scenario.target.plan import MOST_ROUTES, UNCOUNTED_SHARE
+from riskcert.scenario.target.walk import Trial
+
+_MOST_SAMPLES = 1e15
+
+
+def too_few(samples: Samples, claims: list[Claim], beta: float) -> TargetError:
+    """Return the error for samples that leave none to shape a design."""
+    strictest, of = min(claim.risk for claim in claims), _units(samples)
+    try:
+        budget_for(0, strictest, beta, counted_share=1 - UNCOUNTED_SHARE, of=of)
+    except TargetError as error:
+        return error
+    raise AssertionError("No target is met without samples.")
+
+
+def out_of_reach(
+    counted: Samples, claims: list[Claim], beta: float, first_trials: list[Trial]
+) -> TargetError:
+    """Return the error for paths whose first designs were all over a budget."""
+    if not first_trials:
+        return TargetError(
+            "No design was found that meets most of the scenarios, so no number of them would "
+            "certify this risk. Loosen the constraints, or ask for a higher risk."
+        )
+    risks = np.array([claim.risk for claim in claims])
+    rates = np.array([list(map(len, trial.by_claim)) for trial in first_trials]) / len(counted)
+    safest = rates[np.argmin((rates / risks).max(axis=1))]
+    worst = int(np.argmax(safest / risks))
+    rate, claim = float(safest[worst]), claims[worst]
+    where = "" if claim.name is None else f" in {claim.name!r}"
+    found = (
+        f"A risk of {risk_text(claim.risk)}{where} cannot be certified: the safest design that was "
+        f"found fails on {risk_text(rate)} of the counted {_units(counted)}."
+    )
+    if rate >= claim.risk:
+        return TargetError(
+            f"{found} No number of them would certify it. Loosen the constraints, or ask for a "
+            "higher risk. If the variables are many, more scenarios may give a safer design."
+        )
+    needed = first_count(
+        lambda n: bounds.holdout(np.ceil(rate * n), n, beta / MOST_ROUTES) <= claim.risk,
+        float(len(counted)),
+        _MOST_SAMPLES,
+    )
+    total = math.ceil(needed / (1 - UNCOUNTED_SHARE))
+    return TargetError(
+        f"{found} At that rate it needs at least {total:,} {_units(counted)}. Bring more, loosen "
+        "the constraints, or ask for a higher risk."
+    )
+
+
+def _units(samples: Samples) -> str:
+    return "groups" if samples.unit == "group" else "scenarios"

@@ -1,0 +1,51 @@
+"""A path that asks only two things of a program: to solve for scenarios, and to score them."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from riskcert.compression import scan
+from riskcert.errors import InputError, SolverError
+from riskcert.samples import Samples, as_samples, batches
+from riskcert.samples.batches import Batch
+from riskcert.scenario.certified import best_design
+from riskcert.scenario.search.design import Design
+from riskcert.scenario.target.uncounted import Uncounted
+
+_STRETCHES = (3, 1.5)
+# How many scenarios each design gives up, as a multiple of those that the target allows.
+_GIVEN_UP = (0, 0.25, 0.5, 0.75, 1, 1.3, 1.7, 2.5, 4)
+
+
+def trimming_path(uncounted: Uncounted) -> Iterator[Design]:
+    """Yield the designs for stretched scenarios, for all, and for ever fewer of them."""
+    program, held = uncounted.program, uncounted.pool.held
+    for factor in _STRETCHES:
+        with suppress(SolverError, InputError):
+            yield best_design(program, as_samples(_stretched(held.batch, factor))).design
+    left: Samples = uncounted.pool
+    design = None
+    allowed = max(1.0, uncounted.aims.min() * len(uncounted))
+    for total in np.unique(np.rint(allowed * np.array(_GIVEN_UP)).astype(int)).tolist():
+        if total >= len(uncounted):
+            return
+        if design is not None:
+            more = total - len(uncounted) + len(left)
+            left = left.without(scan(left, program.score, design, more, above=-np.inf).ids)
+        try:
+            design = best_design(program, left, design).design
+        except SolverError:
+            return
+        yield design
+
+
+def _stretched(batch: Batch, factor: float) -> Batch:
+    """Return ``batch`` with its arrays of floats moved away from their means."""
+
+    def moved(leaf: Batch) -> Batch:
+        if not isinstance(leaf, np.ndarray) or leaf.dtype.kind not in "fc":
+            return leaf
+        return leaf + (factor - 1) * (leaf - leaf.mean(axis=0))
+
+    return batches.map_leaves(moved, batch)
