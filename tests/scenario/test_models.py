@@ -98,7 +98,7 @@ def test_a_penalty_buys_one_slack_for_each_scenario(name, relaxed):
         (lambda A: [cp.bmat([[P, A @ P], [P @ A.T, P]]) >> 0, cp.trace(A @ P) >= r], True),
         (lambda A: [cp.norm(A @ x) <= A[0, 1], cp.SOC(r, A[:, 0] - x), A + x <= r], True),
         (lambda A: [cp.sqrt(A @ x + 9) >= cp.multiply(A[1], x)], True),
-        (lambda A: [(A * A) @ x <= 1], False),
+        (lambda A: [(A * A) @ x <= 1], True),
         (lambda A: [x >= 0 if A[0, 1] > 0 else x <= 0], False),
     ],
 )

@@ -113,7 +113,7 @@ def test_thousands_of_active_scenarios_need_few_solves_and_a_small_support(cost)
 def test_scenarios_that_all_meet_in_one_point_leave_a_small_support():
     z, point, x = halfspaces(3000, 10)
     z += 3
-    result = solve(cp.Maximize(z.mean(axis=0) @ x), lambda z: [z @ x <= z @ point], z)
+    result = solve(cp.Maximize(cp.sum(x)), lambda z: [z @ x <= z @ point], z)
     np.testing.assert_allclose(x.value, point, atol=1e-9)
     assert result.certificate.k <= 10
 

@@ -24,10 +24,6 @@ _COMMANDS = {
 }
 
 
-class _BadInput(click.ClickException):
-    exit_code = 2
-
-
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -47,13 +43,14 @@ class _Commands(click.Group):
             formatter.write_dl(list(_COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
+        from riskcert.cli.output import Failure
         from riskcert.cli.progress import shown_progress
 
         try:
             with shown_progress():
                 return super().invoke(ctx)
         except RiskcertError as error:
-            raise _BadInput(str(error)) from error
+            raise Failure(str(error)) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -7,7 +7,7 @@ import click
 
 from riskcert import formats
 from riskcert.cli.options import beta_option, force_option, json_option, out_option, seed_option
-from riskcert.cli.output import refuse_overwrite
+from riskcert.cli.output import reserve
 from riskcert.cli.recipes import deliver
 
 TABLE_FILE = "measurements.csv"
@@ -32,7 +32,7 @@ def command(beta: float, seed: int, out: Path | None, force: bool, as_json: bool
     from riskcert.tables import write_csv
     from riskcert.workflows.recipes.demo import DemoRecipe, measurements
 
-    refuse_overwrite(out, [formats.CERTIFICATE.file, formats.REGION.file, TABLE_FILE], force)
+    reserve(out, [formats.CERTIFICATE.file, formats.REGION.file, TABLE_FILE], force)
     table = measurements()
     outcome = DemoRecipe(beta=beta, seed=seed).run(table)
     deliver(outcome, formats.REGION, out, as_json, **{TABLE_FILE: partial(write_csv, table.frame)})

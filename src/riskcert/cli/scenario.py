@@ -15,7 +15,7 @@ from riskcert.cli.options import (
     json_option,
     out_option,
 )
-from riskcert.cli.output import refuse_overwrite, show, write_results
+from riskcert.cli.output import reserve, show, write_results
 from riskcert.cli.table_options import TABLE, group_option, load_table, table_options
 from riskcert.formats.files import write_json
 
@@ -64,7 +64,7 @@ def command(
     \b
         riskcert scenario examples/cooling.json examples/heat.csv --out result
     """
-    refuse_overwrite(out, [formats.CERTIFICATE.file, formats.DESIGN.file], force)
+    reserve(out, [formats.CERTIFICATE.file, formats.DESIGN.file], force)
     from riskcert.scenario.programs import load_program, solve_program
     from riskcert.tables.table import listed
 

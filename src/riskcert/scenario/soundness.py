@@ -1,22 +1,139 @@
 """What is checked on the finished design, in the user's own terms, before it is certified."""
 
+from collections.abc import Iterable
+from functools import partial
+
+import cvxpy as cp
+import numpy as np
+
+from riskcert.compression import scan
+from riskcert.errors import SolverError
 from riskcert.samples import Samples
+from riskcert.samples.batches import Batch
 from riskcert.samples.pool import Pool, probe
+from riskcert.scenario.cvx.residuals import (
+    Array,
+    Point,
+    finite_part,
+    generic,
+    has_residual,
+    least_eigenvalues,
+)
+from riskcert.scenario.own_rows import FixedNumbers
+from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.search.picks import Solved
+from riskcert.scenario.search.tolerances import TIED_IF_CURVED, TIED_IF_LINEAR
 
 _ROWS_IN_TURN = 16
 _CLEAR_OF_ROUNDING = 1e-3
+# A hard constraint may miss by this share of its terms, and by the next where those are near 0.
+_HARD_PRECISION, _SOLVER_ZERO = 1e-6, 1e-8
+# A matrix inequality may miss by this share of a coordinate's own size.
+_COORDINATE_PRECISION = 1e-3
+_MIXED_UNITS = 100
 
 
 def require_sound(program: ProgramLearner, samples: Samples, solved: Solved) -> None:
-    """Refuse coupling that shows only where the constraints bind, and an inaccurate design."""
-    template, point = program.template, solved.design.point
-    nearby = point.perturbed(_CLEAR_OF_ROUNDING)
+    """Refuse coupled rows, a model made from the counted rows, and an inaccurate design."""
+    template, design, others = program.template, solved.design, probe(samples)
+    stated = cp.Problem(program.objective, program.hard)
+    leaves = (*stated.constants(), *stated.parameters(), *template.parameters)
+    fixed = [*(leaf.value for leaf in leaves), *template.fixed_constants(others)]
+    FixedNumbers(fixed).refuse_rows_of(samples)
+
+    nearby = design.point.perturbed(_CLEAR_OF_ROUNDING)
     if not template.is_one_by_one:
         template.require_rowwise(nearby, samples)
     elif len(solved.ids):  # A few will do: these are solved and scored one at a time.
         template.require_rowwise(nearby, Pool(samples, solved.ids[:_ROWS_IN_TURN]))
-    others = probe(samples)
-    near, further = (template.table(at, others) for at in (nearby, point.moved(_CLEAR_OF_ROUNDING)))
-    solved.design.tolerances.require_accurate(program.tolerance, near, further)
+
+    domains = (rule for variable in program.variables for rule in variable.domain)
+    require_met([*program.hard, *domains], design.point, program.tolerance)
+    here = template.table(design.point, others)
+    further = template.table(design.point.moved(_CLEAR_OF_ROUNDING), others)
+    tied_within = TIED_IF_LINEAR if template.is_polyhedral else TIED_IF_CURVED
+    design.tolerances.require_accurate(program.tolerance, here, further, tied_within)
+    if program.tolerance is None and template.has_matrices:
+        _require_every_coordinate(program, samples, design, others)
+
+
+def require_met(hard: Iterable[cp.Constraint], point: Point, stated: float | None) -> None:
+    """Refuse a design that breaks a hard constraint by more than a solver's precision."""
+    for constraint in hard:
+        with np.errstate(all="ignore"):
+            miss, allowed = _miss(constraint, point)
+        if np.any(broken := ~(miss <= np.maximum(allowed, stated or 0))):
+            raise SolverError(
+                f"The solver's design breaks the hard constraint {str(constraint)[:200]} by "
+                f"{np.max(np.broadcast_to(miss, broken.shape)[broken]):.3g}. Rescale that "
+                "constraint and the variables to be near 1, or use a more exact solver."
+            )
+
+
+def _miss(constraint: cp.Constraint, point: Point) -> tuple[Array, Array | float]:
+    """Return by how much each component fails, and by how much it may."""
+    if isinstance(constraint, cp.FiniteSet):
+        values, allowed = (np.ravel(point.value(side)) for side in constraint.args)
+        return np.abs(values[:, None] - allowed).min(axis=1), _HARD_PRECISION * np.abs(
+            allowed
+        ).max()
+    largest = max(np.abs(value).max() for value in point.variables.values())
+    if not has_residual(constraint):
+        return point.by_cvxpy(constraint, constraint.violation), _HARD_PRECISION * largest
+    miss = point.residual(constraint)
+    if np.all(miss <= 0):
+        return miss, 0.0
+
+    def change(other: Point) -> Array:
+        return finite_part(np.abs(other.residual(constraint) - miss))
+
+    origin = Point({key: 0 * value for key, value in point.variables.items()}, point.parameters)
+    offset = np.abs(finite_part(origin.residual(constraint)))
+    terms = change(point.perturbed(_HARD_PRECISION)) + _HARD_PRECISION * offset
+    # With no constant and its variables at 0, a constraint shows its units only in its slope.
+    step = _SOLVER_ZERO * max(largest, 0.1)
+    beside = {key: value + step * generic(value.shape) for key, value in point.variables.items()}
+    return miss, terms + (offset == 0) * change(Point(beside, point.parameters))
+
+
+def _require_every_coordinate(
+    program: ProgramLearner, samples: Samples, design: Design, others: Batch
+) -> None:
+    """Refuse a design that fails a matrix inequality in a coordinate below its tolerance."""
+    template, point = program.template, design.point
+    origin = Point({key: 0 * value for key, value in point.variables.items()}, point.parameters)
+    tolerances = np.broadcast_to(design.tolerances.tolerance, template.width)
+    offsets, sizes = template.matrices(origin, others), {}
+    for column, matrices in template.matrices(point, others).items():
+        given, solved = (_diagonal_sizes(each) for each in (offsets[column], matrices))
+        size = np.maximum(given, solved)
+        # With no constant of its own, a coordinate this small holds only the solver's error.
+        size[(given == 0) & (size <= _SOLVER_ZERO / 10 * size.max())] = size.max()
+        is_mixed = size.max() > _MIXED_UNITS * size.min()
+        if is_mixed and tolerances[column] > _COORDINATE_PRECISION * size.min():
+            sizes[column] = size
+    if sizes and (hidden := scan(samples, partial(_hidden, program, sizes), design, 1).violators):
+        ratio = max(size.max() / size.min() for size in sizes.values())
+        raise SolverError(
+            f"The coordinates of a matrix inequality differ in size {ratio:.0e} times, and "
+            f"the solver's design fails {hidden:,} scenarios in the small ones. Change their units "
+            "so that the matrix's diagonal entries are alike."
+        )
+
+
+def _diagonal_sizes(matrices: Array) -> Array:
+    return np.asarray(np.abs(finite_part(np.diagonal(matrices, 0, 1, 2))).mean(axis=0))
+
+
+def _hidden(
+    program: ProgramLearner, sizes: dict[int, Array], design: Design, batch: Batch
+) -> Array:
+    """Mark the scenarios that pass as met, but fail with each coordinate at size 1."""
+    matrices = program.template.matrices(design.point, batch)
+    least = [
+        least_eigenvalues(matrices[column] / np.sqrt(np.outer(size, size)))
+        for column, size in sizes.items()
+    ]
+    fails = np.min(least, axis=0) < -_COORDINATE_PRECISION
+    return np.asarray(fails & (program.score(design, batch) <= 0))

@@ -4,12 +4,15 @@ CVXPY's own ``residual`` is clipped at 0, ignores the domains of atoms, and read
 thread shares. So expressions are evaluated here, at values that are passed in.
 """
 
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from cvxpy import constraints as kinds
+from cvxpy.atoms.atom import Atom
+from cvxpy.atoms.suppfunc import SuppFuncAtom
 from numpy.typing import NDArray
 
 from riskcert.errors import InputError, UnsoundError
@@ -19,6 +22,7 @@ Array = NDArray[Any]
 
 # How far, relatively, a solver may leave a design outside the domain of an atom.
 _DOMAIN_PRECISION = 1e-9
+_SHARED_VALUES = threading.RLock()
 
 
 class Point:
@@ -51,12 +55,31 @@ class Point:
             return self.parameters.get(expression.id, expression.value)
         if not expression.args:
             return expression.value
+        if not isinstance(expression, Atom) or isinstance(expression, SuppFuncAtom):
+            return self.by_cvxpy(expression, lambda: expression.value)
         arguments = [self.value(argument) for argument in expression.args]
         if _is_euclidean_norm(expression):
             return _norms(dense(arguments[0]), expression.axis).reshape(expression.shape)
         if expression.is_atom_affine():
             return expression.numeric(arguments)
         return self._within_domain(expression, arguments)
+
+    def by_cvxpy(self, part: Any, evaluate: Callable[[], Any]) -> Any:
+        """Return what CVXPY evaluates with this point in the leaves of ``part``, and restore those.
+
+        Transforms such as ``partial_optimize`` solve a problem of their own, so only it can.
+        """
+        known = {**self.parameters, **self.variables}
+        leaves = [leaf for leaf in (*part.variables(), *part.parameters()) if leaf.id in known]
+        with _SHARED_VALUES:
+            before = [leaf.value for leaf in leaves]
+            try:
+                for leaf in leaves:
+                    leaf.save_value(known[leaf.id])
+                return np.asarray(evaluate(), float)
+            finally:
+                for leaf, value in zip(leaves, before, strict=True):
+                    leaf.save_value(value)
 
     def residual(self, constraint: cp.Constraint) -> Array:
         """Return by how much each component of ``constraint`` fails."""
@@ -114,9 +137,14 @@ _SUPPORTED = (
 )
 
 
+def has_residual(constraint: cp.Constraint) -> bool:
+    """Return whether `Point.residual` takes this class of constraint."""
+    return isinstance(constraint, _SUPPORTED)
+
+
 def require_supported(constraint: cp.Constraint) -> None:
     """Refuse a class of constraint that has no signed residual here."""
-    if not isinstance(constraint, _SUPPORTED):
+    if not has_residual(constraint):
         raise InputError(
             f"{type(constraint).__name__} cannot be a scenario constraint. Write it with <=, >=, "
             "==, <<, >>, SOC, ExpCone or PowCone3D."

@@ -1,12 +1,14 @@
 """The user's callable from scenarios to constraints, checked once and then applied to batches."""
 
+import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from itertools import accumulate, pairwise, starmap
+from typing import Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
@@ -15,20 +17,22 @@ from cvxpy import constraints as kinds
 from riskcert.compression.coupling import require_among, require_rowwise
 from riskcert.errors import InputError, RiskcertError, bad_argument
 from riskcert.samples import Samples, batches
-from riskcert.samples.batches import Batch
+from riskcert.samples.batches import Batch, dense
 from riskcert.samples.keys import row_keys
 from riskcert.scenario.cvx.residuals import (
     Array,
     Point,
     anywhere,
     finite_part,
+    generic,
     made_inside,
     require_supported,
 )
 from riskcert.scenario.cvx.tracing import Trace
 from riskcert.scenario.cvx.views import copied, forms_of
 
-ScenarioConstraints = Callable[[Any], cp.Constraint | Iterable[cp.Constraint]]
+Constraints: TypeAlias = cp.Constraint | Iterable[cp.Constraint]
+ScenarioConstraints = Callable[[Any], Constraints | Mapping[str, Constraints]]
 
 # Two sizes, because one could coincide with a dimension of the model.
 _PROBE_SIZES = (5, 7)
@@ -54,8 +58,12 @@ class Template:
     Attributes:
         variables: The variables that the constraints use.
         parameters: Their parameters.
+        is_polyhedral: Whether the constraints are piecewise linear in the variables.
+        has_matrices: Whether any is a matrix inequality.
         is_one_by_one: Whether the callable makes constraints for each scenario in turn.
         width: How many residuals a scenario has.
+        columns: Where each constraint stands in a row of residuals.
+        names: If the callable returns a dict, where each name's constraints stand.
     """
 
     def __init__(self, function: ScenarioConstraints, probe: Batch) -> None:
@@ -69,10 +77,13 @@ class Template:
         for constraint in second:
             require_supported(constraint)
         self.variables, self.parameters = _lasting_leaves(self._call(large), second)
+        self.is_polyhedral: bool = cp.Problem(cp.Minimize(0), first).is_lp()
+        self.has_matrices = any(isinstance(each, kinds.PSD) for each in first)
         self.is_one_by_one = len(first) != len(second)
         self._shapes = [_shape(constraint)[1:] for constraint in second]
         self.pieces(small)
         self.width = _width(self.pieces(large)) // _PROBE_SIZES[1]
+        self.columns, self.names = self._columns(large)
         self._trace = self._traced(probe) if self.is_one_by_one else None
 
     def pieces(self, batch: Batch) -> list[Piece]:
@@ -122,10 +133,38 @@ class Template:
         together = np.concatenate(_evaluate(point, whole), axis=None)
         return require_among(together, self.table(point, batch))
 
+    def matrices(self, point: Point, batch: Batch) -> dict[int, Array]:
+        """Return each scenario's matrices that must be semidefinite, by their columns."""
+        rows, pieces = batches.count(batch), self.pieces(batch)
+        found: dict[int, Array] = {}
+        for number, columns in enumerate(self.columns):
+            alike = [piece.constraint for piece in pieces[number :: len(self.columns)]]
+            if all(isinstance(each, kinds.PSD) for each in alike):
+                values = np.array([dense(point.value(each.args[0])) for each in alike])
+                stacks = values.reshape(rows, -1, *values.shape[-2:]).swapaxes(0, 1)
+                found |= dict(enumerate(stacks, columns.start))
+        return found
+
+    def fixed_constants(self, probe: Batch) -> list[Any]:
+        """Return the numbers that the constraints hold whatever the scenario."""
+        ends = (self._call(batches.take(probe, np.array([row]))) for row in (0, -1))
+        first, last = ([leaf.value for each in end for leaf in each.constants()] for end in ends)
+        pairs = zip(first, last, strict=False)
+        return [one for one, other in pairs if one is other or _are_equal(one, other)]
+
     def _call(self, batch: Batch) -> list[cp.Constraint]:
+        if not (constraints := list(_flattened(self._returned(batch)))):
+            raise InputError(f"The callable returned no constraint. {_FORMS}")
+        return constraints
+
+    def _returned(self, batch: Batch) -> Any:
+        """Return the callable's constraints as a list, or as a dict of lists."""
         try:
             with np.errstate(all="ignore"):
-                constraints = list(_flattened(self._function(self._view(batch))))
+                returned = self._function(self._view(batch))
+                if isinstance(returned, Mapping):
+                    return {name: list(_flattened(part)) for name, part in returned.items()}
+                return list(_flattened(returned))
         except RiskcertError:
             raise
         except Exception as error:
@@ -133,23 +172,43 @@ class Template:
                 f"On {batches.count(batch)} scenarios the callable raised "
                 f"{type(error).__name__}: {error}\n{_FORMS}"
             ) from error
-        if not constraints:
-            raise InputError(f"The callable returned no constraint. {_FORMS}")
-        return constraints
 
     def _traced(self, probe: Batch) -> Trace | None:
         """Return a trace of the callable, if it runs on placeholders and means the same there."""
-        point = anywhere(self.variables)
-        direct = self.residuals(point, self.pieces(probe), batches.count(probe))
         try:
             with warnings.catch_warnings(action="ignore"):
                 trace = Trace(lambda one: list(_flattened(self._function(one))), self._view(probe))
-            traced = trace.residuals(point, self._view(probe))
-        except Exception:  # The callable uses NumPy on a scenario, or branches on it.
+            # Real rows may be zero just where the two differ, so others are tried too.
+            patternless = batches.map_leaves(_patternless, batches.take(probe, slice(2)))
+            return (
+                trace if self._agrees(trace, probe) and self._agrees(trace, patternless) else None
+            )
+        except Exception:  # The callable needs real numbers, or branches on them.
             return None
+
+    def _agrees(self, trace: Trace, batch: Batch) -> bool:
+        point = anywhere(self.variables)
+        direct = self.residuals(point, self.pieces(batch), batches.count(batch))
+        traced = trace.residuals(point, self._view(batch))
         rounding = 1e-13 * np.abs(finite_part(direct)).max()
-        agrees = traced.shape == direct.shape and np.allclose(traced, direct, 1e-9, rounding)
-        return trace if agrees else None
+        return traced.shape == direct.shape and np.allclose(traced, direct, 1e-9, rounding, True)
+
+    def _columns(self, batch: Batch) -> tuple[list[slice], dict[str, slice]]:
+        """Return where each constraint, and each name, stands in a row of residuals."""
+        batch = batches.take(batch, slice(1)) if self.is_one_by_one else batch
+        returned = self._returned(batch)
+        named = returned if isinstance(returned, Mapping) else {"": returned}
+        groups = {name: list(_flattened(part)) for name, part in named.items()}
+        if not all(isinstance(name, str) and group for name, group in groups.items()):
+            raise InputError(
+                "A dict from the callable maps each name, as text, to its constraints."
+            )
+        rows = batches.count(batch)
+        sizes = [math.prod(_shape(each)) // rows for group in groups.values() for each in group]
+        edges = [0, *accumulate(sizes)]
+        ends = [edges[count] for count in accumulate(map(len, groups.values()), initial=0)]
+        names = dict(zip(groups, starmap(slice, pairwise(ends)), strict=True))
+        return list(starmap(slice, pairwise(edges))), names if named is returned else {}
 
     def _choose_view(self, batch: Batch) -> None:
         """Find the form in which the callable takes a batch, and copy it if it is written to."""
@@ -166,11 +225,24 @@ class Template:
 def _flattened(returned: Any) -> Iterator[cp.Constraint]:
     if isinstance(returned, cp.Constraint):
         yield returned
+    elif isinstance(returned, Mapping):
+        yield from _flattened(list(returned.values()))
     elif isinstance(returned, list | tuple | Iterator):
         for part in returned:
             yield from _flattened(part)
     else:
         raise bad_argument("What the callable returns", "CVXPY constraints", returned)
+
+
+def _are_equal(one: Any, other: Any) -> bool:
+    return np.shape(one) == np.shape(other) and bool(np.sum(one != other) == 0)
+
+
+def _patternless(leaf: Any) -> Any:
+    """Return rows like those of ``leaf``, with no pattern and no 0."""
+    if not isinstance(leaf, np.ndarray):
+        return leaf
+    return (1 + 20 * generic(leaf.shape)).astype(leaf.dtype)
 
 
 def _lasting_leaves(

@@ -10,13 +10,16 @@ from riskcert.scenario.cvx.residuals import Array, finite_part
 
 # The default tolerance is the largest of three: a share of how much scenarios differ, a share of
 # the size of the terms (their rounding error), and a multiple of the solver's measured error.
-_OF_SPREAD = 1e-9
+_OF_SPREAD = 1e-12
 _OF_SIZE = 1e-14
 _OF_ERROR = 2.0
+_RANKED_BY_SPREAD = 1e-9
 # A default tolerance above these is refused.
 _LARGEST_SHARE_OF_SIZE = 2e-5
 _LARGEST_SHARE_OF_SPREAD = 1e-3
-_ROUNDING_IN_SPREAD, _TIED = 1e-14, 1e-7
+_ROUNDING_IN_SPREAD = 1e-14
+# Below these shares of their size, residuals differ only by the solver's error.
+TIED_IF_LINEAR, TIED_IF_CURVED = 1e-13, 1e-7
 
 
 @dataclass(frozen=True)
@@ -50,16 +53,18 @@ class Tolerances:
             return self
         return replace(self, tolerance=np.minimum(self.tolerance, tolerance))
 
-    def require_accurate(self, stated: float | None, near: Array, further: Array) -> None:
+    def require_accurate(
+        self, stated: float | None, near: Array, further: Array, tied_within: float = TIED_IF_CURVED
+    ) -> None:
         """Refuse a design whose error is above the ``stated`` tolerance, or could hide violations.
 
-        ``near`` and ``further`` hold the residuals of a few scenarios at two points beside the
-        design. They may be uncounted ones, because they serve only to refuse.
+        ``near`` and ``further`` hold the residuals of a few scenarios at the design and at a
+        point beside it. They may be uncounted ones, because they serve only to refuse.
         """
         near, further = finite_part(near), finite_part(further)
         size, spread = np.maximum(self.size, np.abs(near).max(axis=0)), np.ptp(near, axis=0)
         # All scenarios may tie at the design and still differ, as points on a circle do.
-        tied = spread <= _TIED * size
+        tied = spread <= tied_within * size
         spread[tied] = np.maximum(spread, np.ptp(further, axis=0))[tied]
         allowed = _LARGEST_SHARE_OF_SIZE * size
         varies = spread > _ROUNDING_IN_SPREAD * size
@@ -92,7 +97,7 @@ def measured_tolerances(residuals: Array, terms: Array) -> Tolerances:
     residuals, terms, measured = map(finite_part, (residuals, terms, _OF_ERROR * error))
     size, spread = _median(np.abs(terms)), _spread(residuals) + _spread(terms)
     tolerance = np.maximum.reduce([_OF_SPREAD * spread, _OF_SIZE * size, measured])
-    scale = np.where(spread > _OF_SPREAD * size, spread, np.where(size > 0, size, 1))
+    scale = np.where(spread > _RANKED_BY_SPREAD * size, spread, np.where(size > 0, size, 1))
     return Tolerances(tolerance, scale, error, np.abs(terms).max(axis=0))
 
 

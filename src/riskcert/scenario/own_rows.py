@@ -1,0 +1,157 @@
+"""Refusing a model whose fixed numbers came from the scenarios that it counts.
+
+An objective over the very scenarios fits them all, though few are in the support. Only what
+shows in the model's constants can be seen, so passing this proves nothing.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from riskcert.errors import UnsoundError
+from riskcert.samples import Samples, batches
+from riskcert.samples.keys import matrices
+from riskcert.samples.pool import evenly_spaced
+from riskcert.scenario.cvx.residuals import Array, finite_part
+
+_FEWEST_SAMPLES = 20
+# Up to this many cells are read whole, for their means and extremes. Of more, only the first.
+_CELLS_READ, _CELLS_COMPARED = 10**6, 2048
+_COLUMNS_COMPARED = 64
+# A cost vector drawn under the same seed repeats a row or two, and is no sum over the rows.
+_FEWEST_ROWS = 10
+_ROWS_CORRELATED, _SLICES_CORRELATED = 512, 16
+# Matches count once chance would give them less than once in 10 to this power.
+_TELLING_DIGITS = 7
+_SAME_WITHIN = 1e-12
+
+_REFUSAL = (
+    "The objective or a fixed part of the constraints holds numbers from the scenarios themselves "
+    "({}). Then every scenario shapes the design, and a certificate could be false. For a mean "
+    "cost or a CVaR, pass the objective as a function of a batch, as in "
+    "`lambda z: cp.Minimize(cp.mean(z @ x))`: it gets rows that are not counted. Take any other "
+    "estimate from other data, drawn under another seed."
+)
+
+
+class FixedNumbers:
+    """The constants and parameters of a model."""
+
+    def __init__(self, values: Iterable[Any]) -> None:
+        values = [each for each in values if each is not None]
+        self._arrays = [
+            each for each in values if max(np.shape(each), default=0) >= _FEWEST_SAMPLES
+        ]
+        cells = [each.data if batches.is_sparse(each) else np.ravel(each) for each in values]
+        self._sizes = np.sort(np.abs(np.concatenate([[0.0], *cells])))
+
+    def refuse_rows_of(self, samples: Samples) -> None:
+        """Refuse if these numbers hold the samples' cells, a function of them, or a statistic."""
+        if len(samples) < _FEWEST_SAMPLES:
+            return
+        width = batches.numbers_per_row(samples.take(samples.at_ranks(np.arange(1))))
+        is_whole = len(samples) * width <= _CELLS_READ
+        count = (
+            len(samples)
+            if is_whole
+            else min(len(samples), _CELLS_COMPARED // min(width, _COLUMNS_COMPARED))
+        )
+        table = _numbers(samples.take(samples.at_ranks(np.arange(count))))
+        if table.size == 0:
+            return
+        if self._holds_cells(table, is_whole) or self._follows_rows(samples, table, is_whole):
+            raise UnsoundError(_REFUSAL.format("their values, or a function of each"))
+        if is_whole and self._is_telling(_statistics(table)):
+            raise UnsoundError(_REFUSAL.format("their means, deviations or extremes"))
+
+    def _counts(self, values: Array) -> Array:
+        low = np.searchsorted(self._sizes, values * (1 - _SAME_WITHIN))
+        return np.searchsorted(self._sizes, values * (1 + _SAME_WITHIN), "right") - low
+
+    def _is_telling(self, values: Array) -> bool:
+        """Return whether more digits of ``values`` recur than chance explains."""
+        found = np.unique(values[(values > 0) & (self._counts(values) > 0)])[:100]
+        digits = [len(f"{value:.10e}".split("e")[0].rstrip("0")) - 1 for value in found]
+        by_chance = np.log10(len(self._sizes) * max(len(values), 1))
+        return bool(np.maximum(np.array(digits) - by_chance, 0).sum() >= _TELLING_DIGITS)
+
+    def _holds_cells(self, table: Array, is_whole: bool) -> bool:
+        first = np.abs(
+            table[: _CELLS_COMPARED // min(table.shape[1], _COLUMNS_COMPARED), :_COLUMNS_COMPARED]
+        )
+        values, copies = np.unique(first, return_counts=True)
+        # A value that recurs among the scenarios, such as a cap, may well be one of the model's.
+        found = values[(copies == 1) & (self._counts(values) > 0)]
+        if np.isin(first, found).any(axis=1).sum() >= _FEWEST_ROWS and self._is_telling(found):
+            return True
+        if not is_whole or len(self._sizes) < len(table) or self._counts(values).mean() < 0.5:
+            return False
+        # Rounded values recur by chance, but not each just as often as among the scenarios.
+        for cells in (table, *table.T[:_SLICES_CORRELATED]):
+            values, copies = np.unique(np.abs(cells), return_counts=True)
+            ratios = self._counts(values) / copies
+            usual = np.median(ratios)
+            if len(values) >= 10 and usual >= 1 and np.mean(ratios == usual) >= 0.7:
+                return True
+        return False
+
+    def _follows_rows(self, samples: Samples, table: Array, is_whole: bool) -> bool:
+        """Return whether an array with an entry for each row is a function of that row."""
+        rows = len(table) if is_whole and samples.unit == "group" else samples.total
+        along = [
+            (each, axis)
+            for each in self._arrays
+            for axis in range(each.ndim)
+            if each.shape[axis] == rows
+        ]
+        if not along:
+            return False
+        ids = evenly_spaced(samples, _ROWS_CORRELATED)
+        table, places = _numbers(samples.take(ids)), samples.rows(ids)
+        for each, axis in along:
+            if batches.is_sparse(each):
+                each = each.tocsr()
+                entries = (each.T if axis else each)[places].toarray()
+            else:
+                entries = np.moveaxis(each, axis, 0)[places].reshape(len(places), -1)
+            varying = entries[:, np.ptp(entries.real, axis=0) > 0].real
+            if varying.size and _is_function_of(
+                table, finite_part(varying[:, :_SLICES_CORRELATED])
+            ):
+                return True
+        return False
+
+
+def _numbers(batch: batches.Batch) -> Array:
+    parts = (cells for leaf in batches.leaves(batch) for cells in matrices(leaf))
+    numeric = [batches.dense(cells, float) for cells in parts if cells.dtype.kind in "biuf"]
+    table = numeric[0] if len(numeric) == 1 else np.hstack(numeric or [np.empty((0, 0))])
+    return table if np.isfinite(table.sum()) else finite_part(table)
+
+
+def _statistics(table: Array) -> Array:
+    """Return the sizes of the means, deviations and lone extremes of the first columns."""
+    columns = np.ascontiguousarray(table[:, :_SLICES_CORRELATED].T)
+    columns = columns[np.ptp(columns, axis=1) > 0]
+    means, n = columns.mean(axis=1), len(table)
+    variances = np.outer([1, n / (n - 1)], columns.var(axis=1))
+    ends = columns.max(axis=1), columns.min(axis=1)
+    lone = [end[(columns == end[:, None]).sum(axis=1) == 1] for end in ends]
+    statistics = np.concatenate([means, variances, np.sqrt(variances), *lone], axis=None)
+    return np.asarray(np.abs(statistics))
+
+
+def _is_function_of(table: Array, entries: Array) -> bool:
+    """Return whether a column of ``entries`` is affine in the rows, or monotone in a column."""
+    table, entries = (
+        each - each.mean(axis=0) for each in (table[:, np.ptp(table, axis=0) > 0], entries)
+    )
+    if len(table) >= table.shape[1] + 10:
+        left = entries - table @ np.linalg.lstsq(table, entries)[0]
+        if np.any(np.abs(left).max(axis=0) <= 1e-6 * np.abs(entries).max(axis=0)):
+            return True
+    from scipy.stats import rankdata, zscore
+
+    ranks = [zscore(rankdata(each, axis=0)) for each in (table, entries)]
+    return bool(np.abs(ranks[0].T @ ranks[1]).max(initial=0) > 0.999 * len(table))
