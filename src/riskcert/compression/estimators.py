@@ -1,19 +1,19 @@
 """What every scikit-learn estimator of ours shares, and copies of the user's."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from inspect import ismethod
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from riskcert.certificate import Certificate, Wording
+from riskcert.compression.enclosures import refuse_learning_enclosure
 from riskcert.compression.results import CertifiedResult
+from riskcert.compression.trained_state import is_network, parts_of, trained_within
 from riskcert.errors import UnsoundError, bad_argument
 from riskcert.samples import Samples
 from riskcert.samples.batches import Batch
@@ -35,6 +35,9 @@ class CertifyingEstimator(BaseEstimator):
     """An estimator that holds a ``certificate_`` only from a fit that ran to its end."""
 
     certificate_: Any
+    _INSTEAD: ClassVar[str] = (
+        "Fit it on the raw rows, and declare ranges, categories and settings without them."
+    )
 
     @property
     def certificate(self) -> Any:
@@ -49,6 +52,9 @@ class CertifyingEstimator(BaseEstimator):
     def _fitting(self) -> Iterator[None]:
         """Forget the last fit, and this one too if it fails or is interrupted."""
         self._forget()
+        refuse_learning_enclosure(
+            self, self._INSTEAD, may_read_rows=isinstance(self, CertifiedResult)
+        )
         try:
             yield
         except BaseException:
@@ -65,6 +71,11 @@ class CertifyingEstimator(BaseEstimator):
 
 class ValidatingEstimator(CertifyingEstimator, CertifiedResult):
     """An estimator whose certified event is a wrong label, or an error above a tolerance."""
+
+    _INSTEAD = (
+        "Wrap the whole pipeline or search instead, as in "
+        "CertifiedClassifier(make_pipeline(step, model)), or choose with rc.audit.compare."
+    )
 
     def _scores(self, batch: Batch) -> Any:
         return self._misses(self.certificate.tolerance, batch)
@@ -90,45 +101,39 @@ def fresh_copy(estimator: Any, seed: int, *, trust_frozen: bool = False) -> Any:
     """Return an unfitted copy in which every ``random_state`` that was unset is ``seed``.
 
     That takes in splitters and the estimators of a search grid. A fitted part that survives
-    cloning may have seen the counted rows, so it is refused unless the user vouches for it.
+    cloning may have seen the counted rows, so it is refused unless the user vouches for it. A
+    PyTorch module gets new weights instead.
     """
     try:
         unfitted = clone(estimator)
     except (TypeError, RuntimeError) as error:
         raise bad_argument("the estimator", "a scikit-learn estimator object", estimator) from error
-    for part in _parts(unfitted):
-        if _survived(part):
+    for part in list(parts_of(unfitted)):
+        if (trained := trained_within(part)) is not None:
             if not trust_frozen:
                 raise UnsoundError(
-                    f"The estimator holds a {type(part).__name__} that stays fitted when cloned, "
-                    "and may have seen these rows. Pass it unfitted; or, if it was fitted on other "
-                    "data, vouch for that with trust_frozen=True."
+                    f"The estimator holds a {type(trained).__name__} that stays fitted when "
+                    "cloned, and may have seen these rows. Pass it unfitted; or, if it was fitted "
+                    "on other data, vouch for that with trust_frozen=True."
                 )
-        elif getattr(part, "random_state", 0) is None:
+        elif is_network(part):
+            if not trust_frozen:
+                _redraw(part, seed)
+        elif _is_seedable(part) and getattr(part, "random_state", 0) is None:
             part.random_state = seed % 2**32
     return unfitted
 
 
-def _parts(value: Any) -> Iterator[Any]:
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    if isinstance(value, list | tuple):
-        for item in value:
-            yield from _parts(item)
-    elif ismethod(value):
-        yield from _parts(value.__self__)
-    elif not isinstance(value, type):
-        if hasattr(value, "get_params") or hasattr(value, "get_n_splits"):
-            yield value
-        if hasattr(value, "get_params") and not _survived(value):
-            yield from _parts(value.get_params(deep=False))
+def _is_seedable(part: Any) -> bool:
+    return hasattr(part, "get_params") or hasattr(part, "get_n_splits")
 
 
-def _survived(part: Any) -> bool:
-    if isinstance(part, FrozenEstimator):
-        return True
-    learnt = {name for name in vars(part) if name.endswith("_") and not name.startswith("_")}
-    if not learnt or not hasattr(part, "get_params"):
-        return False
-    # Some libraries set such attributes before any fit.
-    return not learnt <= set(vars(type(part)(**part.get_params(deep=False))))
+def _redraw(network: Any, seed: int) -> None:
+    import torch
+
+    from riskcert.compression.weights import forget
+
+    with torch.random.fork_rng(devices=[]):
+        # A derived seed, or weights drawn under the user's own could be those that made the data.
+        torch.default_generator.manual_seed(int(np.random.SeedSequence(seed).generate_state(1)[0]))
+        forget(network.cpu(), "trust_frozen")

@@ -1,6 +1,5 @@
 """Any PyTorch module as a learner for `pick_to_learn`."""
 
-import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskcert import bounds
-from riskcert.errors import InputError, LearnerError, RiskcertError, UnsoundError, bad_argument
+from riskcert.errors import InputError, LearnerError, RiskcertError, bad_argument
 
 try:
     import torch
@@ -18,6 +17,8 @@ except ModuleNotFoundError as error:
     raise RiskcertError("TorchLearner needs PyTorch: pip install 'riskcert[torch]'") from error
 
 from torch import Tensor, nn
+
+from riskcert.compression.weights import new_network
 
 Rows = tuple[Any, Any]
 Violation = Callable[[Tensor, Tensor], Tensor]
@@ -50,7 +51,8 @@ class TorchLearner:
 
     Args:
         module: An ``nn.Module``, or a function that builds one. A module is copied and its weights
-            are drawn anew, since it may have been trained on these samples.
+            and buffers are drawn anew, since it may have been trained on these samples. So is
+            whatever a function takes from outside.
         loss: ``loss(outputs, targets)``, one number for a minibatch.
         optimizer: Makes an optimiser from the parameters. The default is Adam at a rate of 0.001.
             Within each fit, the rate falls to 0 along a cosine.
@@ -115,16 +117,7 @@ class TorchLearner:
             return torch.cat(scores).cpu().double().numpy()
 
     def _new_network(self) -> nn.Module:
-        module = self.module
-        built, again = (module, module) if isinstance(module, nn.Module) else (module(), module())
-        if not isinstance(built, nn.Module):
-            raise bad_argument("module", "an nn.Module, or a function that builds one", built)
-        # Weights that two builds share existed before, and may be trained.
-        is_new = set(built.parameters()).isdisjoint(again.parameters())
-        network = copy.deepcopy(built).cpu()
-        if not (is_new or self.trust_pretrained):
-            _forget(network)
-        return network.to(self.device)
+        return new_network(self.module, trusted=self.trust_pretrained).to(self.device)
 
     def _train(self, network: nn.Module, X: Tensor, y: Tensor, epochs: int) -> None:
         optimizer = self.optimizer(network.train().parameters())
@@ -153,24 +146,6 @@ def _even_odds(loss: object) -> float | None:
     if isinstance(loss, nn.BCEWithLogitsLoss) or loss is functions.binary_cross_entropy_with_logits:
         return 0.0
     return 0.5 if isinstance(loss, nn.BCELoss) or loss is functions.binary_cross_entropy else None
-
-
-def _forget(network: nn.Module) -> None:
-    """Draw every weight anew, or refuse. Weights are spoilt first, to show any that are missed."""
-    with torch.no_grad():
-        for weights in network.parameters():
-            if not nn.parameter.is_lazy(weights):
-                weights.fill_(torch.nan)
-    for layer in network.modules():
-        if callable(reset := getattr(layer, "reset_parameters", None)):
-            reset()
-    for name, weights in network.named_parameters():
-        if not nn.parameter.is_lazy(weights) and weights.isnan().any():
-            raise UnsoundError(
-                f"The module may have been trained on these samples, and no reset_parameters draws "
-                f"its {name} anew. Pass a function that builds the module; or, if its weights come "
-                "from other data, vouch for that with trust_pretrained=True."
-            )
 
 
 def _tensors(samples: Rows, network: nn.Module) -> list[Tensor]:

@@ -71,6 +71,7 @@ class SupportVectorMachine(ValidatingEstimator):
     """Base of `SVC`, `SVR` and `SVDD`."""
 
     _METHOD: ClassVar[str]
+    _INSTEAD = "Pass the steps as preprocessor=, and the settings to choose from as grid=."
     n_iter_: int | Indices
 
     @abstractmethod

@@ -29,9 +29,11 @@ class Region(ABC):
 
     Attributes:
         columns: The names of the coordinates, if the samples came as a frame.
+        reading: How a table's cells were read, if the region was made from a file.
     """
 
     columns: tuple[str, ...] | None = None
+    reading: dict[str, Any] | None = None
 
     @property
     def shape(self) -> str:
@@ -199,18 +201,21 @@ def _from_dict(saved: dict[str, Any]) -> Region:
     def vector(name: str) -> Floats:
         return np.array(msgspec.convert(saved[name], list[float]))
 
-    columns = msgspec.convert(saved["columns"], tuple[str, ...] | None)
+    common: dict[str, Any] = {
+        "columns": msgspec.convert(saved["columns"], tuple[str, ...] | None),
+        "reading": msgspec.convert(saved.get("reading"), dict[str, Any] | None),
+    }
     match saved["shape"]:
         case "box":
             low, high = np.array([vector("low"), vector("high")])
-            return Box(columns=columns, low=low, high=high)
+            return Box(**common, low=low, high=high)
         case "ball":
-            return Ball(columns=columns, center=vector("center"), radius=float(saved["radius"]))
+            return Ball(**common, center=vector("center"), radius=float(saved["radius"]))
         case "ellipsoid":
             free = np.array(msgspec.convert(saved["free"], list[int]), np.int64)
             thickness = vector("thickness")
             return Ellipsoid(
-                columns=columns,
+                **common,
                 center=vector("center"),
                 free=free,
                 transform=np.array(saved["transform"], float).reshape(len(free), len(free)),
