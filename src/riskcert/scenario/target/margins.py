@@ -56,7 +56,7 @@ def margin_path(
     in_doubt = len(uncounted) * uncounted.aims.min() < 8 or (
         len(uncounted) < 5 * uncounted.program.dimension
     )
-    steps = (*_STEPS_IN_DOUBT * in_doubt, *(_STEPS if blends else _STEPS_WITHOUT_BLENDS))
+    steps = (*(_STEPS_IN_DOUBT if in_doubt else ()), *(_STEPS if blends else _STEPS_WITHOUT_BLENDS))
     too_safe, started = None, False
     for steps_up in steps:
         design = approximation.solve(centre + steps_up * step)

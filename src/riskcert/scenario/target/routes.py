@@ -143,7 +143,7 @@ class _Run:
         given_up = scan(pool, program.score, design).ids
         tightest = scan(pool.without(given_up), program.score, design, _TIGHTEST, above=-np.inf)
         try:
-            require_sound(program, self._samples, Solved(design, tightest.ids))
+            require_sound(program, self._counted, Solved(design, tightest.ids))
         except SolverError as error:
             self._errors.append(error)
             raise
