@@ -20,7 +20,7 @@ nav:
       - Your own compression: compressions.md
   - Without Python:
       - From a spreadsheet: spreadsheets.md
-      - Programs as JSON: programs.md
+      - Program files: programs.md
       - Tables: tables.md
   - Checking:
       - Verify and report: checking.md

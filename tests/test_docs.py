@@ -19,7 +19,7 @@ PAGES = [
     if "```" in page.read_text()
 ]
 # Output and data. The install commands (sh) run in CI, outside the checkout.
-NOT_RUN = {"text", "json", "csv", "sh"}
+NOT_RUN = {"text", "json", "toml", "csv", "sh"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

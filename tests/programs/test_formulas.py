@@ -46,7 +46,7 @@ def test_values(cell, expected):
     "cell",
     [
         *("__import__('os')", "delta.shape", "open(1)", "math.factorial(9)", "lambda: 1", "x"),
-        *("delta", "delta[-1]", "delta[0.5]", "delta[True]", "delta[0][0]", "delta[1+1]"),
+        *("delta", "delta[-0.5]", "delta[0.5]", "delta[True]", "delta[0][0]", "delta[1+1]"),
         *("1,5", "1 2", "", "1j", "True", "1 if 1 else 2", "not 1", "[1]", "sin(1, 2)", "max(1)"),
         *("nan", "1e999", "1/0", "9^9^9^9", "(-1)^0.5", "9" * 5000 + "+1", "sin(*delta)"),
         *(None, True, ["1"], {}, 10**400, math.nan),

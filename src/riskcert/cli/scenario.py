@@ -15,13 +15,13 @@ from riskcert.cli.options import (
     json_option,
     out_option,
 )
-from riskcert.cli.output import reserve, show, write_results
+from riskcert.cli.output import note, reserve, show, write_results
 from riskcert.cli.table_options import TABLE, group_option, load_table, table_options
 from riskcert.formats.files import write_json
 
 
 @click.command("scenario")
-@click.argument("program_file", metavar="PROGRAM.json", type=click.Path(path_type=Path))
+@click.argument("program_file", metavar="PROGRAM", type=click.Path(path_type=Path))
 @click.argument("scenarios", type=TABLE)
 @click.option(
     "--beta",
@@ -56,13 +56,13 @@ def command(
 ) -> None:
     """Solve a scenario program and certify its design.
 
-    PROGRAM.json is an LP, QP or SDP in Scen-Opt's format. SCENARIOS is a table with one scenario
-    in each row, or - for standard input.
+    PROGRAM is a JSON, TOML or mat file: constraints as text, or an LP, QP or SDP in Scen-Opt's
+    format. SCENARIOS is a table with one scenario in each row, or - for standard input.
 
     Example:
 
     \b
-        riskcert scenario examples/cooling.json examples/heat.csv --out result
+        riskcert scenario examples/cooling.toml examples/heat.csv --out result
     """
     reserve(out, [formats.CERTIFICATE.file, formats.DESIGN.file], force)
     from riskcert.scenario.programs import load_program, solve_program
@@ -70,14 +70,15 @@ def command(
 
     program = load_program(program_file)
     if program.ignored:
-        click.echo(f"Ignored these keys of {program_file}: {listed(program.ignored)}.", err=True)
+        note(f"Ignored these keys of {program_file}: {listed(program.ignored)}.")
     if options["beta"] is None:
         # The file calls beta "confidence", which invites 0.99.
         check_beta(click.get_current_context(), click.Option(["--beta"]), program.beta)
     table = load_table(scenarios, reading, keep=[options["group"]])
-    names = (table.drop([options["group"]]) if options["group"] else table).columns
-    if unread := program.unread(names):
-        click.echo(f"No cell of the program reads {listed(unread)}.", err=True)
+    columns = table.drop([options["group"]]) if options["group"] else table
+    read = program.read_among(columns)
+    if unread := [name for name in columns.columns if name not in read]:
+        note(f"No cell of the program reads {listed(unread)}.")
     result = solve_program(program, table, **options)
     design, certificate = result.design_json(), result.certificate
     files = {formats.DESIGN.file: partial(write_json, content=design)}

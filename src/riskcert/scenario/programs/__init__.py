@@ -1,4 +1,4 @@
-"""Scenario programs in Scen-Opt's JSON format."""
+"""Scenario programs as files: in words, or in Scen-Opt's matrices."""
 
 from riskcert.scenario.programs.program_file import Program, load_program
 from riskcert.scenario.programs.solution import ProgramResult, solve_program

@@ -1,7 +1,7 @@
 """A program's uncertain constraint, as an affine function of x for a whole batch of scenarios."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -29,12 +29,14 @@ class Residuals:
         varying: The coefficients that are formulas, by (row, column).
         matrix_size: The side of the matrix that the vector flattens, or None for A x + b.
         mirrors: Pairs of cells that must be equal in every scenario for the sake of symmetry.
+        names: Which entries of the vector each named constraint has, if they have names.
     """
 
     fixed: Floats
     varying: dict[tuple[int, int], Formula]
     matrix_size: int | None = None
     mirrors: Sequence[tuple[float | Formula, Formula]] = ()
+    names: dict[str, slice] = field(default_factory=dict)
 
     @classmethod
     def linear(cls, a: Matrix, b: Matrix) -> Self:
@@ -77,22 +79,34 @@ class Residuals:
                         f"{place(int(equal.argmin()))}, but the matrix must be symmetric."
                     )
 
-    def constraints(self, x: cp.Variable) -> Callable[[Floats], list[cp.Constraint]]:
+    def constraints(self, x: cp.Variable) -> Callable[[Floats], Any]:
         """Return the callable that `riskcert.scenario.solve` takes."""
         extended, fixed = cp.hstack([x, np.ones(1)]), self._split.fixed
         varying_part = self._varying_part(extended)
         fixed_part = cp.reshape(sparse.csr_array(fixed) @ extended, (1, -1), order="C")
 
-        def for_batch(batch: Floats) -> list[cp.Constraint]:
+        def for_batch(batch: Floats) -> Any:
             residuals = varying_part(self._features_of(batch))
             if fixed.any():
                 residuals = residuals + fixed_part
+            if self.names:
+                return {name: [residuals[:, rows] <= 0] for name, rows in self.names.items()}
             if self.matrix_size is None:
                 return [residuals <= 0]
             shape = (len(batch), self.matrix_size, self.matrix_size)
             return [cp.reshape(residuals, shape, order="C") << 0]
 
         return for_batch
+
+    def worst(self, x: Floats, batch: Floats) -> Floats:
+        """Return each scenario's largest residual at ``x``, straight from the file's cells."""
+        extended, delta = np.append(x, 1), dict(zip(self.columns, batch.T, strict=True))
+        values = np.tile(self.fixed @ extended, (len(batch), 1))
+        for (row, column), formula in self.varying.items():
+            values[:, row] += formula(delta) * extended[column]
+        if (size := self.matrix_size) is not None:
+            values = np.linalg.eigvalsh(values.reshape(-1, size, size))
+        return np.asarray(values.max(axis=1))
 
     @cached_property
     def _split(self) -> "_Split":

@@ -18,7 +18,8 @@ from riskcert.errors import InputError
 MAX_CHARACTERS = 10_000
 MAX_DEPTH = 50
 
-# A step pushes a number (float) or a column of delta (int), or applies a function to the stack.
+# A step pushes a number (float) or a column of delta (int; −1 is the last),
+# or applies a function to the stack.
 Step = float | int | np.ufunc
 # The weight of each column of delta, and under None the constant.
 _Affine = dict[int | None, float]
@@ -41,7 +42,7 @@ _FUNCTIONS: dict[str, np.ufunc] = {
     **{name: getattr(np, name) for name in ("abs", "fabs", "floor", "ceil")},
     **{"ln": np.log, "ceiling": np.ceil, "min": np.minimum, "max": np.maximum},
 }
-_CONSTANTS = {"pi": math.pi, "e": math.e}
+CONSTANTS = {"pi": math.pi, "e": math.e}
 _FOREIGN_CHARACTER = re.compile(r"[^A-Za-z0-9\s.,+\-*/%^()\[\]]")
 
 
@@ -171,6 +172,8 @@ def _operand_steps(node: ast.expr, depth_left: int) -> Iterator[Step]:
             yield _number(number)
         case ast.Subscript(ast.Name("delta"), ast.Constant(int(column))) if type(column) is int:
             yield column
+        case ast.Subscript(ast.Name("delta"), ast.UnaryOp(ast.USub(), ast.Constant(int(back)))):
+            yield -back
         case ast.UnaryOp(operator, operand):
             yield from _steps(operand, depth_left)
             yield _operator(operator)
@@ -183,8 +186,8 @@ def _operand_steps(node: ast.expr, depth_left: int) -> Iterator[Step]:
                 yield from _steps(argument, depth_left)
                 if position >= function.nin:
                     yield function
-        case _ if _name(node) in _CONSTANTS:
-            yield _CONSTANTS[_name(node)]
+        case _ if _name(node) in CONSTANTS:
+            yield CONSTANTS[_name(node)]
         case _:
             raise _NotArithmetic(
                 "a cell may hold only numbers with a decimal point, delta[0], delta[1], ..., "

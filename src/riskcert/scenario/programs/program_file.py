@@ -3,14 +3,17 @@
 import difflib
 import json
 import math
+import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from riskcert.errors import FileError, InputError, bad_argument
 from riskcert.formats.files import PathLike, read_limited
+from riskcert.scenario.programs import mat_file
 from riskcert.scenario.programs.constraints import Floats, Residuals
 from riskcert.scenario.programs.formulas import Formula, parse_cell
 from riskcert.scenario.programs.matrices import (
@@ -20,12 +23,18 @@ from riskcert.scenario.programs.matrices import (
     read_pencil,
     refuse_formulas,
 )
-from riskcert.tables import as_utf8
+from riskcert.scenario.programs.named_form import NamedForm, named_fields
+from riskcert.tables import Table, as_utf8
+from riskcert.tables.apart import apart
 from riskcert.tables.layout import MAX_COLUMNS
+from riskcert.tables.table import counted, listed
 
 MAX_BYTES = 16 * 2**20
 MAX_SWEEP = 100
 
+_WEIGHT_KEYS = ("option", "rho", "tau", "x_ref", "p", "confidence")
+_NAMED_KEYS = (*NamedForm.__struct_fields__, *_WEIGHT_KEYS)
+_SAME_KEYS = {"minimize": "minimise", "maximize": "maximise", "beta": "confidence"}
 _KEYS = (
     *("type", "mode", "option", "c", "Q", "A_d", "b_d", "G", "h", "F_d", "E"),
     *("rho", "tau", "x_ref", "p", "confidence"),
@@ -53,6 +62,11 @@ class Program:
         rhos: The prices of slack to try; 0 allows no slack.
         taus: The weights of the norm to try.
         beta: The file's ``confidence``, if it has one.
+        variables: The names of the entries of x, if they have any.
+        integer: The entries that must be whole numbers.
+        columns: The names of the columns of delta, if the file names them.
+        constant: A further term of the objective.
+        maximises: Whether the file maximises, and so states the negative of this objective.
     """
 
     source: dict[str, Any]
@@ -61,33 +75,83 @@ class Program:
     q: Floats | None
     uncertain: Residuals
     certain: list[Residuals]
-    width: int | None
     rhos: list[float]
     taus: list[float]
     x_ref: Floats
     p: float
     beta: float | None
+    width: int | None = None
+    variables: Sequence[str] = ()
+    integer: Sequence[int] = ()
+    columns: Sequence[str] = ()
+    constant: float = 0.0
+    maximises: bool = False
 
-    def unread(self, names: Sequence[str]) -> list[str]:
-        """Return those of a table's columns that play no part."""
-        read = set(self.uncertain.columns)
-        return [name for j, name in enumerate(names) if j not in read]
+    def read_among(self, table: Table) -> list[str]:
+        """Return the columns of ``table`` that the scenarios are made of, in their order."""
+        if self.columns:
+            try:
+                return [table.find(self.columns[j]) for j in self.uncertain.columns]
+            except FileError as error:
+                raise FileError(f"{error} A name that is no variable must be a column.") from error
+        width = len(table.columns)
+        has = f"{table.name} has {counted(width, 'column')}"
+        if self.width not in (None, width):
+            raise InputError(
+                f"In numeric mode a row holds this program's flattened matrices, {self.width:,} "
+                f"numbers in all, but {has}."
+            )
+        for formula in self.uncertain.varying.values():
+            for column in formula.columns:
+                if not -width <= column < width:
+                    raise InputError(
+                        f"{formula.place} reads delta[{str(column)[:20]}], but {has} "
+                        f"({listed(table.columns)}), so the last is delta[{width - 1}]."
+                    )
+        return [table.columns[j] for j in self.uncertain.columns]
 
 
 def load_program(path: PathLike) -> Program:
-    """Read a Scen-Opt program file. An error names the key or the cell that is wrong."""
-    content = as_utf8(read_limited(path, MAX_BYTES), str(path))
+    """Read a JSON, TOML or mat file. An error names the key or the cell that is wrong."""
+    content = read_limited(path, MAX_BYTES)
+    kind = "TOML" if Path(path).suffix.lower() == ".toml" else "JSON"
     try:
-        return parse_program(json.loads(content, object_pairs_hook=_without_repeats))
+        if content.startswith(mat_file.SIGNATURE):
+            kind = "MATLAB"
+            return parse_program(apart(mat_file.read_mat_program, content))  # type: ignore[arg-type]
+        text = as_utf8(content, str(path)).decode()
+        if kind == "TOML":
+            return parse_program(tomllib.loads(text))
+        return parse_program(json.loads(text, object_pairs_hook=_without_repeats))
+    except FileError:
+        raise
     except InputError as error:
         raise FileError(f"{path}: {error}") from error
-    except (ValueError, RecursionError) as error:
-        raise FileError(f"{path} is not a JSON program: {error}.") from error
+    except (ValueError, RuntimeError) as error:
+        raise FileError(f"{path} is not a {kind} program: {error}.") from error
 
 
 def parse_program(document: object) -> Program:
     """Return the program that a JSON object describes."""
     source, ignored = _known_keys(document)
+    fields = named_fields(source) if "constraints" in source else _matrix_fields(source)
+    rhos, taus = _weights(source, "rho"), _weights(source, "tau")
+    if len(rhos) * len(taus) > MAX_SWEEP:
+        raise InputError(f"rho and tau make more than the limit of {MAX_SWEEP} combinations.")
+    return Program(
+        source=source,
+        ignored=ignored,
+        rhos=rhos,
+        taus=taus,
+        x_ref=_reference(source, len(fields["c"])),
+        p=_norm_order(source),
+        beta=_beta(source),
+        **fields,
+    )
+
+
+def _matrix_fields(source: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the fields of a program in Scen-Opt's form, but for its weights."""
     kind = _choice(source, "type", ("LP", "QP", "SDP"), None)
     is_numeric = _choice(source, "mode", ("symbolic", "numeric"), "symbolic") == "numeric"
     c = read_column(_required(source, "c"), "c").constant().ravel()
@@ -96,23 +160,13 @@ def parse_program(document: object) -> Program:
     uncertain = read(source, len(c), is_numeric)
     if not uncertain.varying:
         raise InputError("No cell uses delta, so the scenarios would play no part.")
-    rhos, taus = _weights(source, "rho"), _weights(source, "tau")
-    if len(rhos) * len(taus) > MAX_SWEEP:
-        raise InputError(f"rho and tau make more than the limit of {MAX_SWEEP} combinations.")
-    return Program(
-        source=source,
-        ignored=ignored,
-        c=c,
-        q=_quadratic(source, kind, len(c)),
-        uncertain=uncertain,
-        certain=_certain(source, len(c)),
-        width=len(uncertain.varying) if is_numeric else None,
-        rhos=rhos,
-        taus=taus,
-        x_ref=_reference(source, len(c)),
-        p=_norm_order(source),
-        beta=_beta(source),
-    )
+    return {
+        "c": c,
+        "q": _quadratic(source, kind, len(c)),
+        "uncertain": uncertain,
+        "certain": _certain(source, len(c)),
+        "width": len(uncertain.varying) if is_numeric else None,
+    }
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -127,13 +181,18 @@ def _known_keys(document: object) -> tuple[dict[str, Any], list[str]]:
     if not isinstance(document, Mapping):
         raise InputError('A program is a JSON object, such as {"type": "LP", "c": ...}.')
     given = {key: value for key, value in document.items() if value not in (None, "", [], {})}
-    ignored = [key[:40] for key in given if key not in _KEYS]
-    by_spelling = {key.lower(): key for key in _KEYS}
+    keys: Sequence[str] = _KEYS
+    if "c" not in given and given.keys() & {"variables", "constraints"}:
+        keys, given = _NAMED_KEYS, {_SAME_KEYS.get(key, key): given[key] for key in given}
+        _refuse_keys(given, tuple(sorted(set(_KEYS) - {"type", *keys})), "the constraints are text")
+        given.setdefault("constraints", [])
+    ignored = [key[:40] for key in given if key not in keys]
+    by_spelling = {key.lower(): key for key in keys}
     for key in ignored[:100]:
         near = difflib.get_close_matches(key.lower(), by_spelling, 1, 0.75)
         if meant := (by_spelling[near[0]] if near else _MEANT.get(key.removesuffix("_type"))):
             raise InputError(f"The key {key!r} is unknown. Did you mean {meant!r}?")
-    return {key: given[key] for key in _KEYS if key in given}, ignored
+    return {key: given[key] for key in keys if key in given}, ignored
 
 
 def _required(source: Mapping[str, Any], key: str) -> Any:

@@ -26,7 +26,6 @@ from riskcert.scenario.programs.program_file import Program, parse_program
 from riskcert.scenario.solvers.faults import UnboundedError
 from riskcert.tables import Table
 from riskcert.tables.repeats import is_running_number
-from riskcert.tables.table import counted, listed
 
 
 class ProgramRecipe(RecipeSettings, frozen=True, kw_only=True, tag="scenario"):
@@ -70,13 +69,19 @@ class ProgramResult(CertifiedResult):
     _program: Program
     sweep: tuple["ProgramResult", ...] = ()
 
+    @property
+    def by_name(self) -> dict[str, float]:
+        """The value of each variable, if the file names them."""
+        return dict(zip(self._program.variables, self.x.tolist(), strict=False))
+
     def design_json(self) -> dict[str, Any]:
         """Return what ``riskcert scenario --out`` writes as design.json."""
         sweep = [
             each._fields() | {"k": each.certificate.k, "risk": each.certificate.risk}
             for each in self.sweep
         ]
-        return {**formats.DESIGN.header, **self._fields(), "sweep": sweep}
+        names = {"variables": list(self.by_name)} if self.by_name else {}
+        return {**formats.DESIGN.header, **names, **self._fields(), "sweep": sweep}
 
     def _scores(self, batch: Batch) -> Any:
         return self._solved._scores(batch)
@@ -95,8 +100,7 @@ class ProgramResult(CertifiedResult):
                 claim = f"{each.certificate.k:>8,} {risk_text(each.certificate.risk):>9}"
                 lines.append(f"{mark} {each.rho:>10g} {each.tau:>10g} {each.cost:>14.7g} {claim}")
             lines.append("")
-        lines.append(f"x = {', '.join(f'{value:.7g}' for value in self.x)}")
-        lines.append(f"objective = {self.objective:.7g}")
+        lines.append(design_text(self.design_json()))
         if self.rho or self.tau:
             lines.append(f"cost without the terms of rho and tau = {self.cost:.7g}")
         if self.violated:
@@ -108,6 +112,14 @@ class ProgramResult(CertifiedResult):
         return {"x": self.x.tolist(), **numbers, "violated": len(self.violated)}
 
 
+def design_text(design: Mapping[str, Any]) -> str:
+    """Return a saved design with every digit, since a rounded one may have any risk."""
+    values = [repr(float(value)).removesuffix(".0") for value in design["x"]]
+    named = zip(design.get("variables", ()), values, strict=False)
+    lines = [f"{name} = {value}" for name, value in named] or [f"x = {', '.join(values)}"]
+    return "\n".join([*lines, f"objective = {design['objective']:.7g}"])
+
+
 def solve_program(
     program: Program, table: Table, *, beta: float | None = None, **options: Any
 ) -> ProgramResult:
@@ -115,7 +127,8 @@ def solve_program(
 
     Args:
         program: What `load_program` returned.
-        table: The scenarios. Column i, not counting a group column, is ``delta[i]``.
+        table: The scenarios. Unless the program names its columns, column i, not counting a
+            group column, is ``delta[i]``.
         beta: The probability that the certificate is wrong; by default the file's, or else 0.01.
         **options: ``discard``, ``tolerance``, ``expected_k``, ``two_sided``, ``solver`` and
             ``independent``, as in `riskcert.scenario.solve`; ``group``, the name of a column of
@@ -157,7 +170,7 @@ def run_program(program: Program, recipe: ProgramRecipe, table: Table) -> Progra
     if len(pairs) == 1 and recipe.max_risk is None:
         return _summed_up(program, results[0])
     setting = "rho" if len(program.taus) == 1 else "tau" if len(program.rhos) == 1 else "run"
-    curve = TradeOff(setting, results, (), maximises=False)
+    curve = TradeOff(setting, results, (), program.maximises)
     chosen = (
         curve.choose(curve.safest) if recipe.max_risk is None else curve.cheapest(recipe.max_risk)
     )
@@ -180,30 +193,22 @@ def scenarios_of(program: Program, table: Table, group: str | None) -> Samples:
     """Return the columns that the program reads, with the rows of a ``group`` as one sample."""
     groups = None if group is None else table.labels(group)
     table = table if group is None else table.drop([group])
-    width = len(table.columns)
-    has = f"{table.name} has {counted(width, 'column')}"
-    if program.width not in (None, width):
-        raise InputError(
-            f"In numeric mode a row holds this program's flattened matrices, {program.width:,} "
-            f"numbers in all, but {has}."
-        )
-    for formula in program.uncertain.varying.values():
-        if (column := max(formula.columns)) >= width:
-            raise InputError(
-                f"{formula.place} reads delta[{min(column, 10**18)}], but {has} "
-                f"({listed(table.columns)}), so the last is delta[{width - 1}]."
-            )
-    _refuse_shifted_columns(program, table)
-    scenarios = table.numbers([table.columns[j] for j in program.uncertain.columns])
+    read = program.read_among(table)
+    _refuse_shifted_columns(program, table, read)
+    # Two cells may name one column, as delta[2] and delta[-1] do.
+    distinct = list(dict.fromkeys(read))
+    scenarios = table.numbers(distinct)
+    if distinct != read:
+        scenarios = scenarios[:, [distinct.index(name) for name in read]]
     program.uncertain.check(scenarios, lambda row: f"{table.place(row)} of {table.name}")
     return as_samples(scenarios, groups=groups)
 
 
-def _refuse_shifted_columns(program: Program, table: Table) -> None:
+def _refuse_shifted_columns(program: Program, table: Table, read: list[str]) -> None:
     """Refuse a table whose row numbers would stand in for delta[0], and so on down the line."""
-    first, read = table.frame.to_series(0), program.uncertain.columns
-    may_be_shifted = read[0] == 0 and read[-1] + 1 < table.frame.width and len(table) >= 5
-    is_unchosen = table.has_header and not table.options.get("columns")
+    first = table.frame.to_series(0)
+    may_be_shifted = first.name in read and table.columns[-1] not in read and len(table) >= 5
+    is_unchosen = table.has_header and not (table.options.get("columns") or program.columns)
     if may_be_shifted and is_unchosen and is_running_number(first):
         raise InputError(
             f"In {table.name}, delta[0] would be {first.name!r}, which only numbers the rows, and "
@@ -216,13 +221,14 @@ def solve_at(
     program: Program, recipe: ProgramRecipe, scenarios: Samples, rho: float, tau: float
 ) -> Result:
     """Solve for one price of slack and one weight of the norm."""
-    x = cp.Variable(len(program.c), name="x")
-    cost = program.c @ x
+    whole = (list(program.integer),) if program.integer else False
+    x, sign = cp.Variable(len(program.c), name="x", integer=whole), -1 if program.maximises else 1
+    cost = program.c @ x + program.constant
     if program.q is not None:
         cost += cp.quad_form(x, program.q, assume_PSD=True) / 2
     objective = cost + tau * cp.norm(x - program.x_ref, program.p) if tau else cost
     result = solve(
-        cp.Minimize(objective),
+        cp.Maximize(-objective) if program.maximises else cp.Minimize(objective),
         program.uncertain.constraints(x),
         scenarios,
         constraints=[_certain_constraint(residuals, x) for residuals in program.certain],
@@ -236,7 +242,7 @@ def solve_at(
     )
     if not math.isfinite(result.objective):
         raise SolverError("The objective overflows. Rescale the program's numbers to be near 1.")
-    return replace(result, cost=float(cost.value))
+    return replace(result, cost=sign * float(cost.value))
 
 
 def _certain_constraint(residuals: Residuals, x: cp.Variable) -> cp.Constraint:

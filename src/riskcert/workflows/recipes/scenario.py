@@ -3,14 +3,12 @@
 import math
 from typing import Any
 
-import cvxpy as cp
 import numpy as np
 
 from riskcert import formats
 from riskcert.certificate import Certificate
 from riskcert.samples import Samples, admit
 from riskcert.samples.batches import Batch
-from riskcert.scenario.cvx.residuals import Point
 from riskcert.scenario.programs.program_file import parse_program
 from riskcert.scenario.programs.solution import ProgramRecipe, run_program, scenarios_of, solve_at
 from riskcert.tables import Table
@@ -31,12 +29,11 @@ class ScenarioRecipe(ProgramRecipe, frozen=True, kw_only=True, tag="scenario"):
     def recount(self, table: Table, saved: Any, certificate: Certificate) -> Recount:
         """Return the evidence for a design of any release."""
         program = parse_program(self.program)
-        x = cp.Variable(len(program.c))
 
         def score(rows: Batch) -> Any:
-            (constraint,) = program.uncertain.constraints(x)(rows)
-            residuals = Point({x.id: np.array(saved.content["x"])}, {}).residual(constraint)
-            return residuals.reshape(len(rows), -1).max(axis=1) - (certificate.tolerance or 0)
+            return program.uncertain.worst(np.array(saved.content["x"]), rows) - (
+                certificate.tolerance or 0
+            )
 
         def rebuilds(support: Samples) -> bool:
             design = saved.content
