@@ -13,11 +13,14 @@ from riskcert import bounds
 from riskcert.certificate import Certificate, risk_text
 from riskcert.compression.alternatives import try_each
 from riskcert.compression.results import CertifiedResult
-from riskcert.errors import bad_argument
+from riskcert.errors import TargetError, bad_argument
 from riskcert.samples.batches import Batch
 from riskcert.samples.workers import jobs_for
 
 _log = logging.getLogger(__name__)
+
+# A share of beta is rounded down when it is spent, so a target is met with this much to spare.
+_SPARE = 1 - 1e-12
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,7 @@ def compare(
     beta: float = 0.01,
     groups: ArrayLike | None = None,
     n_jobs: int | None = None,
+    shares: int = 1,
 ) -> Comparison:
     """Fit a copy of each candidate on the same data, and return them with the tightest.
 
@@ -104,6 +108,10 @@ def compare(
         beta: The probability that any of the certificates is wrong. It replaces each one's own.
         groups: One label for each row, if whole groups are the independent samples.
         n_jobs: How many joblib workers fit candidates.
+        shares: How many declared alternatives share ``beta``, of which this comparison is one.
+
+    A candidate with a target meets it at its share of beta, or is left out. If none meets its
+    target, that is an error.
     """
     bounds.check_beta(beta)
     if not isinstance(candidates, Mapping) or not candidates:
@@ -113,16 +121,26 @@ def compare(
         if "beta" not in parameters or "ledger" in parameters:
             allowed = "a certified estimator, and not a private one"
             raise bad_argument(f"candidate {name!r}", allowed, candidate)
-    fit, named = partial(_fitted, X, y, groups, beta), list(candidates.items())
-    tried = try_each(fit, named, n_jobs=jobs_for((X, y, groups), n_jobs))
-    return Comparison(tuple(entry for _, entry in tried))
+    named, jobs = list(candidates.items()), jobs_for((X, y, groups), n_jobs)
+    fit = partial(
+        _fitted, X, y, groups, beta, len(named) * bounds.check_count("shares", shares, least=1)
+    )
+    tried = (entry for _, entry in try_each(fit, named, passing_over=TargetError, n_jobs=jobs))
+    return Comparison(tuple(e._with_certificate(e.certificate.among(shares)) for e in tried))
 
 
-def _fitted(X: Any, y: Any, groups: ArrayLike | None, beta: float, named: tuple[str, Any]) -> Entry:
+def _fitted(
+    X: Any, y: Any, groups: ArrayLike | None, beta: float, shares: int, named: tuple[str, Any]
+) -> Entry:
     from sklearn.base import clone
 
     name, candidate = named
     _log.info("fitting %s", name)
     started = time.perf_counter()
-    model = clone(candidate).set_params(beta=beta).fit(X, y, groups=groups)
-    return Entry(str(name), model, model.certificate_, time.perf_counter() - started)
+    has_target = any(getattr(candidate, f"target_{k}", None) for k in ("risk", "precision"))
+    own = beta / shares * _SPARE if has_target and shares > 1 else beta
+    model = clone(candidate).set_params(beta=own).fit(X, y, groups=groups)
+    # The evidence is stated at the whole beta, and the caller then divides that among the shares.
+    parts = tuple(part.recomputed(beta=beta) for part in model.certificate_.parts)
+    certificate = model.certificate_.recomputed(beta=beta, parts=parts)
+    return Entry(str(name), model, certificate, time.perf_counter() - started)
