@@ -11,13 +11,15 @@ from riskcert.plots.style import BLUE, GREY, RED, new_figure, plain
 Points = NDArray[np.float64]
 
 
-def plot_region(outline: Points, others: Points, deciding: Points, names: Sequence[str]) -> Figure:
+def plot_region(
+    outline: Points, others: Points, deciding: Points, names: Sequence[str], label: str
+) -> Figure:
     """Draw a region's ``outline``, the rows ``deciding`` it and the ``others``, as (x, y) pairs."""
     with new_figure() as figure:
         axes = figure.subplots()
         axes.fill(*outline.T, facecolor=(BLUE, 0.08), edgecolor=BLUE, linewidth=1.5)
         axes.plot(*others.T, ".", color=GREY, markersize=3)
-        axes.plot(*deciding.T, "o", color=RED, markersize=5, label="rows that decide it")
+        axes.plot(*deciding.T, "o", color=RED, markersize=5, label=label)
         axes.set(xlabel=plain(names[0]), ylabel=plain(names[1]))
         axes.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
     return figure

@@ -54,13 +54,13 @@ def smallest_ellipsoid(samples: Samples) -> tuple[Ellipsoid, Indices]:
     flat, spanning = smallest_flat(samples)
     rank, coordinates = len(flat.free), partial(_free_columns, flat)
     if rank == 0:
-        return _on_flat(flat, np.empty(0), np.empty((0, 0))), spanning
+        return flat.ellipsoid(np.empty(0), np.empty((0, 0))), spanning
     solved = _solve(samples, coordinates, spanning, whiten=True)
     # Each eigenvalue λ of the exact moment matrix, relative to ours, has λ − 1 − ln λ <= gap.
     gap = solved.top - solved.mean
     inner = (rank + 1) * (1 - sqrt(2 * gap)) - 1
     outer = (rank + 1) * (1 + sqrt(2 * gap) + gap) - 1
-    ellipsoid = _on_flat(flat, solved.frame.center, solved.frame.transform / sqrt(outer))
+    ellipsoid = flat.ellipsoid(solved.frame.center, solved.frame.transform / sqrt(outer))
     counted = NO_INDICES if _needs_no_flat(ellipsoid) else spanning
     most = rank * (rank + 3) // 2
     support = _beyond(samples.without(counted), coordinates, solved.frame, inner, most)
@@ -70,20 +70,6 @@ def smallest_ellipsoid(samples: Samples) -> tuple[Ellipsoid, Indices]:
 def _free_columns(flat: Flat, batch: Batch) -> Floats:
     points = as_points(batch)
     return points[:, flat.free] if len(flat.tied) else points
-
-
-def _on_flat(flat: Flat, free_center: Floats, transform: Floats) -> Ellipsoid:
-    center = flat.origin.copy()
-    center[flat.free] = free_center
-    center[flat.tied] -= flat.residuals(center[None])[0]
-    # Twice the thickness that the loop enforced leaves room for the rounding of this centre.
-    return Ellipsoid(
-        center=center,
-        free=flat.free,
-        transform=transform,
-        slopes=flat.slopes,
-        thickness=2 * flat.thickness,
-    )
 
 
 def _needs_no_flat(ellipsoid: Ellipsoid) -> bool:

@@ -9,6 +9,7 @@ from scipy import linalg
 from riskcert.compression import pick_rounds
 from riskcert.errors import InputError
 from riskcert.learn.regions.points import Floats, as_points
+from riskcert.learn.regions.shapes import Ellipsoid
 from riskcert.samples import Samples
 from riskcert.samples.batches import Batch, Indices
 
@@ -33,6 +34,20 @@ class Flat:
         offsets = points - self.origin
         return offsets[:, self.tied] - offsets[:, self.free] @ self.slopes
 
+    def ellipsoid(self, free_center: Floats, transform: Floats) -> Ellipsoid:
+        """Return the ellipsoid in this flat whose free columns have this centre and transform."""
+        center = self.origin.copy()
+        center[self.free] = free_center
+        center[self.tied] -= self.residuals(center[None])[0]
+        # Twice the thickness that the samples keep to leaves room for the rounding of this centre.
+        return Ellipsoid(
+            center=center,
+            free=self.free,
+            transform=transform,
+            slopes=self.slopes,
+            thickness=2 * self.thickness,
+        )
+
 
 def smallest_flat(samples: Samples) -> tuple[Flat, Indices]:
     """Return the flat and the samples picked for it. Its scales come from those samples alone."""
@@ -49,6 +64,16 @@ def _through(batch: Batch, _: Flat | None) -> Flat | None:
     points = as_points(batch)
     if len(points) == 0:
         return None
+    if len((flat := flat_through(points)).free) > MAX_FREE_COLUMNS:
+        raise InputError(
+            f"An ellipsoid around every sample is limited to {MAX_FREE_COLUMNS} independent "
+            "columns. Use a box or a ball, fewer columns, or a target risk."
+        )
+    return flat
+
+
+def flat_through(points: Floats) -> Flat:
+    """Return the flat that ``points`` span, by a QR factorisation with pivoting."""
     offsets = points - points[0]
     varies = offsets.any(axis=0)
     magnitudes = np.where(varies, np.abs(points).max(axis=0), 1.0)
@@ -57,11 +82,6 @@ def _through(batch: Batch, _: Flat | None) -> Flat | None:
     triangle, order = linalg.qr(offsets / magnitudes, mode="r", pivoting=True)
     noise = COLLINEAR * np.sqrt(len(points))
     rank = int(np.count_nonzero(np.abs(triangle.diagonal()) > noise))
-    if rank > MAX_FREE_COLUMNS:
-        raise InputError(
-            f"An ellipsoid is limited to {MAX_FREE_COLUMNS} independent columns. "
-            "Use a box or a ball, or fewer columns."
-        )
     slopes = np.linalg.solve(triangle[:rank, :rank], triangle[:rank, rank:])
     slopes = slopes[np.ix_(np.argsort(order[:rank]), np.argsort(order[rank:]))]
     free, tied = np.sort(order[:rank]).astype(np.int64), np.sort(order[rank:]).astype(np.int64)

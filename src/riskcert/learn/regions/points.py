@@ -1,5 +1,6 @@
 """Samples as a matrix of numbers, one point a row."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +15,7 @@ Floats = NDArray[np.float64]
 
 # Sums and differences of values up to this stay finite.
 LARGEST = 1e300
+_TEMPORAL = re.compile("date|time|duration|period", re.IGNORECASE)
 
 
 def as_points(batch: Batch, columns: Sequence[str] | None = None) -> Floats:
@@ -29,6 +31,9 @@ def as_points(batch: Batch, columns: Sequence[str] | None = None) -> Floats:
 
 def _matrix(leaf: Batch) -> Floats:
     try:
+        # Beside numbers, a frame would pass its dates as numbers too.
+        if dates := [kind for kind in map(str, _column_types(leaf)) if _TEMPORAL.match(kind)]:
+            raise TypeError(f"got {dates[0]} values")
         values = np.atleast_1d(leaf.toarray() if is_sparse(leaf) else leaf)
         if values.dtype.kind in "cmM":
             raise TypeError(f"got {values.dtype} values")
@@ -36,6 +41,10 @@ def _matrix(leaf: Batch) -> Floats:
     except (TypeError, ValueError) as error:
         raise InputError(f"A region needs real numbers in every column: {error}.") from error
     return values.reshape(len(values), int(np.prod(values.shape[1:])))
+
+
+def _column_types(leaf: Batch) -> set[object]:
+    return set(leaf.dtypes) if hasattr(leaf, "columns") else set()
 
 
 def require_finite(samples: Samples) -> None:

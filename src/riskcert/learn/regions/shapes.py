@@ -1,9 +1,9 @@
 """The three regions: what each contains, how it prints, and its JSON."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -19,6 +19,7 @@ from riskcert.samples.batches import Batch
 Mask = NDArray[np.bool_]
 
 _COLUMNS_SHOWN = 40
+_JUST_OUTSIDE = float(np.finfo(float).eps)
 _ANGLES = np.linspace(0, 2 * np.pi, 200)
 _CIRCLE: Floats = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 
@@ -56,19 +57,43 @@ class Region(ABC):
     @abstractmethod
     def _holds(self, points: Floats) -> Mask: ...
 
+    @abstractmethod
+    def _gauge(self, points: Floats) -> Floats:
+        """Return the factor by which the region must be scaled to reach each point."""
+
+    @abstractmethod
+    def scaled(self, factor: float) -> "Region":
+        """Return this region, ``factor`` times as large about its centre."""
+
     def contains(self, rows: Batch) -> Mask:
         """Return whether each row is inside. A row with a missing value is not.
 
         A frame's columns are found by name, if the region has names.
         """
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self._holds(self._points(rows))
+
+    def distance(self, rows: Batch) -> Floats:
+        """Return a signed distance for each row: above 0 exactly where it is outside.
+
+        It is −1 at the centre, 0 on the boundary and 1 on that of a region twice as large. It is
+        infinite for a row with a missing value, or in a direction in which the region has no width.
+        """
+        points = self._points(rows)
+        with np.errstate(all="ignore"):
+            inside, distances = self._holds(points), self._gauge(points) - 1
+        distances[np.isnan(distances)] = np.inf
+        # On the boundary the two may round differently, and the certified test decides.
+        return np.where(inside, np.minimum(distances, 0), np.maximum(distances, _JUST_OUTSIDE))
+
+    def _points(self, rows: Batch) -> Floats:
         points, width = as_points(rows, self.columns), len(self.extent()[0])
         if points.shape[1] != width:
             raise InputError(
                 f"The {self.shape} needs rows of {width} numbers; got {points.shape[1]}. "
                 "Give a single point as [point]."
             )
-        with np.errstate(over="ignore", invalid="ignore"):
-            return self._holds(points)
+        return points
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``save`` writes."""
@@ -111,6 +136,23 @@ class Box(Region):
     def _holds(self, points: Floats) -> Mask:
         return np.asarray(((self.low <= points) & (points <= self.high)).all(axis=1))
 
+    def _reaches(self) -> tuple[Floats, Floats]:
+        """Return how far the lower and the upper faces are from the centre."""
+        return (self.high / 2 - self.low / 2,) * 2
+
+    def _gauge(self, points: Floats) -> Floats:
+        down, up = self._reaches()
+        beyond = np.maximum((self.low - points) / down, (points - self.high) / up)
+        is_on_a_constant = (points == self.low) & (points == self.high)
+        return np.asarray(1 + np.where(is_on_a_constant, -1, beyond).max(axis=1))
+
+    def scaled(self, factor: float) -> Region:
+        down, up = (factor - 1) * np.array(self._reaches())
+        # Rounded outwards, since the ends may be far larger than the distance between them.
+        low = np.where(down, np.nextafter(self.low - down, -np.inf), self.low)
+        high = np.where(up, np.nextafter(self.high + up, np.inf), self.high)
+        return Box(columns=self.columns, reading=self.reading, low=low, high=high)
+
     def _title(self) -> str:
         return "The box spans:"
 
@@ -130,6 +172,12 @@ class Ball(Region):
 
     def _holds(self, points: Floats) -> Mask:
         return squared_lengths((points - self.center) / self.radius) <= 1
+
+    def _gauge(self, points: Floats) -> Floats:
+        return np.sqrt(squared_lengths((points - self.center) / self.radius))
+
+    def scaled(self, factor: float) -> Self:
+        return replace(self, radius=factor * self.radius)
 
     def _title(self) -> str:
         radius = _outwards(self.radius)
@@ -175,13 +223,22 @@ class Ellipsoid(Region):
         stretch: Floats = np.linalg.qr(self.axes[:, [first, second]]).R
         return self.center[[first, second]] + _CIRCLE[:, : len(stretch)] @ stretch
 
+    def scaled(self, factor: float) -> Self:
+        return replace(self, transform=self.transform / factor)
+
     def _holds(self, points: Floats) -> Mask:
+        return self._levels(points) <= 1
+
+    def _gauge(self, points: Floats) -> Floats:
+        return np.sqrt(self._levels(points))
+
+    def _levels(self, points: Floats) -> Floats:
         offsets = points - self.center
         if len(self._tied) == 0:
-            return squared_lengths(offsets @ self.transform) <= 1
+            return squared_lengths(offsets @ self.transform)
         free = offsets[:, self.free]
         on_flat = np.abs(offsets[:, self._tied] - free @ self.slopes) <= self.thickness
-        return np.asarray(on_flat.all(axis=1) & (squared_lengths(free @ self.transform) <= 1))
+        return np.where(on_flat.all(axis=1), squared_lengths(free @ self.transform), np.inf)
 
 
 def _outwards(value: float, down: bool = False) -> str:

@@ -1,20 +1,23 @@
 """From samples to a region and its certificate."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from riskcert import bounds
 from riskcert.certificate import Certificate, Wording
 from riskcert.compression import CertifiedResult
 from riskcert.compression.last_word import certify_result
+from riskcert.compression.targets import check_target
 from riskcert.errors import InputError, bad_argument
 from riskcert.learn.regions.box import smallest_box
-from riskcert.learn.regions.points import as_points, require_finite
+from riskcert.learn.regions.points import Floats, as_points, require_finite
 from riskcert.learn.regions.shapes import Mask, Region
-from riskcert.samples import Samples, admit, as_samples
+from riskcert.samples import Samples, Seed, admit, as_samples, seed_of
 from riskcert.samples.batches import Batch, Indices, column_names
+from riskcert.samples.block import NO_INDICES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,7 +37,8 @@ class CertifiedRegion(CertifiedResult):
 
     Attributes:
         region: A `Box`, a `Ball` or an `Ellipsoid`.
-        certificate: Its certificate, whose ``support`` holds the rows on the boundary.
+        certificate: Its certificate, whose ``support`` holds the rows on the boundary; under a
+            target risk, the counted rows outside.
     """
 
     region: Region
@@ -43,6 +47,10 @@ class CertifiedRegion(CertifiedResult):
     def contains(self, rows: Batch) -> Mask:
         """Return whether each row is inside. False is the event that the certificate bounds."""
         return self.region.contains(rows)
+
+    def distance(self, rows: Batch) -> Floats:
+        """Return `Region.distance`, by which to rank rows: above 0 exactly where one is outside."""
+        return self.region.distance(rows)
 
     def plot(self, samples: Batch, columns: tuple[int, int] = (0, 1)) -> "Figure":
         """Draw the region along two columns, with the ``samples`` that it was made from.
@@ -61,7 +69,8 @@ class CertifiedRegion(CertifiedResult):
             for rows in (some, np.asarray(self.certificate.support))
         )
         names = [self.region.names[column] for column in columns]
-        return plot_region(self.region.outline(*columns), others, deciding, names)
+        label = "rows that decide it" if self.certificate.budget is None else "counted rows outside"
+        return plot_region(self.region.outline(*columns), others, deciding, names, label)
 
     def _scores(self, batch: Batch) -> Mask:
         return ~self.contains(batch)
@@ -74,25 +83,33 @@ def smallest_region(
     samples: Batch,
     shape: Shape = "box",
     *,
+    risk: float | None = None,
     beta: float = 0.01,
     groups: ArrayLike | None = None,
     expected_k: int | None = None,
     n_jobs: int | None = None,
     independent: bool = False,
+    rng: Seed = 0,
 ) -> CertifiedRegion:
     """Return the smallest box, ball or ellipsoid around ``samples``, with a certificate.
 
-    Every row is counted, and is inside. In d columns k is at most 2d for a box, d + 1 for a ball
-    and d(d + 3)/2 for an ellipsoid, plus a few where columns are collinear.
+    Without a ``risk`` every row is counted, and is inside. In d columns k is then at most 2d for a
+    box, d + 1 for a ball and d(d + 3)/2 for an ellipsoid, plus a few where columns are collinear.
 
     Args:
         samples: One point a row: an array or a frame, in memory, on disk or on Dask.
         shape: A box and an ellipsoid do not depend on the columns' units. A ball does.
+        risk: The false-alarm rate to certify. A random pilot then sets the region's proportions,
+            and it leaves out as many of the other samples as that rate allows.
         beta: The probability that the certificate is wrong.
         groups: One label for each row, if whole groups are the independent samples.
         expected_k: A guess of k, made without these samples, that tightens the bound if it is good.
         n_jobs: How many joblib workers scan the samples.
         independent: Vouch for rows that look dependent, which are otherwise refused.
+        rng: The seed of the pilot.
+
+    Raises:
+        TargetError: If there are too few samples for ``risk``. It says how many would do.
 
     Examples:
         >>> found = smallest_region([[0, 0], [2, 1], [1, 3], [1, 1]])
@@ -101,13 +118,34 @@ def smallest_region(
     """
     if shape not in get_args(Shape):
         raise bad_argument("shape", "'box', 'ball' or 'ellipsoid'", shape)
+    beta, expected_k = bounds.check_beta(beta), bounds.check_expected_k(expected_k)
+    if risk is not None and expected_k is not None:
+        raise bad_argument("expected_k", "None under a target risk", expected_k)
     counted = as_samples(samples, groups=groups, n_jobs=n_jobs)
     first = counted.take(np.arange(min(counted.total, 1)))
     if len(counted) == 0 or as_points(first).size == 0:
         raise InputError("A region needs at least one row and one column.")
     counted = admit(counted, independent=independent)
     require_finite(counted)
-    region, support = _smallest(counted, shape)
+    columns = as_points(first).shape[1]
+    claim: dict[str, Any]
+    if risk is None:
+        region, support = _smallest(counted, shape)
+        largest_k = _largest_k(shape, columns)
+        claim = {"expected_k": expected_k, "largest_k": largest_k, "settings": {"shape": shape}}
+    else:
+        from riskcert.learn.regions.at_risk import region_at_risk
+
+        risk, seed, support = check_target("risk", risk), seed_of(rng), NO_INDICES
+        region, counted, budget = region_at_risk(counted, shape, columns, risk, beta, seed)
+        pilot = f"{len(counted.left_out):,} {counted.unit}s"
+        claim = {
+            "theorem": "pick-budget",
+            "budget": budget,
+            "count_failures": True,
+            "notes": [f"A pilot of {pilot} set the proportions, and is not counted."],
+            "settings": {"shape": shape, "risk": risk, "seed": seed},
+        }
     region = replace(region, columns=column_names(first))
     certificate, _ = certify_result(
         counted,
@@ -117,9 +155,7 @@ def smallest_region(
         event=_EVENTS[counted.unit].filled(shape=shape),
         method=f"smallest {shape}",
         kind="region",
-        expected_k=expected_k,
-        largest_k=_largest_k(shape, len(region.names)),
-        settings={"shape": shape},
+        **claim,
     )
     return CertifiedRegion(region, certificate)
 
