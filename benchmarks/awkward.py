@@ -99,11 +99,11 @@ def mixed_units(rng: Generator, units: tuple[float, ...]) -> Outcome:
 
 
 def large_offset(rng: Generator) -> Outcome:
-    """The narrowest band around a clock that is read over a month, and jitters by milliseconds."""
+    """The narrowest band around a clock that is read over a year, and jitters by milliseconds."""
 
     def draw(n: int) -> tuple[Array, Array]:
-        t = rng.uniform(0, 2.6e6, n)
-        return t, 1.00002 * t + rng.normal(0, 1e-3, n)
+        t = rng.uniform(0, 3.15e7, n)
+        return t, 1.00002 * t + 0.25 + rng.normal(0, 1e-3, n)
 
     a, b, h = cp.Variable(), cp.Variable(), cp.Variable()
     found = rc.scenario.solve(
@@ -114,11 +114,9 @@ def large_offset(rng: Generator) -> Outcome:
 
 
 def atoms(rng: Generator) -> Outcome:
-    """Demands that often sit at their cap, under a quadratic cost."""
+    """Demands that often sit at their cap, under a curved cost."""
     draws, x = np.minimum(rng.poisson(4, (ROWS + FRESH, 3)), 5.0), cp.Variable(3)
-    found = rc.scenario.solve(
-        cp.Minimize(cp.sum_squares(x)), lambda z: [z <= x], draws[:ROWS], beta=BETA
-    )
+    found = rc.scenario.solve(cp.Minimize(cp.norm(x)), lambda z: [z <= x], draws[:ROWS], beta=BETA)
     misses = draws[ROWS:] > x.value + stated_tolerance(found.certificate)
     return found.certificate.risk, misses.any(axis=1).mean()
 
