@@ -10,8 +10,8 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_iris, make_classification
-from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.ensemble import RandomForestClassifier, StackingClassifier
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import IsolationForest, RandomForestClassifier, StackingClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
@@ -205,11 +205,34 @@ def test_picks_may_hold_one_class_or_too_few_rows():
         model = CertifiedClassifier(estimator, pretrain=0).fit(X, Y)
         assert type(model.estimator_) is type(estimator)
         assert wrong_rows(model, X, Y) <= set(model.certificate_.support)
-    lone = CertifiedClassifier(LogisticRegression(), pretrain=0, max_picks=1).fit(X, Y)
+    lone = CertifiedClassifier(DecisionTreeClassifier(), pretrain=0, max_picks=1).fit(X, Y)
     label = lone.predict(X)[0]
     assert lone.certificate_.k == 1 + np.sum(label != Y)
     assert (lone.predict_proba(X)[:, label] == 1).all()
-    assert ((lone.decision_function(X) > 0) == label).all()
+
+
+@pytest.mark.parametrize("method", ["p2l", "holdout"])
+def test_an_anomaly_detector_is_itself_certified(method):
+    detector = IsolationForest(n_estimators=10, contamination=0.05)
+    model = CertifiedClassifier(detector, method).fit(X, np.ones(200, int))
+    assert model.predict(X[:3] + 1000).tolist() == [-1] * 3
+    assert model.certificate_.k > 0
+    assert np.array_equal(model.decision_function(X) < 0, model.predict(X) == -1)
+
+
+@pytest.mark.parametrize(
+    ("options", "y"),
+    [({}, 0 * Y), ({"method": "holdout"}, 0 * Y), ({"pretrain": 0, "max_picks": 1}, Y)],
+)
+def test_a_stand_in_never_gets_the_certificate(options, y):
+    with pytest.raises(LearnerError, match="only one class"):
+        CertifiedClassifier(LogisticRegression(), **options).fit(X, y)
+
+
+def test_a_stand_in_is_no_checkpoint():
+    y = np.arange(200) == 0
+    model = CertifiedClassifier(SVC(), checkpoints=[0])
+    assert type(model.fit(X, y, pretrain_data=(GIVEN[0], y[100:])).estimator_) is SVC
 
 
 @pytest.mark.parametrize("method", ["p2l", "holdout"])
@@ -317,18 +340,6 @@ def test_a_nan_prediction_is_a_miss():
         CertifiedRegressor(Patchy(), 1).fit(X + 100, Y)
 
 
-def test_a_tolerance_is_chosen_from_pretraining_rows_for_the_target():
-    def fitted(y):
-        model = CertifiedRegressor(DummyRegressor(), target_risk=0.1)
-        return model.fit(x[:2000], y[:2000], pretrain_data=(x[2000:], noise[2000:]))
-
-    x, noise = np.zeros((4000, 1)), np.random.default_rng(0).normal(size=4000)
-    model = fitted(noise)
-    assert 0.07 < model.certificate_.risk <= 0.1
-    assert 1.645 < model.tolerance_ < 2  # P(|Z| > 1.645) = 0.1
-    assert fitted(3 * noise + 1).tolerance_ == model.tolerance_
-
-
 @pytest.mark.parametrize(
     ("model", "message"),
     [
@@ -336,7 +347,7 @@ def test_a_tolerance_is_chosen_from_pretraining_rows_for_the_target():
         (CertifiedRegressor(LinearRegression(), 1, target_risk=0.1), "either tolerance"),
         (CertifiedRegressor(LinearRegression(), -1), "tolerance must"),
         (CertifiedRegressor(LinearRegression(), target_risk=2), "target_risk must"),
-        (CertifiedRegressor(LinearRegression(), target_risk=0.001), "needs n ="),
+        (CertifiedRegressor(LinearRegression(), target_risk=0.001), "needs at least 9,206 samples"),
         (CertifiedRegressor(LinearRegression(), target_risk=0.2, pretrain=0), "Raise pretrain"),
         (CertifiedRegressor(SVC(), 1), "no classifier"),
         (CertifiedClassifier(LinearRegression()), "no regressor"),
@@ -344,7 +355,7 @@ def test_a_tolerance_is_chosen_from_pretraining_rows_for_the_target():
         (CertifiedClassifier(SVC(), "holdout", pretrain=0), "nothing to train on"),
         (CertifiedClassifier(SVC(), per_class=[7]), r"labels among \[0, 1\]"),
         (CertifiedClassifier(SVC(C=-1)), "round 0, fit raised InvalidParameterError"),
-        (CertifiedClassifier(SVC(C=-1), pretrain=0), "round 2, fit raised InvalidParameterError"),
+        (CertifiedClassifier(SVC(C=-1), pretrain=0), "round 1, fit raised InvalidParameterError"),
     ],
 )
 def test_a_bad_set_up_gets_its_reason(model, message):

@@ -7,6 +7,7 @@ The claim is the budget's, never that of a smaller count: pass ``budget=`` to `c
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from operator import add
 from typing import TypeVar
 
 import numpy as np
@@ -73,6 +74,11 @@ def threshold_for(samples: Samples, score: Score, model: object, budget: int) ->
     return float(top.min()) if len(top) > budget else -math.inf
 
 
+def each_score(samples: Samples, score: Score, model: object) -> Scores:
+    """Return the score of every sample, in order. A group scores as its worst row."""
+    return np.concatenate(samples.fold(partial(_listed_in_block, score, model), add))
+
+
 def last_to_pass(
     path: Iterable[Design], failures: Callable[[Design], ArrayLike], budgets: Sequence[int]
 ) -> Design | None:
@@ -95,14 +101,18 @@ def last_to_pass(
     return passed
 
 
-def _top_in_block(score: Score, model: object, count: int, block: Block) -> Scores:
+def _listed_in_block(score: Score, model: object, block: Block) -> list[Scores]:
     if len(block.ids) == 0:
-        return np.empty(0)
+        return [np.empty(0)]
     scores = scores_of(score, model, block.batch)
-    scores = np.where(np.isnan(scores), np.inf, scores)
     if block.edges is not None:
         scores = np.maximum.reduceat(scores, block.edges[:-1])
-    return _top(count, np.delete(scores, block.hidden))
+    return [np.delete(scores, block.hidden)]
+
+
+def _top_in_block(score: Score, model: object, count: int, block: Block) -> Scores:
+    (scores,) = _listed_in_block(score, model, block)
+    return _top(count, np.where(np.isnan(scores), np.inf, scores))
 
 
 def _top(count: int, *parts: Scores) -> Scores:

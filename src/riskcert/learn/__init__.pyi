@@ -3,6 +3,8 @@ from .estimators import CertifiedClassifier as CertifiedClassifier
 from .estimators import CertifiedRegressor as CertifiedRegressor
 from .gaussian import GaussianProcess as GaussianProcess
 from .networks import TorchLearner as TorchLearner
+from .predictors import Intervals as Intervals
+from .predictors import Thresholds as Thresholds
 from .regions import Ball as Ball
 from .regions import Box as Box
 from .regions import CertifiedRegion as CertifiedRegion
@@ -11,4 +13,5 @@ from .regions import load_region as load_region
 from .regions import smallest_region as smallest_region
 from .result import Learned as Learned
 from .result import PickPath as PickPath
+from .trained import ModelCertificate as ModelCertificate
 from .trained import certify_model as certify_model

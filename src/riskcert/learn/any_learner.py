@@ -1,11 +1,12 @@
 """Pick-to-Learn for any samples, learner and property."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from numpy.typing import ArrayLike
 
 from riskcert.certificate.wording import NEW_CASE, Wording
-from riskcert.compression.violators import Score
+from riskcert.compression.violators import Score, scores_of
 from riskcert.errors import bad_argument
 from riskcert.learn.learner import Fit, Guarded
 from riskcert.learn.plan import GROWTH, Auto, Method, Plan
@@ -103,7 +104,7 @@ def pick_to_learn(
     )
     if event is not None and not isinstance(event, str):
         raise bad_argument("event", "a clause of text", event)
-    learner = Guarded(fit, score, plan.seed, probes=(score,))
+    learner = Guarded(fit, score, plan.seed, probes=(partial(scores_of, score),))
     split = split_samples(
         samples,
         pretrain,

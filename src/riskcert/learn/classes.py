@@ -1,18 +1,21 @@
 """A bound on the error rate within each class."""
 
+from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from riskcert.certificate import Certificate, Rows, Wording
 from riskcert.errors import InputError, bad_argument
 from riskcert.learn.pretraining import CrossValidation, Split, guess_k
+from riskcert.samples import Samples
 
 PerClass = bool | Iterable[Any]
 
-_EVENT = Wording("class-misclassified", "a new sample of class {label!r} is misclassified")
+IN_CLASS = Wording("class-misclassified", "a new sample of class {label!r} is misclassified")
 
 
 def classes_to_certify(per_class: PerClass, classes: NDArray[Any], unit: str) -> list[Any]:
@@ -27,12 +30,37 @@ def classes_to_certify(per_class: PerClass, classes: NDArray[Any], unit: str) ->
         labels = [label for label in known if label in asked]
     else:
         raise bad_argument("per_class", "True, False or a list of labels", per_class)
-    if labels and unit == "group":
+    if labels:
+        require_rows("per_class", unit)
+    return labels
+
+
+def require_rows(what: str, unit: str) -> None:
+    """Refuse a claim for a class where the samples are groups."""
+    if unit == "group":
         raise InputError(
-            "per_class cannot be used with groups: a bound for groups gives no rate for the rows "
+            f"{what} cannot be used with groups: a bound for groups gives no rate for the rows "
             "of one class."
         )
-    return labels
+
+
+def require_one_label(y: NDArray[Any], *asked: object) -> None:
+    """Refuse anything that is ``asked`` for a class where a row has several labels."""
+    if y.ndim > 1 and any(each is not None and each is not False for each in asked):
+        raise InputError(
+            f"A claim or a target for a class needs one label a row, but y has {y.shape[1]}. "
+            "Certify that column alone."
+        )
+
+
+def class_counts(y: NDArray[Any], counted: Samples, wrong: ArrayLike) -> list[dict[str, Any]]:
+    """Return how many counted rows each class has, and how many of them are among ``wrong``."""
+    labels, sizes = np.unique(np.delete(y, counted.left_out), return_counts=True)
+    failures = Counter(y[np.asarray(wrong)].tolist())
+    return [
+        {"label": label, "n": n, "wrong": failures[label]}
+        for label, n in zip(labels.tolist(), sizes.tolist(), strict=True)
+    ]
 
 
 def with_class_parts(
@@ -48,6 +76,9 @@ def with_class_parts(
     The classes share half of beta. The overall claim keeps the other half however many classes
     there are, since that number comes from the data.
     """
+    if y.ndim == 1 and overall.unit == "sample":
+        counts = class_counts(y, split.counted, overall.support)
+        overall = replace(overall, details=overall.details | {"classes": counts})
     if not labels:
         return overall
     support, counted = np.asarray(overall.support), np.delete(y, split.counted.left_out)
@@ -55,7 +86,7 @@ def with_class_parts(
     for label in labels:
         rows, n = support[y[support] == label], int(np.sum(counted == label))
         part = overall.recomputed(
-            event=_EVENT.filled(label=label),
+            event=IN_CLASS.filled(label=label),
             n=n,
             k=len(rows),
             support=Rows(rows),

@@ -13,12 +13,25 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riskcert.compression import require_rowwise
-from riskcert.compression.violators import Score, Scores, scores_of
+from riskcert.compression.violators import Score, scores_of
 from riskcert.errors import LearnerError, RiskcertError, bad_argument
 from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Batch
 
 Fit = Callable[[Batch, Any], Any]
+
+
+@dataclass(frozen=True)
+class NoModel:
+    """Stands in until the user's estimator can be fitted, and is never certified.
+
+    Attributes:
+        reason: Why it could not.
+        label: The one class so far, if that is why. Every other sample violates.
+    """
+
+    reason: str
+    label: Any = None
 
 
 @dataclass(frozen=True)
@@ -62,18 +75,25 @@ class Guarded:
 
     def score(self, model: Any, rows: Batch) -> ArrayLike:
         """Return the score of each of ``rows``."""
-        return _on_a_copy(self.raw_score, model, rows)
+        return scores_of(partial(on_a_copy, self.raw_score), model, rows)
 
     def require_rowwise(self, model: Any, samples: Samples, *, every_row: bool) -> None:
         """Refuse a ``model`` under which a probe couples rows."""
         for probe in self.probes:
             thorough = every_row and probe is self.probes[-1]
-            require_rowwise(partial(_on_a_copy, probe), model, samples, every_row=thorough)
+            require_rowwise_on_copies(probe, model, samples, every_row=thorough)
 
 
-def _on_a_copy(score: Score, model: Any, rows: Batch) -> Scores:
-    """Score a copy: rows that an earlier round had changed would be unlike new samples."""
-    return scores_of(score, model, batches.map_leaves(_copied, rows))
+def on_a_copy(score: Score, model: Any, rows: Batch) -> Any:
+    """Score a copy: rows that an earlier pass had changed would be unlike new samples."""
+    return score(model, batches.map_leaves(_copied, rows))
+
+
+def require_rowwise_on_copies(
+    output: Score, model: Any, samples: Samples, *, every_row: bool = True
+) -> None:
+    """Refuse a ``model`` whose ``output`` couples rows."""
+    require_rowwise(partial(on_a_copy, output), model, samples, every_row=every_row)
 
 
 @contextmanager

@@ -73,6 +73,16 @@ class Plan:
             seed=seed_of(rng),
         )
 
+    def without_picks(self) -> Self:
+        """Return the plan of a hold-out on the same split."""
+        return self.checked(
+            method="holdout",
+            beta=self.beta,
+            growth=self.growth,
+            stop_early=self.stop_early,
+            rng=self.seed,
+        )
+
     @property
     def needs_cross_validation(self) -> bool:
         """Whether a setting is left to the pre-training samples."""

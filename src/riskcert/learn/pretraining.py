@@ -2,30 +2,36 @@
 
 import logging
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from riskcert import bounds
+from riskcert.certificate import Wording
 from riskcert.compression import scan
 from riskcert.compression.loop import blamed_on
-from riskcert.compression.violators import Scores
+from riskcert.compression.violators import Score
 from riskcert.errors import InputError, RiskcertError, UnsoundError, bad_argument
 from riskcert.learn.learner import Guarded, global_generators_restored
 from riskcert.learn.plan import Plan
 from riskcert.samples import Samples, admit, as_samples, batches, set_aside
 from riskcert.samples.batches import Batch, Indices
-from riskcert.samples.block import NO_INDICES, Block
-from riskcert.samples.keys import Keys, row_keys
+from riskcert.samples.block import NO_INDICES
+from riskcert.samples.overlap import shared_rows, sketch
 from riskcert.samples.splits import share_of
 
-ENOUGH_FAILURES = 20
+_GIVEN_ROWS = Wording(
+    "independent-pretraining",
+    "The pre-training samples, given apart, are independent of the counted ones.",
+)
+
+_ENOUGH_FAILURES = 20
+_ENOUGH_UNSEEN = 10_000
 _FOLDS = 5
 _ROUNDS_AIMED_AT = 8
-_FALSE_ALARM = 1e-4
 
 _log = logging.getLogger(__name__)
 
@@ -39,16 +45,60 @@ class Split:
         pretraining: Those rows as samples.
         counted: The samples behind the certificate.
         share: The share that was drawn for pre-training, or None if the user gave the rows.
+        by_row: Arguments for ``fit``, such as weights, with a value for each of the user's rows.
+        pretraining_by_row: The same arguments for ``rows``.
     """
 
     rows: Batch
     pretraining: Samples
     counted: Samples
     share: float | None
+    by_row: dict[str, Any] = field(default_factory=dict)
+    pretraining_by_row: dict[str, Any] = field(default_factory=dict)
 
-    def training_rows(self, picked: Batch) -> Batch:
-        """Return a new batch of the pre-training rows and then the ``picked`` ones."""
-        return batches.concatenate([self.rows, picked]) if len(self.pretraining) else picked
+    @property
+    def counted_share(self) -> float:
+        """Which share of the user's samples is counted."""
+        return 1 - (self.share or 0)
+
+    @property
+    def assumptions(self) -> list[str]:
+        """What a certificate assumes of the split."""
+        return [_GIVEN_ROWS] * (self.share is None)
+
+    @property
+    def notes(self) -> list[str]:
+        """What a certificate says of the split."""
+        spent, unit = len(self.pretraining), self.pretraining.unit
+        return [f"{spent:,} further {unit}s went to pre-training."] * (spent > 0)
+
+    def training_rows(self, picked: Indices = NO_INDICES) -> Batch:
+        """Return a new batch of the pre-training rows and then the ``picked`` samples' rows."""
+        rows = self.counted.take(picked)
+        return batches.concatenate([self.rows, rows]) if len(self.pretraining) else rows
+
+    def for_fit(self, picked: Indices = NO_INDICES) -> Batch:
+        """Return `training_rows`, and as a last part their arguments for ``fit``, if any."""
+        if not self.by_row:
+            return self.training_rows(picked)
+        own = batches.take(self.by_row, self.counted.rows(picked))
+        return *self.training_rows(picked), batches.concatenate([self.pretraining_by_row, own])
+
+    def within(self, trains: NDArray[np.bool_], counts: NDArray[np.bool_]) -> "Split":
+        """Return a split of the pre-training samples, which ``trains`` and ``counts`` mark."""
+        samples, ids = self.pretraining, np.flatnonzero(trains)
+        counted = samples.without(np.flatnonzero(~counts))
+        return _split_of(samples, ids, counted, self.share, self.pretraining_by_row)
+
+
+def _split_of(
+    samples: Samples, ids: Indices, counted: Samples, share: float | None, by_row: dict[str, Any]
+) -> Split:
+    rows, is_grouped = samples.take(ids), samples.unit == "group" and len(ids) > 0
+    pretraining = as_samples(
+        rows, groups=np.repeat(ids, samples.sizes(ids)) if is_grouped else None
+    )
+    return Split(rows, pretraining, counted, share, by_row, batches.take(by_row, samples.rows(ids)))
 
 
 def split_samples(
@@ -60,6 +110,7 @@ def split_samples(
     n_jobs: int | None,
     independent: bool,
     seed: int,
+    by_row: dict[str, Any] | None = None,
 ) -> Split:
     """Set a random ``share`` of ``data`` aside for pre-training, unless such rows are ``given``."""
     if not isinstance(share, Real) or not 0 <= share < 1:
@@ -69,11 +120,8 @@ def split_samples(
         rows = _in_memory(given, like=samples)
         _refuse_overlap(rows, samples)
         return Split(rows, as_samples(rows), samples, None)
-    count = share_of(samples, share)
-    ids, counted = set_aside(samples, count, seed)
-    rows = samples.take(ids)
-    labels = None if groups is None or count == 0 else np.repeat(ids, samples.sizes(ids))
-    return Split(rows, as_samples(rows, groups=labels), counted, float(share))
+    ids, counted = set_aside(samples, share_of(samples, share), seed)
+    return _split_of(samples, ids, counted, float(share), by_row or {})
 
 
 def _in_memory(given: Batch, like: Samples) -> Batch:
@@ -97,22 +145,11 @@ def _column_counts(batch: Batch) -> list[int]:
 
 
 def _refuse_overlap(rows: Batch, samples: Samples) -> None:
-    """Refuse pre-training rows that recur in ``samples`` more often than chance allows."""
-    given, counted = row_keys(rows), np.concatenate(samples.fold(_keys_of, list.__add__))
-    for visitors, hosts in [(given, counted), (counted, given)]:
-        keys, copies = np.unique(hosts, return_counts=True)
-        shared = int(np.isin(keys[copies == 1], visitors).sum())
-        # By Good and Turing, a new row meets a lone row about as often as rows stand in pairs.
-        chance = bounds.holdout(2 * np.sum(copies == 2), len(hosts), _FALSE_ALARM)
-        if shared and bounds.holdout_interval(shared, len(visitors), _FALSE_ALARM)[0] > chance:
-            raise UnsoundError(
-                f"{shared:,} pre-training rows are also among the counted samples, so the model "
-                "would be judged on rows that it has seen. Pass each row in one place only."
-            )
-
-
-def _keys_of(block: Block) -> list[Keys]:
-    return [block.keys() if block.edges is None else row_keys(block.batch)]
+    if shared := shared_rows(sketch(rows, batches.count(rows)), samples):
+        raise UnsoundError(
+            f"{shared:,} pre-training rows are also among the counted samples, so the model "
+            "would be judged on rows that it has seen. Pass each row in one place only."
+        )
 
 
 @dataclass(frozen=True)
@@ -122,39 +159,52 @@ class CrossValidation:
     Attributes:
         tested: The samples that were scored by a model that had not seen them.
         failed: Those of them that violate.
-        scores: By how much.
     """
 
     tested: Indices
     failed: Indices
-    scores: Scores
-
-    def above(self, threshold: float) -> "CrossValidation":
-        """Return the outcome if only scores above ``threshold`` are failures."""
-        still = self.scores > threshold
-        return CrossValidation(self.tested, self.failed[still], self.scores[still])
 
 
-def cross_validate(
-    split: Split, learner: Guarded, enough: float = ENOUGH_FAILURES
-) -> CrossValidation:
-    """Cross-validate on the pre-training samples, fold by fold until ``enough`` have failed."""
-    samples, found = split.pretraining, CrossValidation(NO_INDICES, NO_INDICES, np.empty(0))
-    ids = np.arange(len(samples))
+def _folds(split: Split, learner: Guarded) -> Iterator[tuple[Indices, Samples, Any]]:
+    """Yield each fold of the pre-training samples, and a model of the others."""
+    ids = np.arange(len(split.pretraining))
     for fold in range(min(_FOLDS, len(ids)) if len(ids) > 1 else 0):
         held = ids % _FOLDS == fold
-        with global_generators_restored(), blamed_on("cross-validation", 0):
-            model = learner.fit(samples.take(ids[~held]), None)
-            worst = scan(samples.without(ids[~held]), learner.score, model)
-        found = CrossValidation(
-            np.append(found.tested, ids[held]),
-            np.append(found.failed, worst.ids),
-            np.append(found.scores, worst.scores),
-        )
-        _log.info("pre-training: %d of %d held out fail", len(found.failed), len(found.tested))
-        if len(found.failed) >= enough:
-            break
+        inner = split.within(~held, held)
+        yield ids[held], inner.counted, learner.fit(inner.for_fit(), None)
+
+
+def cross_validate(split: Split, learner: Guarded) -> CrossValidation:
+    """Cross-validate on the pre-training samples, fold by fold until enough have failed."""
+    found = CrossValidation(NO_INDICES, NO_INDICES)
+    with global_generators_restored(), blamed_on("cross-validation", 0):
+        for ids, held, model in _folds(split, learner):
+            failed = scan(held, learner.score, model).ids
+            found = CrossValidation(np.append(found.tested, ids), np.append(found.failed, failed))
+            _log.info("pre-training: %d of %d held out fail", len(found.failed), len(found.tested))
+            if len(found.failed) >= _ENOUGH_FAILURES:
+                break
     return found
+
+
+@dataclass(frozen=True)
+class Unseen:
+    """Uncounted ``rows``, with the ``answers`` of a model that had not seen them."""
+
+    rows: Batch
+    answers: NDArray[Any]
+
+
+def cross_predict(split: Split, learner: Guarded, answer: Score) -> Unseen | None:
+    """Return pre-training rows with the ``answer`` of their fold's model, where that has one."""
+    found = []
+    with global_generators_restored(), blamed_on("cross-validation", 0):
+        for ids, held, model in _folds(split, learner):
+            if (answers := answer(model, held.take(ids))) is not None:
+                found.append((held.take(ids), answers))
+            if sum(len(answers) for _, answers in found) >= _ENOUGH_UNSEEN:
+                break
+    return Unseen(*batches.concatenate(found)) if found else None
 
 
 def cross_validate_if_needed(split: Split, learner: Guarded, plan: Plan) -> CrossValidation | None:

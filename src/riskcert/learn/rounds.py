@@ -1,31 +1,26 @@
 """One run of the loop under a plan, and the certificate that it earns."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from riskcert.certificate import Wording
 from riskcert.compression import Round, pick_rounds, scan
 from riskcert.compression.last_word import Judge, certify_result
 from riskcert.compression.loop import blamed_on
 from riskcert.compression.results import Portable
 from riskcert.compression.violators import scores_of
 from riskcert.errors import LearnerError, UnsoundError
-from riskcert.learn.learner import Guarded, global_generators_restored
+from riskcert.learn.learner import Guarded, NoModel, global_generators_restored
 from riskcert.learn.plan import METHOD_NAMES, Plan, Schedule
 from riskcert.learn.pretraining import Split
 from riskcert.learn.result import Learned, PickPath
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, Indices
-
-_GIVEN_ROWS = Wording(
-    "independent-pretraining",
-    "The pre-training samples, given apart, are independent of the counted ones.",
-)
+from riskcert.samples.block import NO_INDICES
 
 
 def run(
@@ -36,10 +31,12 @@ def run(
     event: str,
     assumptions: Iterable[str],
     tolerance: float | None = None,
+    notes: Iterable[str] = (),
 ) -> Learned:
     """Run the loop, and certify ``event`` for the best model that the plan allows us to keep."""
     with global_generators_restored():
         kept, path = _best_round(split, learner, plan)
+        require_model(kept.model, kept.number)
         with blamed_on("score", kept.number):
             learner.require_rowwise(kept.model, split.counted, every_row=True)
         # The last round lists all its violators; a checkpoint, only its next picks.
@@ -57,10 +54,10 @@ def run(
         kind="learner",
         theorem="holdout" if plan.method == "holdout" else "preferent-compression",
         tolerance=tolerance,
-        assumptions=[*assumptions, *[_GIVEN_ROWS] * (split.share is None)],
+        assumptions=[*assumptions, *split.assumptions],
         shares=len(plan.checkpoints) + 1,
         expected_k=None if plan.expected_k == "auto" else plan.expected_k,
-        notes=_notes(split, kept, path, plan),
+        notes=[*split.notes, *_notes(kept, path, plan), *notes],
         settings={**asdict(plan), "pretrain": split.share},
         details={"path": asdict(path)},
     )
@@ -72,15 +69,32 @@ def _blamed(judge: Judge, number: int, rows: Batch) -> Any:
         return judge(rows)
 
 
+def require_model(model: Any, number: int = 0) -> Any:
+    """Return ``model``, unless it only stands in for the user's."""
+    if isinstance(model, NoModel):
+        raise LearnerError(f"In round {number}, {model.reason}")
+    return model
+
+
+def rounds(split: Split, learner: Guarded, schedule: Schedule) -> Iterator[Round[Any]]:
+    """Yield each round of the loop, in which the pre-training rows join every fit."""
+    picked = NO_INDICES
+
+    def fit(_: Batch, previous: Any) -> Any:
+        return learner.fit(split.for_fit(picked), previous)
+
+    for now in pick_rounds(split.counted, fit, learner.score, schedule):
+        yield now
+        if schedule.stop:
+            return
+        picked = np.concatenate([now.picked, now.worst.ids])
+
+
 def _best_round(split: Split, learner: Guarded, plan: Plan) -> tuple[Round[Any], PickPath]:
     """Return the checkpoint or last round with the least k; of equals, the later."""
-
-    def fit(picked: Batch, previous: Any) -> Any:
-        return learner.fit(split.training_rows(picked), previous)
-
     schedule = Schedule(plan, len(split.counted))
     picked, violators, best = [], [], None
-    for now in pick_rounds(split.counted, fit, learner.score, schedule):
+    for now in rounds(split, learner, schedule):
         _require_working_model(split, learner, now)
         if now.number == 0:
             with blamed_on("score", 0):
@@ -89,7 +103,8 @@ def _best_round(split: Split, learner: Guarded, plan: Plan) -> tuple[Round[Any],
         violators.append(now.worst.violators)
         if schedule.stop or now.worst.violators == 0:
             break
-        if len(now.picked) in plan.checkpoints and (best is None or now.k <= best.k):
+        is_candidate = len(now.picked) in plan.checkpoints and not isinstance(now.model, NoModel)
+        if is_candidate and (best is None or now.k <= best.k):
             # A warm start may change this model in place.
             with blamed_on("copying the model", now.number):
                 best = replace(now, model=copy.deepcopy(now.model))
@@ -113,7 +128,7 @@ def _violators(learner: Guarded, kept: Round[Any]) -> Indices:
 def _require_working_model(split: Split, learner: Guarded, now: Round[Any]) -> None:
     if not 0 < len(now.rest) == now.worst.undefined:
         return
-    seen = split.training_rows(split.counted.take(now.picked))
+    seen = split.training_rows(now.picked)
     with blamed_on("score", now.number):
         if batches.count(seen) and np.isnan(scores_of(learner.score, now.model, seen)).all():
             raise LearnerError(
@@ -122,10 +137,8 @@ def _require_working_model(split: Split, learner: Guarded, now: Round[Any]) -> N
             )
 
 
-def _notes(split: Split, kept: Round[Any], path: PickPath, plan: Plan) -> list[str]:
+def _notes(kept: Round[Any], path: PickPath, plan: Plan) -> list[str]:
     notes = []
-    if spent := len(split.pretraining):
-        notes.append(f"{spent:,} further {split.pretraining.unit}s went to pre-training.")
     if plan.method == "p2l" and kept.worst.violators:
         why = path.stop if kept.number == len(path.picked) - 1 else "this checkpoint was the best"
         notes.append(

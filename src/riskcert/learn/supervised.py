@@ -1,60 +1,27 @@
-"""A scikit-learn estimator as a learner, and what counts as its failure."""
+"""What counts as the failure of a classifier or a regressor."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
-from sklearn.dummy import DummyClassifier
 from sklearn.utils import Tags, TargetTags, get_tags
 
+from riskcert.bounds.checks import check_tolerance
 from riskcert.certificate.wording import BEYOND_TOLERANCE, MISCLASSIFIED, NEW_CASE, Wording
 from riskcert.compression.violators import Scores
-from riskcert.errors import LearnerError
-from riskcert.learn.learner import Fit, Guarded
+from riskcert.errors import LearnerError, bad_argument
+from riskcert.learn.learner import Fit, Guarded, NoModel
 from riskcert.samples import batches
 from riskcert.samples.labelled import Labelled
 
-# On fewer rows than this, an estimator that complains may only be short of rows.
-_FEW_ROWS = 50
+# The largest error that is no failure: one number, or one for each output.
+Tolerance = float | NDArray[np.float64]
 
-
-@dataclass(frozen=True)
-class NoModel:
-    """Stands in until there are enough rows to fit on. Every sample violates it."""
-
-    reason: str
-
-
-@dataclass(frozen=True)
-class Refitting:
-    """Fits a new copy of ``template`` each round, so that no round inherits from another."""
-
-    template: Any
-    classify: bool
-
-    def __call__(self, rows: Labelled, previous: Any) -> Any:
-        """Return a model of ``rows``, or a stand-in if they are too few or of one class."""
-        X, y = rows
-        if len(y) == 0:
-            return NoModel("there are no rows to train on.")
-        if self.classify and (y == y[0]).all():
-            return DummyClassifier(strategy="most_frequent").fit(X, y)
-        model = clone(self.template)
-        if len(y) >= _FEW_ROWS or isinstance(previous, type(model)):
-            model.fit(X, y)
-            return model
-        try:
-            model.fit(X, y)
-            model.predict(batches.take(X, slice(1)))
-        except TypeError:
-            # scikit-learn's error for a bad parameter is both kinds, and more rows cannot cure it.
-            raise
-        except ValueError as error:
-            return NoModel(f"fit raised {type(error).__name__}: {error}")
-        return model
+_SCORES = (
+    " If these are probabilities or scores, turn them into labels, or have a threshold chosen "
+    "with target_risk={label: risk}."
+)
 
 
 def tags_of(estimator: Any) -> Tags:
@@ -64,64 +31,95 @@ def tags_of(estimator: Any) -> Tags:
     return Tags(estimator_type=None, target_tags=TargetTags(required=True))
 
 
-def event_of(unit: str, tolerance: float | None) -> Wording:
+def checked_tolerance(tolerance: Any, y: NDArray[Any]) -> Tolerance:
+    """Return one tolerance, or one for each column of ``y``."""
+    if np.ndim(tolerance) == 0 or y.ndim == 1:
+        return check_tolerance(tolerance)
+    if len(tolerance) != y.shape[1]:
+        raise bad_argument("tolerance", f"one number, or one for each of {y.shape[1]}", tolerance)
+    return np.array(list(map(check_tolerance, tolerance)))
+
+
+def event_of(unit: str, tolerance: Tolerance | None) -> Wording:
     """Return the failure in words; without a ``tolerance``, it is a wrong label."""
     event = MISCLASSIFIED if tolerance is None else BEYOND_TOLERANCE
-    return event.filled(case=NEW_CASE[unit], tolerance=tolerance)
+    return event.filled(case=NEW_CASE[unit], tolerance=np.asarray(tolerance).tolist())
 
 
-def learner_for(fit: Fit, tolerance: float | None, seed: int) -> Guarded:
+def learner_for(fit: Fit, tolerance: Tolerance | None, seed: int) -> Guarded:
     """Return the learner that fails beyond ``tolerance``; without one, at a wrong label."""
     if tolerance is None:
-        return Guarded(fit, _misclassification, seed, probes=(_is_wrong, _leaning))
-    return Guarded(fit, partial(_excess_error, tolerance), seed, probes=(_prediction,))
+        return Guarded(fit, _misclassification, seed, probes=(is_wrong, _leaning))
+    return Guarded(fit, partial(excess_error, tolerance), seed, probes=(prediction,))
 
 
 def _misclassification(model: Any, rows: Labelled) -> Scores:
     """Return −1 where ``predict`` is right; elsewhere 1, plus the lead of the wrong class."""
-    is_wrong = _is_wrong(model, rows)
-    wrong, scores = np.flatnonzero(is_wrong), np.full(len(is_wrong), -1.0)
+    failed = is_wrong(model, rows)
+    wrong, scores = np.flatnonzero(failed), np.full(len(failed), -1.0)
     if len(wrong):
         scores[wrong] = 1 + np.fmax(_lead(model, batches.take(rows, wrong)), 0)
     return scores
 
 
-def _excess_error(tolerance: float, model: Any, rows: Labelled) -> Scores:
-    """Return by how much each prediction misses, beyond ``tolerance``."""
-    X, y = rows
+def excess_error(tolerance: Tolerance, model: Any, rows: Labelled) -> Scores:
+    """Return by how much each row's worst prediction misses, beyond ``tolerance``."""
+    y = rows[1]
     if isinstance(model, NoModel):
         return np.full(len(y), np.inf)
-    excess: Scores = np.abs(_predictions(model, X, len(y)) - y) - tolerance
-    return excess
+    return _worst(np.abs(prediction(model, rows) - y) - tolerance)
 
 
-def _is_wrong(model: Any, rows: Labelled) -> NDArray[np.bool_]:
-    X, y = rows
+def is_wrong(model: Any, rows: Labelled) -> NDArray[np.bool_]:
+    """Mark the rows for which ``predict`` gives any wrong label."""
+    y = rows[1]
     if isinstance(model, NoModel):
-        return np.ones(len(y), bool)
-    return np.asarray(_predictions(model, X, len(y)) != y)
+        return _worst(y != model.label)
+    return _worst(predicted_labels(model, rows) != y)
+
+
+def _worst(values: NDArray[Any]) -> NDArray[Any]:
+    return values if values.ndim == 1 else np.asarray(values.max(axis=1))
 
 
 def _leaning(model: Any, rows: Labelled) -> Scores:
     """Return a number that shows any change in the model's view of a row, short of a new label."""
     X, y = rows
-    if _voting(model) is None:
-        return _is_wrong(model, rows).astype(float)
+    if y.ndim > 1 or _voting(model) is None:
+        return is_wrong(model, rows).astype(float)
     return _lead(model, (X, np.full(len(y), model.classes_[0])))
 
 
-def _prediction(model: Any, rows: Labelled) -> NDArray[Any]:
+def prediction(model: Any, rows: Labelled) -> NDArray[Any]:
+    """Return what ``predict`` gives, in the shape of y."""
     X, y = rows
-    return np.zeros(len(y)) if isinstance(model, NoModel) else _predictions(model, X, len(y))
-
-
-def _predictions(model: Any, X: Any, rows: int) -> NDArray[Any]:
-    predicted = np.asarray(model.predict(X))
-    if predicted.shape not in ((rows,), (rows, 1)):
+    if isinstance(model, NoModel):
+        return np.zeros(y.shape)
+    predicted = batches.dense(model.predict(X))
+    if predicted.shape not in (y.shape, (*y.shape, 1)):
+        advice = _SCORES * (predicted.dtype.kind == "f" and y.dtype.kind != "f")
         raise LearnerError(
-            f"predict must return one value for each of {rows} rows; got shape {predicted.shape}."
+            f"predict must return {'one value' if y.ndim == 1 else f'{y.shape[1]} values'} for "
+            f"each of {len(y)} rows; got shape {predicted.shape}.{advice}"
         )
-    return predicted.reshape(rows)
+    return predicted.reshape(y.shape)
+
+
+def predicted_labels(model: Any, rows: Labelled) -> NDArray[Any]:
+    """Return what ``predict`` gives, unless that cannot be labels like y's."""
+    predicted, y = prediction(model, rows), rows[1]
+    odd = predicted.ravel()[:0]
+    if predicted.dtype.kind == "f":
+        odd = predicted[np.nan_to_num(predicted, posinf=0, neginf=0) % 1 != 0]
+    advice = _SCORES * bool(len(odd))
+    if predicted.dtype != object and (predicted.dtype.kind in "SU") != (y.dtype.kind in "SUO"):
+        odd = odd if len(odd) else predicted.ravel()
+    if len(odd):
+        raise LearnerError(
+            f"predict returns values such as {odd[0].item()!r} that are not labels; y holds labels "
+            f"such as {y.ravel()[:1].tolist()[0]!r}.{advice}"
+        )
+    return predicted
 
 
 def _voting(model: Any) -> Any:
@@ -135,7 +133,7 @@ def _voting(model: Any) -> Any:
 def _lead(model: Any, rows: Labelled) -> Scores:
     """Return how far the best other class is ahead of the true one; 0 if the model cannot say."""
     X, y = rows
-    if (method := _voting(model)) is None:
+    if y.ndim > 1 or (method := _voting(model)) is None:
         return np.zeros(len(y))
     votes = np.asarray(method(X), dtype=float)
     if votes.ndim == 1:

@@ -32,9 +32,12 @@ def as_input_errors() -> Iterator[None]:
         raise DataError(str(error)) from error
 
 
-def labelled_samples(data: Any, *, classify: bool, **options: Any) -> Samples:
+def labelled_samples(
+    data: Any, *, classify: bool, several: bool = False, **options: Any
+) -> Samples:
     """Number a pair ``(X, y)`` as samples. The ``options`` are those of `as_samples`."""
-    return as_samples(as_labelled(*pair_of("The samples", data), classify=classify), **options)
+    pair = pair_of("The samples", data)
+    return as_samples(as_labelled(*pair, classify=classify, several=several), **options)
 
 
 def pair_of(name: str, data: Any) -> tuple[Any, Any]:
@@ -44,12 +47,14 @@ def pair_of(name: str, data: Any) -> tuple[Any, Any]:
     return data[0], data[1]
 
 
-def as_labelled(X: Any, y: Any, *, classify: bool) -> Labelled:
-    """Return rows that can be indexed, with one label or one finite number for each."""
+def as_labelled(X: Any, y: Any, *, classify: bool, several: bool = False) -> Labelled:
+    """Return rows that can be indexed, with a label or a finite number for each, or ``several``."""
     if y is None:
         raise InputError("This requires y to be passed, but the target y is None.")
     with as_input_errors():
-        X, y = _as_rows(X), column_or_1d(y, warn=True)
+        X, table = _as_rows(X), batches.dense(y)
+        is_table = several and table.ndim == 2 and table.shape[1] > 1
+        y = table if is_table else column_or_1d(y, warn=True)
         if classify and y.dtype == object:
             _require_text(y)
         y = y if classify else y.astype(float, copy=False)
@@ -62,7 +67,7 @@ def as_labelled(X: Any, y: Any, *, classify: bool) -> Labelled:
 
 
 def _require_text(labels: NDArray[Any]) -> None:
-    for row, label in enumerate(labels):
+    for (row, *_), label in np.ndenumerate(labels):
         if not isinstance(label, str):
             raise InputError(
                 f"Unknown label type: row {row} of y holds {label!r}. Labels must be all text or "

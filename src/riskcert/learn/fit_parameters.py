@@ -1,0 +1,189 @@
+"""The user's arguments for ``fit``, limited to the rows that the model may see."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn import get_config
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.class_weight import compute_sample_weight
+
+from riskcert.errors import UnsoundError, bad_argument
+from riskcert.samples import batches
+from riskcert.samples.equality import equality_keys
+from riskcert.samples.labelled import Labelled
+
+# The names that XGBoost, LightGBM, CatBoost and scikit-learn use.
+_VALIDATION_ROWS = {"eval_set", "eval_X", "X_val"}
+_VALIDATION_DETAILS = {
+    *("eval_y", "y_val", "sample_weight_val", "sample_weight_eval_set", "base_margin_eval_set"),
+    *("eval_names", "eval_sample_weight", "eval_class_weight", "eval_init_score"),
+}
+_EARLY_STOPPING = ("early_stopping_round", "early_stopping_rounds", "od_wait", "use_best_model")
+_TRAINED_STARTS = {"xgb_model", "init_model", "coef_init"}
+_RUNS, _RUNS_PER_HELD = 50, 5
+
+OWN_VALIDATION = (
+    "The validation rows were a fifth of those that the model may see, and no others that were "
+    "passed to fit."
+)
+
+
+@dataclass(frozen=True)
+class FitParameters:
+    """The arguments that every fit gets, whatever its rows.
+
+    Attributes:
+        constants: Those that are passed on as they are.
+        weights: The name under which the estimator takes sample weights.
+        balanced: Whether those are computed anew, to balance the classes among the rows of a fit.
+        validation: The name under which it takes validation rows, if it needs them.
+    """
+
+    constants: dict[str, Any]
+    weights: str
+    balanced: bool = False
+    validation: str | None = None
+
+    @classmethod
+    def sorted_out(
+        cls,
+        estimator: Any,
+        given: dict[str, Any],
+        y: NDArray[Any],
+        groups: ArrayLike | None,
+        *,
+        trust_frozen: bool,
+    ) -> tuple[Self, dict[str, Any]]:
+        """Return these, and the arguments that have a value for each row."""
+        chain = list(_chain(estimator))
+        prefix, last = chain[-1]
+        weights, validation = f"{prefix}sample_weight", None
+        constants, by_row = {}, {}
+        for name, value in given.items():
+            own = name.rpartition("__")[2]
+            if value is None or own in _VALIDATION_DETAILS:
+                continue
+            if own in _TRAINED_STARTS and not trust_frozen:
+                raise UnsoundError(
+                    f"{name} is a trained model, which may have seen these rows. If it was fitted "
+                    "on other data, vouch for that with trust_frozen=True."
+                )
+            if own in _VALIDATION_ROWS:
+                validation = name
+            elif own == "sample_weight":
+                by_row[weights if name == own else name] = _checked_weights(name, value, len(y))
+            elif _has_rows(value, len(y)) and "feature" not in own:
+                by_row[name] = value.tocsr() if batches.is_sparse(value) else np.asarray(value)
+            else:
+                constants[name] = value
+        if validation is None and _stops_early(last, constants, prefix):
+            validation = f"{prefix}eval_set"
+        for at, step in chain:
+            if groups is not None and "Group" in type(getattr(step, "cv", None)).__name__:
+                codes = np.unique(equality_keys(np.asarray(groups)), return_inverse=True)[1]
+                by_row.setdefault(f"{at}groups", codes)
+        # Such weights count the classes among all rows, of which a fit may see only some.
+        balanced = weights in by_row and _are_balanced(by_row[weights], y)
+        if balanced:
+            del by_row[weights]
+        return cls(constants, weights, balanced, validation), by_row
+
+    def fit(self, model: Any, rows: Labelled, by_row: dict[str, Any]) -> Any:
+        """Fit ``model`` on ``rows``, and return it."""
+        # A callback keeps state, and no round may inherit from another.
+        constants = {
+            name: copy.deepcopy(value) if name.endswith("callbacks") else value
+            for name, value in self.constants.items()
+        }
+        if self.balanced:
+            balancing = compute_sample_weight("balanced", rows[1])
+            by_row = by_row | {self.weights: balancing * by_row.get(self.weights, 1)}
+        if self.validation is not None:
+            held = _validation_rows(rows[1])
+            X, y = batches.take(rows, np.flatnonzero(held))
+            rows, by_row = batches.take((rows, by_row), np.flatnonzero(~held))
+            constants |= _as_validation(self.validation, _as_last_step_reads(model, rows, X), y)
+        model.fit(*rows, **by_row, **constants)
+        return model
+
+
+def for_other_rows(by_row: dict[str, Any], count: int) -> dict[str, Any]:
+    """Return those arguments for ``count`` rows that came apart: weights of 1, and own groups."""
+    known = {"sample_weight": np.ones(count), "groups": -1 - np.arange(count)}
+    for name in by_row:
+        if name.rpartition("__")[2] not in known:
+            raise bad_argument("pretrain_data", f"None, since it has no values for {name}", "rows")
+    return {name: known[name.rpartition("__")[2]] for name in by_row}
+
+
+def _chain(estimator: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield each estimator down to the one that predicts, with the prefix of its arguments."""
+    yield prefix, estimator
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        is_routed = get_config()["enable_metadata_routing"]
+        yield from _chain(last, "" if is_routed else f"{prefix}{name}__")
+    elif hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
+        yield from _chain(estimator.estimator, prefix)
+
+
+def _has_rows(value: Any, count: int) -> bool:
+    shape = (len(value),) if isinstance(value, list) else getattr(value, "shape", ())
+    return tuple(shape[:1]) == (count,)
+
+
+def _checked_weights(name: str, value: Any, count: int) -> NDArray[np.float64]:
+    allowed = f"a finite number from 0 for each of {count:,} rows"
+    try:
+        weights = np.asarray(value, float)
+    except (TypeError, ValueError) as error:
+        raise bad_argument(name, allowed, value) from error
+    if weights.shape not in ((), (count,)) or not np.all((weights >= 0) & (weights < np.inf)):
+        raise bad_argument(name, allowed, value)
+    return np.broadcast_to(weights, count).copy()
+
+
+def _are_balanced(weights: NDArray[np.float64], y: NDArray[Any]) -> bool:
+    if y.ndim > 1 or np.ptp(weights) == 0:
+        return False
+    _, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
+    return bool(np.allclose(weights * counts[codes], len(y) / len(counts), 1e-6, 0))
+
+
+def _stops_early(last: Any, constants: dict[str, Any], prefix: str) -> bool:
+    """Return whether a booster is set to stop by validation rows."""
+    libraries = {kind.__module__.partition(".")[0] for kind in type(last).__mro__}
+    if libraries.isdisjoint({"xgboost", "lightgbm", "catboost"}):
+        return False
+    settings = last.get_params() | {
+        name.removeprefix(prefix): constants[name] for name in constants
+    }
+    names = [type(callback).__name__ for callback in settings.get("callbacks") or ()]
+    return any(map(settings.get, _EARLY_STOPPING)) or "EarlyStopping" in "".join(names)
+
+
+def _validation_rows(y: NDArray[Any]) -> NDArray[np.bool_]:
+    """Mark a fifth of the rows, in runs, since a group's rows stand together."""
+    held = np.arange(len(y)) // max(1, len(y) // _RUNS) % _RUNS_PER_HELD == 0
+    if y.ndim == 1 and len(firsts := np.unique(y, return_index=True)[1]) < len(y) / _RUNS_PER_HELD:
+        # Training keeps a row of each class, since a booster refuses to validate on a new one.
+        held[firsts[~np.isin(y[firsts], y[~held])]] = False
+    return held
+
+
+def _as_last_step_reads(model: Any, training: Labelled, X: Any) -> Any:
+    """Transform validation rows, which a pipeline hands to its last step as they are."""
+    if isinstance(model, Pipeline) and len(model) > 1 and not model.transform_input:
+        return clone(model[:-1]).fit(*copy.deepcopy(training)).transform(X)
+    return X
+
+
+def _as_validation(name: str, X: Any, y: NDArray[Any]) -> dict[str, Any]:
+    if name.endswith("eval_set"):
+        return {name: [(X, y)]}
+    return {name: X, name.replace("eval_X", "eval_y").replace("X_val", "y_val"): y}

@@ -1,0 +1,192 @@
+"""What a certificate is about: a fitted model, with the widths or thresholds that were set for it.
+
+These hold only arrays, numbers and estimators, so that a saved one answers as the certified one.
+"""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from riskcert.errors import LearnerError
+from riskcert.samples import batches
+
+Floats = NDArray[np.float64]
+
+_MOST_FEATURES = 1000
+# Trees work in single precision, and add cells up to look for gaps.
+_LARGEST_CELL = 1e30
+
+
+@dataclass(eq=False)
+class Intervals:
+    """A regressor whose predictions come with intervals.
+
+    Attributes:
+        model: The fitted regressor.
+        scale: How far an interval reaches to each side: one number, or one for each output.
+        widths: If the width follows the row, the model of it. ``scale`` multiplies what it gives.
+    """
+
+    model: Any
+    scale: float | Floats
+    widths: "Widths | None" = None
+
+    def predict(self, X: Any) -> Any:
+        """Return the model's predictions."""
+        return self.model.predict(X)
+
+    def predict_interval(self, X: Any) -> Floats:
+        """Return each row's lower and upper end: shape (rows, 2), or (rows, outputs, 2)."""
+        predicted, reach = self.unscaled(X)
+        # A value whose error rounds to the tolerance is no failure, so it must lie inside.
+        reach = reach * np.nextafter(np.reshape(self.scale, (-1, 1)), np.inf)
+        ends: Floats = predicted[..., None] + reach * [-1, 1]
+        return ends[:, 0] if ends.shape[1] == 1 else ends
+
+    def unscaled(self, X: Any) -> tuple[NDArray[Any], Floats]:
+        """Return a column of predictions for each output, and the reach below and above at 1."""
+        if self.widths is None:
+            predicted = as_columns(self.predict(X))
+            return predicted, np.ones((*predicted.shape, 2))
+        cells = numbers_in(last_input(self.model, X), self.widths.columns)
+        predicted = as_columns(self.predict(X))
+        return predicted, self.widths.of(with_predictions(cells, predicted))
+
+
+@dataclass(eq=False)
+class Widths:
+    """A model of how far the truth lies below and above each prediction.
+
+    Attributes:
+        forest: Predicts each output's absolute error, then each one's signed error.
+        columns: The positions of the features that it reads. It also reads the predictions.
+        units: Each output's mean absolute error, which is the forest's unit.
+        trust: How far the widths go from a constant (0) to the forest's (1).
+        skew: How far the signed error moves width from one side to the other, from 0 to 1.
+        largest: No width exceeds this many units.
+    """
+
+    forest: Any
+    columns: list[int]
+    units: Floats
+    trust: float
+    skew: float
+    largest: float = np.inf
+
+    def of(self, cells: Floats) -> Floats:
+        """Return the reach below and above each prediction, with shape (rows, outputs, 2)."""
+        return self.given(self.forest.predict(cells))
+
+    def given(self, errors: Floats) -> Floats:
+        """Return the reach that follows from what the forest predicts."""
+        size, lean = np.split(errors, 2, axis=1)
+        sides = size[..., None] + self.skew * lean[..., None] * [-1, 1]
+        reach = np.minimum(1 - self.trust + self.trust * sides, self.largest)
+        return np.asarray(reach * self.units[:, None])
+
+
+@dataclass(eq=False)
+class Thresholds:
+    """A classifier that answers a label wherever the score for it reaches a threshold.
+
+    Attributes:
+        model: The fitted classifier.
+        classes: The class of each column of its scores.
+        labels: The labels that have a threshold. The first that reaches its own is the answer.
+            Where none does, the answer is the other class with the highest score.
+        thresholds: One for each of ``labels``.
+    """
+
+    model: Any
+    classes: NDArray[Any]
+    labels: list[Any]
+    thresholds: list[float]
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return each row's label."""
+        scores, columns = self.class_scores(X), list(map(self.column, self.labels))
+        others = np.array([c for c in range(len(self.classes)) if c not in columns] or columns[-1:])
+        chosen = others[scores[:, others].argmax(axis=1)]
+        for column, threshold in reversed(list(zip(columns, self.thresholds, strict=True))):
+            chosen[scores[:, column].astype(float) >= threshold] = column
+        return np.asarray(self.classes[chosen])
+
+    def score_samples(self, X: Any) -> Floats:
+        """Return each row's score for the first of ``labels``."""
+        return self.scores_for(self.labels[0], X).astype(float)
+
+    def scores_for(self, label: Any, X: Any) -> NDArray[Any]:
+        """Return each row's score for ``label``, in the model's own precision."""
+        return self.class_scores(X)[:, self.column(label)]
+
+    def column(self, label: Any) -> int:
+        """Return the position of ``label`` among the classes."""
+        return int(self.classes.tolist().index(label))
+
+    def class_scores(self, X: Any) -> NDArray[Any]:
+        """Return a score for each row and class. A lone score is the second class's."""
+        scores = as_columns((scoring_method(self.model) or self.model.predict)(X))
+        if scores.dtype.kind != "f" or scores.shape[1] not in self._allowed_widths():
+            raise LearnerError(
+                f"A threshold needs a score for each of the classes {self.classes.tolist()}, from "
+                f"predict_proba or decision_function; got {scores.dtype} of shape {scores.shape}."
+            )
+        return scores if scores.shape[1] == len(self.classes) else np.hstack([-scores, scores])
+
+    def _allowed_widths(self) -> list[int]:
+        return [1, 2] if len(self.classes) == 2 else [len(self.classes)]
+
+
+def scoring_method(model: Any) -> Any:
+    """Return the method whose scores a threshold cuts, if ``model`` has one."""
+    return getattr(model, "predict_proba", None) or getattr(model, "decision_function", None)
+
+
+def scored_classes(model: Any) -> NDArray[Any]:
+    """Return the class of each of those scores. An anomaly detector's are −1 and 1."""
+    return np.asarray(getattr(model, "classes_", [-1, 1]))
+
+
+def as_columns(answers: Any) -> NDArray[Any]:
+    """Return a matrix with a line for each row. Whole numbers become floats."""
+    table = batches.dense(answers)
+    table = table.astype(float) if table.dtype.kind in "biu" else table
+    return table[:, None] if table.ndim == 1 else table
+
+
+def last_input(model: Any, X: Any) -> Any:
+    """Return ``X`` as it reaches the last step of a pipeline, or of the best one of a search."""
+    model = getattr(model, "best_estimator_", model)
+    if len(getattr(model, "steps", ())) > 1 and hasattr(model[:-1], "transform"):
+        # A step may change its input in place, and the prediction is still to come.
+        return model[:-1].transform(copy.deepcopy(X))
+    return X
+
+
+def numeric_columns(table: Any) -> list[int]:
+    """Return the positions of the columns that hold numbers by their type, unless they are many."""
+    if len(getattr(table, "shape", ())) != 2 or table.shape[1] > _MOST_FEATURES:
+        return []
+    if batches.is_a(table, "polars", "DataFrame"):
+        return [at for at, kind in enumerate(table.dtypes) if kind.is_numeric()]
+    kinds = table.dtypes if batches.is_frame(table) else [table.dtype] * table.shape[1]
+    return [at for at, kind in enumerate(kinds) if getattr(kind, "kind", "f") in "biuf"]
+
+
+def numbers_in(table: Any, columns: list[int]) -> Floats:
+    """Return those ``columns`` of an array, a sparse matrix, a frame or a list of rows."""
+    if not columns:
+        return np.empty((batches.count(table), 0))
+    if batches.is_a(table, "pandas", "DataFrame"):
+        return np.asarray(table.iloc[:, columns].to_numpy(float, na_value=np.nan))
+    if batches.is_sparse(table):
+        return batches.dense(table.tocsr()[:, columns], float)
+    return np.asarray((table if batches.is_frame(table) else np.asarray(table))[:, columns], float)
+
+
+def with_predictions(cells: Floats, predicted: NDArray[Any]) -> Floats:
+    """Return what the forest of `Widths` reads."""
+    return np.clip(np.hstack([cells, predicted]), -_LARGEST_CELL, _LARGEST_CELL)

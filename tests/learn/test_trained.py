@@ -1,0 +1,138 @@
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from sklearn.linear_model import LogisticRegression
+from torch import nn
+
+import riskcert as rc
+from riskcert.errors import InputError, LearnerError, UnsoundError
+from riskcert.learn import certify_model
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(1000, 2))
+LINE = X[:, 0] + 0.3 * RNG.normal(size=1000)
+Y = (LINE > 0).astype(int)
+WRONG = np.flatnonzero((X[:, 0] > 0) != Y)
+
+
+def sign(X):
+    return X[:, 0] > 0
+
+
+def first(X):
+    return X[:, 0]
+
+
+def network(*weights):
+    layer = nn.Linear(2, len(weights), bias=False)
+    layer.weight.data = torch.tensor([[weight, 0.0] for weight in weights])
+    return nn.Sequential(nn.Dropout(0.5), layer)
+
+
+def test_a_function_is_a_model():
+    made = certify_model(lambda X: X[:, 0] > 0, X, Y)
+    assert made.support == WRONG
+    assert pickle.loads(pickle.dumps(made)).validate((X[:500], Y[:500])).count == sum(WRONG < 500)
+    assert not hasattr(made, "threshold")
+
+
+@pytest.mark.parametrize("form", [np.asarray, torch.tensor])
+def test_a_module_runs_in_eval_mode_and_answers_with_its_largest_output(form):
+    module = network(-1.0, 1.0)
+    assert certify_model(module, form(X), form(Y)).support == WRONG
+    assert module.training
+    names = np.array(["low", "high"])
+    assert certify_model(module, form(X), names[Y], classes=names).support == WRONG
+    off = certify_model(network(1.0), form(X), form(LINE), tolerance=0.5)
+    assert off.support == np.flatnonzero(np.abs(X[:, 0] - LINE) > 0.5)
+    for scorer in (module, network(1.0)):
+        cut = certify_model(scorer, form(X), form(Y), target_risk={1: 0.1})
+        assert cut.support == np.flatnonzero((Y == 1) & (X[:, 0] < cut.threshold - 1e-6))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda X: 1 / (1 + np.exp(-X[:, :1])),
+        lambda X: np.exp(X) / np.exp(X).sum(axis=1, keepdims=True),
+        network(1.0),
+    ],
+)
+def test_probabilities_are_not_taken_for_labels(model):
+    with pytest.raises(LearnerError, match="probabilities or scores"):
+        certify_model(model, X, Y)
+
+
+def test_labels_of_another_kind_are_named():
+    with pytest.raises(LearnerError, match="not labels; y holds labels such as '"):
+        certify_model(sign, X, np.array(["low", "high"])[Y])
+
+
+@pytest.mark.parametrize("rows", [RNG.permutation(600), np.arange(100), np.arange(500, 1000)])
+def test_a_model_is_not_certified_on_its_own_rows_in_any_order(rows):
+    model = rc.CertifiedClassifier(LogisticRegression(), "holdout")
+    for fitted in (
+        model.fit(X[:600], Y[:600]),
+        pickle.loads(pickle.dumps(model)).fit(X[:9], Y[:9], pretrain_data=(X[9:600], Y[9:600])),
+    ):
+        with pytest.raises(UnsoundError, match="these very rows"):
+            certify_model(fitted, X[rows], Y[rows])
+        assert certify_model(fitted, X[600:], Y[600:]).n == 400
+
+
+@pytest.mark.parametrize(
+    ("loss", "expected"),
+    [
+        ("absolute", np.minimum(np.abs(X[:, 0] - LINE), 0.5)),
+        ("squared", np.minimum((X[:, 0] - LINE) ** 2, 0.5)),
+        (lambda y, predicted: np.clip(y - predicted, 0, 0.5), np.clip(LINE - X[:, 0], 0, 0.5)),
+    ],
+)
+def test_a_mean_loss_is_tighter_than_hoeffdings(loss, expected):
+    made = certify_model(lambda X: X[:, :1], X, LINE, loss=loss, loss_range=(0, 0.5))
+    assert np.allclose(np.sort(made.losses), np.sort(expected))
+    assert 0 < made.risk - expected.mean() < 0.5 * np.sqrt(np.log(100) / 2000)
+    assert made.validate((X[:500], LINE[:500])).mean == pytest.approx(expected[:500].mean())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"loss": [[0, 1], [5, 0]]},
+        {"loss": [[0, 5], [1, 0]], "classes": [1, 0]},
+        {"loss": {(1, 0): 5}},
+    ],
+)
+def test_costs_have_a_row_for_each_truth(options):
+    made = certify_model(sign, X, Y, **options)
+    assert (sum(made.losses), made.loss_range) == (np.sum(1 + 4 * Y[WRONG]), (0, 5))
+
+
+@pytest.mark.parametrize(
+    ("y", "options", "message"),
+    [
+        (LINE, {}, "tolerance must"),
+        (LINE, {"tolerance": 1, "target_risk": 0.1}, "different claims"),
+        (LINE, {"loss": "absolute"}, "loss_range"),
+        (LINE, {"loss_range": (0, 1), "tolerance": 1}, "needs a loss"),
+        (LINE, {"loss": "huber", "loss_range": (0, 1)}, "loss must be"),
+        (LINE, {"loss": np.subtract, "loss_range": (0, 1)}, "outside the declared range"),
+        (Y, {"loss": np.ones((3, 3))}, r"a column for \[0, 1\]"),
+        (Y, {"loss": {("yes", "no"): 3}}, "not among the classes"),
+        (Y, {"loss": {(0, 1): np.inf}}, "finite"),
+    ],
+)
+def test_a_bad_claim_gets_its_reason(y, options, message):
+    with pytest.raises(InputError, match=message):
+        certify_model(first, X, y, **options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"target_risk": 0.1}, {"target_risk": {1: 0.1}}, {"loss": "absolute", "loss_range": (0, 9)}],
+)
+def test_a_function_that_couples_rows_is_refused(options):
+    with pytest.raises(UnsoundError, match="other rows"):
+        certify_model(lambda X: X[:, 0] - X[:, 0].mean(), X, Y, **options)
