@@ -11,6 +11,7 @@ from sklearn import get_config
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.validation import has_fit_parameter
 
 from riskcert.errors import UnsoundError, bad_argument
 from riskcert.samples import batches
@@ -82,7 +83,7 @@ class FitParameters:
             else:
                 constants[name] = value
         if validation is None and _stops_early(last, constants, prefix):
-            validation = f"{prefix}eval_set"
+            validation = prefix + ("eval_X" if has_fit_parameter(last, "eval_X") else "eval_set")
         for at, step in chain:
             if groups is not None and "Group" in type(getattr(step, "cv", None)).__name__:
                 codes = np.unique(equality_keys(np.asarray(groups)), return_inverse=True)[1]

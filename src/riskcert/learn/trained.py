@@ -39,7 +39,7 @@ _FRESH_DATA = Wording(
     "fresh-data", "These samples had no part in training, tuning or choosing the model."
 )
 # For what only uncounted rows may choose: widths, or a path of thresholds.
-_SET_ASIDE = 0.25
+SET_ASIDE = 0.25
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -139,7 +139,7 @@ def certify_model(
         raise bad_argument("per_class", "False for a regressor", per_class)
     X, y = as_labelled(X, y, classify=classify, several=True)
     vary = intervals.check_width(width) and target_risk is not None and not classify
-    share = _SET_ASIDE if vary or target_precision is not None else 0.0
+    share = SET_ASIDE if vary or target_precision is not None else 0.0
     split = split_samples(
         (X, y), share, None, groups=groups, n_jobs=n_jobs, independent=independent, seed=plan.seed
     )
