@@ -71,7 +71,7 @@ def test_the_named_option_settles_an_ambiguity(read, text, message, remedy, rows
         (f"x,y\n1,oops\n{ROWS}", "line 2, column 'y'"),
         (f"1.5,oops\n{ROWS}", "row 1: is this a header or data"),
         ("1," * 50_001 + "\n", "the limit is 50,000"),
-        (f"x,ä\n{ROWS * 400}".encode() + b"1,\xe4\n", "line 40002 is not UTF-8"),
+        (f"x,ä\n{ROWS * 1600}".encode() + b"1,\xe4\n", "line 160002 is not UTF-8"),
         (bytes(range(256)) * 4, "is not text"),
         (b"\x1f\x8b\x08\x00", "is compressed"),
         (b"PK\x03\x04broken", "as an xlsx file"),

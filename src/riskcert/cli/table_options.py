@@ -50,6 +50,12 @@ _OPTIONS = {
         "--header/--no-header", default=None, help="Whether the first row holds the names."
     ),
     "skip_rows": _count_option("--skip-rows", "Rows above the table."),
+    "header_rows": _count_option("--header-rows", "Rows in the header, the names being first."),
+    "summary_rows": click.option(
+        "--summary-rows",
+        type=click.Choice(["drop", "keep"]),
+        help="What to do with rows that look like totals, means or counts.",
+    ),
     "skip_footer": _count_option("--skip-footer", "Rows below the table, such as totals."),
     "delimiter": click.option(
         "--delimiter",

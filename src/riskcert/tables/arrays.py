@@ -1,7 +1,8 @@
-"""Files whose cells already have types: Parquet, NumPy and MATLAB."""
+"""Files whose cells already have types: Parquet, NumPy, MATLAB and JSON."""
 
 import io
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any
 
@@ -45,6 +46,47 @@ def read_mat(content: bytes, name: str, options: Options) -> Table:
     array = loadmat(io.BytesIO(content), variable_names=[variable])[variable]
     # MATLAB has no 1-d arrays, and nobody certifies from a single sample.
     return _array_table(array.T if array.ndim == 2 and len(array) == 1 else array, name, options)
+
+
+def read_json(content: bytes, name: str, options: Options) -> Table:
+    """Return the cells of a list of rows, values or objects, or of an object of columns."""
+    data = json.loads(content)
+    if isinstance(data, dict):
+        lists = {key: value for key, value in data.items() if isinstance(value, list)}
+        tables = [key for key, rows in lists.items() if rows and isinstance(rows[0], list | dict)]
+        if lists and not (tables or options.sheet):
+            if len(set(map(len, lists.values()))) > 1:
+                raise FileError(f"The lists in {name} differ in length. Name one with --sheet.")
+            return _json_table(lists, name, options, has_header=True)
+        data = lists[choose(tables or list(lists), options.sheet, name, "list")]
+    if all(isinstance(row, dict) for row in data):
+        keys = dict.fromkeys(key for row in data for key in row)
+        refuse_large(len(data), len(keys), name)
+        columns = {key: [row.get(key) for row in data] for key in keys}
+        return _json_table(columns, name, options, has_header=True)
+    rows = [row if isinstance(row, list) else [row] for row in data]
+    for number, row in enumerate(rows, 1):
+        if len(row) != len(rows[0]):
+            raise FileError(f"{name}, row {number} has {len(row)} cells, not {len(rows[0])}.")
+    refuse_large(len(rows), width := len(rows[0]), name)
+    is_text = [all(isinstance(cell, str) for cell in row) for row in rows[:2]]
+    has_header = is_text == [True, False] if options.header is None else options.header
+    names = column_names(list(map(str, rows.pop(0))) if has_header else None, width)
+    return _json_table(
+        dict(zip(names, zip(*rows, strict=True), strict=False)), name, options, has_header
+    )
+
+
+def _json_table(columns: Mapping[str, Any], name: str, options: Options, has_header: bool) -> Table:
+    series = []
+    for key, cells in columns.items():
+        if not set(map(type, cells)) <= {int, float, type(None)}:
+            if any(isinstance(cell, list | dict) for cell in cells):
+                series.append(pl.Series(key, [[json.dumps(cell)] for cell in cells]))
+                continue
+            cells = [cell if cell is None else str(cell) for cell in cells]
+        series.append(pl.Series(key, cells, strict=False))
+    return _table(series, name, options, has_header)
 
 
 def choose(parts: Sequence[str], wanted: str | None, name: str, kind: str) -> str:

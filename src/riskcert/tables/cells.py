@@ -96,7 +96,9 @@ def typed(table: Table, as_text: set[str], options: Options) -> Table:
     unsure = {
         column.name: _sample(column)
         for column in columns
-        if column.dtype == pl.String and column.name not in as_text and _may_be_numbers(column)
+        if column.dtype == pl.String
+        and column.name not in as_text
+        and _may_be_numbers(column, options)
     }
     decimal = options.decimal or table.settled.get("decimal")
     if unsure and decimal is None:
@@ -115,7 +117,7 @@ def typed(table: Table, as_text: set[str], options: Options) -> Table:
         "text": [column.name for column in result if column.dtype == pl.String],
         "missing": options.missing,
         "decimal": decimal,
-        "encoding": options.encoding,
+        "code_page": table.settled.get("code_page"),
     }
     settled = {name: value for name, value in settled.items() if value is not None}
     return replace(table, frame=pl.DataFrame(result), settled=settled)
@@ -191,7 +193,7 @@ def _spelt_numbers(table: Table, cells: pl.Series, decimal: Decimal | None) -> p
             words,
             "is not a plain, finite number, in a column that seems to hold numbers. Correct it, or "
             "say what it is: --missing MARK, --decimal MARK, --text COLUMN, --exclude COLUMN, or "
-            "--skip-rows and --skip-footer for rows outside the table.",
+            "--skip-rows, --header-rows and --skip-footer for rows outside the table.",
         )
     return values
 
@@ -201,8 +203,9 @@ def _sample(column: pl.Series) -> pl.Series:
     return filled.gather(np.arange(0, len(filled), max(1, len(filled) // _CELLS_SAMPLED)))
 
 
-def _may_be_numbers(column: pl.Series) -> bool:
-    if column.head(spelling.ROWS_THAT_SHOW_CODES).str.contains(spelling.CODE).any():
+def _may_be_numbers(column: pl.Series, options: Options) -> bool:
+    code = spelling.CODE if options.rules > 1 else f"{spelling.CODE}|{spelling.FORTRAN}"
+    if column.head(spelling.ROWS_THAT_SHOW_CODES).str.contains(code).any():
         return False
     sample = _sample(column)
     sample = sample.filter(~spelling.is_missing_mark(sample))

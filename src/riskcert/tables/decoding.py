@@ -1,32 +1,33 @@
 """Bytes to text."""
 
-import io
-from typing import BinaryIO
+import codecs
 
 from riskcert.errors import FileError
 
-_USUAL = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
-_BLOCK = 2**17
+BYTES_SEEN = 2**20
+
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
+# A table has few letters to judge by. Given every encoding, chardet takes "°C" for Chinese.
+_CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp932")
 
 
-def encoding_of(file: BinaryIO, name: str) -> str:
-    """Return chardet's choice among UTF-8, UTF-16 and Windows-1252."""
-    # ASCII tells nothing, and chardet would take as long over a whole table as parsing it does.
-    blocks = iter(lambda: file.read(_BLOCK) + file.readline(_BLOCK), b"")
-    telling = next((block for block in blocks if not block.isascii() or b"\0" in block), None)
-    if telling is None:
-        return "utf-8"
+def encoding_of(content: bytes, name: str, code_page: str | None = None) -> str:
+    """Return chardet's choice among Unicode and the usual code pages, or the one that is named."""
     import chardet
 
-    found = chardet.detect(telling, include_encodings=_USUAL, max_bytes=len(telling))["encoding"]
+    among = (*_UNICODE, *([code_page] if code_page else _CODE_PAGES))
+    try:
+        found = chardet.detect(content, include_encodings=among, max_bytes=BYTES_SEEN)["encoding"]
+    except ValueError as error:
+        raise FileError(f"Cannot tell the encoding of {name}: {error}. Give --encoding.") from error
     if found is None:
         raise FileError(f"{name} is not text, nor of another format that riskcert reads.")
-    return found.lower()
+    return codecs.lookup(found).name.replace("ascii", "utf-8")
 
 
 def as_utf8(content: bytes, name: str, encoding: str | None = None) -> bytes:
     """Return a text file in UTF-8 without a byte-order mark."""
-    encoding = encoding or encoding_of(io.BytesIO(content), name)
+    encoding = encoding or encoding_of(content, name)
     try:
         return content.decode(encoding).removeprefix("\ufeff").encode()
     except (LookupError, ValueError) as error:

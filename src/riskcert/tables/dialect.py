@@ -1,35 +1,44 @@
 """Which character separates the cells of a text file."""
 
 import re
-from collections.abc import Iterable
 from contextlib import suppress
-from itertools import islice
 
 from riskcert.errors import FileError
-from riskcert.tables.layout import RECORDS_SEEN
-from riskcert.tables.options import Decimal
+from riskcert.tables.options import Options
+from riskcert.tables.shape import first_data, is_figure
 
 # CleverCSV's time grows quickly with the sample.
 _CHARACTERS_SEEN = 20_000
-_NUMBER = re.compile(r"[-+]?[.,\d]+([eE][-+]?\d+)?|nan", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?[.,\d]+([eEdD][-+]?\d+)?|nan?", re.IGNORECASE)
 _COMMA_NUMBER = re.compile(r"[-+]?\d+(,\d+([eE][-+]?\d+)?)?")
 _NO_PAIR_OF_INTEGERS = re.compile(r"^-0,|,(0\d|\d+[eE])")
 # For a file of one column: a character that its lines do not hold.
 _NO_DELIMITER = "\x1f"
 
 
-def find_delimiter(text: Iterable[str], name: str, decimal: Decimal | None) -> str:
-    """Return the delimiter that the first lines show; a space stands for any run of spaces."""
-    filled = ((i, line.strip(" \r\n")) for i, line in enumerate(text) if not line.isspace())
-    numbered = dict(islice(filled, RECORDS_SEEN))
+def rough_cells(line: str) -> list[str]:
+    """Return the first cells of a line, well enough to tell a title from data."""
+    line = line[:2000]
+    mark = next((mark for mark in "\t;|," if mark in line), None)
+    cells = [cell.strip('" \t\r\n') for cell in line.split(mark)]
+    # A fact such as "Gain 2: 1.5" is no row of numbers.
+    return cells if mark or not cells or is_figure(cells[0]) else [line.strip()]
+
+
+def find_delimiter(numbered: dict[int, str], name: str, options: Options) -> str:
+    """Return the delimiter that the first lines show; a space stands for any run of blanks."""
     lines = [line[:_CHARACTERS_SEEN] for line in numbered.values()]
-    lower = lines[len(lines) // 2 :]
+    lower = lines[len(lines) // 2 :][-30:]
+    # Under a long title, a short table does not fill the lower half.
+    lower = lower[first_data(map(rough_cells, lower)) :]
     candidates = [mark for mark in ",;\t|" if any(mark in line for line in lower)]
-    if decimal == "," and "," in candidates and not any('"' in line for line in lower):
+    if options.decimal == "," and "," in candidates and not any('"' in line for line in lower):
         candidates.remove(",")
     if not candidates:
-        return " " if lower and _is_spaced(lines[0], lower) else _NO_DELIMITER
-    if candidates == [","] and decimal is None:
+        return " " if lower and _is_spaced(lines, lower) else _NO_DELIMITER
+    if options.rules > 1 and _is_aligned(lower, candidates):
+        return " "
+    if candidates == [","] and options.decimal is None:
         under_title = min(numbered) + 1 not in numbered
         if _has_decimal_commas(lines[under_title:] or lines, name):
             return _NO_DELIMITER
@@ -38,18 +47,31 @@ def find_delimiter(text: Iterable[str], name: str, decimal: Decimal | None) -> s
 
 def single_spaced(content: bytes) -> bytes:
     """Return text whose columns were aligned with spaces, with one space between cells."""
-    if b"  " in content or b" \n" in content or b" \r" in content or b"\n " in content:
+    if any(blanks in content for blanks in (b"  ", b"\t", b" \n", b" \r", b"\n ")):
         return b"\n".join(b" ".join(line.split()) for line in content.splitlines())
     return content.lstrip(b" ")
 
 
-def _is_spaced(first: str, lines: list[str]) -> bool:
+def _is_spaced(lines: list[str], lower: list[str]) -> bool:
     """Whether spaces separate numbers, and perhaps labels, rather than the words of a text."""
-    rows = [line.split() for line in lines]
+    rows = [re.findall(r'"[^"]*"|\S+', line) for line in lower]
     cells = [cell for row in rows for cell in row]
     share = sum(bool(_NUMBER.fullmatch(cell.strip('"'))) for cell in cells) / len(cells)
-    is_even = {len(row) for row in rows} == {len(first.split())}
-    return len(cells) > len(rows) and (share > 0.9 or (is_even and share >= 0.5))
+    lengths = set(map(len, rows))
+    is_even = lengths == {len(lines[0].split())} and share >= 0.5
+    is_regular = len(lengths) == 1 and (share * len(rows[0]) >= 2 or lower[0].startswith('"'))
+    return len(cells) > len(rows) and (share > 0.9 or is_even or is_regular)
+
+
+def _is_aligned(lines: list[str], candidates: list[str]) -> bool:
+    """Whether blanks separate the cells, though the lines hold tabs or decimal commas."""
+    rows = [line.split() for line in lines]
+    if len(set(map(len, rows))) > 1:
+        return False
+    if candidates == ["\t"]:
+        return len({line.count("\t") for line in lines}) > 1
+    are_numbers = all(_COMMA_NUMBER.fullmatch(cell) for row in rows for cell in row)
+    return candidates == [","] and are_numbers and all(line.count(",") > 1 for line in lines)
 
 
 def _most_consistent(lines: list[str], candidates: list[str], name: str) -> str:

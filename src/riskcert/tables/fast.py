@@ -15,8 +15,8 @@ import polars as pl
 
 from riskcert.tables import spelling
 from riskcert.tables.cells import is_empty
-from riskcert.tables.layout import TextRow
 from riskcert.tables.options import Decimal
+from riskcert.tables.shape import TextRow
 from riskcert.tables.strict import Text
 
 _BYTES_IN_CACHE = 2**18
@@ -40,7 +40,7 @@ def read_fast(
     is_cut_off = text.file.read().rstrip().endswith((b'\n"', f'{text.delimiter}"'.encode()))
     if is_cut_off or _LONE_RETURN.search(text.content(_BYTES_IN_CACHE)):
         return None
-    skipped, width = first.line - 1, len(first.cells)
+    skipped, width = first.line - 1, max(len(first.cells), len(names))
     for floats, mark in _guesses(cells, len(names), decimal) if parse_numbers else [(set(), None)]:
         text.file.seek(0)
         settings: dict[str, Any] = {

@@ -1,49 +1,36 @@
 """Where a table starts: the titles above it, its header and its first row."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import NamedTuple
 
 from riskcert.errors import FileError
+from riskcert.tables.headers import aligned, is_commented, is_heading, names_row
 from riskcert.tables.options import Options
-from riskcert.tables.spelling import MISSING_MARKS
+from riskcert.tables.shape import Shape, TextRow, extent, first_data, is_figure, is_word
 from riskcert.tables.table import listed
 
-RECORDS_SEEN = 60
 MAX_COLUMNS = 50_000
-
-# What a header's second row holds: (anything), [anything], or a common unit such as kg/m³.
-_UNIT = re.compile(
-    r"[(\[].*[)\]]|(([kMGcmµμunh]?([mgsAKWVNJlLt]|Wh|Pa|Hz|bar)|°[CF]?|[%€$£]|h|min|rpm)"
-    r"[²³23]?[/·]?){1,2}"
-)
-_SHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
-# Numbers, dates and amounts: digits with no letter but an exponent's, or an ISO time's.
-_FIGURE = re.compile(r"[\W_]*\d[\W\d]*([eET][-+−]?\d[\W\d]*Z?)?|[-+]?inf(inity)?", re.IGNORECASE)
-
-
-class TextRow(NamedTuple):
-    """The stripped cells of a row that is not empty, and its first and last lines."""
-
-    line: int
-    last_line: int
-    cells: list[str]
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The header, the index of the first record of data, and what was skipped above it."""
+    """The header, the index of the first record of data, and what was skipped above it.
+
+    A row has ``width`` cells. Where rows usually leave the last ones out, ``fewest`` are enough.
+    """
 
     names: list[str] | None
     start: int
     width: int
+    fewest: int
     notes: tuple[str, ...]
 
 
-def find_layout(records: Sequence[TextRow], name: str, options: Options) -> Layout:
+def find_layout(
+    records: Sequence[TextRow], name: str, options: Options, delimiter: str = ""
+) -> Layout:
     """Return the layout that the first ``records`` of a file show, or ask where they do not."""
     if not records:
         raise FileError(f"{name} has no rows.")
@@ -52,27 +39,70 @@ def find_layout(records: Sequence[TextRow], name: str, options: Options) -> Layo
         record._replace(cells=["NA" if cell in options.missing else cell for cell in record.cells])
         for record in records
     ]
-    shape = _Shape(seen)
+    shape = Shape(seen, delimiter == " ")
     refuse_wide(shape.width, name)
-    start = 0 if options.skip_rows is not None else _count_titles(seen, shape, options.header)
+    header = True if options.header_rows else options.header
+    top = [] if options.rules == 1 or header is False else _above_data(seen, shape)
+    start = names_row(top if options.skip_rows is None else top[:1], shape)
+    if start is not None and top[start].cells != seen[start].cells:
+        records = [*records[:start], top[start], *records[start + 1 :]]
+    if start is not None:
+        header = True
+    else:
+        start = 0 if options.skip_rows is not None else _count_titles(seen, shape, header)
     notes = []
     if start:
         notes.append(f"Skipped the title above the table, down to row {seen[start - 1].last_line}.")
-    first, rest = seen[start], seen[start + 1 :]
+    first, rest = records[start], seen[start + 1 :]
     where = f"{name}, row {first.line}"
-    has_header = _is_header(first, rest, shape, where) if options.header is None else options.header
-    if not has_header:
-        return Layout(None, start, shape.width, tuple(notes))
-    if not rest:
+    if not (_is_header(seen[start], rest, shape, where) if header is None else header):
+        return Layout(None, start, shape.width, shape.width, tuple(notes))
+    below = _under_names(top[start + 1 :], rest, shape, options)
+    if len(below) == len(rest):
         raise FileError(f"{name} has a header, but no rows.")
-    names, body = records[start].cells, start + 1
-    if len(rest) > 1 and shape.are_units(rest[0]):
-        units = listed(list(filter(None, rest[0].cells)))
-        notes.append(f"Skipped the units in row {rest[0].line}: {units}.")
-        body += 1
-    width = max(_extent(first), min(len(names), shape.width))
+    for record in below:
+        kind = "units" if shape.are_units(record) else "heading"
+        cells = listed(list(filter(None, record.cells)))
+        notes.append(f"Skipped the {kind} in row {record.line}: {cells}.")
+    width = fewest = max(extent(first), min(len(first.cells), shape.width))
     refuse_wide(width, name)
-    return Layout(names[:width], body, width, tuple(notes))
+    # Where spaces separate cells, a name of two words would shift all that follow it.
+    if width > shape.width and not shape.is_spaced:
+        fewest = shape.width
+        width = min(width, max(fewest, *map(extent, rest[len(below) :])))
+        if unused := list(filter(None, first.cells[width:])):
+            notes.append(f"The rows have no cells under {listed(unused)}.")
+    return Layout(first.cells[:width], start + 1 + len(below), width, fewest, tuple(notes))
+
+
+def _above_data(records: Sequence[TextRow], shape: Shape) -> list[TextRow]:
+    """Return the rows, aligned, down to the first that is plainly data."""
+
+    def is_above(record: TextRow) -> bool:
+        is_in_margin = record.cells[0] and 0 not in shape.used
+        return is_in_margin or len(record.cells) != shape.width or _could_be_title(record, shape)
+
+    end = first_data(record.cells for record in records)
+    # A row of units may hold figures too, and so pass for the start of the data.
+    rows = records[:-1] if end is None else records[: end + 2]
+    return [aligned(record, shape) for record in takewhile(is_above, rows)] if shape.numeric else []
+
+
+def _under_names(
+    top: Sequence[TextRow], rest: Sequence[TextRow], shape: Shape, options: Options
+) -> Sequence[TextRow]:
+    """Return the further rows of the header."""
+    if options.header_rows:
+        return rest[: options.header_rows - 1]
+    below: list[TextRow] = []
+    for record in top:
+        # After the units, one word is enough: the other columns have no remark.
+        is_remark = below and sum(map(bool, record.cells)) == 1 and shape.is_named_by(record)
+        is_comment = is_commented(record) and not is_figure(record.cells[0])
+        if not (is_remark or is_comment or is_heading(record, shape)):
+            break
+        below.append(record)
+    return below or (rest[:1] if len(rest) > 1 and shape.are_units(rest[0]) else [])
 
 
 def refuse_wide(width: int, name: str) -> None:
@@ -81,84 +111,49 @@ def refuse_wide(width: int, name: str) -> None:
         raise FileError(f"{name} has {width:,} columns; the limit is {MAX_COLUMNS:,}.")
 
 
-class _Shape:
-    """What the rows of data look like, judged from the lower half of the records."""
-
-    def __init__(self, records: Sequence[TextRow]) -> None:
-        lower = records[len(records) // 2 :][-10:]
-        lengths = Counter(len(record.cells) for record in lower)
-        self.width = max(lengths, key=lambda length: (lengths[length], length))
-        rows = [record.cells for record in lower if len(record.cells) == self.width]
-        columns = list(zip(*rows, strict=True))
-        self.used = [j for j, cells in enumerate(columns) if any(cells)]
-        self.numeric = [j for j in self.used if _mostly_figures(columns[j])]
-
-    def spanned_by(self, record: TextRow) -> bool:
-        """Whether it could name every column. A column of row labels often has no name."""
-        if self.is_comment(record):
-            return False
-        named = self.used[1:] or self.used
-        return named[-1] < _extent(record) and all(record.cells[j] for j in named)
-
-    def is_named_by(self, record: TextRow) -> bool:
-        """Whether it has words above the columns of numbers, of which there are some."""
-        cells = list(filter(None, self.numeric_cells(record)))
-        return bool(cells) and all(map(_is_word, cells))
-
-    def are_units(self, record: TextRow) -> bool:
-        """Whether it holds nothing but units, and one of them above a column of numbers."""
-        cells = [cell for cell in record.cells if cell not in ("", "-")]
-        is_over_numbers = any(cell == "-" or _is_word(cell) for cell in self.numeric_cells(record))
-        return is_over_numbers and all(_is_word(cell) and _UNIT.fullmatch(cell) for cell in cells)
-
-    def is_detail(self, record: TextRow) -> bool:
-        """Whether it is a poor header: a comment, too wide, or a pair such as "Rows, 600"."""
-        is_pair = sum(map(bool, record.cells)) == 2 and not self.is_named_by(record)
-        is_remark = record.cells[0].startswith(("#", "sep="))
-        return is_pair or is_remark or _extent(record) > self.width
-
-    def is_comment(self, record: TextRow) -> bool:
-        return record.cells[0].startswith("#") and len(record.cells) != self.width
-
-    def numeric_cells(self, record: TextRow) -> list[str]:
-        return [record.cells[j] for j in self.numeric if j < len(record.cells)]
-
-
-def _count_titles(records: Sequence[TextRow], shape: _Shape, header: bool | None) -> int:
+def _count_titles(records: Sequence[TextRow], shape: Shape, header: bool | None) -> int:
     top = list(takewhile(lambda record: _could_be_title(record, shape), records[:-1]))
     spanning = [i for i, record in enumerate(top) if shape.spanned_by(record)]
     if spanning and header is not False:
         # Details of an export can be as wide as the table, but an empty row follows them.
         named = [i for i in spanning if shape.is_named_by(top[i])]
         after_gap = [i for i in named if i and top[i].line > top[i - 1].last_line + 1]
-        if after_gap or not shape.is_detail(top[spanning[0]]):
+        if after_gap or not _is_detail(top[spanning[0]], shape):
             return (after_gap or spanning)[0]
-        plain = [i for i in named if not shape.is_detail(top[i])]
+        plain = [i for i in named if not _is_detail(top[i], shape)]
         return (plain or named[-1:] or spanning)[0]
     lone = len(list(takewhile(lambda record: _is_lone_title(record, shape), top)))
     return lone - 1 if header and lone and lone == len(top) else lone
 
 
-def _could_be_title(record: TextRow, shape: _Shape) -> bool:
+def _is_detail(record: TextRow, shape: Shape) -> bool:
+    """Whether it is a poor header: a comment, too wide, or a pair such as "Rows, 600"."""
+    is_pair = sum(map(bool, record.cells)) == 2 and not shape.is_named_by(record)
+    is_remark = record.cells[0].startswith(("#", "sep="))
+    return is_pair or is_remark or extent(record) > shape.width
+
+
+def _could_be_title(record: TextRow, shape: Shape) -> bool:
     """Whether it may be a title or the header: it is plainly not a whole row of data."""
     cells = shape.numeric_cells(record)
     is_narrow = not shape.spanned_by(record) and sum(map(bool, record.cells)) <= 2
-    has_text = any(map(_is_word, cells)) or not any(map(_is_figure, cells))
+    has_text = any(map(is_word, cells)) or not any(map(is_figure, cells))
     return is_narrow or has_text or shape.is_comment(record)
 
 
-def _is_lone_title(record: TextRow, shape: _Shape) -> bool:
+def _is_lone_title(record: TextRow, shape: Shape) -> bool:
     """Whether it is a title even with no header below it, and so cannot be a row with gaps."""
     first, *others = filter(None, record.cells)
-    is_single = _is_word(first) and not others and len(shape.used) > 1
+    is_single = is_word(first) and not others and len(shape.used) > 1
     is_misplaced = len(record.cells) == 1 or any(shape.numeric_cells(record))
-    return (is_single and is_misplaced) or shape.is_comment(record)
+    is_comment = is_commented(record) and len(record.cells) != shape.width
+    return (is_single and is_misplaced) or is_comment or shape.is_comment(record)
 
 
-def _is_header(first: TextRow, rest: Sequence[TextRow], shape: _Shape, where: str) -> bool:
+def _is_header(first: TextRow, rest: Sequence[TextRow], shape: Shape, where: str) -> bool:
     cells = shape.numeric_cells(first)
-    words = [j for j, cell in zip(shape.numeric, cells, strict=False) if _is_word(cell)]
-    figures = [cell for cell in cells if _is_figure(cell)]
+    words = [j for j, cell in zip(shape.numeric, cells, strict=False) if is_word(cell)]
+    figures = [cell for cell in cells if is_figure(cell)]
     if words and figures:
         doubt = f"column {words[0] + 1} has {first.cells[words[0]][:40]!r} above numbers"
         doubt += f", but the row also holds {figures[0][:40]!r}"
@@ -184,7 +179,7 @@ def _is_header(first: TextRow, rest: Sequence[TextRow], shape: _Shape, where: st
 
 
 def _numbers_columns(
-    first: TextRow, figures: list[str], rest: Sequence[TextRow], shape: _Shape
+    first: TextRow, figures: list[str], rest: Sequence[TextRow], shape: Shape
 ) -> bool | None:
     """Whether a row such as 0, 1, 2 or 2023, 2024 names the columns, or None if it might."""
     if not (rest and figures and all(re.fullmatch("[0-9]{1,5}", cell) for cell in figures)):
@@ -213,7 +208,7 @@ def _numbers_columns(
 
 def _has_no_bare_integer(cells: Sequence[str]) -> bool:
     """Whether whatever wrote this column would not have written a value as a bare "1"."""
-    fractions = [re.search(r"[.,](\d+)", cell) for cell in cells if _is_figure(cell)]
+    fractions = [re.search(r"[.,](\d+)", cell) for cell in cells if is_figure(cell)]
     digits = [fraction[1] if fraction else "" for fraction in fractions]
     is_padded = any(each.endswith("0") for each in digits)
     is_fine = len(digits) >= 5 and 2 * sum(len(each) > 5 for each in digits) > len(digits)
@@ -224,21 +219,3 @@ def _is_run(cells: Sequence[str]) -> bool:
     """Whether the cells count up by one."""
     numbers = [int(cell) for cell in cells if re.fullmatch("[0-9]{1,9}", cell)]
     return bool(numbers) and numbers == list(range(numbers[0], numbers[0] + len(cells)))
-
-
-def _extent(record: TextRow) -> int:
-    return max(j for j, cell in enumerate(record.cells) if cell) + 1
-
-
-def _mostly_figures(cells: Sequence[str]) -> bool:
-    figures = sum(map(_is_figure, cells))
-    return figures == len(cells) or 0 < figures >= sum(map(_is_word, cells))
-
-
-def _is_figure(cell: str) -> bool:
-    return len(cell) < 400 and _FIGURE.fullmatch(cell) is not None
-
-
-def _is_word(cell: str) -> bool:
-    is_gap = not cell or cell.lower() in MISSING_MARKS or _SHEET_ERROR.fullmatch(cell)
-    return not is_gap and not _is_figure(cell)

@@ -16,12 +16,15 @@ class Options(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defa
     """The keywords of `read_table`. Those left unset are worked out from the file."""
 
     header: bool | None = None
+    header_rows: Annotated[int, msgspec.Meta(ge=1, le=20)] | None = None
     delimiter: Delimiter | None = None
     decimal: Decimal | None = None
     encoding: str | None = None
+    code_page: str | None = None
     sheet: str | None = None
     skip_rows: _Count | None = None
     skip_footer: _Count | None = None
+    summary_rows: Literal["keep", "drop"] | None = None
     columns: list[str] = []
     exclude: list[str] = []
     text: list[str] = []

@@ -17,20 +17,26 @@ import polars as pl
 from riskcert.errors import FileError, RiskcertError
 from riskcert.formats.files import PathLike
 from riskcert.tables.apart import apart
-from riskcert.tables.arrays import read_mat, read_npy, read_parquet
+from riskcert.tables.arrays import read_json, read_mat, read_npy, read_parquet
 from riskcert.tables.cells import tidied, typed
 from riskcert.tables.delimited import read_delimited
 from riskcert.tables.options import Options, checked
+from riskcert.tables.summaries import without_summaries
 from riskcert.tables.table import Table, listed
 from riskcert.tables.workbooks import read_workbook
 
 MAX_BYTES = 2**30
 
-_FORMATS: dict[bytes, tuple[str, Callable[..., Table]]] = {
+_FORMATS: dict[bytes, tuple[str, Callable[[bytes, str, Options], Table]]] = {
     b"PK\x03\x04": ("an xlsx", read_workbook),
     b"PAR1\x15": ("a Parquet", partial(apart, read_parquet)),
     b"\x93NUMPY": ("an npy", read_npy),
     b"MATLAB 5.0 MAT": ("a mat", partial(apart, read_mat)),
+    # Neither a section such as [Data] nor units such as [1], with which text may begin.
+    rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[\s*([\[{]|("[^"]*"|null|[-+.\deE]+)\s*,))': (
+        "a JSON",
+        read_json,
+    ),
 }
 _OTHER_FORMATS = {
     b"\x1f\x8b": "is compressed. Unpack it, or pipe it in with gzip -dc.",
@@ -39,13 +45,10 @@ _OTHER_FORMATS = {
 }
 # What pandas calls a row index that has no name.
 _INDEX_NAMES = ("Unnamed: 0", "__index_level_0__")
-# Among fewer numbers than this, the last row can be the sum by chance, as in 1, 2, 3, 4, 10.
-_FEWEST_ADDED = 8
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe|gesamt|mean:?|average:?", re.IGNORECASE)
 
 
 def read_table(source: PathLike, **options: Any) -> Table:
-    """Read a CSV, TSV, xlsx, Parquet, npy or mat file, or standard input if ``source`` is "-".
+    """Read a CSV, TSV, xlsx, Parquet, npy, mat or JSON file, or "-" for standard input.
 
     The format, encoding, delimiter, decimal mark, titles and header are worked out from the
     content. Where that is ambiguous, the error names the place and the option that settles it.
@@ -53,17 +56,16 @@ def read_table(source: PathLike, **options: Any) -> Table:
     Args:
         source: The file's path.
         **options: Any of ``header`` (bool), ``delimiter``, ``decimal`` ("." or ","),
-            ``encoding``, ``sheet`` (a sheet, or a MATLAB variable), ``skip_rows`` and
-            ``skip_footer`` (counts), ``columns``, ``exclude`` and ``text`` (lists of names to
-            keep, to leave out and to keep as text), and ``missing`` (a list of marks that stand
-            for a missing cell).
+            ``encoding``, ``code_page`` (the encoding, unless the file is Unicode), ``sheet`` (a
+            sheet, or a MATLAB variable), ``skip_rows``, ``header_rows`` and ``skip_footer``
+            (counts), ``summary_rows`` ("drop" or "keep"), ``label_case`` ("merge" or "keep"),
+            ``columns``, ``exclude`` and ``text`` (lists of names to keep, to leave out and to
+            keep as text), ``missing`` (a list of marks that stand for a missing cell), and
+            ``rules`` (1 reads as release 0.1.0 did).
     """
     given = checked(options)
-    table = _read(source, given, raw=False)
-    result = typed(_chosen_columns(table, given), set(map(table.find, given.text)), given)
-    if given.skip_footer is None:
-        _refuse_totals(result)
-    return result
+    table = without_summaries(_read(source, given, raw=False), given)
+    return typed(_chosen_columns(table, given), set(map(table.find, given.text)), given)
 
 
 def read_raw(source: PathLike, **options: Any) -> Table:
@@ -97,13 +99,14 @@ def _within_limit(file: BinaryIO, name: str) -> BinaryIO:
 
 
 def _cells(file: BinaryIO, name: str, options: Options, raw: bool) -> Table:
-    start = file.read(20)
+    start = file.read(200)
     file.seek(0)
     for signature, (kind, read) in _FORMATS.items():
-        if start.startswith(signature):
+        if re.match(signature, start):
+            if read is read_workbook:
+                read = partial(read_workbook, raw=raw)
             try:
-                is_raw_sheet = raw and read is read_workbook
-                return read(file.read(), name, options, *[True] * is_raw_sheet)
+                return read(file.read(), name, options)
             except RiskcertError:
                 raise
             # These libraries answer a damaged file with errors of every class.
@@ -117,20 +120,24 @@ def _cells(file: BinaryIO, name: str, options: Options, raw: bool) -> Table:
 
 
 def _chosen_columns(table: Table, options: Options) -> Table:
-    """Leave out what the user excludes, unnamed empty columns, and a data frame's row index."""
+    """Leave out what the user excludes, empty columns, and a data frame's row index."""
     excluded = set(map(table.find, options.exclude))
     if options.columns:
         return table.select(name for name in options.columns if table.find(name) not in excluded)
     notes = []
     has_blank_corner = table.columns[0] == "column_1" and "column_2" not in table.columns
     for position, column in enumerate(table.frame, 1):
-        is_empty = column.name == f"column_{position}" and not tidied(column).count()
+        is_unnamed = column.name == f"column_{position}"
+        is_empty = (is_unnamed or options.rules > 1) and not any(
+            tidied(part).count() for part in (column.head(9), column)
+        )
         may_be_index = column.name in _INDEX_NAMES or (position == 1 and has_blank_corner)
         if is_empty or (may_be_index and table.frame.width > 1 and _numbers_rows(column)):
             excluded.add(column.name)
-            notes.append(f"{position} ({'empty' if is_empty else 'row numbers'})")
+            shown = position if is_unnamed else column.name
+            notes.append(f"{shown} ({'empty' if is_empty else 'row numbers'})")
     if notes:
-        table = replace(table, notes=(*table.notes, f"Left out unnamed column {listed(notes)}."))
+        table = replace(table, notes=(*table.notes, f"Left out column {listed(notes)}."))
     return table.drop(excluded) if excluded else table
 
 
@@ -139,32 +146,3 @@ def _numbers_rows(column: pl.Series) -> bool:
         return False
     values = tidied(column).cast(pl.Float64, strict=False).to_numpy()
     return bool((values == np.rint(values)).all())
-
-
-def _refuse_totals(table: Table) -> None:
-    """A row of totals would count as a sample, and as the most extreme one."""
-    if len(table) < 4:
-        return
-    last = dict(zip(table.frame.columns, table.frame.row(-1), strict=True))
-    labelled = any(
-        isinstance(cell, str)
-        and _TOTAL.fullmatch(cell)
-        and (table.frame.get_column(name) == cell).sum() == 1
-        for name, cell in last.items()
-    )
-    numeric = [name for name, cell in last.items() if isinstance(cell, int | float)]
-    is_telling = (len(table) - 1) * len(numeric) >= _FEWEST_ADDED
-    if labelled or (is_telling and all(_is_total(table.frame[name]) for name in numeric)):
-        raise FileError(
-            f"{table.name}, {table.place(-1)} looks like a row of totals. Leave it out with "
-            "--skip-footer 1, or keep it as a sample with --skip-footer 0."
-        )
-
-
-def _is_total(column: pl.Series) -> bool:
-    if abs(column[-1]) <= np.abs(column.head(min(100, len(column) - 1)).to_numpy()).max():
-        return False
-    values = column.cast(pl.Float64).drop_nulls().to_numpy()
-    above, last = values[:-1], values[-1]
-    is_largest = np.count_nonzero(above) > len(above) / 2 and abs(last) > np.abs(above).max()
-    return bool(is_largest and abs(above.sum() - last) <= 1e-9 * abs(last))

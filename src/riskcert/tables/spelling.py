@@ -12,6 +12,7 @@ MISSING_MARKS = (
 # Postcodes and long identifiers would lose digits as numbers.
 CODE = r"^(0\d+|\d{16,})$"
 ROWS_THAT_SHOW_CODES = 20
+FORTRAN = r"^([-+]?\d*\.\d*)[dD]([-+]?\d+)$"
 
 _NUMBER = r"^[-+]?([1-9]\d{{0,2}}([{groups}]\d{{3}})+|\d*)([{mark}]\d*)?([eE][-+]?\d+)?$"
 _GROUPS = {".": ", '’", ",": ". '’"}
@@ -37,6 +38,7 @@ def numbers(cells: pl.Series, decimal: Decimal | None) -> pl.Series:
     if rest.is_empty():
         return values
     typeset = cells.gather(rest).str.normalize("NFKC").str.replace_all("[−–]", "-")
+    typeset = typeset.str.replace(FORTRAN, "${1}e${2}")
     valid = typeset.str.contains(_NUMBER.format(groups=_GROUPS[decimal], mark=decimal))
     bare = typeset.filter(valid).str.replace_all(f"[{_GROUPS[decimal]}]", "")
     return values.scatter(rest.filter(valid), plain_numbers(bare, decimal))
@@ -57,4 +59,4 @@ def is_missing_mark(cells: pl.Series) -> pl.Series:
 
 def looks_like_number(cells: pl.Series) -> pl.Series:
     """Return which cells are a number, perhaps with a unit, a currency or an accountant's sign."""
-    return cells.str.contains(_ANY_DRESS).fill_null(False)
+    return cells.str.contains(f"{_ANY_DRESS}|{FORTRAN}").fill_null(False)

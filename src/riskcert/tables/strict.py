@@ -2,7 +2,8 @@
 
 import codecs
 import csv
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import BinaryIO
@@ -12,10 +13,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from riskcert.errors import FileError
-from riskcert.tables.layout import TextRow
+from riskcert.tables.layout import Layout
+from riskcert.tables.shape import TextRow
 from riskcert.tables.table import counted
 
 _CELLS_AT_ONCE = 500_000
+_COMMENT = re.compile(r"[#%]+( |$|[A-Za-z][a-z])")
 
 
 @dataclass(frozen=True)
@@ -58,10 +61,17 @@ class Text:
         except csv.Error as error:
             raise self._bad_quote(last_line + 1, str(error)) from error
 
-    def fitted(self, record: TextRow, width: int) -> list[str]:
-        """Return a record's ``width`` cells, or refuse it."""
-        cells = record.cells
-        if len(cells) < width or any(cells[width:]):
+    def rows(self, records: Iterable[TextRow], layout: Layout) -> Iterator[TextRow]:
+        """Yield the records with one cell to a column, and pass over comments among them."""
+        for record in records:
+            if len(record.cells) == layout.width or not _COMMENT.match(record.cells[0]):
+                yield record._replace(cells=self._fitted(record, layout))
+
+    def _fitted(self, record: TextRow, layout: Layout) -> list[str]:
+        cells, width = record.cells, layout.width
+        if self.delimiter == "\t" and len(cells) > width == sum(map(bool, cells)):
+            cells = list(filter(None, cells))  # A tab was doubled.
+        if len(cells) < layout.fewest or any(cells[width:]):
             raise FileError(
                 f"{self.name}, line {record.line} has {counted(len(cells), 'cell')}, but the table "
                 f"has {counted(width, 'column')}. Correct the line; or give --delimiter, "
@@ -71,15 +81,17 @@ class Text:
             lines = self.delimiter.join(cells[:width]).splitlines()
             if all(line.count(self.delimiter) == width - 1 for line in lines if line):
                 raise self._bad_quote(record.line, "it would swallow the rows below")
-        return cells[:width]
+        return cells[:width] + [""] * (width - len(cells))
 
-    def read(self, skipped: int, names: list[str]) -> tuple[pl.DataFrame, NDArray[np.int64]]:
+    def read(
+        self, skipped: int, names: list[str], layout: Layout
+    ) -> tuple[pl.DataFrame, NDArray[np.int64]]:
         """Return every cell as text, and each row's line."""
-        records, width = self.records(skipped), len(names)
+        rows = self.rows(self.records(skipped), layout)
         frames, lines = [], []
-        while batch := list(islice(records, _CELLS_AT_ONCE // width)):
-            frames.append(_as_frame([self.fitted(record, width) for record in batch], names))
-            lines.append([record.line for record in batch])
+        while batch := list(islice(rows, _CELLS_AT_ONCE // layout.width)):
+            frames.append(_as_frame([row.cells for row in batch], names))
+            lines.append([row.line for row in batch])
         return pl.concat(frames), np.concatenate(lines)
 
     def _bad_quote(self, line: int, reason: str) -> FileError:
@@ -92,4 +104,5 @@ class Text:
 def _as_frame(rows: list[list[str]], names: list[str]) -> pl.DataFrame:
     """Return rows of text as columns."""
     columns = zip(names, zip(*rows, strict=True), strict=True)
-    return pl.DataFrame([pl.Series(name, cells, pl.String) for name, cells in columns])
+    frame = pl.DataFrame([pl.Series(name, cells, pl.String) for name, cells in columns])
+    return frame.with_columns(pl.all().replace("", None))

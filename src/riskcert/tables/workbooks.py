@@ -4,8 +4,9 @@ import io
 import posixpath
 import re
 import zipfile
-from functools import partial
-from itertools import islice
+from collections.abc import Callable
+from functools import cache, partial
+from itertools import islice, tee
 from typing import Any
 from xml.etree import ElementTree
 
@@ -17,8 +18,9 @@ from riskcert.errors import FileError
 from riskcert.tables import spelling
 from riskcert.tables.arrays import choose, refuse_large
 from riskcert.tables.cells import column_names, is_empty, without_empty_rows
-from riskcert.tables.layout import RECORDS_SEEN, TextRow, find_layout
-from riskcert.tables.options import Decimal, Options
+from riskcert.tables.layout import find_layout
+from riskcert.tables.options import Options
+from riskcert.tables.shape import TextRow, records_needed
 from riskcert.tables.table import Table, listed
 
 MAX_UNPACKED_BYTES = 2**30
@@ -35,18 +37,15 @@ def read_workbook(content: bytes, name: str, options: Options, raw: bool = False
     book = fastexcel.read_excel(content)
     load = partial(book.load_sheet, header_row=None, skip_rows=0)
     sheet, text, notes = _choose_sheet(book, name, options.sheet)
-    frame = pl.DataFrame(list(map(_exact, text, load(sheet, dtypes="float").to_polars())))
-    has_commas = any(column.str.contains(r"^[^\p{L}]*,\d").any() for column in text)
-    if (has_commas and not raw) or options.decimal == ",":
-        frame = _with_one_mark(frame, load(sheet, dtypes="boolean").to_polars(), options.decimal)
+    frame = _cells(text, partial(load, sheet), options, raw)
     if (empty := is_empty(frame)).any():
         row = pl.int_range(1, frame.height + 1, eager=True)
         failed = empty & row.is_in(_rows_without_values(content, sheet))
         frame = pl.DataFrame([each.set(failed, "#N/A") if each.count() else each for each in frame])
     skipped = options.skip_rows or 0
     rows = ([(cell or "").strip() for cell in row] for row in frame.slice(skipped).iter_rows())
-    records = (TextRow(i, i, cells) for i, cells in enumerate(rows, skipped + 1) if any(cells))
-    head = list(islice(records, RECORDS_SEEN))
+    ahead, records = tee(TextRow(i, i, row) for i, row in enumerate(rows, skipped + 1) if any(row))
+    head = list(islice(records, records_needed(record.cells for record in ahead)))
     layout = find_layout(head, name, options)
     first_row = head[layout.start].line
     frame = frame.slice(first_row - 1)
@@ -75,26 +74,49 @@ def _has_numbers(text: pl.DataFrame) -> bool:
     return any(spelling.looks_like_number(column).any() for column in text)
 
 
-def _exact(text: pl.Series, values: pl.Series) -> pl.Series:
-    """Restore what the sheet's text loses: it rounds numbers to nine decimals."""
-    shown = text.cast(pl.Float64, strict=False)
-    rounded = ((shown != values) | (values.abs() > 1e18)).fill_null(False)
-    exact = values.cast(pl.String).zip_with(rounded, text)
-    return exact.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")
-
-
-def _with_one_mark(
-    frame: pl.DataFrame, as_truths: pl.DataFrame, decimal: Decimal | None
+def _cells(
+    text: pl.DataFrame, load: Callable[..., Any], options: Options, raw: bool
 ) -> pl.DataFrame:
-    """Spell the cells that are numbers like those typed as text, lest 1.234 be read as 1234."""
-    is_text = [column.is_null() for column in as_truths]  # Any number reads as true or false.
-    pairs = list(zip(frame, is_text, strict=True))
-    typed_in = pl.concat([column.filter(flags) for column, flags in pairs])
-    if (decimal or spelling.decimal_mark(typed_in)) != ",":
-        return frame
-    return pl.DataFrame(
-        [each.zip_with(flags, each.str.replace(".", ",", literal=True)) for each, flags in pairs]
-    )
+    """Return the sheet's ``text``, with what it loses of numbers and durations restored."""
+    as_type = cache(lambda kind: load(dtypes=kind).to_polars())
+
+    def is_text(column: pl.Series) -> pl.Series:
+        flags: pl.Series = as_type("boolean")[column.name].is_null()  # Any number is true or false.
+        return flags
+
+    columns = []
+    for column, values in zip(text, as_type("float"), strict=True):
+        # The text rounds numbers to nine decimals, and writes huge ones as if they were codes.
+        is_huge = (values.abs() > 1e18).fill_null(False)
+        if is_huge.any() and options.rules > 1:
+            is_huge &= ~is_text(column)
+        is_lost = is_huge | (column.cast(pl.Float64, strict=False) != values).fill_null(False)
+        exact = values.cast(pl.String).zip_with(is_lost, column).alias(column.name)
+        if options.rules > 1 and _holds_durations(column):
+            exact = _as_clock(as_type("duration")[column.name]).fill_null(exact).alias(column.name)
+        columns.append(exact.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1"))
+    decimal = options.decimal
+    if not (decimal or raw) and any(each.str.contains(r"^[^\p{L}]*,\d").any() for each in text):
+        decimal = spelling.decimal_mark(pl.concat([each.filter(is_text(each)) for each in columns]))
+    if decimal == ",":  # Spell the numbers like those typed as text, lest 1.234 be read as 1234.
+        columns = [
+            each.zip_with(is_text(each), each.str.replace(".", ",", literal=True))
+            for each in columns
+        ]
+    return pl.DataFrame(columns)
+
+
+def _holds_durations(text: pl.Series) -> bool:
+    """Whether its dates are times counted from the sheet's day zero, 31 December 1899."""
+    dates = text.filter(text.str.contains(r"^\d{4}-\d\d-\d\d \d\d:"))
+    are_days = dates.str.ends_with("00:00:00").all() and (dates > "1900-02").any()
+    return len(dates) > 0 and (dates < "1930").all() and not are_days
+
+
+def _as_clock(durations: pl.Series) -> pl.Series:
+    """Return durations as 28:48:00."""
+    rest = durations.dt.total_milliseconds().cast(pl.Datetime("ms"))
+    return durations.dt.total_hours().cast(pl.String) + rest.dt.to_string(":%M:%S%.f")
 
 
 def _rows_without_values(content: bytes, sheet: str) -> list[int]:

@@ -6,7 +6,7 @@ from riskcert.formats.files import PathLike, staged
 
 # A spreadsheet runs a cell that starts like this, unless the cell is just a number.
 _FORMULA = r"^([\t\r]|\s*[=+\-@＝＋－＠])"
-_NUMBER = r"^[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_NUMBER = r"^[+-]([\d.,'’ %]*|[\d.,]+[eE][+-]?\d+|-+)$"
 
 
 def write_csv(frame: pl.DataFrame, path: PathLike | None = None) -> str:
@@ -14,7 +14,7 @@ def write_csv(frame: pl.DataFrame, path: PathLike | None = None) -> str:
 
     A name or a text cell that a spreadsheet would run as a formula gets an apostrophe before it.
     """
-    columns = [_inert(column.cast(pl.String)) if _is_text(column) else column for column in frame]
+    columns = list(map(_written, frame))
     header = _inert(pl.Series(frame.columns, dtype=pl.String))
     names = pl.DataFrame({str(j): [name] for j, name in enumerate(header)})
     body = pl.DataFrame(columns)
@@ -26,8 +26,12 @@ def write_csv(frame: pl.DataFrame, path: PathLike | None = None) -> str:
     return ""
 
 
-def _is_text(column: pl.Series) -> bool:
-    return column.dtype in (pl.String, pl.Categorical, pl.Enum)
+def _written(column: pl.Series) -> pl.Series:
+    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration, pl.Object):
+        cells = [None if cell is None else str(cell) for cell in column.to_list()]
+        column = pl.Series(column.name, cells, pl.String)
+    is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
+    return _inert(column.cast(pl.String)) if is_text else column
 
 
 def _inert(cells: pl.Series) -> pl.Series:
