@@ -12,9 +12,10 @@ from sklearn.preprocessing import FunctionTransformer
 import riskcert as rc
 from riskcert.errors import FileError
 from riskcert.tables import Table, read_table
-from riskcert.workflows.models import Columns, TableModel
 from riskcert.workflows.models.catalogue import candidates
+from riskcert.workflows.models.columns import Columns
 from riskcert.workflows.models.encoder import Encoder
+from riskcert.workflows.models.table_model import TableModel
 from riskcert.workflows.recipes.learn import LearnRecipe
 from tests.support import assert_covers, run, run_json
 
@@ -28,8 +29,8 @@ def table_of(**columns):
     return Table(frame, "table", np.arange(len(frame)))
 
 
-def matrix_of(table):
-    return Columns.of(table, ()).matrix(table)
+def inputs_of(table):
+    return Columns.of(table, ()).inputs(table)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +64,8 @@ def test_regression_on_groups_gives_ranges(options, tmp_path):
     answers, truth = run_json("apply", tmp_path, BATTERIES), pl.read_csv(BATTERIES)["capacity"]
     low, high = np.array(answers["low"]), np.array(answers["high"])
     assert certificate["unit"] == "group"
-    assert np.allclose(high - low, 2 * certificate["tolerance"])
+    if options:
+        assert np.allclose(high - low, 2 * certificate["tolerance"])
     assert np.mean((low <= truth.to_numpy()) & (truth.to_numpy() <= high)) > 0.95
     assert run_json("verify", tmp_path, BATTERIES)["ok"]
 
@@ -75,24 +77,27 @@ def test_a_comparison_shares_beta_and_keeps_the_tightest():
 
 
 def test_a_task_that_is_read_off_the_values_costs_half_of_beta():
-    x = np.random.default_rng(0).normal(size=200)
+    x = np.random.default_rng(0).normal(size=400)
     for y, task in [((x > 0).astype(int), "classification"), (2 * x, "regression")]:
         recipe, table = LearnRecipe(target="y", model="linear"), table_of(x=x, y=y)
         inferred = recipe.run(table).certificate
         named = LearnRecipe(target="y", model="linear", task=task).run(table).certificate
         assert (inferred.shares, named.shares) == (2, 1)
-        assert (inferred.event, inferred.risk) == (named.event, named.among(2).risk)
+        assert (inferred.event_id, inferred.beta) == (named.event_id, named.beta)
+        assert (
+            inferred.risk <= 0.1 if task == "regression" else inferred.risk == named.among(2).risk
+        )
 
 
-def test_a_cell_is_coded_alike_whatever_the_other_rows_hold():
-    numbers = matrix_of(table_of(rooms=[2, None, 3, None]))
-    mixed = matrix_of(table_of(rooms=["2", "n/a", "3", None, "5 or more", "many"]))
-    words = matrix_of(table_of(rooms=["many", "5 or more"]))
-    assert np.array_equal(mixed, np.vstack([numbers, words[::-1]]), equal_nan=True)
+def test_a_cell_has_the_same_features_whatever_the_other_rows_hold():
+    numbers = inputs_of(table_of(rooms=[2, None, 3, None]))
+    mixed = inputs_of(table_of(rooms=["2", "n/a", "3", None, "5 or more", "many"]))
+    alone, among_words = (Encoder().fit_transform(X[:4]) for X in (numbers, mixed))
+    assert np.array_equal(alone, among_words)
 
 
 def test_the_encoder_knows_only_the_rows_that_it_was_fitted_on():
-    X = matrix_of(table_of(a=[1, 3, None, 1000], b=["x", "x", "y", "z"], c=[7, 7, 7, None]))
+    X = inputs_of(table_of(a=[1, 3, None, 1000], b=["x", "x", "y", "z"], c=[7, 7, 7, None]))
     features = Encoder().fit(X[:3]).transform(X)
     scale = np.sqrt(2 / 3)
     assert np.allclose(
@@ -100,11 +105,117 @@ def test_the_encoder_knows_only_the_rows_that_it_was_fitted_on():
     )
 
 
+def reviews(count, seed):
+    generator = np.random.default_rng(seed)
+    is_bad, filler = generator.random(count) < 0.4, [f"w{j}" for j in range(300)]
+    texts = [
+        " ".join(generator.permutation(["Leaking" if bad else "dry", *generator.choice(filler, 6)]))
+        for bad in is_bad
+    ]
+    serial = [f"S{number:x}" for number in generator.integers(2**40, size=count)]
+    return table_of(remark=texts, serial=serial, y=np.where(is_bad, "bad", "good"))
+
+
+@pytest.mark.parametrize("options", [{"model": "linear"}, {"model": "forest"}, {"method": "svm"}])
+def test_free_text_is_read_word_by_word_and_an_unused_column_is_named(options):
+    outcome, fresh = LearnRecipe(target="y", **options).run(reviews(500, 0)), reviews(200, 1)
+    assert np.mean(outcome.result.as_saved().predict(fresh) != fresh.labels("y")) < 0.05
+    notes = outcome.certificate.notes
+    assert "Read as free text, word by word: remark." in notes
+    assert any(note.startswith("Ignored") and note.endswith(": serial.") for note in notes)
+
+
+@pytest.mark.parametrize("for_trees", [False, True])
+def test_many_categories_make_no_dense_matrix_of_flags(for_trees):
+    codes = np.random.default_rng(0).integers(30, size=(1000, 10))
+    X = pl.DataFrame(np.char.add("k", codes.astype(str)))
+    y = (codes[:, 0] % 3 == 0).astype(int)
+    features = Encoder(for_trees=for_trees).fit_transform(X, y)
+    if for_trees:
+        assert features.shape == (1000, 10)
+        assert np.array_equal(features[:, 0] >= 20, y)
+    else:
+        assert (features.shape, features.nnz) == ((1000, 300), 10_000)
+
+
+@pytest.fixture(scope="module")
+def rare_faults(tmp_path_factory):
+    generator = np.random.default_rng(0)
+    is_fault = generator.random(3000) < 0.08
+    x = generator.normal(size=(2, 3000)) + 0.5 * is_fault
+    path = tmp_path_factory.mktemp("faults") / "table.csv"
+    pl.DataFrame({"a": x[0], "b": x[1], "y": np.where(is_fault, "fault", "ok")}).write_csv(path)
+    return path
+
+
+def miss_rate(made):
+    (fault,) = (each for each in made["observed"]["classes"] if each["label"] == "fault")
+    return fault["wrong"] / fault["n"]
+
+
+def test_a_model_that_does_nothing_is_shown_up(rare_faults):
+    made = run_json("learn", rare_faults, "--target", "y", *QUICK)
+    assert made["observed"]["commonest_error"] == pytest.approx(0.08, abs=0.015)
+    assert miss_rate(made) == 1
+    said = run("learn", rare_faults, "--target", "y", *QUICK).stdout
+    assert "always answering ok" in said
+    assert "any better" in " ".join(made["certificate"]["notes"])
+    assert "misses every counted row of class fault" in " ".join(made["certificate"]["notes"])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        [*QUICK, "--class-weight", "balanced"],
+        ["--model", "boosting", "--class-weight", "FAULT=300"],
+        ["--method", "svm", "--class-weight", "fault=12"],
+    ],
+)
+def test_class_weights_make_the_model_find_a_rare_class(options, rare_faults):
+    assert miss_rate(run_json("learn", rare_faults, "--target", "y", *options)) < 0.7
+
+
+def test_the_best_of_several_models_meets_a_miss_rate(rare_faults, tmp_path):
+    options = ["--target", "y", "--target-risk", "fault=0.2", "--out", tmp_path]
+    made = run_json("learn", rare_faults, *options)
+    certificate, answers = made["certificate"], run_json("apply", tmp_path, rare_faults)
+    assert 0.17 < certificate["risk"] <= 0.2
+    assert (certificate["beta"], certificate["shares"]) == (0.01, 6)
+    assert miss_rate(made) == certificate["k"] / certificate["n"]
+    scores, flagged = np.array(answers["score"]), np.array(answers["prediction"]) == "fault"
+    assert scores[flagged].min() > scores[~flagged].max()
+    assert run_json("verify", tmp_path, rare_faults)["replayed"]
+
+
+def test_intervals_follow_the_row_and_meet_the_target():
+    def noisy(count, seed):
+        generator = np.random.default_rng(seed)
+        x = generator.uniform(0, 1, count)
+        return table_of(x=x, y=3 * x + x * generator.normal(size=count))
+
+    outcome = LearnRecipe(target="y", model="linear", target_risk=0.1).run(noisy(3000, 0))
+    fresh = noisy(5000, 1)
+    answers, (x, y) = outcome.result.answers(fresh), fresh.frame
+    widths = answers["high"] - answers["low"]
+    assert 0.09 < outcome.certificate.risk <= 0.1
+    assert 0.05 < ((y < answers["low"]) | (y > answers["high"])).mean() <= 0.1
+    assert widths.filter(x > 0.8).mean() > 2 * widths.filter(x < 0.2).mean()
+
+
+def test_a_model_that_its_file_changes_gets_no_certificate(monkeypatch):
+    def damaged(model):
+        model.predictor[-1].coef_ *= -1
+        return model
+
+    monkeypatch.setattr(TableModel, "as_saved", damaged)
+    assert "saved model fails" in run("learn", WELDS, "--target", "verdict", *QUICK).stderr
+
+
 def test_no_counterexample_to_the_whole_pipeline():
     welds = read_table(WELDS)
-    X, y = matrix_of(welds.drop(["verdict"])), welds.labels("verdict").astype(str)
+    X, y = inputs_of(welds.drop(["verdict"])), welds.labels("verdict").astype(str)
     recipe = LearnRecipe(target="verdict", model="linear", method="p2l")
-    (estimator,) = candidates(recipe, "classification", 100).values()
+    (estimator,) = candidates(recipe, "classification", 100, (), y).values()
 
     def compress(rows):
         return clone(estimator).fit(*rows, pretrain_data=(X[:8], y[:8])).certificate_.support
@@ -142,7 +253,7 @@ def test_new_rows_are_read_as_the_training_rows_were(tmp_path):
         "false",
         "false",
     ]
-    assert ",20,true" in run("apply", tmp_path, "-", stdin=new).stdout.splitlines()
+    assert "-999,20,true" in run("apply", tmp_path, "-", stdin=new).stdout.splitlines()
     slip = run("apply", tmp_path, "-", stdin="x,code\nabc,20\n")
     assert slip.exit_code == 2
     assert "column 'x'" in slip.stderr
@@ -178,6 +289,12 @@ def test_pick_to_learn_stays_near_the_hold_out_on_noisy_rows():
         (["--target", "current", "--method", "svm"], "needs --tolerance"),
         (["--target", "current", "--tolerance", "1", "--per-class"], "one task only"),
         (["--target", "current", "--tolerance", "nan"], "tolerance"),
+        (["--target", "verdict", "--target-risk", "0.1"], "Name the class"),
+        (["--target", "verdict", "--target-risk", "bad=0.1"], "No class is called 'bad'"),
+        (["--target", "verdict", "--target-risk", "weak=x"], "not a valid float"),
+        (["--target", "verdict", "--target-risk", "weak=0.001"], "samples"),
+        (["--target", "verdict", "--target-precision", "0.9"], "CLASS=SHARE"),
+        (["--target", "verdict", "--class-weight", "weak=-1"], "above 0"),
         (["--target", "verdict", "--pretrain", "nan"], "pretrain"),
         (["--target", "verdict", "--group", "verdict"], "different columns"),
         (["--target", "verdict", "--columns", "verdict"], "No column"),

@@ -27,8 +27,17 @@ def test_the_default_is_a_box_with_every_row_counted(tmp_path):
     assert printed["region"]["low"] == points.min(axis=0).tolist()
     assert printed["region"]["high"] == points.max(axis=0).tolist()
     assert certificate.support == sorted({*points.argmin(axis=0), *points.argmax(axis=0)})
-    assert certificate.risk == rc.bounds.compression(certificate.k, len(points), 0.05)
+    assert certificate.risk == rc.bounds.bounded_compression(certificate.k, 6, len(points), 0.05)
     assert printed["certificate"] == certificate.to_dict()
+
+
+def test_at_a_target_risk_an_outlier_does_not_stretch_the_region(tmp_path):
+    table = written(tmp_path, FRAME.with_columns(FRAME["flow"].scatter(7, 900.0)))
+    made = run_json("region", table, "--target-risk", "0.05", "--out", tmp_path / "out")
+    assert 0.04 < made["certificate"]["risk"] <= 0.05
+    assert made["region"]["high"][0] < 60
+    assert np.argmax(run_json("apply", tmp_path / "out", table)["distance"]) == 7
+    assert run_json("verify", tmp_path / "out", table)["replayed"]
 
 
 def test_the_printed_box_is_rounded_outwards():
@@ -92,8 +101,7 @@ def test_a_column_that_numbers_the_rows_is_left_out(tickets, tmp_path):
     frame = FRAME.with_columns(ticket=pl.Series(tickets), label=pl.int_range(600) < 300)
     table = written(tmp_path, frame)
     assert run_json("region", table)["region"]["columns"] == FRAME.columns
-    named = run_json("region", table, "--columns", "ticket", "--independent")
-    assert named["region"]["low"] == [int(tickets[0])]
+    assert run_json("region", table, "--columns", "ticket")["region"]["low"] == [int(tickets[0])]
     certificate = run_json("learn", table, "--target", "label", "--model", "linear")["certificate"]
     assert certificate["risk"] > 0.5
     assert "only number the rows: ticket" in certificate["notes"][1]
@@ -117,7 +125,11 @@ def test_apply_finds_columns_by_name_and_keeps_text_inert(shape, tmp_path):
     run_json("region", PUMPS, "--shape", shape, "--out", tmp_path)
     assert all(run_json("apply", tmp_path, PUMPS)["inside"])
     new = "inside,Temperature,flow,pressure\n=1+1,58,42,6.1\nb,99,42,6.1\nc,,42,6.1\n"
-    assert run("apply", tmp_path / "region.json", "-", stdin=new).stdout.splitlines() == [
+    printed = run("apply", tmp_path / "region.json", "-", stdin=new).stdout.splitlines()
+    rest, distances = zip(*(line.rsplit(",", 1) for line in printed), strict=True)
+    assert (distances[0], distances[3]) == ("distance", "")
+    assert float(distances[1]) < 0 < float(distances[2])
+    assert list(rest) == [
         "inside,Temperature,flow,pressure,riskcert_inside",
         "'=1+1,58,42,6.1,true",
         "b,99,42,6.1,false",

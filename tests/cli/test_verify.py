@@ -246,3 +246,56 @@ def test_a_python_region_is_replayed_from_the_command_line(tmp_path):
     assert "counts groups" in run("verify", tmp_path, EXAMPLES / "batteries.csv").stderr
     checked = run_json("verify", tmp_path, EXAMPLES / "batteries.csv", "--group", "battery")
     assert checked["checked"][-1] == "region.json is what the replay gives."
+
+
+@pytest.mark.parametrize(
+    ("saved", "name"),
+    [
+        ("region-box", "region.json"),
+        ("learn", "model.skops"),
+        ("private", "rule.json"),
+        ("scenario", "design.json"),
+    ],
+)
+def test_a_damaged_result_fails_and_a_missing_one_is_named(saved, name, tmp_path):
+    released = ROOT / "tests" / "samples" / "0.1.0"
+    path = shutil.copytree(released / saved, tmp_path / saved) / name
+    other_kind = released / (
+        "region-box/region.json" if saved == "private" else "private/rule.json"
+    )
+    for content in (b"", path.read_bytes()[:-40], other_kind.read_bytes()):
+        path.write_bytes(content)
+        assert name in mismatches(path.parent)
+    path.unlink()
+    assert (
+        f"{name}, which it is about, is missing" in run_json("verify", path.parent)["unchecked"][1]
+    )
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["region", PUMPS, "--target-risk", "0.1", "--shape", "ellipsoid"],
+        ["learn", PUMPS, "--target", "flow", "--model", "linear"],
+        ["learn", WELDS, "--target", "verdict", "--model", "linear", "--target-risk", "weak=0.2"],
+    ],
+)
+def test_a_later_release_can_recount_a_target(arguments, tmp_path, monkeypatch):
+    def refuse(recipe, table):
+        raise InputError("This release knows better.")
+
+    run_json(*arguments, "--out", tmp_path)
+    monkeypatch.setattr("riskcert.audit.verification.replay_recipe", refuse)
+    monkeypatch.setattr("riskcert.formats.RELEASE", "9.0.0")
+    assert any(
+        "outside the support" in each for each in rc.audit.verify(tmp_path, arguments[1]).checked
+    )
+    honest = rc.load_certificate(tmp_path / "certificate.json")
+    forgeries = [honest.recomputed(k=honest.k - 1, support=rc.certificate.Rows(honest.support[1:]))]
+    for part in honest.parts[:1]:
+        forgeries += [
+            replace(honest, parts=(part.recomputed(k=0, support=rc.certificate.Rows([])),))
+        ]
+    for forged in forgeries:
+        forged.save(tmp_path / "certificate.json")
+        assert "outside the support" in mismatches(tmp_path, arguments[1])

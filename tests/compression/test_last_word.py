@@ -11,17 +11,17 @@ TOP = np.flatnonzero(Z == 99)
 
 
 def test_a_failure_outside_the_support_is_refused_or_counted():
-    assert certify_result(admit(Z, independent=True), lambda z: z - 98, TOP, **CLAIM)[0].k == 1
+    assert certify_result(admit(Z), lambda z: z - 98, TOP, **CLAIM)[0].k == 1
     with pytest.raises(UnsoundError, match="took as met"):
-        certify_result(admit(Z, independent=True), lambda z: z - 96, TOP, **CLAIM)
+        certify_result(admit(Z), lambda z: z - 96, TOP, **CLAIM)
     certificate, failures = certify_result(
-        admit(Z, independent=True), lambda z: z - 96, TOP, count_failures=True, **CLAIM
+        admit(Z), lambda z: z - 96, TOP, count_failures=True, **CLAIM
     )
     assert certificate.support == failures.tolist() == np.flatnonzero(Z > 96).tolist()
 
 
 def test_the_rows_that_were_judged_must_add_up_to_n():
-    samples = admit(Z, independent=True)
+    samples = admit(Z)
     samples.total += 1
     with pytest.raises(UnsoundError, match="101 samples, but a pass over it met 100"):
         certify_result(samples, lambda z: z - 98, TOP, **CLAIM)

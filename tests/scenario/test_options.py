@@ -41,7 +41,7 @@ def test_a_penalty_gives_a_quantile_and_the_solver_sees_few_rows(solver, monkeyp
 
 def test_a_penalty_counts_every_copy_of_a_violated_scenario():
     z = np.repeat(cube(50, 1), 4, axis=0)
-    result, x = cover(z, penalty=1 / 10.5, independent=True)
+    result, x = cover(z, penalty=1 / 10.5)
     assert x.value == np.sort(z[:, 0])[-11]
     assert (len(result.violated), result.certificate.k) == (8, 11)
 

@@ -164,9 +164,7 @@ def test_the_pilot_grows_until_the_preprocessor_fits():
 
 def test_a_category_that_the_pilot_lacks_is_refused_with_the_cure():
     with pytest.raises(LearnerError, match="handle_unknown"):
-        SVC(preprocessor=OneHotEncoder(), independent=True).fit(
-            np.arange(100)[:, None], np.arange(100) % 2
-        )
+        SVC(preprocessor=OneHotEncoder()).fit(np.arange(100)[:, None], np.arange(100) % 2)
 
 
 def test_an_unseeded_preprocessor_is_seeded():
@@ -264,7 +262,7 @@ def test_a_precomputed_matrix_must_be_a_kernel():
     with pytest.raises(UnsoundError, match="not positive semi-definite"):
         SVC(kernel="precomputed").fit(sigmoid_kernel(X), y)
     with pytest.raises(UnsoundError, match="not symmetric"):
-        SVC(kernel="precomputed", independent=True).fit(np.tril(rbf_kernel(X)), y)
+        SVC(kernel="precomputed").fit(np.tril(rbf_kernel(X)), y)
     with pytest.raises(InputError, match="square"):
         SVC(kernel="precomputed").fit(X, y)
     assert SVC(kernel="precomputed").fit(X @ X.T, y).certificate_.risk < 0.5  # Rank 5 is fine.

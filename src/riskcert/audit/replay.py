@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,15 @@ import numpy as np
 from riskcert.audit.differences import ROUNDING, differences
 from riskcert.certificate import Certificate
 from riskcert.certificate.recipe import recorded_recipe
+from riskcert.compression import scan
 from riskcert.compression.last_word import VOUCHED
 from riskcert.errors import FileError, bad_argument
 from riskcert.learn.regions import Box, Region, smallest_region
 from riskcert.samples import as_samples
 from riskcert.samples.batches import is_a
+from riskcert.workflows.answers import answers
 from riskcert.workflows.registry import read_recipe
-from riskcert.workflows.results import SavedDesign, load_result
+from riskcert.workflows.results import SavedDesign
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,8 @@ def replay_region(certificate: Certificate, data: Any, groups: Any) -> Replay:
         certificate.settings.get("shape", ""),
         beta=certificate.beta,
         groups=groups,
+        risk=certificate.settings.get("risk"),
+        rng=certificate.settings.get("seed", 0),
         expected_k=certificate.expected_k,
         independent=VOUCHED.id in certificate.assumption_ids,
     )
@@ -90,21 +94,23 @@ def replay_procedure(procedure: Any, data: Any, groups: Any) -> Replay:
     return Replay(certificate)
 
 
-def saved_differences(path: Path, replay: Replay, data: Any) -> list[str]:
-    """Return how the file at ``path`` differs from the result of a ``replay`` on ``data``."""
+def saved_differences(saved: Any, name: str, replay: Replay, data: Any) -> list[str]:
+    """Return how the result ``saved`` as ``name`` differs from that of a ``replay``."""
     result = replay.result
-    saved = load_result(path)
     if type(saved) is not type(result):
-        return [f"{path.name} holds a {type(saved).__name__}, not a {type(result).__name__}"]
+        return [f"{name} holds a {type(saved).__name__}, not a {type(result).__name__}"]
     if recorded_recipe(replay.certificate) is None and None in (saved.columns, result.columns):
         # A region that Python made from an array has no names to compare.
         saved = replace(saved, columns=result.columns)
+    if hasattr(result, "reading"):
+        # The checker's copy of the table may be saved in another way.
+        saved = replace(saved, reading=result.reading)
     # A box is made by comparisons alone, so no machine rounds it differently.
     within = 0.0 if isinstance(result, Box) else ROUNDING
-    if found := differences(saved.to_dict(), result.to_dict(), path.name, within):
+    if found := differences(saved.to_dict(), result.to_dict(), name, within):
         return found
     count = int(np.count_nonzero(_answered_otherwise(saved, replay, data)))
-    return [f"{path.name} and the replay answer differently on {count:,} rows"] * (count > 0)
+    return [f"{name} and the replay answer differently on {count:,} rows"] * (count > 0)
 
 
 def _answered_otherwise(saved: Any, replay: Replay, data: Any) -> Any:
@@ -112,10 +118,14 @@ def _answered_otherwise(saved: Any, replay: Replay, data: Any) -> Any:
     if isinstance(result, SavedDesign):
         return False
     if isinstance(result, Region):
-        # A shift in the centre's last digits may be large for the region: its boundary rows tell.
-        samples = as_samples(data.numbers(result.columns) if is_table(data) else data)
-        return ~saved.contains(samples.take(np.asarray(replay.certificate.support)))
-    stated, replayed = saved.predict(data), result.predict(data)
-    if result.tolerance is None:
-        return stated != replayed
-    return ~np.isclose(stated, replayed, rtol=ROUNDING**2, atol=ROUNDING * result.tolerance)
+        # A shift in the centre's last digits may be large for the region: its rows tell.
+        if is_table(data):
+            return answers(saved, data)["inside"] != answers(result, data)["inside"]
+        return scan(as_samples(data), partial(_sides_differ, saved), result).ids >= 0
+    from riskcert.workflows.models.table_model import differing
+
+    return differing(saved.answers(data), result.answers(data), ROUNDING)
+
+
+def _sides_differ(saved: Region, replayed: Region, rows: Any) -> Any:
+    return saved.contains(rows) != replayed.contains(rows)

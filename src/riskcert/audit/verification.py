@@ -1,7 +1,8 @@
 """Checking a certificate: its arithmetic always, and its whole run where the data is at hand."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -19,14 +20,13 @@ from riskcert.audit.replay import (
     replay_procedure,
     replay_recipe,
     replay_region,
-    saved_differences,
 )
+from riskcert.audit.saved import Beside, check_beside, open_beside
 from riskcert.certificate import Certificate, read_certificate
 from riskcert.certificate.base import Record
 from riskcert.certificate.recipe import recorded_recipe
 from riskcert.certificate.wording import INDEPENDENCE
 from riskcert.errors import (
-    FileError,
     InputError,
     RiskcertError,
     SolverError,
@@ -38,7 +38,6 @@ from riskcert.samples import as_samples
 from riskcert.workflows.recipes.base import Recount
 from riskcert.workflows.recipes.region import region_recount
 from riskcert.workflows.registry import read_recipe
-from riskcert.workflows.results import load_result, result_file
 
 # These fields claim nothing, so a replay may fill them otherwise.
 _REMARKS = ("notes", "settings", "details")
@@ -87,12 +86,14 @@ def verify(
         raise InputError("This certificate records its own recipe. Give no procedure or group.")
     if not found._record(_arithmetic(record) + _left_unsaid(record), _arithmetic_words(record)):
         return found
-    saved = result_file(record, folder)
+    saved = open_beside(record, folder, _other_maker(record, recipe))
     if data is None:
         found.unchecked.append(_SECRET if record.kind == "private" else _NO_DATA)
-        _check_saved(found, saved, data)
+        check_beside(found, saved, data)
     else:
         _check_run(found, recipe, saved, data, procedure, groups)
+    found.mismatches += [saved.damage] if saved.damage else []
+    found.unchecked += [saved.excuse] if saved.excuse else []
     found.unchecked += [_ASSUMPTIONS, _ONE_RUN]
     return found
 
@@ -136,7 +137,7 @@ def _arithmetic_words(record: Any) -> str:
 
 
 def _check_run(
-    found: Verification, recipe: Any, saved: Path | None, data: Any, procedure: Any, groups: Any
+    found: Verification, recipe: Any, saved: Beside, data: Any, procedure: Any, groups: Any
 ) -> None:
     """Replay the run. If other software made it and this differs, check its evidence instead."""
     record, other_maker = found.certificate, _other_maker(found.certificate, recipe)
@@ -146,7 +147,7 @@ def _check_run(
     else:
         data, groups = _as_given(record, data, groups)
         _check_python_run(trial, data, procedure, groups)
-    _check_saved(trial, saved, data)
+    check_beside(trial, saved, data)
     if trial is found or trial.ok:
         vars(found).update(vars(trial))
         return
@@ -157,35 +158,45 @@ def _check_run(
         _check_python_run(found, data, None, groups)
         return
     try:
-        result = None if saved is None else load_result(saved)
         if recipe is None:
-            recount = region_recount(as_samples(data, groups=groups), result)
+            recount_of = partial(region_recount, as_samples(data, groups=groups), saved.result)
         else:
-            recount = read_recipe(recipe).recount(data, result, record)
-        _check_evidence(found, recount, record.beta if recipe is None else recipe["beta"], saved)
-    # A file of another kind in the result's place lacks what the recipe asks of it.
-    except (RiskcertError, AttributeError) as error:
+            recount_of = partial(read_recipe(recipe).recount, data, saved.result)
+        _check_evidence(found, recount_of, record.beta if recipe is None else recipe["beta"], saved)
+    except RiskcertError as error:
         found.mismatches.append(f"Its evidence cannot be found in this data: {error}")
 
 
-def _other_maker(record: Certificate, recipe: Any) -> str | None:
+def _other_maker(record: Any, recipe: Any) -> str | None:
     """Return the software that made the certificate, unless it is what runs here."""
+    if record.kind == "private":
+        return None
+    library = (recipe or {}).get("scikit_learn")
+    if library and library != version("scikit-learn"):
+        return f"scikit-learn {library}"
     if record.release != formats.RELEASE:
         return f"riskcert {record.release}"
-    library = (recipe or {}).get("scikit_learn")
-    return f"scikit-learn {library}" if library and library != version("scikit-learn") else None
+    return None
 
 
-def _check_evidence(found: Verification, recount: Recount, beta: float, saved: Path | None) -> None:
-    record, samples = found.certificate, recount.samples
+def _check_evidence(
+    found: Verification, recount_of: Callable[[Certificate], Recount], beta: float, saved: Beside
+) -> None:
+    record = found.certificate
+    samples = (recount := recount_of(record)).samples
     if not _check_fingerprint(found, samples.fingerprint, f"{samples.total:,} {samples.unit}s"):
         return
     found._record(misstated(record, recount, beta), "Its event, method and n fit the recorded run.")
-    if saved is None:
+    if saved.result is None:
         found.unchecked.append("The support: that takes the saved result, beside the certificate.")
         return
+    if record.loss_range is not None:
+        found.unchecked.append("The recorded losses: they take a replay.")
+        return
     passed = f"{saved.name} fails on no counted {samples.unit} outside the support."
-    found._record(uncounted_failures(record, recount), passed)
+    claims = [(record, recount)]
+    claims += [(part, recount_of(part)) for part in record.parts if record.kind == "learner"]
+    found._record([clause for each in claims for clause in uncounted_failures(*each)], passed)
     if (rebuilt := is_rebuilt(record, recount)) is not None:
         clauses = [f"The support alone does not give {saved.name}"] * (not rebuilt)
         found._record(clauses, f"The support alone gives {saved.name} again.")
@@ -266,20 +277,3 @@ def _check_replay(found: Verification, replay: Replay) -> None:
 def _claim(certificate: dict[str, Any], remarks: tuple[str, ...]) -> dict[str, Any]:
     claim = {name: value for name, value in certificate.items() if name not in remarks}
     return {**claim, "parts": [_claim(part, remarks) for part in certificate["parts"]]}
-
-
-def _check_saved(found: Verification, path: Path | None, data: Any) -> None:
-    if path is None:
-        return
-    if found.replay is None or found.replay.result is None:
-        found.unchecked.append(f"That {path.name} is what was certified: that takes a replay.")
-        return
-    try:
-        clauses = saved_differences(path, found.replay, data)
-    except FileError as error:
-        clauses = [str(error)]
-    if hasattr(found.replay.result, "predict"):
-        found.unchecked.append(f"What {path.name} predicts on rows outside this table.")
-        found._record(clauses, f"{path.name} predicts as the replayed model does, on every row.")
-    else:
-        found._record(clauses, f"{path.name} is what the replay gives.")

@@ -8,7 +8,7 @@ import click
 
 from riskcert.cli.options import force_option, json_option
 from riskcert.cli.output import emit, note, reserve, show, write_results
-from riskcert.cli.table_options import TABLE, load_table, table_options
+from riskcert.cli.table_options import TABLE, table_options
 
 
 @click.command("apply")
@@ -28,33 +28,31 @@ def command(
 ) -> None:
     """Apply a saved region, model or private rule to new rows.
 
-    RESULT is the folder that region, learn or private wrote. The output is the table with a
-    further column, 'inside' or 'prediction'; regression adds 'low' and 'high'.
+    RESULT is the folder that region, learn, certify or private wrote. Cells are read as they were
+    then. The output is the table, untouched, with further columns: 'inside' and 'distance', or
+    'prediction'. Regression adds 'low' and 'high', and a threshold adds 'score'.
 
     Example:
 
     \b
         riskcert apply model examples/new_welds.csv --out verdicts.csv
     """
-    from riskcert.tables import write_csv
-    from riskcert.tables.table import counted
-    from riskcert.workflows import load_result
-    from riskcert.workflows.answers import apply, beside, reading_for, remarks
-
     if out is not None:
         if out.suffix.lower() in (".xlsx", ".xls", ".parquet"):
             raise click.BadParameter("the answers are CSV; name a .csv file.", param_hint="--out")
         reserve(out.parent, [out.name], force)
-    result = load_result(saved)
-    table = load_table(source, reading_for(result, reading))
-    answers = apply(result, table)
-    for remark in remarks(result, table):
-        note(remark)
+    from riskcert.tables import write_csv
+    from riskcert.tables.table import counted
+    from riskcert.workflows.answers import apply
+
+    applied = apply(saved, source, reading)
     if out is not None:
-        write_results(out.parent, {out.name: partial(write_csv, beside(table, answers))})
+        write_results(out.parent, {out.name: partial(write_csv, applied.table)})
+    for remark in applied.remarks:
+        note(remark)
     if as_json:
-        show(as_json, answers.to_dict(as_series=False), "")
+        show(as_json, applied.answers.to_dict(as_series=False), "")
     elif out is None:
-        emit(write_csv(beside(table, answers)).encode())
+        emit(write_csv(applied.table).encode())
     else:
-        show(False, {}, f"Wrote {counted(len(answers), 'row')} to {out}.")
+        show(as_json, {}, f"Wrote {counted(len(applied.answers), 'row')} to {out}.")

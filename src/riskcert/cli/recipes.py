@@ -1,7 +1,9 @@
 """The command of a recipe: a table in, the recipe's fields as options, and a folder out."""
 
 import inspect
+import math
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -77,11 +79,32 @@ def _option_of(field: types.Field) -> Any:
             settings["type"] = click.Choice(values)
         case types.FloatType(gt=low, lt=high):
             settings["type"] = click.FloatRange(low, high, min_open=True, max_open=True)
+        case types.UnionType(kinds):
+            settings = {"multiple": True, "callback": partial(_named_numbers, kinds)}
         case types.IntType(ge=low, le=high):
             settings["type"] = click.IntRange(low, high)
     text = (described.extra_json_schema or {})["description"]
     flag = f"--{field.name.replace('_', '-')}"
     return click.option(flag, help=text, **settings, **described.extra or {})
+
+
+def _named_numbers(
+    kinds: tuple[types.Type, ...],
+    ctx: click.Context,
+    param: click.Parameter,
+    given: tuple[Any, ...],
+) -> Any:
+    """Return each NAME=NUMBER in a dict, or the one number or word that ``kinds`` allows."""
+    for kind in kinds if len(given) == 1 and "=" not in given[0] else ():
+        if isinstance(kind, types.FloatType):
+            return click.FloatRange(0, 1, True, True).convert(given[0], param, ctx)
+        if isinstance(kind, types.LiteralType) and given[0] in kind.values:
+            return given[0]
+    pairs = [each.rpartition("=")[::2] for each in given]
+    found = {name.strip(): click.FLOAT.convert(n, param, ctx) for name, n in pairs if name}
+    if len(found) < len(given) or not all(map(math.isfinite, found.values())):
+        raise click.BadParameter(f"takes {param.metavar}, once for a class; got {' '.join(given)}.")
+    return found or None
 
 
 def deliver(

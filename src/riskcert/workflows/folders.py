@@ -54,7 +54,7 @@ def reserved(folder: Path, names: Collection[str], force: bool) -> Iterator[None
 def write_files(folder: Path, writers: Writers) -> None:
     """Write each named file, and move them into ``folder`` only when all are whole.
 
-    A new certificate also removes the result and the report that went with the old one.
+    A new certificate or result also removes the old ones, and the report on them.
     """
     # The old certificate goes first and the new one arrives last, so none stands beside a result
     # that it does not describe.
@@ -66,7 +66,7 @@ def write_files(folder: Path, writers: Writers) -> None:
 
 
 def _superseded(folder: Path, names: Collection[str]) -> list[Path]:
-    if _CERTIFICATE not in names:
+    if not {*_MARKS, _CERTIFICATE} & set(names) - {REPORT_FILE}:
         return []
     return [folder / _CERTIFICATE, *(folder / name for name in _MARKS if _is_ours(folder / name))]
 

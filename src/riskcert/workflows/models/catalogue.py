@@ -1,54 +1,72 @@
 """The built-in models and methods. Choices depend on the number of samples, never on a value."""
 
-import copy
+import math
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from numpy.typing import NDArray
 from sklearn.pipeline import make_pipeline
 
 from riskcert import bounds
-from riskcert.errors import InputError
+from riskcert.errors import InputError, bad_argument
 from riskcert.learn import CertifiedClassifier, CertifiedRegressor
 from riskcert.workflows.models.encoder import Encoder
+from riskcert.workflows.recipes.labelled import Task, by_label
 
 if TYPE_CHECKING:
-    from riskcert.workflows.recipes.learn import LearnRecipe, Task
+    from riskcert.workflows.recipes.learn import LearnRecipe
 
 # Past this count a forest gains nothing on boosting, and a kernel on all pairs gets slow.
 _FEW_ROWS = 5_000
 _DEFAULT_TARGET_RISK = 0.1
 _FEW_FAILURES = 3
-_EARLY_PICKS = 0.05
 _METHOD_WORDS = {"p2l": "Pick-to-Learn", "holdout": "hold-out"}
+# Terms of free text. Trees need them dense, and ridge regression their square.
+_TERMS = {"classification": 20_000, "regression": 1_000, "trees": 500}
+# No run shares beta more widely than three models for each of two tasks.
+_MOST_SHARES = 6
 
 
-def candidates(recipe: "LearnRecipe", task: "Task", samples: int) -> dict[str, Any]:
-    """Return the certified estimators that ``recipe`` declares for so many ``samples``, by name."""
-    method = recipe.method
-    if method in ("svm", "compare") and task == "regression" and recipe.tolerance is None:
-        raise InputError(f"For regression, --method {method} needs --tolerance.")
+def candidates(
+    recipe: "LearnRecipe", task: Task, samples: int, as_text: tuple[str, ...], y: NDArray[Any]
+) -> dict[str, Any]:
+    """Return the certified estimators that ``recipe`` declares for so many ``samples``, by name.
+
+    ``y`` only tells which classes the user's words name.
+    """
+    method, targets = recipe.method, recipe.class_targets(y)
+    has_target = any(targets.values()) or (task == "regression" and recipe.tolerance is None)
+    if has_target and method in ("svm", "compare"):
+        needs = "needs --tolerance" if task == "regression" else "takes no target for a class"
+        raise InputError(f"For {task}, --method {method} {needs}.")
+    weights = {"class_weight": _weights(recipe.class_weight, y)} if task == "classification" else {}
     if method == "svm":
         if recipe.model != "auto" or recipe.per_class:
             raise InputError("--method svm takes neither --model nor --per-class.")
-        return {"support vectors": _support_vectors(recipe, task)}
+        return {"support vectors": _support_vectors(recipe, task, as_text, weights)}
     # How many rows the groups hold is a part of the data, so we must expect many.
     few = recipe.group is None and samples <= _FEW_ROWS
+    # A target is met by a threshold or a width, with no picks.
+    ways = ["holdout"] if has_target else _METHOD_WORDS if method == "compare" else [method]
     found = {
-        f"{model} by {_METHOD_WORDS[way]}": _certified(recipe, task, model, way, samples)
-        for way in (_METHOD_WORDS if method == "compare" else [method])
-        for model in (_affordable(way, few) if recipe.model == "auto" else [recipe.model])
+        f"{name} by {_METHOD_WORDS[way]}": _certified(
+            recipe, task, _pipeline(name, task, as_text, weights), way, samples, targets
+        )
+        for way in ways
+        for name in (_affordable(way, few) if recipe.model == "auto" else [recipe.model])
     }
     if method == "compare" and recipe.model == "auto" and few and not recipe.per_class:
-        found["support vectors"] = _support_vectors(recipe, task)
+        found["support vectors"] = _support_vectors(recipe, task, as_text, weights)
     return found
 
 
-def predictor_of(certified: Any) -> Any:
-    """Return the part of a fitted candidate that predicts, without its certificate."""
-    if hasattr(certified, "estimator_"):
-        return certified.estimator_
-    machine = copy.copy(certified)
-    machine.certificate_ = None
-    return machine
+def _weights(asked: str | dict[str, float] | None, y: NDArray[Any]) -> Any:
+    if not isinstance(asked, dict):
+        return asked
+    if not all(0 < weight < math.inf for weight in asked.values()):
+        raise bad_argument("--class-weight", "above 0 for each class", asked)
+    # scikit-learn minds a weight for a class that it does not meet, unless all have one.
+    return dict.fromkeys(np.unique(y).tolist(), 1.0) | by_label(asked, y)
 
 
 def _affordable(way: str, few: bool) -> list[str]:
@@ -57,56 +75,67 @@ def _affordable(way: str, few: bool) -> list[str]:
     return ["linear", "forest", "boosting"] if way == "holdout" else ["linear", "forest"]
 
 
-def _certified(recipe: "LearnRecipe", task: "Task", model: str, way: str, samples: int) -> Any:
-    pipeline = make_pipeline(Encoder(), _model(model, task))
+def _certified(
+    recipe: "LearnRecipe",
+    task: Task,
+    pipeline: Any,
+    way: str,
+    samples: int,
+    targets: dict[str, Any],
+) -> Any:
     counted = int(samples * (1 - recipe.pretrain))
     shared: dict[str, Any] = {
         "method": way,
-        # On noisy rows, late picks break more rows than they mend, so early models stay candidates.
-        "checkpoints": (0, int(counted * _EARLY_PICKS)) if way == "p2l" else (),
         "pretrain": recipe.pretrain,
         "independent": recipe.independent,
         "random_state": recipe.seed,
     }
     if task == "classification":
-        return CertifiedClassifier(pipeline, per_class=recipe.per_class, **shared)
-    target_risk = recipe.target_risk
-    if target_risk is None and recipe.tolerance is None:
-        within_reach = bounds.compression(min(_FEW_FAILURES, counted), counted, recipe.beta)
-        target_risk = min(max(_DEFAULT_TARGET_RISK, within_reach), 0.99)
-    return CertifiedRegressor(pipeline, recipe.tolerance, target_risk=target_risk, **shared)
+        return CertifiedClassifier(pipeline, per_class=recipe.per_class, **targets, **shared)
+    risk = targets["target_risk"]
+    if risk is None and recipe.tolerance is None:
+        failures, beta = min(_FEW_FAILURES, counted), recipe.beta / _MOST_SHARES
+        risk = min(max(_DEFAULT_TARGET_RISK, bounds.holdout(failures, max(counted, 1), beta)), 0.99)
+    return CertifiedRegressor(pipeline, recipe.tolerance, target_risk=risk, **shared)
 
 
-def _model(name: str, task: "Task") -> Any:
+def _pipeline(name: str, task: Task, as_text: tuple[str, ...], weights: dict[str, Any]) -> Any:
     classify = task == "classification"
     if name == "linear":
         from sklearn.linear_model import LogisticRegression, RidgeCV
 
-        return LogisticRegression(max_iter=1000) if classify else RidgeCV((1e-6, 1e-2, 1.0, 1e2))
+        model = LogisticRegression(max_iter=1000) if classify else RidgeCV((1e-6, 1e-2, 1.0, 1e2))
+        return make_pipeline(Encoder(as_text, _TERMS[task]), model.set_params(**weights))
     from sklearn import ensemble
+
+    from riskcert.workflows.models.boosting import WeightedBoosting
 
     if name == "forest":
         kind = ensemble.ExtraTreesClassifier if classify else ensemble.ExtraTreesRegressor
-        return kind(n_estimators=50, max_leaf_nodes=2000)
-    kind = (
-        ensemble.HistGradientBoostingClassifier
-        if classify
-        else ensemble.HistGradientBoostingRegressor
-    )
-    # Early stopping would make a stratified split, which fails on a class of one row.
-    return kind(early_stopping=False, l2_regularization=1.0, min_samples_leaf=5)
+        model = kind(n_estimators=50, max_leaf_nodes=2000)
+    else:
+        kind = ensemble.HistGradientBoostingRegressor
+        if classify:
+            is_named = isinstance(weights["class_weight"], dict)
+            kind = WeightedBoosting if is_named else ensemble.HistGradientBoostingClassifier
+        # Early stopping would make a stratified split, which fails on a class of one row.
+        model = kind(early_stopping=False, l2_regularization=1.0, min_samples_leaf=5)
+    encoder = Encoder(as_text, _TERMS["trees"], for_trees=True)
+    return make_pipeline(encoder, model.set_params(**weights))
 
 
-def _support_vectors(recipe: "LearnRecipe", task: "Task") -> Any:
+def _support_vectors(
+    recipe: "LearnRecipe", task: Task, as_text: tuple[str, ...], weights: dict[str, Any]
+) -> Any:
     from riskcert.svm import SVC, SVR
 
     shared: dict[str, Any] = {
-        "preprocessor": Encoder(),
+        "preprocessor": Encoder(as_text),
         "independent": recipe.independent,
         "random_state": recipe.seed,
     }
     if task == "classification":
-        return SVC(C=10.0, **shared)
+        return SVC(C=10.0, **weights, **shared)
     assert recipe.tolerance is not None
     # C has the units of the target, for which the tolerance is the one declared scale.
     return SVR(C=10 * recipe.tolerance, epsilon=recipe.tolerance, **shared)

@@ -9,11 +9,12 @@ from riskcert import formats
 from riskcert.certificate import Certificate
 from riskcert.errors import FileError
 from riskcert.learn.regions import Shape, smallest_region
-from riskcert.samples import Samples, as_samples
+from riskcert.samples import Samples, as_samples, set_aside
 from riskcert.tables import Table
 from riskcert.tables.spelling import plain_numbers
 from riskcert.tables.table import listed
-from riskcert.workflows.recipes.base import Outcome, Recount, TableRecipe, option
+from riskcert.workflows.recipes.base import Outcome, RecordedSeed, Recount, TableRecipe, option
+from riskcert.workflows.rows import coordinates, reading_of
 
 _REBUILT_WITHIN = 1e-5
 
@@ -21,8 +22,8 @@ _REBUILT_WITHIN = 1e-5
 class RegionRecipe(TableRecipe, frozen=True, kw_only=True, tag="region"):
     """Certify the smallest box, ball or ellipsoid around a table's rows.
 
-    Every row is counted, in every column that holds numbers. The certificate bounds the
-    probability that a new row falls outside.
+    It spans every column that holds numbers. The certificate bounds the probability that a new
+    row falls outside. With --target-risk the region leaves outliers out, and is much smaller.
 
     Example:
 
@@ -35,11 +36,22 @@ class RegionRecipe(TableRecipe, frozen=True, kw_only=True, tag="region"):
     shape: Annotated[Shape, option("A ball needs all columns in one unit; the others do not.")] = (
         "box"
     )
+    target_risk: (
+        Annotated[
+            float,
+            option("Leave rows outside, up to this probability for a new one.", gt=0, lt=1),
+        ]
+        | None
+    ) = None
+    seed: RecordedSeed = 0
 
     def recount(self, table: Table, saved: Any, certificate: Certificate) -> Recount:
         table = self.as_recorded(table)
-        points = table.numbers(saved.columns) if saved else self._measured(table)[0].numbers()
-        return region_recount(as_samples(points, groups=self.group_labels(table)), saved)
+        names = saved.columns if saved else self._measured(table)[0].columns
+        points = coordinates(table, names, reading_of(table)).numbers()
+        return region_recount(
+            as_samples(points, groups=self.group_labels(table)), saved, certificate
+        )
 
     def _measured(self, table: Table) -> tuple[Table, list[str]]:
         """Return the columns that make the region, and notes on the others."""
@@ -54,20 +66,27 @@ class RegionRecipe(TableRecipe, frozen=True, kw_only=True, tag="region"):
 
     def _run(self, table: Table) -> Outcome:
         measured, notes = self._measured(table)
+        reading = reading_of(table)
         found = smallest_region(
-            measured.numbers(),
+            coordinates(table, measured.columns, reading).numbers(),
             self.shape,
+            risk=self.target_risk,
+            rng=self.seed,
             beta=self.beta,
             groups=self.groups(table, measured),
             independent=self.independent,
         )
-        region = replace(found.region, columns=tuple(measured.columns))
+        region = replace(found.region, columns=tuple(measured.columns), reading=reading)
         certificate = self.recorded_in(found.certificate, *notes)
         return Outcome(region, certificate, [region, certificate])
 
 
-def region_recount(samples: Samples, saved: Any) -> Recount:
+def region_recount(samples: Samples, saved: Any, certificate: Certificate | None = None) -> Recount:
     """Return the evidence for the smallest region around ``samples``."""
+    if certificate is not None and certificate.budget is not None:
+        aside = max(len(samples) - certificate.n, 0)
+        counted = set_aside(samples, aside, certificate.settings.get("seed", 0))[1]
+        return Recount(("region",), counted, lambda rows: ~saved.contains(rows))
 
     def rebuilds(support: Samples) -> bool:
         again = smallest_region(

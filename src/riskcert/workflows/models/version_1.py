@@ -1,0 +1,93 @@
+"""Models of release 0.1.0, which held a word as a hash among the numbers that no cell may hold.
+
+Their answers and their certificates' fingerprints depend on every constant here.
+"""
+
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from riskcert.samples.keys import row_keys
+from riskcert.tables import Table, converted
+from riskcert.tables.spelling import is_missing_mark, plain_numbers
+from riskcert.workflows.models.columns import Columns
+
+Matrix = NDArray[np.float64]
+
+_FIRST_WORD = 2.0**500
+
+
+class HashedColumns(Columns, frozen=True, tag="hashes"):
+    """The columns as one matrix, in which a missing cell is NaN.
+
+    Attributes:
+        missing: What the user declared to mean a missing cell, such as -999.
+        as_spelt: The columns in which the model knows TRUE, and not true.
+    """
+
+    missing: tuple[str, ...] = ()
+    as_spelt: tuple[str, ...] = ()
+
+    def known_to(self, encoder: Any) -> Self:
+        """Return the columns with ``as_spelt`` read from the model's ``encoder``."""
+        # That release lowered TRUE only in a column that held nothing else.
+        capitals = _hashes(pl.Series(["TRUE", "FALSE", "True", "False"]))
+        words = getattr(encoder, "words_", [])
+        found = tuple(self.names[j] for j, known in words if np.isin(capitals, known).any())
+        return msgspec.structs.replace(self, as_spelt=found)
+
+    def inputs(self, table: Table) -> Matrix:
+        missing = [*self.missing, *table.options.get("missing", [])]
+
+        def values(name: str) -> pl.Series:
+            rules = 1 if name in self.as_spelt or name not in self.wordy else 2
+            read = converted(table, [name], text=list(self.wordy), missing=missing, rules=rules)
+            return read.frame[name]
+
+        return self.matrix(pl.DataFrame(list(map(values, self.names))))
+
+    def matrix(self, values: pl.DataFrame) -> Matrix:
+        """Return the matrix of columns that are typed already."""
+        return np.column_stack([self._coded(values[name]) for name in self.names])
+
+    def _coded(self, column: pl.Series) -> Matrix:
+        if column.name not in self.wordy:
+            return column.cast(pl.Float64).to_numpy()
+        column = column.cast(pl.String)
+        kinds = column.drop_nulls().unique()
+        codes = _hashes(kinds)
+        if column.name not in self.declared_text:
+            numbers = plain_numbers(kinds, ".").to_numpy()
+            codes = np.where(np.abs(numbers) < _FIRST_WORD, numbers + 0.0, codes)
+            codes[is_missing_mark(kinds).to_numpy()] = np.nan
+        coded = column.replace_strict(kinds, codes, default=np.nan, return_dtype=pl.Float64)
+        return coded.to_numpy()
+
+
+class HashedEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """The first step of such a model. It is only ever loaded, never fitted."""
+
+    def transform(self, X: Matrix) -> Matrix:
+        """Return the features. A missing number is the mean, and an unknown word sets no flag."""
+        numbers = X[:, self.numeric_]
+        with np.errstate(over="ignore"):
+            scaled = np.where(numbers < _FIRST_WORD, (numbers - self.means_) / self.scales_, 0)
+        flags = [X[:, [column]] == words for column, words in self.words_]
+        features = np.hstack([scaled.clip(-1e6, 1e6), np.isnan(X[:, self.gappy_]), *flags])
+        return features if features.shape[1] else np.zeros((len(X), 1))
+
+    def unknown_words(self, X: Matrix) -> dict[int, NDArray[np.bool_]]:
+        """Return which cells hold none of the known words, by the position of their column."""
+        return {
+            j: (X[:, j] >= _FIRST_WORD) & ~np.isin(X[:, j], known)
+            for j, known in self.words_
+            if len(known)
+        }
+
+
+def _hashes(words: pl.Series) -> Matrix:
+    return np.asarray(_FIRST_WORD * (1 + (row_keys(words.to_list()) >> np.uint64(12)) / 2.0**52))

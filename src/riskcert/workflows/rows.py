@@ -1,0 +1,57 @@
+"""Reading new rows as the rows of a saved result were read."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from riskcert.certificate.recipe import recorded_recipe
+from riskcert.formats.files import PathLike
+from riskcert.tables import Table, converted, read_raw
+from riskcert.tables.options import checked
+from riskcert.tables.spelling import decimal_mark
+
+# The options that say what a cell means. The others say where one file keeps its cells.
+_OF_CELLS = ("decimal", "missing", "encoding", "header", "label_case")
+_ROWS_THAT_SHOW_THE_MARK = 10_000
+
+
+def reading_of(table: Table) -> dict[str, Any]:
+    """Return what a result records of how its ``table`` was read."""
+    read = {**table.options, **table.settled}
+    return {name: read[name] for name in _OF_CELLS if name in read}
+
+
+def as_trained(table: Table, reading: Mapping[str, Any] | None) -> Table:
+    """Return ``table`` with a result's ``reading`` behind the options that it was given."""
+    return replace(table, options=_joined(reading or {}, table.options))
+
+
+def coordinates(table: Table, names: Iterable[str], reading: Mapping[str, Any] | None) -> Table:
+    """Return the named columns as the numbers that a region with this ``reading`` takes."""
+    return converted(as_trained(table, reading), names, text=[])
+
+
+def read_rows(result: Any, certificate: Any, source: PathLike, given: Mapping[str, Any]) -> Table:
+    """Return the raw cells of a file, with the options under which ``result`` reads them."""
+    recorded = getattr(result, "reading", None)
+    recipe = (certificate and recorded_recipe(certificate)) or {}
+    reading = recipe.get("reading", {}) if recorded is None else recorded
+    checked(reading)
+    of_cells = {name: reading[name] for name in _OF_CELLS if name in reading}
+    table = read_raw(source, **_joined(of_cells, given))
+    if recorded is not None or "decimal" in table.options:
+        return table
+    # A result that records no reading got its decimal mark from the file.
+    cells = table.frame.head(_ROWS_THAT_SHOW_THE_MARK).select(pl.col(pl.String)).get_columns()
+    mark = decimal_mark(pl.concat(cells).str.strip_chars()) if cells else None
+    return replace(table, options={**table.options, "decimal": mark})
+
+
+def _joined(recorded: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    missing = {
+        **dict.fromkeys(recorded.get("missing", [])),
+        **dict.fromkeys(given.get("missing", [])),
+    }
+    return {**recorded, **given, "missing": list(missing)}
