@@ -2,6 +2,7 @@
 
 from riskcert.samples.admission import admit as admit
 from riskcert.samples.numbered import Samples
+from riskcert.samples.screen.excerpts import Source as Source
 from riskcert.samples.sources import as_samples
 from riskcert.samples.splits import Seed as Seed
 from riskcert.samples.splits import seed_of as seed_of

@@ -115,6 +115,13 @@ def _join(*parts: Any) -> Any:
     return np.concatenate(parts)
 
 
+def width(batch: Batch) -> int:
+    """Return how many columns there are, the empty ones of a sparse matrix included."""
+    return sum(
+        leaf.shape[1] if is_sparse(leaf) else numbers_per_row(leaf) for leaf in leaves(batch)
+    )
+
+
 def numbers_per_row(batch: Batch) -> int:
     """Return about how many values one row holds."""
 

@@ -27,7 +27,7 @@ def row_keys(batch: Batch) -> Keys:
     """Return each row's key: the sum over its cells of a scrambled value times a column weight."""
     keys = np.zeros(count(batch), np.uint64)
     first_column = 0
-    for cells in (cells for leaf in leaves(batch) for cells in matrices(leaf)):
+    for cells in (cells for leaf in leaves(batch) for cells in _coded_matrices(leaf)):
         width = cells.shape[1]
         weights = _finish(np.arange(first_column + 1, first_column + width + 1, dtype=np.uint64))
         weights |= np.uint64(1)
@@ -85,6 +85,19 @@ def matrices(leaf: Any) -> Iterator[Any]:
         yield from (*matrices(array.real), *matrices(array.imag))
     else:
         yield array.reshape(len(array), int(np.prod(array.shape[1:])))
+
+
+def _coded_matrices(leaf: Any) -> Iterator[Any]:
+    """As `matrices`, but a Polars column of text comes as its words, each hashed only once."""
+    if is_a(leaf, "polars", "DataFrame"):
+        for column in leaf.iter_columns():
+            yield from _coded_matrices(column)
+    elif is_a(leaf, "polars", "Series") and leaf.dtype == str and len(leaf):
+        distinct = leaf.unique()
+        words = np.fromiter(map(_word, distinct.to_list()), np.uint64, len(distinct))
+        yield leaf.replace_strict(distinct, words).to_numpy().view(np.float64)[:, None]
+    else:
+        yield from matrices(leaf)
 
 
 def _column_values(column: Any) -> Any:

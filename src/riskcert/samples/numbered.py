@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from operator import add
 from typing import Literal, Self, TypeVar
 
@@ -32,10 +32,12 @@ class Samples(ABC):
         total: How many samples the whole data holds.
         left_out: The numbers that `without` has removed, ascending. The rest keep theirs.
         admission: How the samples passed `admit`. Until they have, no certificate counts them.
+        width: How many columns a row has, if that is known without reading one.
     """
 
     unit: Literal["sample", "group"] = "sample"
     admission: Literal["screened", "vouched"] | None = None
+    width: int | None = None
 
     def __init__(self, total: int, n_jobs: int | None) -> None:
         self.total = total
@@ -81,8 +83,17 @@ class Samples(ABC):
         """A hash of the whole data in order, whatever its chunks. It is not cryptographic."""
         if self._whole is not self:
             return self._whole.fingerprint
-        digest: Keys = self._fold_cheaply(_digest, add)
-        return "".join(f"{word:016x}" for word in digest.tolist())
+        return _in_hex(self._fold_cheaply(_digest, add))
+
+    def fold_with_fingerprint(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+        """As `fold`, for a cheap ``visit``. The same pass takes the fingerprint, if it is due."""
+        known = vars(self._whole)
+        if len(self.left_out) or "fingerprint" in known:
+            return self._fold_cheaply(visit, merge)
+        result: T
+        digest, result = self._fold_cheaply(partial(_with_digest, visit), partial(_add_both, merge))
+        known["fingerprint"] = _in_hex(digest)
+        return result
 
     def _fold_cheaply(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         return self.fold(visit, merge)
@@ -91,6 +102,20 @@ class Samples(ABC):
 def _digest(block: Block) -> Keys:
     words = placed(block.keys(), block.ids)
     return np.array([words.sum(), placed(words, block.ids).sum()], np.uint64)
+
+
+def _with_digest(visit: Callable[[Block], T], block: Block) -> tuple[Keys, T]:
+    return _digest(block), visit(block)
+
+
+def _add_both(
+    merge: Callable[[T, T], T], first: tuple[Keys, T], second: tuple[Keys, T]
+) -> tuple[Keys, T]:
+    return first[0] + second[0], merge(first[1], second[1])
+
+
+def _in_hex(digest: Keys) -> str:
+    return "".join(f"{word:016x}" for word in digest.tolist())
 
 
 def block_length(batch: Batch, total: int, n_jobs: int | None) -> int:
@@ -117,7 +142,7 @@ class InMemory(Samples):
     """Rows in memory, one sample each."""
 
     def __init__(self, batch: Batch, n_jobs: int | None) -> None:
-        self._batch = batch
+        self._batch, self.width = batch, batches.width(batch)
         self._blocks = self._cut(block_length(batch, batches.count(batch), n_jobs))
         super().__init__(sum(len(block.ids) for block in self._blocks), n_jobs)
 

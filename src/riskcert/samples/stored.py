@@ -42,6 +42,7 @@ class Stored(Samples):
     def __init__(self, batch: Batch, n_jobs: int | None) -> None:
         self._edges, self._pieces = self._split(batch, n_jobs)
         super().__init__(int(self._edges[-1]), n_jobs)
+        self.width = batches.width(batch)
         # The loop asks for all its picks in every round; each is read once.
         self._fetched = _Fetched()
 

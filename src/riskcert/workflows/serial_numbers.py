@@ -9,7 +9,9 @@ from math import log
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from riskcert.samples.screen.clocks import log_chance_of_serial_numbers, places_on_grid
 from riskcert.tables.spelling import plain_numbers
 
 _FIRST_LOOK = 2_000
@@ -17,27 +19,12 @@ _FIRST_LOOK = 2_000
 
 def is_serial(column: pl.Series, chance: float) -> bool:
     """Return whether whole numbers crowd a range without a repeat, as only by this ``chance``."""
-    if _distinct_whole_numbers(column.head(_FIRST_LOOK)) is None:
+    first = _ascending(column.head(_FIRST_LOOK))
+    if len(first) == 0 or not np.diff(first).all() or places_on_grid(first) is None:
         return False
-    values = _distinct_whole_numbers(column)
-    if values is None or len(values) < 3:
-        return False
-    places = int((values[-1] - values[0]) // np.gcd.reduce(np.diff(values))) + 1
-    return _log_chance(len(values), places) < log(chance)
+    return log_chance_of_serial_numbers(_ascending(column)) < log(chance)
 
 
-def _distinct_whole_numbers(column: pl.Series) -> np.ndarray | None:
+def _ascending(column: pl.Series) -> NDArray[np.float64]:
     numbers = column if column.dtype.is_numeric() else plain_numbers(column, ".")
-    values = np.sort(numbers.cast(pl.Float64).to_numpy())
-    whole = (np.abs(values) < 2.0**53).all() and (values == values.round()).all()
-    return values.astype(np.int64) if whole and np.diff(values).all() else None
-
-
-def _log_chance(draws: int, places: int) -> float:
-    """Bound the chance that so many draws all differ, on an even grid of at most these ``places``.
-
-    The least draw, the greatest and the number of places fix the grid. The others then differ most
-    easily if they are uniform on it, which is the birthday problem.
-    """
-    grids = draws * (draws - 1) * (places - draws + 1)
-    return log(grids) + float(np.log1p(-np.arange(draws - 2) / (places - 2)).sum())
+    return np.sort(numbers.cast(pl.Float64).to_numpy())

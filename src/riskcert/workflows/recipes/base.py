@@ -10,26 +10,28 @@ import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from riskcert.bounds import check_beta
-from riskcert.certificate import Certificate
+from riskcert.certificate import Certificate, Wording
 from riskcert.certificate.recipe import RecipeSettings
 from riskcert.certificate.record import Kind
 from riskcert.errors import FileError
 from riskcert.formats import Format
-from riskcert.samples import Samples
+from riskcert.samples import Samples, Source, admit
 from riskcert.samples.batches import Batch
-from riskcert.tables import Table, refuse_repeats
+from riskcert.tables import Table
 from riskcert.tables.table import listed
 from riskcert.workflows.results import Saved
 from riskcert.workflows.serial_numbers import is_serial
 
 RecordedSeed = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
 
-# The share of beta by which taking a measurement for serial numbers could add to it, at the most.
+# As a share of beta, the chance that independent draws are taken for serial numbers, at the most.
 _SERIAL_BY_CHANCE = 1e-3
-_ADVICE = (
-    "Name the column that says which rows belong together with --group COLUMN. "
-    "If the rows really are independent, vouch for that with --independent."
+# Leaving a column out is a choice made on every row. If the column is a measurement after all, this
+# assumption fails and the certificate claims nothing. So the choice adds nothing to beta.
+_ONLY_NUMBERING = Wording(
+    "serial-numbers", "The columns that were left out as serial numbers are no measurements."
 )
+_LEFT_OUT = "Left out, as they only number the rows"
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ class TableRecipe(Recipe, frozen=True, kw_only=True):
         header: The table's columns, which the first run records. A replay takes them by these
             names, however its own copy of the table spells or orders them.
         group: The column whose values say which rows make one sample.
-        independent: Whether the user vouches for rows that repeat exactly.
+        independent: Whether the user vouches for rows that look dependent.
     """
 
     header: tuple[str, ...] = ()
@@ -133,15 +135,25 @@ class TableRecipe(Recipe, frozen=True, kw_only=True):
         found = [column.name for column in table.frame if is_serial(column, chance)]
         if self.reading.get("columns") or len(found) in (0, len(table.columns)):
             return table, []
-        return table.drop(found), [f"Left out, as they only number the rows: {listed(found)}."]
+        return table.drop(found), [f"{_LEFT_OUT}: {listed(found)}."]
 
     def groups(self, table: Table, used: Table) -> NDArray[Any] | None:
-        """Return the group labels. Without any, refuse copied rows in the ``used`` columns."""
-        if self.group is None and not self.independent:
-            refuse_repeats(used, _ADVICE)
+        """Screen the ``used`` columns, and return the group labels."""
+        self.admitted(used.frame, table, used.columns, getattr(self, "target", None))
         return self.group_labels(table)
+
+    def admitted(
+        self, data: Batch, table: Table, used: Sequence[str], target: str | None = None
+    ) -> Samples:
+        """Screen ``data``, which holds the ``used`` columns of ``table`` and the ``target``."""
+        source = Source(self.ungrouped(table), used, target and table.find(target))
+        groups = self.group_labels(table)
+        return admit(data, groups=groups, independent=self.independent, source=source)
 
     def recorded_in(self, certificate: Certificate, *notes: str) -> Certificate:
         if self.group is not None:
             notes = (*notes, f"A group is all rows with the same {self.group!r}.")
+        if any(note.startswith(_LEFT_OUT) for note in notes):
+            assumed = (*certificate.assumptions, _ONLY_NUMBERING)
+            certificate = certificate.recomputed(assumptions=assumed)
         return super().recorded_in(certificate, *notes)

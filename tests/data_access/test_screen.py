@@ -1,0 +1,157 @@
+import cvxpy as cp
+import dask.array as da
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn import datasets
+from sklearn.linear_model import LogisticRegression
+
+import riskcert as rc
+from riskcert.errors import UnsoundError
+from riskcert.samples import Source, admit, as_samples
+from riskcert.samples.keys import row_keys
+from riskcert.tables import Table
+from tests.data_access.made_up import CLOCKS, COPIED, INDEPENDENT, ORDERED, series, units
+from tests.support import run, run_json
+
+SIGNS = {
+    **dict.fromkeys(COPIED, r"exact copies.*row \d+ repeats row \d+.*groups="),
+    **dict.fromkeys(CLOCKS, "is a clock or a counter.*Leave that column out"),
+    **dict.fromkeys(ORDERED, "like the one before it.*periods"),
+    "drift": "column 0 drifts.*periods",
+    "named, noisy units": "same value in column 'which'.*groups=",
+}
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("kind", INDEPENDENT)
+def test_independent_rows_pass(kind, rng):
+    for n in [*[40, 60, 100, 300, 1200] * 3, 40_000]:
+        assert admit(INDEPENDENT[kind](rng, n)).admission == "screened"
+
+
+@pytest.mark.parametrize("kind", SIGNS)
+@pytest.mark.parametrize("n", [600, 6000, 60_000])
+def test_dependent_rows_are_refused_with_what_was_seen(kind, n, rng):
+    data = (COPIED | CLOCKS | ORDERED)[kind](rng, n)
+    with pytest.raises(UnsoundError, match=f"{SIGNS[kind]}.*independent=True"):
+        admit(data)
+    assert admit(data, independent=True).admission == "vouched"
+
+
+@pytest.mark.parametrize("name", ["iris", "wine", "digits", "breast_cancer", "diabetes"])
+def test_bundled_tables_pass_with_or_without_their_labels(name):
+    X, y = getattr(datasets, f"load_{name}")(return_X_y=True, as_frame=True)
+    order = np.argsort(y, kind="stable")
+    for data in [(X, y), X, (X.iloc[order], y.iloc[order])]:
+        assert admit(data).admission == "screened"
+
+
+def test_two_sorted_files_one_below_the_other_pass(rng):
+    y = np.tile(np.repeat([0, 1, 2], 200), 2)
+    assert admit((rng.normal(size=(1200, 2)) + 9 * y[:, None], y)).admission == "screened"
+
+
+def test_seeds_and_a_date_that_need_not_be_used_pass_but_a_model_gets_no_clock(rng):
+    times = pd.Timestamp("2020") + pd.to_timedelta(np.cumsum(rng.exponential(size=300)), "h")
+    frame = pd.DataFrame({"when": times, "v": rng.normal(size=300)})
+    assert len(admit(range(300))) == len(admit(frame)) == 300
+    with pytest.raises(UnsoundError, match=r"'when' is a clock.*its type says so"):
+        admit((frame, rng.integers(2, size=300)))
+
+
+def test_a_name_of_its_own_hides_no_copy(rng):
+    frame = pl.DataFrame(np.tile(rng.random((100, 2)), (3, 1))).sample(fraction=1, seed=0)
+    with pytest.raises(UnsoundError, match="67% are exact copies"):
+        admit(frame.with_columns(name=pl.Series([f"n{j}" for j in range(300)])))
+
+
+def test_groups_are_screened_in_place_of_their_rows(rng):
+    labels = np.arange(6000) // 20
+    assert len(admit(units(rng, 6000, 20), groups=labels)) == 300
+    with pytest.raises(UnsoundError, match="The groups do not look independent"):
+        admit(series(rng, 6000, 0.999), groups=labels)
+
+
+@pytest.mark.parametrize("kind", ["twice, shuffled", "a random walk"])
+def test_stored_rows_are_screened(kind, rng, tmp_path):
+    rows = (COPIED | ORDERED)[kind](rng, 50_000)
+    pl.DataFrame(rows).write_parquet(tmp_path / "z.parquet")
+    for data in (da.from_array(rows, chunks=(7000, 2)), tmp_path / "z.parquet"):
+        with pytest.raises(UnsoundError, match=SIGNS[kind]):
+            admit(data)
+
+
+def test_the_screen_and_the_fingerprint_share_one_pass(rng):
+    rows, reads = rng.normal(size=(50_000, 2)), []
+    stored = da.from_array(rows, chunks=(10_000, 2)).map_blocks(
+        lambda block: reads.append(len(block)) or block, meta=rows[:0]
+    )
+    assert admit(stored).fingerprint == as_samples(rows).fingerprint
+    assert sum(reads) == len(rows)
+
+
+def test_text_has_the_same_keys_in_any_container():
+    words = ["a", None, "é", "a", ""]
+    assert row_keys(pl.DataFrame({"w": words})).tolist() == row_keys(words).tolist()
+
+
+def solved(rows, **options):
+    x = cp.Variable(2)
+    return rc.scenario.solve(
+        cp.Minimize(cp.sum(x)), lambda z: [z <= x], rows, **options
+    ).certificate
+
+
+DOORS = {
+    "solve": solved,
+    "region": lambda rows, **options: rc.learn.smallest_region(rows, **options).certificate,
+    "classifier": lambda rows, **options: (
+        rc.CertifiedClassifier(LogisticRegression(), **options)
+        .fit(rows, rows[:, 0] > np.median(rows[:, 0]))
+        .certificate_
+    ),
+}
+
+
+@pytest.mark.parametrize("door", DOORS)
+def test_a_record_is_refused_at_each_door_unless_vouched_for(door, rng):
+    record = series(rng, 500, 0.97, 2)
+    with pytest.raises(UnsoundError, match="as in a time series"):
+        DOORS[door](record)
+    assert "vouched-independent" in DOORS[door](record, independent=True).assumption_ids
+
+
+def test_a_command_reads_the_order_off_columns_that_it_does_not_use(rng, tmp_path):
+    days = pd.date_range("2020", periods=600).strftime("%d.%m.%Y").tolist()
+    record = pl.DataFrame({"Day": days, "v": series(rng, 600, 0.95)[:, 0]})
+    record.sample(fraction=1, shuffle=True, seed=0).write_csv(tmp_path / "t.csv")
+    refused = run("region", tmp_path / "t.csv")
+    assert refused.exit_code == 2
+    assert "in the order of column 'Day'" in refused.stderr
+    assert "--independent" in refused.stderr
+
+
+def test_a_few_runs_are_classes_unless_their_name_says_units(rng):
+    points, kinds = units(rng, 600, 60), np.repeat(list("abcdefghij"), 60)
+
+    def admitted(name):
+        frame = pl.DataFrame({"a": points[:, 0], "b": points[:, 1], name: kinds})
+        return admit(points, source=Source(Table(frame, "t.csv", np.arange(600)), ["a", "b"]))
+
+    assert len(admitted("species")) == 600
+    with pytest.raises(UnsoundError, match=r"t\.csv.*same value in column 'machine'.*--group"):
+        admitted("machine")
+
+
+def test_leaving_out_serial_numbers_is_a_stated_assumption(rng, tmp_path):
+    table = pl.DataFrame({"v": rng.normal(size=200)})
+    for name, frame in [("plain", table), ("numbered", table.with_row_index("n"))]:
+        frame.write_csv(tmp_path / f"{name}.csv")
+        assumed = run_json("region", tmp_path / f"{name}.csv")["certificate"]["assumption_ids"]
+        assert ("serial-numbers" in assumed) == (name == "numbered")
