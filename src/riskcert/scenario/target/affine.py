@@ -59,6 +59,11 @@ class AffineRows:
             matrix[pairs] += self.features[rows[pairs]] @ self.deviations[column]
         return np.asarray(matrix)
 
+    def averaged(self, chosen: Array) -> Array:
+        """Return the matrix of each residual's mean over the rows that its column has ``chosen``."""
+        features = (chosen / chosen.sum(axis=0)).T @ self.features
+        return np.asarray(self.mean + (features[:, None] @ self.deviations)[:, 0])
+
 
 def affine_rows(uncounted: Uncounted) -> AffineRows | None:
     """Return the matrices, or None if the constraints are not affine or the matrices too large."""

@@ -7,10 +7,10 @@ from scipy import sparse
 from riskcert.samples import batches
 from riskcert.scenario.cvx.residuals import Array, Point, anywhere, relaxed
 from riskcert.scenario.search.design import Design
+from riskcert.scenario.search.tolerances import NO_TOLERANCES
 from riskcert.scenario.solvers.faults import Failure
 from riskcert.scenario.target.affine import AffineRows
-from riskcert.scenario.target.margins import varying
-from riskcert.scenario.target.uncounted import Uncounted
+from riskcert.scenario.target.uncounted import Uncounted, is_certain
 
 # A wider tail than the target's averages more scenarios; the margin makes up the difference.
 _TAIL_SHARE, _TAIL_IN_AIMS = 0.2, 3
@@ -35,11 +35,15 @@ class CVaR:
         self._scale = np.zeros(template.width)
         self._given = np.zeros((count, template.width), bool)
         self.first_margins = np.zeros(len(uncounted.claims))
-        self.needed_margins(Design(anywhere(uncounted.program.variables), None))
+        # A design may cancel a constraint's spread, and then shows nothing of its worst rows.
+        generic = anywhere(uncounted.program.variables)
+        table = self._table(generic)
+        self._extremes = np.array([table.argmin(axis=0), table.argmax(axis=0)])
+        self.needed_margins(Design(generic, NO_TOLERANCES))
 
-    def solve(self, margins: Array) -> Design:
-        """Return the best design with these margins."""
-        for _ in range(_MOST_ROUNDS):
+    def solve(self, margins: Array, rounds: int = _MOST_ROUNDS) -> Design:
+        """Return the best design with these margins, or what these ``rounds`` get of it."""
+        for _ in range(rounds):
             design = self._uncounted.program.solve_under(self._constraints(margins))
             if design.point is None:
                 if design.failure is Failure.INFEASIBLE or self._given.all():
@@ -62,8 +66,11 @@ class CVaR:
         top = np.partition(table, -self._tail - 1, axis=0)[-self._tail - 1 :]
         spread = top[1:].mean(axis=0) - top[0]
         spread = np.where(spread > 0, spread, table.std(axis=0))
-        self._scale = np.where(varying(spread, top[0]), spread, 0)
+        self._scale = np.where(is_certain(self._table, design.point), 0, spread)
         self._given = self._decisive(table)
+        if self._rows is not None:
+            # No residual's own CVaR is above that of the worst: one cheap cut for each.
+            self._own_tails = self._rows.averaged(table >= top[1:].min(axis=0))
         scaled = self._scaled(table)
         with np.errstate(invalid="ignore"):
             return np.asarray(self._uncounted.worst(scaled) - self._cvar(scaled))
@@ -92,8 +99,13 @@ class CVaR:
         decisive = (scaled >= np.maximum(edge, worst - _NEAR)[:, claim_of]) & (self._scale > 0)
         # Ties may be many, as among repeated scenarios.
         decisive &= np.cumsum(decisive, axis=0) <= 2 * rank
-        decisive[table.argmax(axis=0), np.arange(table.shape[1])] = True
-        return decisive if self._rows is not None else decisive | decisive.any(1, keepdims=True)
+        certain = np.flatnonzero(self._scale == 0)
+        decisive[self._extremes[:, certain], certain] = True
+        decisive[table[:, certain].argmax(axis=0), certain] = True
+        if self._rows is not None:
+            return decisive
+        decisive[table.argmax(axis=0)] = True
+        return decisive | decisive.any(axis=1, keepdims=True)
 
     def _constraints(self, margins: Array) -> list[cp.Constraint]:
         rows, columns = np.nonzero(self._given)
@@ -111,7 +123,9 @@ class CVaR:
         )
         if self._rows is not None:
             residuals = self._rows.expression(self._rows.coefficients(rows, columns))
-            return [*constraints, residuals <= allowance @ tail]
+            own = self._rows.expression(self._own_tails)
+            limits = -self._scale * margins[self._uncounted.claim_of]
+            return [*constraints, residuals <= allowance @ tail, own <= limits]
         program = self._uncounted.program
         point, pairs = anywhere(program.variables), np.arange(len(rows)).reshape(len(distinct), -1)
         start = 0

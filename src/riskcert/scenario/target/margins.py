@@ -1,6 +1,7 @@
 """A path of designs, from a convex approximation of the chance constraint with a falling margin."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -9,15 +10,15 @@ from riskcert.scenario.cvx.residuals import Array
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.solvers.faults import Failure
 from riskcert.scenario.target.uncounted import Uncounted
+from riskcert.scenario.target.walk import can_blend
 
 # How far each design's margin lies from the estimate. One step divides the risk by about e.
-_STEPS = (6, 1.5, 0.4, -0.4, -1.5, -4, -12)
-_STEPS_WITHOUT_BLENDS = (6, 3, 2, 1.5, *np.arange(1.2, -1.3, -0.2), -1.6, -2, -3, -4, -12)
-_STEPS_IN_DOUBT = (60, 15)
+_SAFE_STEPS, _SAFE_STEPS_IN_DOUBT = (6,), (60, 12, 4)
+_STEPS = (1.3, 0.3, -0.5, -1.5, -4, -12)
+_LEAST_GAP = 0.2
 _RETREATS = (0, 1, 3, 10, 100, 1e4)
 _BISECTIONS = 3
 _LEAST_TAIL, _LEAST_STEP = 12, 0.02
-_FLAT = 1e-7
 
 
 class Approximation(Protocol):
@@ -30,11 +31,6 @@ class Approximation(Protocol):
     def needed_margins(self, design: Design) -> Array: ...
 
 
-def varying(spread: Array, centre: Array) -> Array:
-    """Return a mask of the residuals that differ among scenarios by more than a solver's error."""
-    return np.asarray((spread > _FLAT**2 * np.abs(centre)) & (spread > _FLAT * np.median(spread)))
-
-
 def first_design(approximation: Approximation) -> Design:
     """Return a design with about the right margins, or with lower ones if those cannot be met."""
     for retreat in _RETREATS:
@@ -44,46 +40,65 @@ def first_design(approximation: Approximation) -> Design:
     return design
 
 
-def margin_path(
-    uncounted: Uncounted, approximation: Approximation, near: Design, blends: bool
-) -> Iterator[Design]:
-    """Yield designs from safe to bold, around the margins that a design ``near`` them suggests."""
-    if near.point is None:
-        return
-    centre, step = _estimate(uncounted, approximation.needed_margins(near))
-    if (better := approximation.solve(centre)).point is not None:
-        centre, step = _estimate(uncounted, approximation.needed_margins(better))
-    in_doubt = len(uncounted) * uncounted.aims.min() < 8 or (
-        len(uncounted) < 5 * uncounted.program.dimension
-    )
-    steps = (*(_STEPS_IN_DOUBT if in_doubt else ()), *(_STEPS if blends else _STEPS_WITHOUT_BLENDS))
-    too_safe, started = None, False
-    for steps_up in steps:
-        design = approximation.solve(centre + steps_up * step)
-        if design.point is None:
-            too_safe = steps_up
-            continue
-        if too_safe is not None and not started and steps_up < _STEPS[0]:
-            yield from map(
-                uncounted.with_tolerances,
-                _towards_infeasible(approximation, centre, step, steps_up, too_safe),
-            )
-        started = True
-        yield uncounted.with_tolerances(design)
+class MarginPath:
+    """Designs from safe to bold, around the margins that a design ``near`` them suggests.
 
+    Attributes:
+        centre: The margins at which the designs should just spend their budgets.
+    """
 
-def _towards_infeasible(
-    approximation: Approximation, centre: Array, step: Array, feasible: float, infeasible: float
-) -> list[Design]:
-    """Return the safest design that bisection finds, if it finds any."""
-    found = []
-    for _ in range(_BISECTIONS):
-        middle = (feasible + infeasible) / 2
-        if (design := approximation.solve(centre + middle * step)).point is None:
-            infeasible = middle
-        else:
-            feasible, found = middle, [design]
-    return found
+    def __init__(self, uncounted: Uncounted, approximation: Approximation, near: Design) -> None:
+        self._uncounted, self._approximation = uncounted, approximation
+        self._designs: dict[float, Design] = {}
+        self.centre, self._step = _estimate(uncounted, approximation.needed_margins(near))
+
+    @cached_property
+    def start(self) -> list[Design]:
+        """Designs so safe that the test should begin well, whatever the estimates are worth."""
+        uncounted = self._uncounted
+        violations = len(uncounted) * uncounted.aims.min()
+        in_doubt = violations < 8 or len(uncounted) < 5 * uncounted.program.dimension
+        steps = _SAFE_STEPS_IN_DOUBT if in_doubt else _SAFE_STEPS
+        designs = [design for design in map(self._at, steps) if design.point is not None]
+        if len(designs) == len(steps):
+            return designs
+        # The safest margin cannot be met, so bisection looks for the largest that can.
+        feasible = next((step for step in (*steps, *_STEPS) if self._at(step).point), None)
+        if feasible is None:
+            return []
+        infeasible = min(step for step in self._designs if step > feasible)
+        for _ in range(_BISECTIONS):
+            if self._at(middle := (feasible + infeasible) / 2).point is None:
+                infeasible = middle
+            else:
+                feasible = middle
+        return [self._at(feasible), *designs]
+
+    def rest(self) -> Iterator[Design]:
+        """Yield the designs that follow the `start`, each when it is asked for."""
+        last = None
+        for step in _STEPS:
+            if self._at(step).point is not None:
+                yield from () if last is None else self._between(last, step)
+                yield self._at(last := step)
+
+    def _between(self, safe: float, bold: float) -> Iterator[Design]:
+        """Yield more designs where the integer variables change, since no blend fills that gap."""
+        if safe - bold < _LEAST_GAP * max(1, -safe) or can_blend(
+            self._uncounted.program, self._at(safe), self._at(bold)
+        ):
+            return
+        if self._at(middle := (safe + bold) / 2).point is not None:
+            yield from self._between(safe, middle)
+            yield self._at(middle)
+            yield from self._between(middle, bold)
+
+    def _at(self, step: float) -> Design:
+        if step not in self._designs:
+            design = self._approximation.solve(self.centre + step * self._step)
+            solved = design.point is not None
+            self._designs[step] = self._uncounted.with_tolerances(design) if solved else design
+        return self._designs[step]
 
 
 def _estimate(uncounted: Uncounted, needed: Array) -> tuple[Array, Array]:

@@ -7,8 +7,7 @@ from riskcert.scenario.cvx.residuals import Array
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.solvers.faults import Failure
 from riskcert.scenario.target.affine import AffineRows
-from riskcert.scenario.target.margins import varying
-from riskcert.scenario.target.uncounted import Uncounted
+from riskcert.scenario.target.uncounted import Uncounted, is_certain
 
 # The first solve gets the sparsest constraints, with this many coefficients in all.
 _FIRST_COEFFICIENTS = 20_000
@@ -50,7 +49,7 @@ class Moments:
     def needed_margins(self, design: Design) -> Array:
         """Return the margin at which each uncounted row would be met, by designs near this one."""
         mean, deviation = self._moments(design)
-        varies = varying(deviation, mean)
+        varies = ~is_certain(self._rows.table, design.point)
         scale = np.where(varies, deviation, 1)
         scores, at_mean = (
             self._uncounted.worst(np.where(varies, table / scale, -np.inf))

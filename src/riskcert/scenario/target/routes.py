@@ -133,7 +133,7 @@ class _Run:
 
     def _along(self, number: int) -> Result:
         program, pool = self._program, self._paths.uncounted.pool
-        name, path = self._paths.declared(number)
+        name, path = [*self._paths.ranked(), ("", iter(()))][number]
         walk = Walk(program, self._counted, self._claims, list(self._plan.budgets))
         passed = walk.along(path)
         self._first_trials += walk.solved[:1]

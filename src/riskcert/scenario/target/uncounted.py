@@ -1,5 +1,6 @@
 """The scenarios that are set aside to shape designs. A path may depend on nothing else."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -7,17 +8,18 @@ import numpy as np
 
 from riskcert.samples import batches
 from riskcert.samples.pool import Pool
-from riskcert.scenario.cvx.residuals import Array, Point, anywhere, finite_part
+from riskcert.scenario.cvx.residuals import Array, Point, anywhere, finite_part, generic
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.search.tolerances import measured_tolerances
 from riskcert.scenario.target.claims import Claim
 
 # An outlier lies this many widths of the central range beyond that range.
-_OUTLYING = 5
+_OUTLYING, _ROWS_FOR_RANGE = 5, 500
 _ROWS_FOR_TOLERANCES = 128
-_PERTURBATION, _MOVE = 1e-6, 1e-3
-_CANCELLED, _ROUNDING, _SOLVER_ERROR = 1e-3, 1e-13, 1e-7
+_PERTURBATION, _ROUNDING, _SOLVER_ERROR = 1e-6, 1e-13, 1e-7
+# A solver's error in an entry: as a share of its variable's largest, and of the design's.
+_OF_OWN, _OF_LARGEST = 1e-6, 1e-10
 
 
 class Uncounted:
@@ -44,7 +46,9 @@ class Uncounted:
         """A mask of the rows that are no gross outliers."""
         table = self.program.template.table(anywhere(self.program.variables), self.pool.held.batch)
         table, share = finite_part(table), float(np.clip(self.aims.max(), 0.02, 0.25))
-        low, high = np.quantile(table[:1000], [share, 1 - share], axis=0)
+        low, high = np.quantile(
+            table[:: 1 + len(table) // _ROWS_FOR_RANGE], [share, 1 - share], axis=0
+        )
         reach = np.where(high > low, _OUTLYING * (high - low), np.inf)
         kept = ((table >= low - reach) & (table <= high + reach)).all(axis=1)
         # More than the target allows are no outliers: a design has to reckon with them.
@@ -77,16 +81,30 @@ class Uncounted:
         It violates scenarios on purpose. So a residual counts as the solver's error only in a
         constraint that no scenario moves, and only if it is tiny.
         """
-        template, point = self.program.template, design.point
-        batch = batches.take(self.batch, slice(_ROWS_FOR_TOLERANCES))
-        here, ahead, away = (
-            finite_part(template.table(at, batch))
-            for at in (point, point.perturbed(_PERTURBATION), point.moved(_MOVE))
-        )
-        terms = (ahead - here) / _PERTURBATION
-        size = np.abs(terms).max(axis=0)
-        fixed = np.ptp(here, axis=0) <= _CANCELLED * np.ptp(away, axis=0) + _ROUNDING * size
-        error = np.clip(here.max(axis=0), 0, None)
-        error = np.where(fixed & (error <= _SOLVER_ERROR * size), error, 0)
-        measured = measured_tolerances(here - here.max(axis=0) + error, terms)
+        point, count = design.point, batches.count(self.batch)
+        some = batches.take(self.batch, np.arange(0, count, 1 + count // _ROWS_FOR_TOLERANCES))
+
+        def table(at: Point) -> Array:
+            return finite_part(self.program.template.table(at, some))
+
+        here = table(point)
+        terms = (table(point.perturbed(_PERTURBATION)) - here) / _PERTURBATION
+        error = here.max(axis=0, initial=0)
+        is_tiny = error <= _SOLVER_ERROR * np.abs(terms).max(axis=0)
+        if error[is_tiny].any():
+            is_tiny &= is_certain(table, point)
+        measured = measured_tolerances(here - here.max(axis=0) + error * is_tiny, terms)
         return replace(design, tolerances=measured.at_most(self.program.tolerance))
+
+
+def is_certain(table: Callable[[Point], Array], point: Point) -> Array:
+    """Return a mask of the residuals that vary by no more than a solver's error makes them."""
+    sizes = {key: np.abs(value).max() for key, value in point.variables.items()}
+    least = _OF_LARGEST * max(sizes.values())
+    beside = {
+        key: value + max(_OF_OWN * sizes[key], least) * generic(value.shape)
+        for key, value in point.variables.items()
+    }
+    here = table(point)
+    noise = np.ptp(table(Point(beside, point.parameters)) - here, axis=0)
+    return np.asarray(np.ptp(here, axis=0) <= noise + _ROUNDING * np.abs(here[0]))

@@ -41,7 +41,7 @@ class Walk:
         self, program: ProgramLearner, counted: Samples, claims: list[Claim], budgets: list[int]
     ) -> None:
         self._program, self._counted, self._claims = program, counted, claims
-        self._budgets, self._discrete = budgets, discrete_variables(program)
+        self._budgets = budgets
         self.solved: list[Trial] = []
 
     def along(self, path: Iterable[Design]) -> Trial | None:
@@ -55,7 +55,7 @@ class Walk:
         for design in path:
             trial = self._trial(design if stated is None else design.within(stated), self._counted)
             self.solved.append(trial)
-            if len(self.solved) > 1 and self._can_blend(self.solved[-2].design, design):
+            if len(self.solved) > 1 and can_blend(self._program, self.solved[-2].design, design):
                 yield from self._between(self.solved[-2], trial, _HALVINGS)
             yield trial
 
@@ -82,12 +82,6 @@ class Walk:
         by_claim = [scan(pool, partial(score, self._program), design).ids for score in scores]
         return Trial(design, violators, by_claim)
 
-    def _can_blend(self, first: Design, second: Design) -> bool:
-        return all(
-            np.array_equal(first.point.value(variable), second.point.value(variable))
-            for variable in self._discrete
-        )
-
     def _midway(self, first: Design, second: Design) -> Design:
         values = {
             key: np.asarray((value + second.point.variables[key]) / 2)
@@ -103,16 +97,14 @@ class Walk:
         return Design(point, replace(first.tolerances, **wider), cost=cost, objective=cost)
 
 
-def discrete_variables(program: ProgramLearner) -> list[cp.Variable]:
-    """Return the variables in which two designs must agree for their blends to be designs too."""
-    in_sets = {
-        variable.id
-        for constraint in program.hard
-        if isinstance(constraint, cp.FiniteSet)
-        for variable in constraint.variables()
-    }
-    return [
-        each
-        for each in program.variables
-        if each.id in in_sets or each.attributes["integer"] or each.attributes["boolean"]
+def can_blend(program: ProgramLearner, first: Design, second: Design) -> bool:
+    """Return whether two designs agree in all that is discrete, so that blends are designs too."""
+    sets = (constraint for constraint in program.hard if isinstance(constraint, cp.FiniteSet))
+    discrete = [
+        *(constraint.args[0] for constraint in sets),
+        *(v for v in program.variables if v.attributes["integer"] or v.attributes["boolean"]),
     ]
+    return all(
+        np.allclose(first.point.value(each), second.point.value(each), rtol=1e-12, atol=1e-12)
+        for each in discrete
+    )
