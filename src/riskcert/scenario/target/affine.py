@@ -17,7 +17,7 @@ from riskcert.scenario.target.uncounted import Uncounted
 
 _MOST_NUMBERS, _MOST_FEATURES = 2**24, 600
 _COMBINATIONS_AT_A_POINT = 48
-_NEGLIGIBLE, _ROUNDING = 1e-7, 1e-12
+_NEGLIGIBLE, _ROUNDING = 1e-6, 1e-12
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class AffineRows:
         return np.asarray(matrix)
 
     def averaged(self, chosen: Array) -> Array:
-        """Return the matrix of each residual's mean over the rows that its column has ``chosen``."""
+        """Return the matrix of each residual's mean over the rows ``chosen`` in its column."""
         features = (chosen / chosen.sum(axis=0)).T @ self.features
         return np.asarray(self.mean + (features[:, None] @ self.deviations)[:, 0])
 
@@ -113,12 +113,13 @@ def _features(uncounted: Uncounted, most: int) -> Array | None:
         mean = table.mean(axis=0)
         table = table - mean
         lengths = np.sqrt(np.einsum("ij,ij->j", table, table))
-        lengths[lengths <= _NEGLIGIBLE / 10 * np.abs(mean) * np.sqrt(rows)] = np.inf
+        lengths[lengths <= _ROUNDING * np.abs(mean) * np.sqrt(rows)] = np.inf
+        noise = _ROUNDING / 100 * np.max(np.abs(mean) * np.sqrt(rows) / lengths)
         sketch = table @ (generator.normal(size=(template.width, combinations)) / lengths[:, None])
         for _ in range(2):
             sketch -= basis @ (basis.T @ sketch)
         directions, sizes, _ = np.linalg.svd(sketch, full_matrices=False)
-        if not np.any(new := sizes > 10 * _NEGLIGIBLE):
+        if not np.any(new := sizes > _NEGLIGIBLE + noise):
             return np.asarray(basis * np.sqrt(rows))
         basis = np.column_stack([basis, directions[:, new]])
     return None

@@ -15,6 +15,7 @@ from riskcert.scenario.target.uncounted import Uncounted, is_certain
 # A wider tail than the target's averages more scenarios; the margin makes up the difference.
 _TAIL_SHARE, _TAIL_IN_AIMS = 0.2, 3
 _LARGEST_TAIL, _LARGEST_CURVED_TAIL, _LARGEST_TAIL_ONE_BY_ONE = 300, 100, 30
+_LARGEST_INTEGER_TAIL = 40
 _MOST_ROUNDS = 8
 # In units of the scales: how far the true CVaR may exceed that of the rows that were given.
 _OVERLOOKED, _NEAR = 0.1, 0.5
@@ -29,9 +30,13 @@ class CVaR:
     def __init__(self, uncounted: Uncounted, rows: AffineRows | None) -> None:
         self._uncounted, self._rows = uncounted, rows
         template, count = uncounted.program.template, batches.count(uncounted.batch)
-        largest = _LARGEST_TAIL_ONE_BY_ONE if template.is_one_by_one else _LARGEST_CURVED_TAIL
+        largest = _LARGEST_TAIL
+        if rows is None:
+            largest = _LARGEST_TAIL_ONE_BY_ONE if template.is_one_by_one else _LARGEST_CURVED_TAIL
+        if uncounted.program.is_mixed_integer:
+            largest = min(largest, _LARGEST_INTEGER_TAIL)
         share = min(max(_TAIL_SHARE, _TAIL_IN_AIMS * uncounted.aims.max()), 0.5)
-        self._tail = max(1, min(int(share * count), largest if rows is None else _LARGEST_TAIL))
+        self._tail = max(1, min(int(share * count), largest))
         self._scale = np.zeros(template.width)
         self._given = np.zeros((count, template.width), bool)
         self.first_margins = np.zeros(len(uncounted.claims))

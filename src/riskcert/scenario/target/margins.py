@@ -44,11 +44,13 @@ class MarginPath:
     """Designs from safe to bold, around the margins that a design ``near`` them suggests.
 
     Attributes:
+        near: That design.
         centre: The margins at which the designs should just spend their budgets.
     """
 
     def __init__(self, uncounted: Uncounted, approximation: Approximation, near: Design) -> None:
         self._uncounted, self._approximation = uncounted, approximation
+        self.near = near
         self._designs: dict[float, Design] = {}
         self.centre, self._step = _estimate(uncounted, approximation.needed_margins(near))
 

@@ -94,6 +94,9 @@ class Uncounted:
         if error[is_tiny].any():
             is_tiny &= is_certain(table, point)
         measured = measured_tolerances(here - here.max(axis=0) + error * is_tiny, terms)
+        # Where no scenario comes within the tolerance, any violation at all can be counted.
+        is_needed = (np.abs(here) < measured.tolerance).any(axis=0)
+        measured = replace(measured, tolerance=measured.tolerance * is_needed)
         return replace(design, tolerances=measured.at_most(self.program.tolerance))
 
 
