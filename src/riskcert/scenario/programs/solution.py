@@ -18,7 +18,7 @@ from riskcert.certificate.recipe import RecipeSettings
 from riskcert.compression import CertifiedResult
 from riskcert.compression.alternatives import try_each
 from riskcert.errors import InputError, SolverError, bad_argument
-from riskcert.samples import Samples, admit, as_samples
+from riskcert.samples import Samples, Source, admit, as_samples
 from riskcert.samples.batches import Batch
 from riskcert.scenario import Result, TradeOff, solve
 from riskcert.scenario.programs.constraints import Floats, Residuals
@@ -156,7 +156,10 @@ def _checked(recipe: Mapping[str, Any]) -> ProgramRecipe:
 
 def run_program(program: Program, recipe: ProgramRecipe, table: Table) -> ProgramResult:
     """Solve for each rho and tau, with beta shared, and return the design that is chosen."""
-    scenarios = admit(scenarios_of(program, table, recipe.group), independent=recipe.independent)
+    scenarios = scenarios_of(program, table, recipe.group)
+    columns = table if recipe.group is None else table.drop([recipe.group])
+    source = Source(columns, program.read_among(columns))
+    scenarios = admit(scenarios, independent=recipe.independent, source=source)
     pairs = list(product(program.rhos, program.taus))
 
     def solved(pair: tuple[float, float]) -> Result:
