@@ -20,6 +20,7 @@ nav:
       - Your own compression: compressions.md
   - Without Python:
       - From a spreadsheet: spreadsheets.md
+      - Models from other tools: predictions.md
       - Program files: programs.md
       - Tables: tables.md
   - Checking:

@@ -278,6 +278,16 @@ def test_a_damaged_result_fails_and_a_missing_one_is_named(saved, name, tmp_path
         ["region", PUMPS, "--target-risk", "0.1", "--shape", "ellipsoid"],
         ["learn", PUMPS, "--target", "flow", "--model", "linear"],
         ["learn", WELDS, "--target", "verdict", "--model", "linear", "--target-risk", "weak=0.2"],
+        [
+            "certify",
+            EXAMPLES / "inspections.csv",
+            "--target",
+            "truth",
+            "--score",
+            "p",
+            "--target-precision",
+            "fault=0.7",
+        ],
     ],
 )
 def test_a_later_release_can_recount_a_target(arguments, tmp_path, monkeypatch):

@@ -15,6 +15,7 @@ RECIPES = {
     "scenario": "Solve a scenario program and certify its design.",
     "region": "Certify a box, ball or ellipsoid around a table's rows.",
     "learn": "Train a model on a table and certify its error rate.",
+    "certify": "Certify any tool's predictions or scores against the truth.",
 }
 
 
