@@ -89,6 +89,11 @@ def _texts() -> list[bytes]:
         b"Title\r\n\r\n" + numbers.write_csv(separator="\t", line_terminator="\r\n").encode(),
         numbers.write_csv(include_header=False, separator=" ").encode(),
         numbers.drop("n").write_csv().encode(),
+        b"# rig\n# x n\n#m s\n"
+        + numbers.head(9).write_csv(include_header=False, separator=" ").encode(),
+        b"id,x,n,Note\n,m,s\n" + b"a,1.5,2\nb,2.5,4\nc,3.5,9\nTotal,7.5,15\n" * 2,
+        _frame(3).write_json().encode(),
+        b'{"z": [[1, 2.5], [3, null]]}',
     ]
 
 

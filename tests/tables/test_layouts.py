@@ -90,6 +90,9 @@ LAYOUTS = {
     "spaces and decimal commas": "flow p temp\n"
     + body("{0:.4f} {1:.4f} {2:.4f}").replace(".", ","),
     "spaces and dates": "Log\ndate time flow p temp\n" + body("{time} {0} {1} {2}"),
+    "double-spaced": ("flow,p,temp\nl/s,bar,K\n" + body()).replace("\n", "\n\n"),
+    "joined files": "flow,p,temp\n" + body().replace("\n", "\nflow,p,temp\n", 2),
+    "tabs and spaces": "flow p\ttemp\n" + body("{0} {1}\t{2}"),
     "end of file mark": "flow,p,temp\n" + body() + "# EOF\n",
 }
 
@@ -123,6 +126,10 @@ def test_layouts(file, layout):
         ("Rows,90\nOperator,Al\nflow,p\n" + body("{0},{1}"), ["flow", "p"]),
         ("flow,p\nl/s,bar\ninlet,wall\n" + body("{0},{1}"), ["flow", "p"]),
         ('"flow"\n' + body('"{i}" {0}'), ["flow"]),
+        ("Load\nkN\n" + body("{0}"), ["Load"]),
+        (facts("Key {0}: 3") + "load\n" + body("{0}"), ["load"]),
+        ("x-axis,1,2\nsecond,Volt,Volt\n" + body(), ["x-axis", "1", "2"]),
+        ("in,in,out\nflow,p,p\n" + body(), ["in flow", "in p", "out p"]),
         ("# flow\n" + body("{0}"), ["flow"]),
     ],
     ids=lambda value: value[:14] if isinstance(value, str) else None,
@@ -150,6 +157,11 @@ def test_names(file, text, names):
 def test_what_may_be_a_sample_or_a_shifted_name_is_not_guessed(file, text):
     with pytest.raises(FileError, match="line"):
         read_table(file(text))
+
+
+def test_directives_are_a_title(file):
+    lines = "@relation rig\n@attribute kind {a, b, c}\n@inputs flow, p, temp\n@data\n"
+    np.testing.assert_array_equal(read_table(file(lines + body())).numbers(), VALUES)
 
 
 def test_the_rows_of_a_header_can_be_counted_out(file):

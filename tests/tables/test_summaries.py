@@ -3,6 +3,7 @@
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -70,6 +71,14 @@ def test_summaries_stop_the_reader_or_are_left_out(tmp_path, case):
     assert "Left out summary line" in table.summary()
 
 
+@pytest.mark.parametrize("index", [True, False])
+def test_a_description_by_pandas(tmp_path, index):
+    frame = pd.DataFrame(VALUES, columns=["flow", "p", "t"])
+    pd.concat([frame, frame.describe()]).to_csv(tmp_path / "t.csv", index=index)
+    table = read_table(tmp_path / "t.csv", summary_rows="drop")
+    np.testing.assert_array_equal(table.numbers(), VALUES)
+
+
 def test_skipping_one_row_leaves_the_check_on(tmp_path):
     path = written(tmp_path / "t.csv", CASES["total and average"][0])
     with pytest.raises(FileError, match="lines 62, 63 look like totals"):
@@ -100,6 +109,12 @@ def test_samples_are_not_taken_for_summaries(kind):
             words = ["average", "max", "total", "SD", "N", "good"]
             frame = frame.with_columns(grade=pl.Series(np.resize(words, shape[0])))
         assert count_kept(frame) == shape[0], shape
+
+
+def test_the_last_rows_may_add_up_by_chance():
+    values = np.random.default_rng(2).poisson([9, 40, 30, 4], (300, 4))
+    values[-3:] = [[122, 127, 4, 2], [88, 90, 3, 0], [34, 35, 1, 0]]
+    assert count_kept(pl.DataFrame(values)) == 300
 
 
 def test_the_centre_of_a_designed_experiment_is_a_sample():

@@ -17,7 +17,7 @@ from riskcert.tables.dialect import find_delimiter, rough_cells, single_spaced
 from riskcert.tables.fast import read_fast
 from riskcert.tables.layout import find_layout
 from riskcert.tables.options import Options
-from riskcert.tables.shape import records_needed
+from riskcert.tables.shape import TextRow, is_figure, records_needed
 from riskcert.tables.strict import Text
 from riskcert.tables.table import Table
 
@@ -70,6 +70,8 @@ def _read_utf8(text: Text, options: Options, raw: bool) -> Table:
         frame, lines = text.read(first.line - 1, names, layout)
     else:
         lines = np.arange(first.line, first.line + frame.height)
+    if layout.names and options.rules > 1 and not any(map(is_figure, layout.names)):
+        frame = _without_repeated_header(frame, head[layout.header : layout.start])
     if decimal is None and delimiter != "," and options.rules > 1 and not raw:
         for column, spelt in zip(
             frame, zip(*(row.cells for row in rows), strict=True), strict=True
@@ -77,6 +79,17 @@ def _read_utf8(text: Text, options: Options, raw: bool) -> Table:
             _refuse_unclear_points(column, list(filter(None, spelt)), text.name)
     table = Table(frame, text.name, lines, "line", layout.names is not None, layout.notes)
     return replace(without_empty_rows(table), settled={"decimal": decimal})
+
+
+def _without_repeated_header(frame: pl.DataFrame, header: list[TextRow]) -> pl.DataFrame:
+    """Empty the rows that repeat the header, as they do where files were joined."""
+    if set(frame.dtypes) == {pl.String} and frame.width > 1:
+        for cells in (record.cells for record in header if len(record.cells) == frame.width):
+            pairs = zip(frame.columns, cells, strict=True)
+            same = pl.all_horizontal(pl.col(name).fill_null("") == cell for name, cell in pairs)
+            if frame.select(same.any()).item():
+                frame = frame.select(pl.when(~same).then(pl.all()).name.keep())
+    return frame
 
 
 def _refuse_unclear_points(column: pl.Series, first: list[str], name: str) -> None:

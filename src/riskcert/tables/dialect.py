@@ -69,7 +69,9 @@ def _is_aligned(lines: list[str], candidates: list[str]) -> bool:
     if len(set(map(len, rows))) > 1:
         return False
     if candidates == ["\t"]:
-        return len({line.count("\t") for line in lines}) > 1
+        tabs = {line.count("\t") for line in lines}
+        are_decimals = all(_NUMBER.fullmatch(cell) and "." in cell for row in rows for cell in row)
+        return len(tabs) > 1 or (are_decimals and min(tabs) < len(rows[0]) - 1)
     are_numbers = all(_COMMA_NUMBER.fullmatch(cell) for row in rows for cell in row)
     return candidates == [","] and are_numbers and all(line.count(",") > 1 for line in lines)
 

@@ -8,6 +8,7 @@ from riskcert.tables.shape import Shape, TextRow, extent, is_figure, is_word
 
 # Neither the name "#" nor one such as "%RH".
 _COMMENT = re.compile(r'(#+|%+(?![A-Z]\w{0,2}\b)|//|!)(?![,;|"]|$)\s*')
+_DIRECTIVE = re.compile(r"@(\w* |data$)")
 # Ways to split names that are not written like the rows. A unit in brackets stays with its name.
 _SPLITS = (r"\s*[,;\t]\s*", r"\s{2,}", r"\s+(?![(\[])", r"\s+")
 # What instruments and laboratories write in place of a reading.
@@ -22,7 +23,9 @@ _NAMES_ROWS = re.compile(r"t|n[or]?\.?|id|index|sample|.*(time|date).*", re.IGNO
 def aligned(record: TextRow, shape: Shape) -> TextRow:
     """Return a row from above the data without its comment sign, and with a cell to a column."""
     cells, text = record.cells, record.text or record.cells[0]
-    splits = _SPLITS[1:3] if shape.is_spaced else ()
+    if is_directive(record):
+        return record._replace(cells=["#"])
+    splits: Sequence[str] = _SPLITS[1:3] if shape.is_spaced else ()
     if is_commented(record) and not (cells[0] == "#" and len(cells) == shape.width):
         first = _COMMENT.sub("", f"{cells[0]} ", count=1).strip()
         cells = [first, *cells[1:]] if first else cells[1:] or [""]
@@ -45,7 +48,12 @@ def aligned(record: TextRow, shape: Shape) -> TextRow:
 
 def is_commented(record: TextRow) -> bool:
     """Return whether it starts with a comment sign."""
-    return _COMMENT.match(record.text or record.cells[0]) is not None
+    return is_directive(record) or _COMMENT.match(record.text or record.cells[0]) is not None
+
+
+def is_directive(record: TextRow) -> bool:
+    """Return whether it is a line such as "@attribute x real" or "@data"."""
+    return _DIRECTIVE.match(record.text) is not None
 
 
 def _omits_row_labels(record: TextRow, shape: Shape) -> bool:
@@ -82,6 +90,19 @@ def _is_like(cell: str, column: Sequence[str]) -> bool:
     return re.sub(r"\d+", "0", cell) in (re.sub(r"\d+", "0", each) for each in column)
 
 
+def _has_one_name(top: Sequence[TextRow], i: int, shape: Shape) -> bool:
+    """Whether a row with too few words to be a heading by itself is one by where it stands."""
+    record, below = top[i], top[i + 1 : i + 9]
+    if below and shape.adjoin(record, below[0]) and shape.are_units(below[0]):
+        are_no_names = len(set(below[0].cells)) < len(below[0].cells)
+        return shape.is_named_by(record) or (are_no_names and is_word(record.cells[0]))
+    if i and not is_commented(record):
+        is_apart = not below and re.search("[:=]", top[i - 1].cells[0]) is not None
+    else:
+        is_apart = is_commented(record) or not record.cells[0]
+    return is_apart and shape.is_named_by(record) and all(map(is_commented, below))
+
+
 def names_row(top: Sequence[TextRow], shape: Shape) -> int | None:
     """Return which of the aligned rows above the data holds the names, if that is plain.
 
@@ -89,13 +110,8 @@ def names_row(top: Sequence[TextRow], shape: Shape) -> int | None:
     """
     blocks: list[list[int]] = [[]]
     for i, record in enumerate(top):
-        belongs = is_heading(record, shape)
-        if not belongs and (is_commented(record) or not record.cells[0]):
-            # One word will do where there can be no sample, and no other names follow.
-            below = top[i + 1 : i + 9]
-            is_last = all(is_commented(each) or shape.are_units(each) for each in below)
-            belongs = is_last and shape.is_named_by(record) and (i == 0 or is_commented(record))
-        if not belongs or (i and record.line > top[i - 1].last_line + 1):
+        belongs = is_heading(record, shape) or _has_one_name(top, i, shape)
+        if not (belongs and i and shape.adjoin(top[i - 1], record)):
             blocks.append([])
         if belongs and shape.spanned_by(record) and re.search(r"[^\W_]", "".join(record.cells)):
             blocks[-1].append(i)
@@ -115,7 +131,7 @@ def names_row(top: Sequence[TextRow], shape: Shape) -> int | None:
     rows = list(takewhile(lambda i: not are_units(i), dropwhile(are_units, block))) or block
     # Names come before units and remarks. But comments, and pairs such as "Operator, Al" in a
     # list of facts, come before names.
-    is_in_list = rows[0] > 0 and top[rows[0]].line == top[rows[0] - 1].last_line + 1
+    is_in_list = rows[0] > 0 and shape.adjoin(top[rows[0] - 1], top[rows[0]])
     are_facts = shape.width == 2 and (is_in_list or len(rows) > 2)
     if are_facts or all(is_commented(top[i]) for i in rows):
         rows.reverse()

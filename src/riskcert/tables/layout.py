@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import takewhile, zip_longest
 
 from riskcert.errors import FileError
-from riskcert.tables.headers import aligned, is_commented, is_heading, names_row
+from riskcert.tables.headers import aligned, is_commented, is_directive, is_heading, names_row
 from riskcert.tables.options import Options
 from riskcert.tables.shape import Shape, TextRow, extent, first_data, is_figure, is_word
 from riskcert.tables.table import listed
@@ -16,12 +16,13 @@ MAX_COLUMNS = 50_000
 
 @dataclass(frozen=True)
 class Layout:
-    """The header, the index of the first record of data, and what was skipped above it.
+    """The names, the indices of the first records of header and data, and what was skipped.
 
     A row has ``width`` cells. Where rows usually leave the last ones out, ``fewest`` are enough.
     """
 
     names: list[str] | None
+    header: int
     start: int
     width: int
     fewest: int
@@ -56,7 +57,7 @@ def find_layout(
     first, rest = records[start], seen[start + 1 :]
     where = f"{name}, row {first.line}"
     if not (_is_header(seen[start], rest, shape, where) if header is None else header):
-        return Layout(None, start, shape.width, shape.width, tuple(notes))
+        return Layout(None, start, start, shape.width, shape.width, tuple(notes))
     below = _under_names(top[start + 1 :], rest, shape, options)
     if len(below) == len(rest):
         raise FileError(f"{name} has a header, but no rows.")
@@ -64,6 +65,11 @@ def find_layout(
         kind = "units" if shape.are_units(record) else "heading"
         cells = listed(list(filter(None, record.cells)))
         notes.append(f"Skipped the {kind} in row {record.line}: {cells}.")
+    names = list(filter(None, first.cells))
+    if below and len(set(names)) < len(names) and not shape.are_units(below[0]):
+        # The first row names groups of columns, and the second the columns in each.
+        pairs = zip_longest(first.cells, below[0].cells[: len(first.cells)], fillvalue="")
+        first = first._replace(cells=[" ".join(pair).strip() for pair in pairs])
     width = fewest = max(extent(first), min(len(first.cells), shape.width))
     refuse_wide(width, name)
     # Where spaces separate cells, a name of two words would shift all that follow it.
@@ -72,14 +78,14 @@ def find_layout(
         width = min(width, max(fewest, *map(extent, rest[len(below) :])))
         if unused := list(filter(None, first.cells[width:])):
             notes.append(f"The rows have no cells under {listed(unused)}.")
-    return Layout(first.cells[:width], start + 1 + len(below), width, fewest, tuple(notes))
+    return Layout(first.cells[:width], start, start + 1 + len(below), width, fewest, tuple(notes))
 
 
 def _above_data(records: Sequence[TextRow], shape: Shape) -> list[TextRow]:
     """Return the rows, aligned, down to the first that is plainly data."""
 
     def is_above(record: TextRow) -> bool:
-        is_in_margin = record.cells[0] and 0 not in shape.used
+        is_in_margin = is_commented(record) or (bool(record.cells[0]) and 0 not in shape.used)
         return is_in_margin or len(record.cells) != shape.width or _could_be_title(record, shape)
 
     end = first_data(record.cells for record in records)
@@ -114,6 +120,7 @@ def refuse_wide(width: int, name: str) -> None:
 def _count_titles(records: Sequence[TextRow], shape: Shape, header: bool | None) -> int:
     top = list(takewhile(lambda record: _could_be_title(record, shape), records[:-1]))
     spanning = [i for i, record in enumerate(top) if shape.spanned_by(record)]
+    spanning = [i for i in spanning if not is_directive(top[i])]
     if spanning and header is not False:
         # Details of an export can be as wide as the table, but an empty row follows them.
         named = [i for i in spanning if shape.is_named_by(top[i])]
@@ -138,7 +145,7 @@ def _could_be_title(record: TextRow, shape: Shape) -> bool:
     cells = shape.numeric_cells(record)
     is_narrow = not shape.spanned_by(record) and sum(map(bool, record.cells)) <= 2
     has_text = any(map(is_word, cells)) or not any(map(is_figure, cells))
-    return is_narrow or has_text or shape.is_comment(record)
+    return is_narrow or has_text or shape.is_comment(record) or is_directive(record)
 
 
 def _is_lone_title(record: TextRow, shape: Shape) -> bool:
@@ -146,7 +153,7 @@ def _is_lone_title(record: TextRow, shape: Shape) -> bool:
     first, *others = filter(None, record.cells)
     is_single = is_word(first) and not others and len(shape.used) > 1
     is_misplaced = len(record.cells) == 1 or any(shape.numeric_cells(record))
-    is_comment = is_commented(record) and len(record.cells) != shape.width
+    is_comment = is_directive(record) or (is_commented(record) and len(record.cells) != shape.width)
     return (is_single and is_misplaced) or is_comment or shape.is_comment(record)
 
 

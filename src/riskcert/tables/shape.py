@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from riskcert.tables.spelling import MISSING_MARKS
@@ -39,12 +39,17 @@ class Shape:
     def __init__(self, records: Sequence[TextRow], is_spaced: bool) -> None:
         self.is_spaced = is_spaced  # Whether spaces separate the cells.
         lower = records[len(records) // 2 :][-10:]
+        self.spacing = min((b.line - a.last_line for a, b in pairwise(lower)), default=1)
         lengths = Counter(len(record.cells) for record in lower)
         self.width = max(lengths, key=lambda length: (lengths[length], length))
         rows = [record.cells for record in lower if len(record.cells) == self.width]
         self.columns = list(zip(*rows, strict=True))
         self.used = [j for j, cells in enumerate(self.columns) if any(cells)]
         self.numeric = [j for j in self.used if _mostly_figures(self.columns[j])]
+
+    def adjoin(self, upper: TextRow, lower: TextRow) -> bool:
+        """Whether two rows are no farther apart than those of the data."""
+        return lower.line - upper.last_line <= self.spacing
 
     def spanned_by(self, record: TextRow) -> bool:
         """Whether it could name every column. A column of row labels often has no name."""

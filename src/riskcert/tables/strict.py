@@ -97,7 +97,7 @@ class Text:
     def _bad_quote(self, line: int, reason: str) -> FileError:
         return FileError(
             f"{self.name}, line {line} has a stray quote or an overlong cell ({reason}). Inside a "
-            'quoted cell, write a quote as "".'
+            'quoted cell, write a quote as "". Skip a title with --skip-rows.'
         )
 
 

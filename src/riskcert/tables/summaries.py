@@ -34,15 +34,17 @@ _OTHERS = (
     r"mean|average|avg|median|count|n|min(?:imum)?|max(?:imum)?|range|var(?:iance)?|s\.?d|sem?|cv|"
     r"%?rsd|st(?:andar)?d?[. _]*(?:dev(?:iation)?[. ]?[sp]?|err(?:or)?)|std|overall|all|\d\d%|"
     r"mittel(?:wert)?|durchschnitt|anzahl|standardabweichung|moyenne|[ée]cart.type|media|promedio|"
-    r"среднее|平均|[ul][sc]l"
+    r"среднее|平均|[ul][sc]l|target|nominal"
 )
 _LABEL = rf"(?i)^\W*(?:grand )?({_TOTALS}|{_OTHERS})(?:$|[ :.(_])|[ _]({_TOTALS}|mean|average)\W*$"
 _COLUMNS_COMPARED = 4
 _ROWS_AT_AN_END = 8
 _MISSES_ALLOWED = 15
+_QUARTILES = (0, 25, 50, 75, 100)
 _LONGEST_SORTED = 10_000
-# The largest probability of a match by chance: where a summary is to be expected, and elsewhere.
-_EXPECTED, _UNEXPECTED = 1e-3, 1e-6
+# The largest probability of a match by chance: for a last row that is set apart from the samples,
+# in another place where summaries stand, and elsewhere.
+_APART, _EXPECTED, _UNEXPECTED = 2e-2, 1e-3, 1e-6
 
 
 def without_summaries(table: Table, options: Options) -> Table:
@@ -67,18 +69,22 @@ def without_summaries(table: Table, options: Options) -> Table:
 
 def _summaries(table: Table, decimal: Decimal | None) -> NDArray[np.bool_]:
     labelled = _labelled_rows(table.frame)
-    found = np.zeros(len(table), bool)
+    found, doubtful = np.zeros((2, len(table)), bool)
     if columns := _numeric_columns(table.frame, decimal):
         with np.errstate(all="ignore"):
-            found = _by_arithmetic(columns, labelled, _odd_rows(table, columns))
+            found, doubtful = _by_arithmetic(columns, labelled, _odd_rows(table, columns))
     for word, rows in labelled.items():
         adds_up = found[rows[:_MISSES_ALLOWED]].mean() >= 0.5
         is_large = re.fullmatch(_TOTALS, word) and _are_large(columns, rows)
         if adds_up or word.startswith(("sub", "sous", "zwischen")) or is_large:
             found[rows] = True
-        found[rows] |= len(rows) == 1 and rows[0] in (0, len(table) - 1)
-    if found.any():  # The labelled rows next to a summary belong to its block.
-        in_block = found.copy()
+        elif len(rows) > _ROWS_AT_AN_END:  # It is a class, of which a row may match by chance.
+            found[rows] = False
+        # A short word such as Max or SD may be a name.
+        reach = _ROWS_AT_AN_END // 2 if len(word) > 3 else 1
+        found[rows] |= len(rows) == 1 and not 0 < rows[0] < len(table) - reach
+    if found.any():  # Next to a summary, less evidence is enough.
+        in_block = found | doubtful
         for rows in labelled.values():
             in_block[rows] |= len(rows) <= 2 * found.sum()
         blocks = np.cumsum(~in_block)
@@ -145,26 +151,28 @@ def _are_large(columns: list[Floats], rows: NDArray[np.int64]) -> bool:
 
 
 def _odd_rows(table: Table, columns: list[Floats]) -> list[NDArray[np.int64]]:
-    """Return the rows that follow a gap, that start with an empty cell, and that are large."""
-    count, first = len(table), table.frame.to_series()
-    odd = []
-    if table.lines[-1] - table.lines[0] >= count:
-        odd.append(np.flatnonzero(np.diff(table.lines) > 1) + 1)
-    if first.has_nulls():
-        odd.append(np.flatnonzero(first.is_null().to_numpy()))
+    """Return the rows that follow a gap, start with an empty cell, are large, and are largest."""
+    gaps = empty = np.arange(0)
+    if table.lines[-1] - table.lines[0] >= len(table):
+        gaps = np.flatnonzero(np.diff(table.lines) > 1) + 1
+    if (first := table.frame.to_series()).has_nulls():
+        empty = np.flatnonzero(first.is_null().to_numpy())
     # A total stands out most where the values have one sign and vary least.
     quartiles = np.array([np.percentile(np.abs(_sample(each)), [25, 50, 75]) for each in columns])
     j = int(np.argmax(np.nan_to_num(quartiles[:, 0] / quartiles[:, 2])))
     large = 2 * quartiles[j, 1]
     rows = np.flatnonzero((columns[j] > large) | (columns[j] < -large))
     sizes = np.abs(columns[j][rows])
-    return [*odd, rows, rows[3 * sizes > 2 * sizes.max(initial=0)]]
+    return [gaps, empty, rows, rows[3 * sizes > 2 * sizes.max(initial=0)]]
 
 
 def _by_arithmetic(
     columns: list[Floats], labelled: dict[str, NDArray[np.int64]], odd: list[NDArray[np.int64]]
-) -> NDArray[np.bool_]:
-    """Go down the table once, and compare each candidate with the blocks of rows around it."""
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Return which rows are summaries, and which might be.
+
+    This goes down the table once, and compares each candidate with the blocks of rows around it.
+    """
     count, samples = len(columns[0]), list(map(_sample, columns))
     misses: Counter[object] = Counter()
 
@@ -176,7 +184,7 @@ def _by_arithmetic(
     sources = starmap(candidates, [*labelled.items(), *enumerate(odd), (None, ends)])
     merged = groupby(heapq.merge(*sources, key=itemgetter(0)), itemgetter(0))
     rows = ((row, [kind for _, kind in pairs]) for row, pairs in merged)
-    found = np.zeros(count + 1, bool)
+    found, doubtful = np.zeros((2, count + 1), bool)
     below = _moments(columns, 0, count)
     # A group is the samples since the last summary, which are the rows from start to stop.
     above = group = np.zeros_like(below)
@@ -185,25 +193,26 @@ def _by_arithmetic(
         own, between = _moments(columns, row, row + 1), _moments(columns, row + 1, following)
         has_label, below = any(kind in labelled for kind in kinds), below - own
         statistics = [_statistics(block) for block in (group, above, between, below)]
-        if (has_label or found[row - 1]) and 2 < stop - start < _LONGEST_SORTED:
-            statistics.append(
-                np.transpose([_order_statistics(each[start:stop]) for each in columns])
-            )
         is_last = row >= count - _ROWS_AT_AN_END and above[0].sum() >= _ROWS_AT_AN_END
-        chance = _chance(
-            np.array([each[row] for each in columns]), statistics, samples, has_label, is_last
-        )
-        is_expected = has_label or found[row - 1] or row in (0, count - 1)
-        found[row] = chance < (_EXPECTED if is_expected else _UNEXPECTED)
+        # It follows a summary, or the only gap.
+        is_apart = is_last and (found[row - 1] or list(odd[0][:2]) == [row])
+        if (has_label or is_apart or found[row - 1]) and 2 < stop - start < _LONGEST_SORTED:
+            quartiles = [np.percentile(_finite(each[start:stop]), _QUARTILES) for each in columns]
+            statistics.append(np.transpose(quartiles))
+        cells = np.array([each[row] for each in columns])
+        chance = _chance(cells, statistics, samples, has_label, is_last)
+        is_expected = has_label or found[row - 1] or doubtful[row - 1] or row == count - 1
+        limit = _APART if is_apart else _EXPECTED if is_expected else _UNEXPECTED
+        found[row], doubtful[row] = chance < limit, chance < _EXPECTED
         for kind in kinds:
             misses[kind] = 0 if found[row] else misses[kind] + 1
-        first = row + 1 if found[row] or has_label else row
+        first = row + 1 if found[row] or has_label or (is_last and doubtful[row]) else row
         if first < following:
             if found[stop:first].any():
                 group, start = np.zeros_like(group), first
             added = between if first > row else between + own
             above, group, below, stop = above + added, group + added, below - between, following
-    return found[:count]
+    return found[:count], doubtful[:count]
 
 
 def _moments(columns: list[Floats], start: int, stop: int) -> Floats:
@@ -213,7 +222,7 @@ def _moments(columns: list[Floats], start: int, stop: int) -> Floats:
         if not np.isfinite(total := (part := values[start:stop]).sum()):
             total = (part := part[np.isfinite(part)]).sum()
         moments.append((len(part), total, part @ part))
-    return np.transpose(moments)
+    return np.array(moments).T
 
 
 def _statistics(moments: Floats) -> Floats:
@@ -227,14 +236,14 @@ def _statistics(moments: Floats) -> Floats:
     )
 
 
-def _order_statistics(values: Floats) -> Floats:
-    return np.percentile(_finite(values), [0, 50, 100])
-
-
 def _chance(
     row: Floats, statistics: list[Floats], samples: list[Floats], has_label: bool, is_last: bool
 ) -> float:
-    """Return about how likely a sample is to match one of the statistics as well as ``row``."""
+    """Return about how likely a sample is to match one of the statistics as well as ``row``.
+
+    The ``statistics`` are those of two blocks above and two below, each with its sum first, and
+    perhaps quartiles.
+    """
     digits = [len(np.format_float_positional(value).partition(".")[2]) for value in row]
     steps = np.maximum(0.1 ** np.array(digits), 1e-13 * np.abs(row))
     errors = np.abs(np.concatenate(statistics) - row)
@@ -246,13 +255,12 @@ def _chance(
     shares = [
         (np.sum(sample == x) - 1) / len(sample) for sample, x in zip(samples, row, strict=True)
     ]
-    chances = np.clip(chances, np.maximum(shares, 0), 1)
-    is_total = np.concatenate(
-        [(np.arange(len(each)) == 0) & (len(each) > 3) for each in statistics]
-    )
-    if is_last:  # There are few rows at the end, and it is rare for one to be this far out.
-        chances[is_total] /= np.maximum(distances / spreads, 1) ** 4
+    chances = np.clip(chances, np.where(row == 0, 1, np.maximum(shares, 0)), 1)
+    totals = len(statistics[0]) * np.arange(4)
+    if is_last:  # Of the few rows at the end, hardly any is as far out as a sum of those above.
+        chances[totals[:2]] /= np.maximum(distances / spreads, 1) ** 4
     # A row of totals often holds a mean or a ratio as well.
+    is_total = np.isin(np.arange(len(errors)), totals)
     needed = np.isfinite(row).sum() * np.where(is_total | has_label, 0.5, 1)
     products = np.where(matches, chances, 1).prod(axis=1)
     return float(products[matches.sum(axis=1) >= needed].min(initial=1))
