@@ -1,6 +1,6 @@
 """Trying each declared route to a target risk, and keeping the cheapest design."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -25,7 +25,7 @@ from riskcert.scenario.search.picks import Solved
 from riskcert.scenario.solvers.faults import Failure, UnboundedError
 from riskcert.scenario.soundness import require_sound
 from riskcert.scenario.target.claims import Claim, Target, claims_of
-from riskcert.scenario.target.paths import Paths
+from riskcert.scenario.target.paths import paths_for
 from riskcert.scenario.target.plan import Plan, plan_for
 from riskcert.scenario.target.refusals import out_of_reach, too_few
 from riskcert.scenario.target.result import TargetResult
@@ -126,14 +126,18 @@ class _Run:
             raise self.refusal()
 
     @cached_property
-    def _paths(self) -> Paths:
+    def _uncounted(self) -> Uncounted:
         aims = (np.array(self._plan.budgets) + 1) / (len(self._counted) + 1)
         pool = Pool(self._samples, self._aside)
-        return Paths(Uncounted(self._program, pool, self._claims, aims))
+        return Uncounted(self._program, pool, self._claims, aims)
+
+    @cached_property
+    def _paths(self) -> list[tuple[str, Iterator[Design]]]:
+        return [*paths_for(self._uncounted, self._plan.paths).items(), ("", iter(()))]
 
     def _along(self, number: int) -> Result:
-        program, pool = self._program, self._paths.uncounted.pool
-        name, path = [*self._paths.ranked(), ("", iter(()))][number]
+        program, pool = self._program, self._uncounted.pool
+        name, path = self._paths[number]
         walk = Walk(program, self._counted, self._claims, list(self._plan.budgets))
         passed = walk.along(path)
         self._first_trials += walk.solved[:1]
