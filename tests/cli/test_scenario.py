@@ -40,7 +40,7 @@ def test_the_design_and_its_certificate(files):
     assert (printed["x"], printed["objective"]) == ([8, 6.5], 35.5)
     claim = printed["certificate"]
     assert (claim["n"], claim["k"], claim["support"], claim["beta"]) == (6, 2, [1, 2], 0.05)
-    assert claim["risk"] == rc.bounds.compression(2, 6, 0.05)
+    assert claim["risk"] == rc.bounds.bounded_compression(2, 2, 6, 0.05)
     assert run_json(*files(COVER), "--beta", 0.2)["certificate"]["beta"] == 0.2
 
 
@@ -134,7 +134,9 @@ def test_the_options_of_solve_reach_it(files):
 
     both = claim("--interval", "--solver", "highs")
     assert (both["lower"], both["risk"]) == rc.bounds.compression_interval(2, 6, 0.05)
-    assert claim("--expected-k", 2)["risk"] == rc.bounds.compression(2, 6, 0.05, expected_k=2)
+    assert claim("--expected-k", 2)["risk"] == rc.bounds.bounded_compression(
+        2, 2, 6, 0.05, expected_k=2
+    )
     assert claim("--tolerance", 0.25)["tolerance"] == 0.25
 
 

@@ -127,7 +127,10 @@ def test_a_cell_that_is_not_finite_is_named(bad, row):
         ({"scenario_constraints": [x >= 0]}, "a callable"),
         ({"objective": C @ x}, "cp.Minimize"),
         ({"objective": cp.Minimize(cp.Parameter(3, name="p") @ x)}, "p has no value"),
-        ({"objective": cp.Minimize(cp.square(cp.Variable(integer=True)))}, "linear programs only"),
+        ({"solver_options": {"no_such": 1}}, "HiGHS, which takes no option no_such"),
+        ({"solver_options": 3}, "solver_options must be"),
+        ({"time_limit": 0}, "time_limit must be"),
+        ({"risk": 0.1, "discard": 1}, "Leave out"),
         ({"constraints": [True]}, "list of CVXPY constraints"),
         ({"scenarios": Z[:0]}, "no scenarios"),
         ({"scenarios": 3.0}, "an array"),
@@ -157,7 +160,7 @@ def test_a_result_is_a_record_that_outlives_the_next_solve(tmp_path):
     first.assign()
     np.testing.assert_array_equal(x.value, design)
     assert first.validate(fresh).count == np.sum(fresh @ design > 1)
-    assert first.certificate.risk == rc.bounds.compression(3, 120, 1e-6, expected_k=3)
+    assert first.certificate.risk == rc.bounds.bounded_compression(3, 3, 120, 1e-6, expected_k=3)
     first.certificate.save(tmp_path / "certificate.json")
     assert rc.load_certificate(tmp_path / "certificate.json") == first.certificate
     with pytest.raises(dataclasses.FrozenInstanceError):
@@ -169,7 +172,6 @@ def test_a_stated_tolerance_is_recorded_and_enforced():
     result, x = cover(z, tolerance=0.1)
     assert (result.certificate.tolerance, result.certificate.support) == (0.1, maximisers(z))
     assert result.validate(x.value + np.array([[0.05], [0.15]])).count == 1
-    count, y = cp.Variable(integer=True), cp.Variable()
+    assert "violates this design by more than 0.1 with" in result.certificate.sentence()
     with pytest.raises(SolverError, match="1e-20 is needed"):
-        rule, hard = lambda z: [z <= y], [count >= 0, y >= 0]
-        solve(cp.Minimize(y + count), rule, 1e-13 * z[:, 0], hard, tolerance=1e-20)
+        cover(1e-13 * z, tolerance=1e-20, solver="SCS")

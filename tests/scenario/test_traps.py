@@ -72,9 +72,9 @@ def test_an_offset_that_leaves_too_few_digits_is_refused():
 
 
 def test_a_solver_that_is_too_coarse_for_the_units_is_refused():
-    x, count = cp.Variable(), cp.Variable(integer=True)
+    x = cp.Variable()
     with pytest.raises(SolverError, match="Rescale"):
-        solve(cp.Minimize(x + count), lambda z: [z <= x], 1e-13 * Z[:, 0], [count >= 0, x >= 0])
+        solve(cp.Minimize(x), lambda z: [z <= x], 1e-13 * Z[:, 0], [x >= 0], solver="SCS")
     assert x.value is None
 
 

@@ -1,35 +1,48 @@
-"""Progress on standard error, from what the library logs."""
+"""While a command works: progress on standard error, and a prompt end on Ctrl-C."""
 
-import logging
-import time
+import os
+import signal
+import socket
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import click
+from riskcert.cli.output import note
+from riskcert.scenario import progress
 
-_SECONDS_BETWEEN_LINES = 2.0
-
-
-class _Occasional(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__()
-        self._started = self._shown = time.monotonic()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if (now := time.monotonic()) - self._shown >= _SECONDS_BETWEEN_LINES:
-            self._shown = now
-            click.echo(f"[{now - self._started:.0f} s] {record.getMessage()}", err=True)
+_SECONDS_TO_UNWIND = 1.2
+_INTERRUPTED = 130
 
 
 @contextmanager
 def shown_progress() -> Iterator[None]:
-    """Show the library's latest step every few seconds, so that quick work stays quiet."""
-    logger, handler = logging.getLogger("riskcert"), _Occasional()
-    level = logger.level
-    logger.setLevel(logging.INFO)
-    logger.addHandler(handler)
+    """Show the library's latest step every few seconds, and let Ctrl-C stop any of them."""
+    with progress.shown_progress(note), _ended_by_ctrl_c():
+        yield
+
+
+@contextmanager
+def _ended_by_ctrl_c() -> Iterator[None]:
+    """End the process if it has not stopped by itself: Python sees no signal in native code."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    heard, told = socket.socketpair()
+    told.setblocking(False)
+    over = threading.Event()
+
+    def watch() -> None:
+        with heard:
+            while number := heard.recv(1):
+                if number[0] == signal.SIGINT and not over.wait(_SECONDS_TO_UNWIND):
+                    note("\nAborted!")
+                    os._exit(_INTERRUPTED)
+
+    threading.Thread(target=watch, daemon=True).start()
+    earlier = signal.set_wakeup_fd(told.fileno(), warn_on_full_buffer=False)
     try:
         yield
     finally:
-        logger.removeHandler(handler)
-        logger.setLevel(level)
+        signal.set_wakeup_fd(earlier)
+        over.set()
+        told.close()

@@ -6,5 +6,7 @@ from .results import Certified as Certified
 from .results import Result as Result
 from .stages import StagedResult as StagedResult
 from .stages import solve_in_stages as solve_in_stages
+from .target import TargetResult as TargetResult
 from .trade_offs import TradeOff as TradeOff
 from .trade_offs import trade_off as trade_off
+from .validation import Validation as Validation

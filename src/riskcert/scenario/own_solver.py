@@ -18,7 +18,7 @@ from riskcert.samples.pool import probe
 from riskcert.scenario.cvx.residuals import Array, finite_part
 from riskcert.scenario.results import Certified, admit_scenarios, certified_fields
 from riskcert.scenario.search.design import Design
-from riskcert.scenario.search.discarding import check_discard, discard_in_rounds
+from riskcert.scenario.search.discarding import Rounds, check_discard, discard_in_rounds
 from riskcert.scenario.search.picks import Solved, by_picks
 from riskcert.scenario.search.tolerances import measured_tolerances
 from riskcert.scenario.solvers.faults import Failure
@@ -57,7 +57,7 @@ class _OwnSolver:
             )
         return table.reshape(rows, -1)
 
-    def solve(self, samples: Samples, previous: Design | None) -> Solved:
+    def solve(self, samples: Samples) -> Solved:
         solved, others = by_picks(self, samples), probe(samples)
         design = solved.design
         require_rowwise(self.table, design.point, samples)
@@ -107,7 +107,7 @@ def solve_with(
         "tolerance": learner.tolerance,
         "discard": (budget := check_discard(discard, samples)),
     }
-    evidence = discard_in_rounds(samples, learner.solve, learner, budget)
+    evidence = discard_in_rounds(samples, Rounds(learner.solve, learner.score), budget)
     claim = {"beta": beta, "expected_k": expected_k, "assumptions": [_ASSUMPTION]}
     fields = certified_fields(evidence, samples, learner.score, settings, **claim)
     return Certified(design=evidence.last.design.point, **fields)

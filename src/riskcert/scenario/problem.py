@@ -1,19 +1,27 @@
 """Solve a CVXPY scenario program, and certify its design."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
 
 import cvxpy as cp
 from numpy.typing import ArrayLike
 
+from riskcert.bounds.checks import check_tolerance
+from riskcert.errors import InputError, bad_argument
+from riskcert.samples import Seed, batches
 from riskcert.samples.batches import Batch
 from riskcert.samples.pool import probe
 from riskcert.scenario.certified import certified_design, working_on
 from riskcert.scenario.cvx.template import ScenarioConstraints
-from riskcert.scenario.results import (
-    Result,
-    admit_scenarios,
+from riskcert.scenario.results import Result, admit_scenarios
+from riskcert.scenario.search.learner import (
+    Objective,
+    ProgramLearner,
+    checked_objective,
+    constraint_list,
 )
-from riskcert.scenario.search.learner import Objective, ProgramLearner
+from riskcert.scenario.solvers import limits
 
 
 def solve(
@@ -23,7 +31,10 @@ def solve(
     constraints: Iterable[cp.Constraint] = (),
     beta: float = 0.01,
     *,
+    risk: float | Mapping[str, float] | None = None,
     solver: str | None = None,
+    solver_options: Mapping[str, Any] | None = None,
+    time_limit: float | None = None,
     tolerance: float | None = None,
     penalty: float | None = None,
     discard: int = 0,
@@ -32,21 +43,28 @@ def solve(
     groups: ArrayLike | None = None,
     n_jobs: int | None = None,
     independent: bool = False,
+    rng: Seed = 0,
 ) -> Result:
     """Find the best design that meets every scenario, and bound its risk on a new one.
 
-    Afterwards each variable's ``value`` holds the design. An error leaves no design there.
+    Afterwards each variable's ``value`` holds the design, and each hard constraint's
+    ``dual_value`` its price. An error leaves neither there.
 
     Args:
         objective: ``cp.Minimize(...)`` or ``cp.Maximize(...)``.
         scenario_constraints: Maps a batch of scenarios to constraints whose first axis is the
-            scenario, or to constraints for each scenario in turn.
+            scenario, or to constraints for each scenario in turn. A dict gives them names.
         scenarios: Independent draws along the first axis: an array, a list or a data frame, a
             tuple or dict of those, or any source that `riskcert.compression.as_samples` takes.
         constraints: Hard constraints, which use no scenario.
         beta: The probability that the certificate is wrong.
-        solver: A CVXPY solver's name. By default, HiGHS for linear and mixed-integer programs and
-            Clarabel for the rest. With any other solver, every scenario that it saw is counted.
+        risk: A target, or one for each name. The result is then the cheapest design that can be
+            certified at it, and may violate some of the scenarios.
+        solver: A CVXPY solver's name. By default HiGHS, DAQP, Clarabel or SCIP, as the program
+            needs. With any other solver, every scenario that it saw is counted.
+        solver_options: For that solver; by default HiGHS's for a linear program, else Clarabel's.
+            If one could loosen the accuracy, every scenario that the solver saw is counted.
+        time_limit: Seconds for the whole run. A run that it stops raises, with no certificate.
         tolerance: The largest residual that is no violation. By default each constraint gets its
             own, at the precision of the solver, and the certificate records the largest.
         penalty: Lets scenarios be violated, at this price for each unit of each one's slack.
@@ -56,6 +74,7 @@ def solve(
         groups: One label for each row, if whole groups are the independent samples.
         n_jobs: How many joblib workers score the scenarios.
         independent: Vouch for rows that look dependent, which are otherwise refused.
+        rng: Under ``risk``, seeds the choice of the scenarios that shape the design.
 
     Raises:
         InputError: The model or the data is not of an allowed kind.
@@ -72,7 +91,10 @@ def solve(
     return Problem(objective, scenario_constraints, constraints).solve(
         scenarios,
         beta,
+        risk=risk,
         solver=solver,
+        solver_options=solver_options,
+        time_limit=time_limit,
         tolerance=tolerance,
         penalty=penalty,
         discard=discard,
@@ -81,11 +103,26 @@ def solve(
         groups=groups,
         n_jobs=n_jobs,
         independent=independent,
+        rng=rng,
     )
 
 
 class Problem:
-    """A scenario program, to be solved many times with new scenarios and parameters."""
+    """A scenario program that is compiled once, and solved for new scenarios and parameters.
+
+    Nothing that one set of scenarios gave is kept for the next. The parameters must not depend on
+    the scenarios, so a controller draws fresh ones at each step. For the arguments, see `solve`.
+
+    Examples:
+        >>> stock, spare = cp.Variable(), cp.Parameter(name="spare")
+        >>> problem = Problem(cp.Minimize(stock), lambda z: [stock >= z + spare])
+        >>> spare.value = 1
+        >>> problem.solve([3, 9, 4]).objective
+        10.0
+        >>> spare.value = 2
+        >>> problem.solve([5, 1, 2]).certificate.settings["parameters"]
+        {'spare': 2.0}
+    """
 
     def __init__(
         self,
@@ -93,14 +130,26 @@ class Problem:
         scenario_constraints: ScenarioConstraints,
         constraints: Iterable[cp.Constraint] = (),
     ) -> None:
-        self._model = objective, scenario_constraints, constraints
+        if not callable(scenario_constraints):
+            raise bad_argument(
+                "scenario_constraints", "a callable on a batch", scenario_constraints
+            )
+        self._model = (
+            checked_objective(objective),
+            scenario_constraints,
+            constraint_list(constraints),
+        )
+        self._compiled: tuple[Any, ProgramLearner] | None = None
 
     def solve(
         self,
         scenarios: Batch,
         beta: float = 0.01,
         *,
+        risk: float | Mapping[str, float] | None = None,
         solver: str | None = None,
+        solver_options: Mapping[str, Any] | None = None,
+        time_limit: float | None = None,
         tolerance: float | None = None,
         penalty: float | None = None,
         discard: int = 0,
@@ -109,13 +158,57 @@ class Problem:
         groups: ArrayLike | None = None,
         n_jobs: int | None = None,
         independent: bool = False,
+        rng: Seed = 0,
     ) -> Result:
-        """Find and certify the best design for ``scenarios``, as `solve` does."""
-        samples = admit_scenarios(scenarios, groups, n_jobs, independent)
-        program = ProgramLearner(*self._model, probe(samples), solver, tolerance)
-        with working_on(program):
-            result = certified_design(
-                program.with_penalty(penalty), samples, beta, discard, expected_k, two_sided
+        """Find and certify the best design for ``scenarios``, as `riskcert.scenario.solve` does."""
+        if risk is not None and (discard or two_sided or (penalty, expected_k) != (None, None)):
+            raise InputError(
+                "risk= chooses by itself what to give up, and claims the target alone. Leave out "
+                "penalty=, discard=, two_sided= and expected_k=."
             )
+        samples = admit_scenarios(scenarios, groups, n_jobs, independent)
+        with self._working(
+            probe(samples), solver, solver_options, time_limit, tolerance
+        ) as program:
+            if risk is None:
+                result = certified_design(
+                    program.with_penalty(penalty),
+                    samples,
+                    beta,
+                    discard,
+                    expected_k,
+                    two_sided,
+                    uses_largest_k=True,
+                )
+            else:
+                from riskcert.scenario.target import design_for_risk
+
+                result = design_for_risk(program, samples, risk, beta, rng)
         result.assign()
         return result
+
+    @contextmanager
+    def _working(
+        self,
+        some: Batch,
+        solver: str | None,
+        solver_options: Mapping[str, Any] | None,
+        time_limit: float | None,
+        tolerance: float | None,
+    ) -> Iterator[ProgramLearner]:
+        """Give the program, checked on ``some`` scenarios, to work on within the user's limits."""
+        options, seconds = limits.checked(solver_options, time_limit)
+        tolerance = None if tolerance is None else check_tolerance(tolerance)
+        key = solver, options, tolerance, batches.map_leaves(_layout, some)
+        if self._compiled and self._compiled[0] == key and self._compiled[1].is_unchanged_on(some):
+            program = self._compiled[1].refreshed()
+        else:
+            program = ProgramLearner(*self._model, some, solver, tolerance, options)
+        self._compiled = key, program
+        with working_on(program, seconds):
+            yield program
+
+
+def _layout(leaf: Any) -> list[Any]:
+    kinds = getattr(leaf, "dtypes", getattr(leaf, "dtype", None))
+    return [type(leaf), getattr(leaf, "shape", ())[1:], batches.column_names(leaf), str(kinds)]

@@ -8,9 +8,9 @@ import numpy as np
 
 from riskcert.compression import scan
 from riskcert.errors import SolverError
-from riskcert.samples import Samples
+from riskcert.samples import Samples, as_samples, batches
 from riskcert.samples.batches import Batch
-from riskcert.samples.pool import Pool, probe
+from riskcert.samples.pool import probe
 from riskcert.scenario.cvx.residuals import (
     Array,
     Point,
@@ -34,28 +34,37 @@ _COORDINATE_PRECISION = 1e-3
 _MIXED_UNITS = 100
 
 
-def require_sound(program: ProgramLearner, samples: Samples, solved: Solved) -> None:
-    """Refuse coupled rows, a model made from the counted rows, and an inaccurate design."""
+def require_sound(
+    program: ProgramLearner, samples: Samples, solved: Solved, *, is_compared: bool = False
+) -> None:
+    """Refuse coupled rows, a model made from the counted rows, and an inaccurate design.
+
+    If every row ``is_compared`` with matrices, which cannot couple rows, that test is left out.
+    """
     template, design, others = program.template, solved.design, probe(samples)
-    stated = cp.Problem(program.objective, program.hard)
-    leaves = (*stated.constants(), *stated.parameters(), *template.parameters)
-    fixed = [*(leaf.value for leaf in leaves), *template.fixed_constants(others)]
+    fixed = [*program.constants, *program.parameters.values(), *template.fixed_constants(others)]
     FixedNumbers(fixed).refuse_rows_of(samples)
 
     nearby = design.point.perturbed(_CLEAR_OF_ROUNDING)
-    if not template.is_one_by_one:
+    if template.is_one_by_one and len(solved.ids):  # A few will do: each is built on its own.
+        some = batches.take(samples.take(solved.ids[:_ROWS_IN_TURN]), slice(_ROWS_IN_TURN))
+        template.require_rowwise(nearby, as_samples(some))
+    elif not template.is_one_by_one and not is_compared:
         template.require_rowwise(nearby, samples)
-    elif len(solved.ids):  # A few will do: these are solved and scored one at a time.
-        template.require_rowwise(nearby, Pool(samples, solved.ids[:_ROWS_IN_TURN]))
 
-    domains = (rule for variable in program.variables for rule in variable.domain)
-    require_met([*program.hard, *domains], design.point, program.tolerance)
+    require_hard_met(program, design)
     here = template.table(design.point, others)
     further = template.table(design.point.moved(_CLEAR_OF_ROUNDING), others)
     tied_within = TIED_IF_LINEAR if template.is_polyhedral else TIED_IF_CURVED
     design.tolerances.require_accurate(program.tolerance, here, further, tied_within)
     if program.tolerance is None and template.has_matrices:
         _require_every_coordinate(program, samples, design, others)
+
+
+def require_hard_met(program: ProgramLearner, design: Design) -> None:
+    """Refuse a design that breaks a hard constraint, or a variable's attributes."""
+    domains = (rule for variable in program.variables for rule in variable.domain)
+    require_met([*program.hard, *domains], design.point, program.tolerance)
 
 
 def require_met(hard: Iterable[cp.Constraint], point: Point, stated: float | None) -> None:

@@ -2,9 +2,10 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -12,14 +13,17 @@ import numpy as np
 from riskcert import bounds
 from riskcert.certificate import risk_text
 from riskcert.compression.alternatives import try_each
-from riskcert.errors import InputError, bad_argument
+from riskcert.errors import InputError, UnsoundError, bad_argument
 from riskcert.samples import Seed, batches, seed_of
 from riskcert.samples.batches import Batch
+from riskcert.samples.overlap import shared_rows, sketch
 from riskcert.samples.pool import probe
-from riskcert.scenario.certified import certified_design, working_on
+from riskcert.scenario.certified import certified_design
 from riskcert.scenario.cvx.template import ScenarioConstraints
+from riskcert.scenario.problem import Problem
 from riskcert.scenario.results import Result, admit_scenarios, as_scenarios
 from riskcert.scenario.search.learner import Objective, ProgramLearner
+from riskcert.scenario.search.rounds import ProgramRounds
 from riskcert.scenario.solvers.faults import UnboundedError
 
 Sampler = Callable[[np.random.Generator, int], Batch]
@@ -74,6 +78,8 @@ def solve_in_stages(
     risk: float,
     stages: Iterable[int] | None = None,
     solver: str | None = None,
+    solver_options: Mapping[str, Any] | None = None,
+    time_limit: float | None = None,
     tolerance: float | None = None,
     independent: bool = False,
     rng: Seed = 0,
@@ -93,17 +99,32 @@ def solve_in_stages(
     totals = None if stages is None else _checked(stages)
     generator = np.random.default_rng(seed)
     drawn = _draw(sampler, generator, fewest if totals is None else totals[0])
-    first = probe(as_scenarios(drawn))
-    program = ProgramLearner(objective, scenario_constraints, constraints, first, solver, tolerance)
-    totals = totals or _default_stages(program, risk, beta)
+    problem, first, near = (
+        Problem(objective, scenario_constraints, constraints),
+        probe(as_scenarios(drawn)),
+        None,
+    )
 
     def solved_with(total: int) -> Result:
-        nonlocal drawn
+        nonlocal drawn, near
         if missing := total - batches.count(drawn):
-            drawn = batches.concatenate([drawn, _draw(sampler, generator, missing)])
-        return certified_design(program, admit_scenarios(drawn, None, None, independent), beta)
+            new = _draw(sampler, generator, missing)
+            if not independent and (shared := shared_rows(sketch(drawn), new)):
+                raise UnsoundError(
+                    f"The sampler returned {shared:,} scenarios that it had given before. Draw "
+                    "them from the generator that it is passed; do not seed it or slice a file."
+                )
+            drawn = batches.concatenate([drawn, new])
+        rounds, samples = (
+            ProgramRounds(program, near),
+            admit_scenarios(drawn, None, None, independent),
+        )
+        result = certified_design(program, samples, beta, rounds=rounds)
+        near = rounds.near
+        return result
 
-    with working_on(program):
+    with problem._working(first, solver, solver_options, time_limit, tolerance) as program:
+        totals = totals or _default_stages(program, risk, beta)
         for total, result in try_each(solved_with, totals, passing_over=UnboundedError):
             certificate = result.certificate
             _log.info("%d scenarios certify %s", total, risk_text(certificate.risk))

@@ -1,6 +1,6 @@
 """Cost against certified risk, over a declared list of penalties or discards."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -15,11 +15,13 @@ from riskcert.compression.alternatives import try_each
 from riskcert.errors import InputError, bad_argument
 from riskcert.samples.batches import Batch
 from riskcert.samples.pool import probe
-from riskcert.scenario.certified import certified_design, working_on
+from riskcert.scenario.certified import certified_design
 from riskcert.scenario.cvx.template import ScenarioConstraints
+from riskcert.scenario.problem import Problem
 from riskcert.scenario.results import Result, admit_scenarios, as_scenarios
 from riskcert.scenario.search.discarding import check_discard
-from riskcert.scenario.search.learner import Objective, ProgramLearner
+from riskcert.scenario.search.learner import Objective
+from riskcert.scenario.search.rounds import ProgramRounds
 from riskcert.scenario.solvers.faults import UnboundedError
 
 if TYPE_CHECKING:
@@ -130,6 +132,8 @@ def trade_off(
     penalties: Iterable[float] | None = None,
     discards: Iterable[int] | None = None,
     solver: str | None = None,
+    solver_options: Mapping[str, Any] | None = None,
+    time_limit: float | None = None,
     tolerance: float | None = None,
     groups: ArrayLike | None = None,
     n_jobs: int | None = None,
@@ -146,21 +150,23 @@ def trade_off(
     """
     setting, values = _declared(penalties, discards)
     samples = admit_scenarios(scenarios, groups, n_jobs, independent)
-    program = ProgramLearner(
-        objective, scenario_constraints, constraints, probe(samples), solver, tolerance
-    )
-    plans = [
-        (program.with_penalty(value), 0)
-        if setting == "penalty"
-        else (program, check_discard(value, samples))
-        for value in values
-    ]
+    problem = Problem(objective, scenario_constraints, constraints)
+    with problem._working(probe(samples), solver, solver_options, time_limit, tolerance) as program:
+        plans = [
+            (program.with_penalty(value), 0)
+            if setting == "penalty"
+            else (program, check_discard(value, samples))
+            for value in values
+        ]
+        rounds = ProgramRounds(program)
 
-    def solved(number: int) -> Result:
-        priced, discard = plans[number]
-        return certified_design(priced, samples, beta, discard)
+        def solved(number: int) -> Result:
+            nonlocal rounds
+            priced, discard = plans[number]
+            if priced is not rounds.program:
+                rounds = ProgramRounds(priced, rounds.near)
+            return certified_design(priced, samples, beta, discard, rounds=rounds)
 
-    with working_on(program):
         results = dict(try_each(solved, range(len(plans)), passing_over=UnboundedError))
     unbounded = tuple(value for number, value in enumerate(values) if number not in results)
     maximises = isinstance(objective, cp.Maximize)

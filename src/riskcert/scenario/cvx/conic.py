@@ -8,6 +8,7 @@ from typing import Any, Self
 import clarabel
 import cvxpy as cp
 import numpy as np
+from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
 from scipy import sparse
 
 from riskcert.scenario.cvx.residuals import Array, generic
@@ -22,8 +23,10 @@ class Conic:
         blocks: For each row, the number of its cone; a linear row is a cone of its own.
         equalities: How many rows are equalities.
         decision: The columns of the user's own variables.
+        integers: The columns that must be whole numbers.
         units: What 1 in each column stands for.
         origin: What 0 in each column stands for.
+        row_maps: The factors or matrices by which the rows were multiplied, in that order.
     """
 
     P: Any
@@ -34,14 +37,22 @@ class Conic:
     blocks: Array
     equalities: int
     decision: Array
+    integers: Array
     units: Array
     origin: Array
+    row_maps: tuple[Any, ...] = ()
 
     @property
     def is_polyhedral(self) -> bool:
         """Whether every constraint is linear."""
         linear = clarabel.ZeroConeT | clarabel.NonnegativeConeT
         return all(isinstance(cone, linear) for cone in self.cones)
+
+    @property
+    def is_inequality(self) -> Array:
+        """Mark the rows that are linear inequalities."""
+        alone = np.bincount(self.blocks)[self.blocks] == 1
+        return np.asarray(alone & (np.arange(len(alone)) >= self.equalities))
 
     @property
     def is_centred(self) -> bool:
@@ -70,8 +81,38 @@ class Conic:
 
     def boxed(self, radius: float) -> Self:
         """Return this program with every decision between −``radius`` and ``radius``."""
-        rows = sparse.vstack([self.A, self._chosen, -self._chosen], format="csc")
-        return self._extended(rows, np.full(2 * len(self.decision), radius))
+        rows = sparse.vstack([self._chosen, -self._chosen])
+        return self.with_rows(rows, np.full(2 * len(self.decision), radius))
+
+    def with_rows(self, rows: Any, limits: Array) -> Self:
+        """Return this program with the further inequalities ``rows @ x <= limits``."""
+        return self._extended(sparse.vstack([self.A.tocsr(), rows.tocsr()]).tocsc(), limits)
+
+    def with_slacks(self, count: int, price: float) -> Self:
+        """Return this program with ``count`` more columns, each at least 0 and at this price."""
+        width = len(self.q) + count
+        wider = replace(
+            self,
+            P=_widened(self.P, (width, width)),
+            q=np.append(self.q, np.full(count, price)),
+            A=_widened(self.A, (len(self.b), width)),
+            units=np.append(self.units, np.ones(count)),
+            origin=np.append(self.origin, np.zeros(count)),
+        )
+        return wider.with_rows(-sparse.eye_array(count, width, k=len(self.q)), np.zeros(count))
+
+    def without(self, rows: Array) -> Self:
+        """Return this program with 0 <= 1 in place of the marked inequalities."""
+        A = self.A.copy()
+        A.data[rows[A.indices]] = 0
+        A.eliminate_zeros()
+        return replace(self, A=A, b=np.where(rows, 1.0, self.b))
+
+    def unscaled(self, duals: Array) -> Array:
+        """Return ``duals`` for the rows as they were compiled."""
+        for factor in reversed(self.row_maps):
+            duals = factor * duals if factor.ndim == 1 else factor.T @ duals
+        return duals
 
     def with_norm(self) -> tuple[Self, Array]:
         """Add a column for each |decision|, and return the costs that make the tie-break's norm.
@@ -105,38 +146,80 @@ class Conic:
         )
 
 
-class Compiled:
-    """A CVXPY problem and its conic form. ``variables`` are the decisions, in a fixed order."""
+class _AnyCone(CLARABEL):  # type: ignore[misc]
+    """Makes CVXPY write Clarabel's form also where variables are integers."""
 
-    def __init__(self, problem: cp.Problem, variables: list[cp.Variable]) -> None:
+    MIP_CAPABLE = True
+    MI_SUPPORTED_CONSTRAINTS = CLARABEL.SUPPORTED_CONSTRAINTS
+
+    def name(self) -> str:
+        return "RISKCERT"
+
+
+_ANY_CONE = _AnyCone()
+
+
+class Compiled:
+    """A CVXPY problem and its conic form. ``variables`` are the decisions, in a fixed order.
+
+    With ``reusable``, CVXPY keeps what it needs to compile the problem again for new parameters.
+    """
+
+    def __init__(
+        self, problem: cp.Problem, variables: list[cp.Variable], *, reusable: bool = False
+    ) -> None:
         self._problem = problem
         data, self._chain, self._inverse = problem.get_problem_data(
-            cp.CLARABEL, ignore_dpp=True, solver_opts={}
+            _ANY_CONE, ignore_dpp=not reusable, solver_opts={}
         )
+        self._stuffed = stuffed = data[cp.settings.PARAM_PROB]
         q, A, b = data["c"], sparse.csc_array(data["A"], copy=True), data["b"]
         cones, sizes = _cones(data["dims"])
-        unlimited = np.isposinf(b)
-        A.data[unlimited[A.indices]] = 0
-        A.eliminate_zeros()
+        boolean, integer = (
+            np.array(places, int).ravel()
+            for places in (stuffed.x.boolean_idx, stuffed.x.integer_idx)
+        )
+        self._rows = len(b)
         self.conic = Conic(
             P=sparse.csc_array(data.get("P", (len(q), len(q)))),
             q=q,
             A=A,
-            b=np.where(unlimited, 1.0, b),
+            b=b,
             cones=cones,
             blocks=np.repeat(np.arange(len(sizes)), sizes),
             equalities=data["dims"].zero,
-            decision=self._columns(data[cp.settings.PARAM_PROB], variables),
+            decision=self._columns(stuffed, variables),
+            integers=np.union1d(boolean, integer),
             units=np.ones(len(q)),
             origin=np.zeros(len(q)),
-        )
+        ).without(np.isposinf(b))
+        if len(boolean):
+            chosen = sparse.eye_array(len(q), format="csr")[boolean]
+            limits = np.repeat([1.0, 0.0], len(boolean))
+            self.conic = self.conic.with_rows(sparse.vstack([chosen, -chosen]), limits)
+
+    def rows_of(self, constraint: cp.Constraint) -> slice:
+        """Return the rows of a linear ``constraint`` of the problem."""
+        start = 0
+        for each in self._stuffed.constraints:
+            if each.id == constraint.id:
+                break
+            start += each.size
+        return slice(start, start + constraint.size)
 
     def unpack(self, x: Array, duals: Array) -> None:
         """Give the problem's variables and constraints these values, as a solver would."""
         solution = SimpleNamespace(
-            status="Solved", x=x, z=duals, obj_val=self.conic.cost(x), solve_time=0, iterations=0
+            status="Solved", x=x, z=duals[: self._rows], obj_val=0.0, solve_time=0, iterations=0
         )
         self._problem.unpack_results(solution, self._chain, self._inverse)
+
+    def duals(self, constraints: list[cp.Constraint], x: Array, prices: Array) -> dict[int, Any]:
+        """Return what these ``prices`` of the rows make of the ``constraints``' dual variables."""
+        if not constraints or len(self.conic.integers):
+            return {}
+        self.unpack(x, prices)
+        return dual_values(constraints)
 
     def _columns(self, stuffed: Any, variables: list[cp.Variable]) -> Array:
         renamed = self._chain.compose_var_id_map()
@@ -145,6 +228,17 @@ class Compiled:
         return np.concatenate(
             [stuffed.var_id_to_col[key] + np.arange(sizes[key]) for key in keys if key in sizes]
         )
+
+
+def dual_values(constraints: list[cp.Constraint], factor: float = 1.0) -> dict[int, Any]:
+    """Return the value of each dual variable that has one, by its id."""
+    duals = (dual for constraint in constraints for dual in constraint.dual_variables)
+    return {dual.id: factor * dual.value for dual in duals if dual.value is not None}
+
+
+def _widened(matrix: Any, shape: tuple[int, int]) -> Any:
+    starts = np.pad(matrix.indptr, (0, shape[1] - matrix.shape[1]), mode="edge")
+    return sparse.csc_array((matrix.data, matrix.indices, starts), shape)
 
 
 def _cones(dims: Any) -> tuple[list[Any], list[int]]:

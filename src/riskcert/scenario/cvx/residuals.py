@@ -6,6 +6,7 @@ thread shares. So expressions are evaluated here, at values that are passed in.
 
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import cvxpy as cp
@@ -175,6 +176,15 @@ def relaxed(constraint: cp.Constraint, slack: cp.Expression) -> cp.Constraint:
     raise InputError(f"A penalty cannot relax {type(constraint).__name__}. Write it with <=.")
 
 
+def tightened(constraint: cp.Constraint, margins: Array) -> cp.Constraint:
+    """Return ``constraint`` with a margin for each entry of one scenario, where it can have one."""
+    if not margins.any() or isinstance(constraint, kinds.Zero | kinds.Equality | kinds.PowCone3D):
+        return constraint
+    if not isinstance(constraint, kinds.Inequality):
+        return relaxed(constraint, cp.Constant(-margins.max()))
+    return constraint.expr <= -np.resize(margins, constraint.expr.shape)
+
+
 def made_inside(variable: cp.Variable) -> UnsoundError:
     """Return the error for a variable that only some scenarios have."""
     return UnsoundError(
@@ -185,20 +195,62 @@ def made_inside(variable: cp.Variable) -> UnsoundError:
     )
 
 
+class _Remembering(Point):
+    """A point that evaluates a part once, however many constraints share it."""
+
+    def __init__(self, point: Point, shared: set[int]) -> None:
+        super().__init__(point.variables, point.parameters)
+        self._shared = shared
+        self._known: dict[int, Any] = {}
+
+    def value(self, expression: cp.Expression) -> Any:
+        if (key := id(expression)) not in self._shared:
+            return super().value(expression)
+        if key not in self._known:
+            self._known[key] = super().value(expression)
+        return self._known[key]
+
+
+def residuals_of(point: Point, constraints: list[cp.Constraint]) -> list[Array]:
+    """Return the residuals of each of the ``constraints``."""
+    seen: set[int] = set()
+    shared: set[int] = set()
+    waiting = [side for constraint in constraints for side in constraint.args]
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part, Atom) and id(part) not in seen:
+            seen.add(id(part))
+            waiting += part.args
+        else:
+            shared.add(id(part))
+    remembering = _Remembering(point, shared)
+    with np.errstate(all="ignore"):
+        return [np.asarray(remembering.residual(constraint)) for constraint in constraints]
+
+
 def anywhere(variables: Iterable[cp.Variable]) -> Point:
     """Return a point with no pattern, at which to try a model out."""
-    return Point({variable.id: generic(variable.shape) for variable in variables}, {})
+    return Point({each.id: generic(each.shape, seed) for seed, each in enumerate(variables)}, {})
 
 
-def generic(shape: tuple[int, ...]) -> Array:
+@lru_cache(maxsize=256)
+def generic(shape: tuple[int, ...], seed: int = 0) -> Array:
     """Return fixed numbers between 1 and 2 with no pattern. A square matrix is symmetric."""
-    numbers = np.asarray(np.random.default_rng(0).uniform(1, 2, shape))
-    return (numbers + numbers.mT) / 2 if len(shape) > 1 and shape[-1] == shape[-2] else numbers
+    numbers = np.asarray(np.random.default_rng(seed).uniform(1, 2, shape))
+    if len(shape) > 1 and shape[-1] == shape[-2]:
+        numbers = (numbers + numbers.mT) / 2
+    numbers.setflags(write=False)
+    return numbers
 
 
 def finite_part(values: Array) -> Array:
     """Return ``values`` with 0 for NaN and infinity."""
     return np.where(np.isfinite(values), values, 0)
+
+
+def snapped(values: Array, noise: float) -> Array:
+    """Return ``values`` with 0 for those that a solver cannot tell from 0."""
+    return np.where(np.abs(values) > noise, values, 0.0)
 
 
 def _is_euclidean_norm(atom: cp.Expression) -> bool:

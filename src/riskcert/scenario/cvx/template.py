@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import accumulate, pairwise, starmap
 from typing import Any, TypeAlias
 
@@ -27,12 +27,14 @@ from riskcert.scenario.cvx.residuals import (
     generic,
     made_inside,
     require_supported,
+    residuals_of,
 )
 from riskcert.scenario.cvx.tracing import Trace
 from riskcert.scenario.cvx.views import copied, forms_of
 
 Constraints: TypeAlias = cp.Constraint | Iterable[cp.Constraint]
 ScenarioConstraints = Callable[[Any], Constraints | Mapping[str, Constraints]]
+Label: TypeAlias = tuple[str | int, int]
 
 # Two sizes, because one could coincide with a dimension of the model.
 _PROBE_SIZES = (5, 7)
@@ -60,6 +62,7 @@ class Template:
         parameters: Their parameters.
         is_polyhedral: Whether the constraints are piecewise linear in the variables.
         has_matrices: Whether any is a matrix inequality.
+        has_equalities: Whether any is an equality.
         is_one_by_one: Whether the callable makes constraints for each scenario in turn.
         width: How many residuals a scenario has.
         columns: Where each constraint stands in a row of residuals.
@@ -79,6 +82,7 @@ class Template:
         self.variables, self.parameters = _lasting_leaves(self._call(large), second)
         self.is_polyhedral: bool = cp.Problem(cp.Minimize(0), first).is_lp()
         self.has_matrices = any(isinstance(each, kinds.PSD) for each in first)
+        self.has_equalities = any(isinstance(each, kinds.Zero | kinds.Equality) for each in first)
         self.is_one_by_one = len(first) != len(second)
         self._shapes = [_shape(constraint)[1:] for constraint in second]
         self.pieces(small)
@@ -132,6 +136,12 @@ class Template:
         whole = [Piece(constraint, 0) for constraint in self._call(batch)]
         together = np.concatenate(_evaluate(point, whole), axis=None)
         return require_among(together, self.table(point, batch))
+
+    @cached_property
+    def labels(self) -> list[Label]:
+        """For each residual, the name or number of its constraint, and its place in that."""
+        parts = self.names.items() or enumerate(self.columns)
+        return [(name, at) for name, part in parts for at in range(part.stop - part.start)]
 
     def matrices(self, point: Point, batch: Batch) -> dict[int, Array]:
         """Return each scenario's matrices that must be semidefinite, by their columns."""
@@ -222,6 +232,16 @@ class Template:
         self._view = forms_of(batch)[0]
 
 
+def constraint_text(name: str | int) -> str:
+    """Return what a person is told that a constraint is called."""
+    return name if isinstance(name, str) else f"constraint {name}"
+
+
+def label_text(label: Label) -> str:
+    """Return that for one entry of a constraint."""
+    return f"{constraint_text(label[0])}, entry {label[1]}"
+
+
 def _flattened(returned: Any) -> Iterator[cp.Constraint]:
     if isinstance(returned, cp.Constraint):
         yield returned
@@ -272,5 +292,4 @@ def _width(pieces: list[Piece]) -> int:
 
 
 def _evaluate(point: Point, pieces: list[Piece]) -> list[Array]:
-    with np.errstate(all="ignore"):
-        return [np.asarray(point.residual(piece.constraint)) for piece in pieces]
+    return residuals_of(point, [piece.constraint for piece in pieces])

@@ -1,15 +1,18 @@
 """A solved design, with the tolerances by which scenarios are judged against it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
+from riskcert.samples.batches import Indices
+from riskcert.samples.block import NO_INDICES
 from riskcert.scenario.cvx.residuals import Array
 from riskcert.scenario.search.tolerances import NO_TOLERANCES, Tolerances
 from riskcert.scenario.solvers.faults import Failure
 
-_ACTIVE_WITHIN_TOLERANCES = 100
+# Two solves give the same decision if they agree to this share of its largest entry.
+SAME_DECISION = 1e-3
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,9 @@ class Design:
         dual_sizes: For each row that the solver was given, the size of its duals.
         cost: The user's objective.
         objective: That with the penalty.
+        binding: Where, in the residuals of those rows, a constraint binds: rows and columns.
+        duals: The values of the hard constraints' dual variables, by their ids.
+        is_provisional: Whether it only serves to pick the next scenarios.
     """
 
     point: Any
@@ -33,6 +39,9 @@ class Design:
     dual_sizes: Array | None = None
     cost: float = np.nan
     objective: float = np.nan
+    binding: tuple[Indices, Indices] = (NO_INDICES, NO_INDICES)
+    duals: dict[int, Any] = field(default_factory=dict)
+    is_provisional: bool = False
 
     @classmethod
     def missing(cls, failure: Failure) -> Self:
@@ -45,4 +54,17 @@ class Design:
 
     def tightened(self) -> Self:
         """Return this design, judged so that the scenarios that are active count as violated."""
-        return self.within(-_ACTIVE_WITHIN_TOLERANCES * self.tolerances.tolerance - 1e-300)
+        return self.within(-self.tolerances.active - 1e-300)
+
+    def has_decision_of(self, other: "Design", precision: float) -> bool:
+        """Return whether the two agree to this share of the largest entry."""
+        if self.failure:
+            return False
+        mine, theirs = (
+            np.concatenate(list(each.point.variables.values()), axis=None) for each in (self, other)
+        )
+        return bool(np.abs(mine - theirs).max() <= precision * np.abs(theirs).max())
+
+
+# What a learner is told in place of its provisional design, once no scenario violates that.
+STALLED = Design.missing(Failure.INACCURATE)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,21 +12,47 @@ from riskcert.errors import bad_argument
 from riskcert.samples import Samples
 from riskcert.samples.batches import Indices
 from riskcert.samples.block import NO_INDICES
-from riskcert.samples.pool import Pool, by_content
-from riskcert.scenario.search.design import Design
-from riskcert.scenario.search.picks import Learner, Solved, by_picks
+from riskcert.samples.pool import Pool
+from riskcert.scenario.search.picks import Score, Solved
+from riskcert.scenario.solvers.faults import InfeasibleError
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """The last round, and the samples that are counted: every round's, and the discarded ones."""
+    """The last round, and the samples that are counted: every round's, and the discarded ones.
+
+    Attributes:
+        impossible: The discarded samples that no design meets, even alone.
+    """
 
     last: Solved
     counted: Indices
     discarded: Indices
     by_picks: bool
+    impossible: Indices = field(default_factory=lambda: NO_INDICES)
+
+
+class Rounds:
+    """How to solve a round, and which samples leave after it. This one counts picks."""
+
+    def __init__(self, solve: Callable[[Samples], Solved], score: Score) -> None:
+        self._solve, self.score = solve, score
+
+    def solve(self, samples: Samples, previous: Solved | None) -> Solved:
+        """Return the design for ``samples``, which the ``previous`` round held a few more of."""
+        return self._solve(samples)
+
+    def holding(self, samples: Samples, solved: Solved) -> tuple[Indices, Indices]:
+        """Return the samples to count for a round, and those of them that may go, in order."""
+        # Early picks are mostly slack by the end, so the tighter half goes.
+        picks, half = Pool(samples, solved.ids), (len(solved.ids) + 1) // 2
+        return solved.ids, scan(picks, self.score, solved.design, half, above=-np.inf).ids
+
+    def conflicting(self, samples: Samples) -> tuple[Indices, Indices, bool]:
+        """Return that for a round with no design, and whether those that go are impossible."""
+        return NO_INDICES, NO_INDICES, False
 
 
 def check_discard(discard: int, samples: Samples) -> int:
@@ -37,36 +63,46 @@ def check_discard(discard: int, samples: Samples) -> int:
 
 
 def discard_in_rounds(
-    samples: Samples,
-    solve: Callable[[Samples, Design | None], Solved],
-    learner: Learner,
-    budget: int,
+    samples: Samples, rounds: Rounds, budget: int, *, may_drop_impossible: bool = False
 ) -> Evidence:
-    """Solve, and remove the scenarios that hold the design in place, until ``budget`` is spent."""
-    solved = solve(samples, None)
-    counted, discarded, any_picks = NO_INDICES, NO_INDICES, solved.by_picks
-    while len(discarded) < budget and len(solved.ids):
-        seen, holding = _holding(samples, solved, learner)
-        counted, removed = np.union1d(counted, seen), holding[: budget - len(discarded)]
-        if len(removed) == 0:
-            break
-        samples, discarded = samples.without(removed), np.union1d(discarded, removed)
-        _log.info("%d of %d scenarios discarded", len(discarded), budget)
-        solved = solve(samples, solved.design)
-        any_picks |= solved.by_picks
-    return Evidence(solved, np.union1d(counted, solved.ids), discarded, any_picks)
+    """Solve, and remove the scenarios that hold the design in place, until ``budget`` is spent.
+
+    While the program is infeasible, scenarios that cause that go first. With
+    ``may_drop_impossible``, those that no design meets even alone go at no cost to the budget.
+    """
+    counted, discarded, impossible = NO_INDICES, NO_INDICES, NO_INDICES
+    solved, any_picks = None, False
+    while True:
+        left = budget - len(discarded)
+        try:
+            solved = rounds.solve(samples, solved)
+        except InfeasibleError as error:
+            if left <= 0 and not may_drop_impossible:
+                raise _still(error, len(discarded)) from None
+            seen, removed, is_impossible = rounds.conflicting(samples)
+            removed = removed[
+                : len(removed) if is_impossible and may_drop_impossible else max(left, 0)
+            ]
+            if len(removed) in (0, len(samples)):
+                raise
+            impossible = np.union1d(impossible, removed) if is_impossible else impossible
+        else:
+            any_picks |= solved.by_picks
+            seen = removed = NO_INDICES
+            if left > 0 and len(solved.ids):
+                seen, holding = rounds.holding(samples, solved)
+                removed = holding[: min(left, len(samples) - 1)]
+            if len(removed) == 0:
+                counted = np.union1d(counted, np.union1d(seen, solved.ids))
+                return Evidence(solved, counted, discarded, any_picks, impossible)
+        counted, discarded = np.union1d(counted, seen), np.union1d(discarded, removed)
+        samples = samples.without(removed)
+        _log.info("%d of %d scenarios discarded", len(discarded), max(budget, len(discarded)))
 
 
-def _holding(samples: Samples, solved: Solved, learner: Learner) -> tuple[Indices, Indices]:
-    """Return the samples to count for a round, and those of them that may go, in order."""
-    if solved.by_picks:
-        # Early picks are mostly slack by the end, so the tighter half goes.
-        picks, half = Pool(samples, solved.ids), (len(solved.ids) + 1) // 2
-        return solved.ids, scan(picks, learner.score, solved.design, half, above=-np.inf).ids
-    seen = support = solved.ids
-    if scan(samples.without(seen), learner.score, solved.design.tightened(), 1).violators:
-        # Several supports may give the design, and which was found depends on uncounted rows.
-        # The one among the picks does not.
-        picked = by_picks(learner, samples)
-        seen, support = picked.ids, picked.with_duals(samples)
-    return seen, by_content(samples, support)
+def _still(error: InfeasibleError, discarded: int) -> InfeasibleError:
+    return (
+        InfeasibleError(f"{error} That is after {discarded:,} were discarded.")
+        if discarded
+        else error
+    )

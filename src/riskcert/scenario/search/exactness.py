@@ -16,20 +16,28 @@ ASSUMPTION = Wording(
     "For the lower bound: the program is never degenerate, and a new scenario lies exactly on the "
     "boundary of a given design with probability 0.",
 )
+_PICKS = "k counts picks, and is not the exact support"
 _KEYS_COMPARED = 2**20
 
 
-def obstacle_to_lower_bound(
-    program: ProgramLearner, samples: Samples, evidence: Evidence
-) -> str | None:
-    """Return why the evidence earns no lower bound, or None if it does."""
-    design, support = evidence.last.design, evidence.counted
-    if len(evidence.discarded):
+def obstacle_in_model(program: ProgramLearner, discard: int) -> str | None:
+    """Return why no scenarios could earn a lower bound, or None if some could."""
+    if discard:
         return "with discarding, k is not the exact support"
-    if evidence.by_picks:
-        return "k counts picks, and is not the exact support"
+    if not program.has_unique_optimum:
+        return _PICKS
     if program.tolerance is not None:
         return "the theorem is about violations of any size, and a tolerance was set"
+    return None
+
+
+def obstacle_in_data(program: ProgramLearner, samples: Samples, evidence: Evidence) -> str | None:
+    """Return why this evidence earns no lower bound, or None if it does."""
+    design, support = evidence.last.design, evidence.counted
+    if evidence.by_picks:
+        return _PICKS
+    if len(evidence.discarded):
+        return "some scenarios were given up, so k is not the exact support"
     keys = samples.fold(_lowest_keys, _merged_keys)
     if np.any(keys[1:] == keys[:-1]):
         return "some scenarios are repeated"

@@ -2,7 +2,11 @@
 
 import copy
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from importlib.util import find_spec
+from itertools import cycle
 from numbers import Real
 from typing import Any, Self, TypeAlias
 
@@ -13,11 +17,14 @@ from riskcert.bounds.checks import check_tolerance
 from riskcert.errors import InputError, bad_argument
 from riskcert.samples import as_samples, batches
 from riskcert.samples.batches import Batch
-from riskcert.scenario.cvx.residuals import Array, Point, anywhere, relaxed
+from riskcert.scenario.cvx.residuals import Array, Point, anywhere, relaxed, tightened
 from riskcert.scenario.cvx.template import Piece, ScenarioConstraints, Template
-from riskcert.scenario.search.design import Design
-from riskcert.scenario.search.tolerances import NO_TOLERANCES, Tolerances, measured_tolerances
-from riskcert.scenario.solvers.backends import Status, check_solver, solve_by_name, solve_convex
+from riskcert.scenario.search.design import STALLED, Design
+from riskcert.scenario.search.matrices import Matrices
+from riskcert.scenario.search.scoring import score
+from riskcert.scenario.search.tolerances import NO_TOLERANCES, measured_tolerances
+from riskcert.scenario.solvers import limits
+from riskcert.scenario.solvers.backends import Status, check_solver, solve_by_name, solve_compiled
 from riskcert.scenario.solvers.faults import Failure, conflict_among, not_finite
 
 Objective: TypeAlias = cp.Minimize | cp.Maximize
@@ -31,7 +38,11 @@ class ProgramLearner:
     Attributes:
         variables: The decisions.
         dimension: How many numbers they hold.
+        is_solved_here: Whether it goes to our own solvers, and not to one that CVXPY calls.
         has_unique_optimum: Whether the program is convex, and solved here with the tie-break.
+        matrices: The program as matrices, if each scenario makes linear inequalities.
+        score: ``score(design, batch)`` is above 0, or NaN, for each scenario that violates it.
+        parameters: The value of each parameter, by its id.
         penalty: The price of a unit of slack, or None.
         tolerance: The tolerance that the user stated, or None.
     """
@@ -44,10 +55,9 @@ class ProgramLearner:
         probe: Batch,
         solver: str | None,
         tolerance: float | None,
+        options: Mapping[str, Any] | None = None,
     ) -> None:
-        if not isinstance(objective, Objective):
-            raise bad_argument("objective", "cp.Minimize(...) or cp.Maximize(...)", objective)
-        self.objective, self.hard = objective, _constraint_list(constraints)
+        self.objective, self.hard = checked_objective(objective), constraint_list(constraints)
         self.template = Template(scenario_constraints, probe)
         self.penalty: float | None = None
         self.tolerance = None if tolerance is None else check_tolerance(tolerance)
@@ -56,26 +66,66 @@ class ProgramLearner:
         self.variables: list[cp.Variable] = list(by_id.values())
         if not self.variables:
             raise InputError("The program has no variable.")
-        self.dimension = sum(map(_freedom, self.variables))
-        self._parameters = _parameter_values([*stated.parameters(), *self.template.parameters])
-        self.solver = check_solver(solver)
-        whole = self._problem(self.template.pieces(probe), None)
-        self.is_mixed_integer: bool = whole.is_mixed_integer()
-        self.is_linear: bool = whole.is_lp()
+        self.dimension = sum(map(freedom, self.variables))
+        leaves = (*stated.parameters(), *self.template.parameters)
+        self.leaves: list[cp.Parameter] = list({each.id: each for each in leaves}.values())
+        self.parameters = _parameter_values(self.leaves)
+        self.constants = [each.value for each in stated.constants()]
+        self.score = partial(score, self.template)
+        pieces = self.template.pieces(probe)
+        whole = self._problem(pieces, None)
+        has_sets = any(isinstance(each, cp.FiniteSet) for each in self.hard)
+        self.is_mixed_integer: bool = has_sets or whole.is_mixed_integer()
+        others = [each for each in whole.constraints if not isinstance(each, cp.FiniteSet)]
+        self.is_linear: bool = cp.Problem(objective, others).is_lp()
+        self.solver, self.options = check_solver(solver), options or {}
         if self.is_mixed_integer and self.solver is None and not self.is_linear:
-            raise InputError(
-                "HiGHS takes integer variables in linear programs only. Name a solver that takes "
-                'this one, such as solver="SCIP", or bring your own to rc.scenario.solve_with.'
-            )
-        with_tie_break = (None, cp.CLARABEL, cp.HIGHS) if self.is_linear else (None, cp.CLARABEL)
-        self.has_unique_optimum = self.solver in with_tie_break and not self.is_mixed_integer
+            self.solver = _integer_conic_solver()
+        ours = [None, *[cp.HIGHS] * self.is_linear, *[cp.CLARABEL] * (not self.is_mixed_integer)]
+        self.is_solved_here = self.solver in ours
+        is_accurate = self.is_solved_here and limits.keep_accuracy(self.options)
+        self.has_unique_optimum = is_accurate and not self.is_mixed_integer
         self.template.require_rowwise(anywhere(self.variables), as_samples(probe))
+        self.matrices: Matrices | None = None
+        if self.is_solved_here:
+            self.matrices = Matrices.of(objective, self.hard, self.variables, self.template, probe)
+
+    def is_unchanged_on(self, some: Batch) -> bool:
+        """Return whether the callable still makes such constraints as it did when it was checked.
+
+        What it makes for each scenario in turn may have been traced, with the numbers of that time.
+        """
+        if self.template.is_one_by_one:
+            return False
+        try:
+            made = [piece.constraint for piece in self.template.pieces(some)]
+        except InputError:
+            return False
+        leaves = {leaf.id for each in made for leaf in (*each.variables(), *each.parameters())}
+        return leaves == {leaf.id for leaf in (*self.template.variables, *self.template.parameters)}
+
+    def refreshed(self) -> Self:
+        """Return this program at the present values of its parameters."""
+        fresh = copy.copy(self)
+        fresh.parameters = _parameter_values(self.leaves)
+        fresh.matrices = self.matrices and self.matrices.refreshed()
+        return fresh
+
+    def without_form(self) -> Self:
+        """Return this program, with every row to be read off the callable."""
+        called = copy.copy(self)
+        called.matrices = self.matrices and replace(self.matrices, may_be_affine=False)
+        return called
 
     def clear(self) -> None:
-        """Forget what the solver left in the user's model: a trial design, and scaled duals."""
-        duals = (dual for constraint in self.hard for dual in constraint.dual_variables)
-        for variable in (*self.variables, *duals):
+        """Forget what the solver left in the user's model: a trial design, and its duals."""
+        for variable in (*self.variables, *self.dual_variables):
             variable.save_value(None)
+
+    @property
+    def dual_variables(self) -> list[cp.Variable]:
+        """Those of the hard constraints."""
+        return [dual for constraint in self.hard for dual in constraint.dual_variables]
 
     def with_penalty(self, penalty: float | None) -> Self:
         """Return this program with each scenario's slack at the price ``penalty``."""
@@ -85,26 +135,25 @@ class ProgramLearner:
         priced.penalty = None if penalty is None else float(penalty)
         return priced
 
-    def score(self, design: Design, batch: Batch) -> Array:
-        """Return one number for each scenario: above 0, or NaN, if it violates ``design``."""
-        rows = batches.count(batch)
-        if design.point is None or rows == 0:
-            return np.ones(rows)
-        return design.tolerances.scores(self.template.table(design.point, batch))
-
     def fit(self, batch: Batch, previous: Design | None) -> Design:
-        """Solve for the picks in ``batch``. Without a tie-break, a stated tolerance saves picks."""
-        design = self.solve(batch)
-        if design.failure:
-            return Design.missing(design.failure)
+        """Solve for the picks in ``batch``."""
+        return self.for_picking(self.solve(batch), previous)
+
+    def for_picking(self, design: Design, previous: Design | None) -> Design:
+        """Return what the next picks are judged by, where a solve gave ``design``."""
+        if design.point is None or (design.failure and previous is STALLED):
+            return Design.missing(design.failure or Failure.INACCURATE)
+        if design.failure:  # A point far along the way out shows which scenarios would stop it.
+            return replace(design, is_provisional=True)
         if self.tolerance is None or self.has_unique_optimum:
             return design
-        return design.within(self.tolerance)
+        return design.within(self.tolerance)  # Without a tie-break, that saves picks.
 
-    def solve(self, batch: Batch, break_ties: bool = True) -> Design:
+    def solve(self, batch: Batch, break_ties: bool = True, margins: Array | None = None) -> Design:
         """Solve for the scenarios in ``batch``, and for nothing else.
 
-        An unbounded program may give a point far along its way out.
+        An unbounded program may give a point far along its way out. ``margins`` tighten the
+        constraints, with one number for each residual of a scenario.
         """
         rows, pieces = batches.count(batch), self.template.pieces(batch)
         if not _are_finite(pieces):
@@ -113,27 +162,21 @@ class ProgramLearner:
             )
             raise not_finite(np.flatnonzero([not _are_finite(single) for single in alone]))
         slack = cp.Variable(rows, nonneg=True) if self.penalty and rows else None
-        problem = self._problem(pieces, slack)
+        problem = self._problem(pieces, slack, margins)
         outcome = self._solve(problem, break_ties)
-        failure = outcome.failure
-        if failure is Failure.INFEASIBLE:
-            raise conflict_among(rows, lambda kept: self._is_infeasible(batches.take(batch, kept)))
-        if failure is not None and not outcome.has_point:
-            return Design.missing(failure)
-        point = Point({each.id: _value(each) for each in self.variables}, self._parameters)
+        if outcome.failure is Failure.INFEASIBLE:
+            raise conflict_among(rows, lambda kept: self.is_infeasible(batches.take(batch, kept)))
+        if outcome.failure is not None and not outcome.has_point:
+            return Design.missing(outcome.failure)
         paid = np.zeros(rows) if slack is None else slack.value
-        with np.errstate(all="ignore"):
-            cost = float(np.asarray(point.value(self.objective.expr)).item())
-        measured, at_edge = self._measure(point, pieces, paid)
-        dual_sizes = _dual_sizes(pieces, problem.constraints[len(self.hard) :], rows)
-        return Design(
-            point,
-            measured,
-            failure=failure,
+        return self.design(
+            self._point(),
+            pieces,
+            paid,
+            _dual_sizes(pieces, problem.constraints[len(self.hard) :], rows),
+            failure=outcome.failure,
             ties_broken=outcome.ties_broken,
-            dual_sizes=np.where(at_edge, np.inf, dual_sizes),  # CVXPY gives no dual for a domain.
-            cost=cost,
-            objective=cost + self._price * float(paid.sum()),
+            duals=outcome.duals,
         )
 
     def solve_under(self, constraints: list[cp.Constraint]) -> Design:
@@ -141,10 +184,58 @@ class ProgramLearner:
         outcome = self._solve(self._problem([Piece(each, 0) for each in constraints], None))
         if outcome.failure:
             return Design.missing(outcome.failure)
-        point = Point({each.id: _value(each) for each in self.variables}, self._parameters)
+        return self.design(self._point(), [], np.zeros(0), np.zeros(0))
+
+    def design(
+        self, point: Point, pieces: list[Piece], paid: Array, dual_sizes: Array, **outcome: Any
+    ) -> Design:
+        """Measure ``point`` on the scenarios behind ``pieces``, which have this slack ``paid``."""
         with np.errstate(all="ignore"):
             cost = float(np.asarray(point.value(self.objective.expr)).item())
-        return Design(point, NO_TOLERANCES, cost=cost, objective=cost)
+            objective = cost + self._price * float(paid.sum())
+            design = Design(point, NO_TOLERANCES, cost=cost, objective=objective, **outcome)
+            if not pieces:
+                return replace(design, dual_sizes=dual_sizes)
+            here, ahead, behind = (
+                self.template.residuals(point.perturbed(step), pieces, len(paid))
+                for step in (0, _PERTURBATION, -_PERTURBATION)
+            )
+            terms = np.where(np.isfinite(ahead), ahead - here, here - behind) / _PERTURBATION
+            measured = measured_tolerances(here - paid[:, None], terms)
+            at_edge = np.isnan(ahead + behind)  # CVXPY gives no dual for the edge of a domain.
+        rows, columns = np.nonzero(at_edge | (here >= -measured.active))
+        return replace(
+            design,
+            tolerances=measured.at_most(self.tolerance),
+            dual_sizes=np.where(at_edge.any(axis=1), np.inf, dual_sizes),
+            binding=(rows, columns),
+        )
+
+    def point(self, entries: Array, *, rounded: bool = True) -> Point:
+        """Return the point whose variables hold these ``entries``, in C order."""
+        parts = np.split(entries, np.cumsum([each.size for each in self.variables])[:-1])
+        values = {
+            variable.id: _frozen(variable, part.reshape(variable.shape), rounded)
+            for variable, part in zip(self.variables, parts, strict=True)
+        }
+        return Point(values, self.parameters)
+
+    def is_infeasible(self, batch: Batch) -> bool:
+        """Return whether no design, with any slack that may be bought, meets these scenarios."""
+        rows = batches.count(batch)
+        slack = cp.Variable(rows, nonneg=True) if self.penalty and rows else None
+        problem = self._problem(self.template.pieces(batch), slack)
+        anything = cp.Minimize(self._zero())
+        if not self.objective.expr.is_affine():
+            anything = problem.objective  # Its domain is a constraint too.
+        return self._solve(cp.Problem(anything, problem.constraints)).failure is Failure.INFEASIBLE
+
+    def _point(self) -> Point:
+        values = {
+            each.id: _frozen(each, each.value_sparse if each.attributes["sparsity"] else each.value)
+            for each in self.variables
+        }
+        return Point(values, self.parameters)
 
     @property
     def _price(self) -> float:
@@ -154,12 +245,17 @@ class ProgramLearner:
         real = (cp.real(each) if each.is_complex() else each for each in self.variables)
         return sum(0 * cp.sum(variable) for variable in real)
 
-    def _problem(self, pieces: list[Piece], slack: cp.Variable | None) -> cp.Problem:
+    def _problem(
+        self, pieces: list[Piece], slack: cp.Variable | None, margins: Array | None = None
+    ) -> cp.Problem:
         cost = self.objective.expr
         constraints = [piece.constraint for piece in pieces]
         if slack is not None:
             cost = cost + self._price * cp.sum(slack)
             constraints = [relaxed(piece.constraint, slack[piece.rows]) for piece in pieces]
+        if margins is not None:
+            columns = cycle(self.template.columns)
+            constraints = [tightened(each, margins[next(columns)]) for each in constraints]
         problem = cp.Problem(type(self.objective)(cost), self.hard + constraints)
         if not pieces or {v.id for v in self.variables} - {v.id for v in problem.variables()}:
             # A variable that is left out would keep its value from another subset. And some
@@ -174,33 +270,30 @@ class ProgramLearner:
             )
         return problem
 
-    def _measure(self, point: Point, pieces: list[Piece], paid: Array) -> tuple[Tolerances, Array]:
-        """Return the tolerances, and which rows hold ``point`` at the edge of an atom's domain."""
-        if not pieces:
-            return NO_TOLERANCES, np.zeros(0, bool)
-        here, ahead, behind = (
-            self.template.residuals(point.perturbed(step), pieces, len(paid))
-            for step in (0, _PERTURBATION, -_PERTURBATION)
-        )
-        with np.errstate(all="ignore"):
-            terms = np.where(np.isfinite(ahead), ahead - here, here - behind) / _PERTURBATION
-            measured = measured_tolerances(here - paid[:, None], terms)
-            return measured.at_most(self.tolerance), np.isnan(ahead + behind).any(axis=1)
-
-    def _is_infeasible(self, batch: Batch) -> bool:
-        problem = self._problem(self.template.pieces(batch), None)
-        anything = cp.Minimize(self._zero())
-        if not self.objective.expr.is_affine():
-            anything = problem.objective  # Its domain is a constraint too.
-        return self._solve(cp.Problem(anything, problem.constraints)).failure is Failure.INFEASIBLE
-
     def _solve(self, problem: cp.Problem, break_ties: bool = False) -> Status:
-        if self.has_unique_optimum:
-            return solve_convex(problem, self.variables, self.solver, break_ties)
-        return solve_by_name(problem, self.solver or cp.HIGHS)
+        if self.is_solved_here:
+            return solve_compiled(problem, self.variables, self.hard, self.solver, break_ties)
+        return solve_by_name(problem, self.hard, str(self.solver))
 
 
-def _constraint_list(constraints: Any) -> list[cp.Constraint]:
+def checked_objective(objective: Any) -> Objective:
+    """Return ``objective``, if it is one."""
+    if not isinstance(objective, Objective):
+        raise bad_argument("objective", "cp.Minimize(...) or cp.Maximize(...)", objective)
+    return objective
+
+
+def _integer_conic_solver() -> str:
+    if find_spec("pyscipopt") is None:
+        raise InputError(
+            "HiGHS takes integer variables in linear programs only. Install SCIP with `pip install "
+            "riskcert[scip]`, name another solver, or bring your own to rc.scenario.solve_with."
+        )
+    return str(cp.SCIP)
+
+
+def constraint_list(constraints: Any) -> list[cp.Constraint]:
+    """Return the hard ``constraints`` as a list."""
     if constraints is None:
         return []
     listed = list(constraints) if isinstance(constraints, Iterable) else [constraints]
@@ -216,19 +309,19 @@ def _parameter_values(parameters: list[cp.Parameter]) -> dict[int, Any]:
     return {parameter.id: copy.copy(parameter.value) for parameter in parameters}
 
 
-def _freedom(variable: cp.Variable) -> int:
+def freedom(variable: cp.Variable) -> int:
+    """Return how many real numbers ``variable`` holds."""
     if variable.ndim == 2 and variable.is_symmetric():
         return int(variable.shape[0] * (variable.shape[0] + 1) // 2)
     return int(variable.size * (2 if variable.is_complex() else 1))
 
 
-def _value(variable: cp.Variable) -> Array:
-    value = variable.value_sparse if variable.attributes["sparsity"] else variable.value
+def _frozen(variable: cp.Variable, value: Any, rounded: bool = True) -> Array:
     value = np.array(batches.dense(value))
-    if variable.attributes["integer"] or variable.attributes["boolean"]:
+    if rounded and (variable.attributes["integer"] or variable.attributes["boolean"]):
         value = np.array(variable.project(value), float)
     value.setflags(write=False)
-    return value
+    return np.asarray(value)
 
 
 def _are_finite(pieces: list[Piece]) -> bool:

@@ -1,7 +1,7 @@
 """The Pick-to-Learn loop with a solver as its learner."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Protocol
 
@@ -12,8 +12,8 @@ from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.block import NO_INDICES
 from riskcert.scenario.cvx.residuals import Array
-from riskcert.scenario.search.design import Design
-from riskcert.scenario.solvers.faults import RowFault, no_optimum
+from riskcert.scenario.search.design import STALLED, Design
+from riskcert.scenario.solvers.faults import InfeasibleError, RowFault, no_optimum
 
 Fit = Callable[[Batch, Design | None], Design]
 Score = Callable[[Design, Batch], Array]
@@ -29,7 +29,8 @@ class Learner(Protocol):
 
     def fit(self, batch: Batch, previous: Design | None) -> Design: ...
 
-    def score(self, design: Design, batch: Batch) -> Array: ...
+    @property
+    def score(self) -> Score: ...
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,14 @@ class Solved:
     Attributes:
         by_picks: Whether ``ids`` are picks under the rules of Pick-to-Learn.
         path: How many were picked, and how many violated, in each round.
+        again: Solves once more for the same samples, with a margin on each residual.
     """
 
     design: Design
     ids: Indices
     by_picks: bool = False
     path: dict[str, list[int]] = field(default_factory=dict)
+    again: Callable[[Array], Design] | None = None
 
     def with_duals(self, samples: Samples) -> Indices:
         """Return the samples that have duals, the strongest first."""
@@ -83,23 +86,32 @@ def grow(
             path["violators"].append(state.worst.violators)
             given = np.concatenate([given, state.worst.ids])
     except RowFault as fault:
-        raise fault.in_rows(samples.rows(given)) from None
+        if isinstance(error := fault.in_rows(samples.rows(given)), InfeasibleError):
+            at_fault = np.repeat(given, samples.sizes(given))[fault.positions]
+            error.picks = given, given[np.isin(given, at_fault)]
+        raise error from None
     return Solved(state.model, given, path=path)
 
 
-def by_picks(learner: Learner, samples: Samples, distinct: bool = True) -> Solved:
-    """Run the loop from no samples, so that its picks are a compression for any solver."""
-    growth = _GROWTH
+def by_picks(
+    learner: Learner, samples: Samples, distinct: bool = True, start: Indices = NO_INDICES
+) -> Solved:
+    """Run the loop from earlier picks alone, so that its picks are a compression for any solver."""
+    growth, earlier, solved = _GROWTH, start, None
+    path: dict[str, list[int]] = {"picked": [], "violators": []}
 
     def fit(batch: Batch, previous: Design | None) -> Design:
         nonlocal growth
-        design = learner.fit(batch, previous)
-        growth = _GROWTH_WHILE_UNBOUNDED if design.failure else _GROWTH
+        design = learner.fit(batch, previous or (solved and STALLED))
+        growth = _GROWTH_WHILE_UNBOUNDED if design.point is None else _GROWTH
         return design
 
-    solved = grow(
-        samples, NO_INDICES, fit, learner.score, lambda picked: 1 + int(growth * picked), distinct
-    )
+    def size(picked: int) -> int:
+        return 1 + int(growth * (len(earlier) - len(start) + picked))
+
+    while solved is None or solved.design.is_provisional:
+        solved = grow(samples, earlier, fit, learner.score, size, distinct)
+        earlier, path = solved.ids, {name: path[name] + solved.path[name] for name in path}
     if solved.design.failure:
         raise no_optimum(solved.design.failure, len(samples))
-    return Solved(solved.design, solved.ids, by_picks=True, path=solved.path)
+    return replace(solved, by_picks=True, path=path)

@@ -14,6 +14,7 @@ _OF_SPREAD = 1e-12
 _OF_SIZE = 1e-14
 _OF_ERROR = 2.0
 _RANKED_BY_SPREAD = 1e-9
+_ACTIVE_WITHIN_TOLERANCES, _ACTIVE_SHARE = 100, 1e-13
 # A default tolerance above these is refused.
 _LARGEST_SHARE_OF_SIZE = 2e-5
 _LARGEST_SHARE_OF_SPREAD = 1e-3
@@ -37,6 +38,11 @@ class Tolerances:
     scale: Array
     error: Array
     size: Array
+
+    @property
+    def active(self) -> Array:
+        """Within what distance of 0 a residual counts as binding."""
+        return np.maximum(_ACTIVE_WITHIN_TOLERANCES * self.tolerance, _ACTIVE_SHARE * self.size)
 
     def scores(self, residuals: Array) -> Array:
         """Return one number for each row of ``residuals``: above 0, or NaN, if it is violated."""

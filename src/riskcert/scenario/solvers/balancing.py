@@ -17,14 +17,33 @@ from riskcert.scenario.cvx.residuals import Array
 _SWEEPS = 24
 # In powers of two.
 _ROUNDING, _TINY, _LARGEST_ENTRY = 43, 6, 6
+_OF_LIMIT, _NEVER_ROUNDING = 1e-6, 1e-4
 # In balanced units: the slack that a rough solution cannot tell from 0.
 _ROUGH_ZERO = 1e-7
 _LEAST_GAIN = 2.0**6
+# A limit is remote if it is this many times as far as all nearer ones, or this far in any case.
+_REMOTE_RATIO, _REMOTE = 1e6, 1e9
 
 
 def balanced(conic: Conic) -> Conic:
     """Scale the rows and columns of [A b] by the powers of two that fit its entries best."""
     return _rescaled(conic, np.zeros(len(conic.b)))
+
+
+def remote_rows(conic: Conic) -> list[Array]:
+    """Mark the inequalities that lie far beyond the rest, such as x <= 1e20, at each such gap.
+
+    They are mostly idle, and would set the units by which all else is rounded away.
+    """
+    largest = np.zeros((2, conic.blocks.max(initial=0) + 1))
+    np.maximum.at(largest[0], conic.blocks[conic.A.indices], np.abs(conic.A.data))
+    np.maximum.at(largest[1], conic.blocks, np.abs(conic.b))
+    reach = np.divide(largest[1], largest[0], np.zeros(largest.shape[1]), where=largest[0] > 0)
+    ordered = np.unique(reach[reach > 0])
+    cuts = [*ordered[1:][ordered[1:] > _REMOTE_RATIO * ordered[:-1]], _REMOTE]
+    may_idle = conic.is_inequality & (conic.b > 0)
+    marks = [may_idle & (reach[conic.blocks] >= cut) for cut in sorted(cuts)]
+    return list({rows.sum(): rows for rows in marks if rows.any()}.values())
 
 
 def centred(conic: Conic, x: Array, duals: Array) -> Conic | None:
@@ -66,16 +85,18 @@ def _rescaled(conic: Conic, noise: Array) -> Conic:
         groups[third] = groups.max() + 1 + np.arange(len(third))
         adrift = third[~_reaches_b(A, sizes, groups)[third]]
         groups[adrift] = groups[adrift - 1]
-    row_units, units = _fitted(A, sizes, groups, triples)
-    A, b = _scaled(A, row_units, units), b * row_units
+    row_units, units = _fitted(A, sizes, groups, triples, conic.integers)
+    A, b, maps = _scaled(A, row_units, units), b * row_units, [row_units]
     if len(first):
-        A, b = (turn @ A).tocsc(), turn @ b
+        A, b, maps = (turn @ A).tocsc(), turn @ b, [turn, row_units, turn]
     if len(third):
         logs = np.log(row_units[third] / row_units[third - 1])
         gain = sparse.csr_array((logs, (third - 2, third - 1)), (len(b), len(b)))
         A, b = (A + gain @ A).tocsc(), b + gain @ b
+        maps.append(sparse.eye_array(len(b)) + gain)
     P, q = _scaled(conic.P, units, units), conic.q * units
-    return replace(conic, P=P, q=q, A=A, b=b, units=conic.units * units)
+    row_maps = (*conic.row_maps, *maps)
+    return replace(conic, P=P, q=q, A=A, b=b, units=conic.units * units, row_maps=row_maps)
 
 
 def _reaches_b(A: Any, b: Array, groups: Array) -> Array:
@@ -108,10 +129,13 @@ def _sum_and_difference(first: Array, rows: int) -> Any:
     return sparse.diags_array([beside, diagonal, beside], offsets=[-1, 0, 1], format="csr")
 
 
-def _fitted(A: Any, b: Array, groups: Array, triples: Array) -> tuple[Array, Array]:
+def _fitted(
+    A: Any, b: Array, groups: Array, triples: Array, integers: Array
+) -> tuple[Array, Array]:
     """Return factors for the rows and the columns, by least squares on the logarithms.
 
     The rows of a group share a factor. ``triples`` holds the groups of w, u and v, as three rows.
+    The ``integers`` keep their unit, so their entries are fitted as those of b are.
     """
     given, shape = np.flatnonzero(b), (groups.max(initial=0) + 1, A.shape[1] + 1)
     group = groups[np.concatenate([A.indices, given])]
@@ -119,6 +143,12 @@ def _fitted(A: Any, b: Array, groups: Array, triples: Array) -> tuple[Array, Arr
     logs = np.log2(np.abs(np.concatenate([A.data, b[given]])))
     kept = np.ones(len(logs), bool)
     kept[: A.nnz] = _below_largest(logs[: A.nnz], group[: A.nnz]) < _ROUNDING
+    # Beside a column of timestamps squared, a 1 is tiny too, but it is no rounding error.
+    kept[: A.nnz] |= np.abs(A.data) > np.maximum(_OF_LIMIT * np.abs(b[A.indices]), _NEVER_ROUNDING)
+    if len(integers):
+        column[np.isin(column, integers)] = A.shape[1]
+        order = np.argsort(column, kind="stable")
+        kept = order[kept[order]]
     group, column, logs = group[kept], column[kept], logs[kept]
     down, across = _least_squares(logs, group, column, shape, triples)
     scaled = logs + down[group] + across[column]
@@ -128,6 +158,7 @@ def _fitted(A: Any, b: Array, groups: Array, triples: Array) -> tuple[Array, Arr
         # Linear rows may rightly mix units in b, so there the first fit has a say.
         kept |= (column == A.shape[1]) & (np.bincount(groups)[group] == 1) & (scaled > -_TINY)
         down, across = _least_squares(logs[kept], group[kept], column[kept], shape, triples)
+    across[integers] = across[-1]
     down = np.round(down + across[-1])
     down[triples[2]] = 2 * down[triples[0]] - down[triples[1]]
     return np.exp2(down)[groups], np.exp2(np.round(across[:-1] - across[-1]))

@@ -24,6 +24,20 @@ class UnboundedError(SolverError):
     """The scenarios so far do not bound the program."""
 
 
+class InfeasibleError(SolverError):
+    """Some scenarios cannot all be met, although the hard constraints can.
+
+    Attributes:
+        picks: The samples that a loop had picked by then, and those of them in conflict, in order.
+    """
+
+    picks: tuple[Indices, Indices] | None = None
+
+
+class UnconfirmedError(Exception):
+    """A subset gave another decision: at the solver's precision the tie-break does not hold."""
+
+
 class RowFault(RiskcertError):
     """A fault in some rows of a batch, before it is known which of the user's rows those are."""
 
@@ -46,6 +60,11 @@ def no_optimum(failure: Failure, scenarios: int) -> SolverError:
         "The solver could not solve the program accurately. Rescale the data and the variables to "
         "be near 1, and check that the program is bounded."
     )
+
+
+def unknown_option(solver: str, name: str, value: object) -> InputError:
+    """Return the error for an entry of ``solver_options`` that the solver rejects."""
+    return InputError(f"This program goes to {solver}, which takes no option {name}={value!r}.")
 
 
 def not_finite(positions: Indices) -> RowFault:
@@ -72,6 +91,7 @@ def conflict_among(rows: int, is_infeasible: Callable[[Indices], bool]) -> Riskc
                 conflict = rest
     message = (
         "The program is infeasible: no design meets the hard constraints and all of these "
-        "scenarios (rows, from 0): {}. Loosen the constraints, or allow violations with penalty=."
+        "scenarios (rows, from 0): {}. Loosen the constraints, or give scenarios up with "
+        "discard= or penalty=."
     )
-    return RowFault(SolverError, message, conflict)
+    return RowFault(InfeasibleError, message, conflict)

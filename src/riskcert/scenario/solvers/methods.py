@@ -1,16 +1,17 @@
 """The simplex and interior-point methods, with the tie-break: of all optima, the least norm."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from threading import Event
+from typing import Any, NamedTuple
 
 import clarabel
-import highspy
 import numpy as np
 from scipy import sparse
 
 from riskcert.scenario.cvx.conic import Conic
-from riskcert.scenario.cvx.residuals import Array
-from riskcert.scenario.solvers.faults import Failure
+from riskcert.scenario.cvx.residuals import Array, snapped
+from riskcert.scenario.solvers import highs, limits
+from riskcert.scenario.solvers.faults import Failure, unknown_option
 
 # HiGHS's tolerances are absolute, and stop at 1e-10. Larger numbers make them finer.
 _SIMPLEX_ZOOM = 2.0**10
@@ -20,6 +21,9 @@ _NORM_PRICES = (1e-5, 1e-6, 1e-7, 1e-8)
 _LEAST_RESOLVED_PRICE = 1e-9
 _NEGLIGIBLE_COST = 1e-8
 _NEGLIGIBLE_MOVE = 1e-3
+_COST_OVER_NORM = 100
+# With more entries than this, one run of Clarabel may outlast a user's patience with Ctrl-C.
+_QUICK_ENTRIES = 20_000
 
 
 class _Attempt(NamedTuple):
@@ -42,11 +46,13 @@ class Optimum:
 
     Attributes:
         duals: Exactly 0 on the rows that do not hold ``x`` in place.
+        prices: The duals of the cost alone, without the tie-break's.
         ties_broken: Whether the tie-break chose ``x``, within the solver's precision.
     """
 
     x: Array
     duals: Array
+    prices: Array
     ties_broken: bool = False
 
 
@@ -64,16 +70,23 @@ def simplex(conic: Conic, break_ties: bool) -> Optimum | Failure:
     if isinstance(second, Failure):
         return first
     second = _trimmed(second, conic)
-    return Optimum(second.x, np.abs(first.duals) + np.abs(second.duals), ties_broken=True)
+    # The cost's duals outweigh the norm's, which may be negative on the rows that were held tight.
+    priced = first.duals != 0
+    weight = _COST_OVER_NORM * np.abs(second.duals[priced] / first.duals[priced]).max(initial=0)
+    duals = first.duals + second.duals / max(weight, 1)
+    return Optimum(second.x, duals, first.prices, ties_broken=True)
 
 
 def interior_point(conic: Conic, break_ties: bool) -> Optimum | Failure:
     """Solve any conic program."""
-    conic = conic.normalised()
+    size, conic = conic.largest_cost or 1.0, conic.normalised()
     finer = [_FINEST, _FINE] if conic.is_polyhedral else [_FINE]
     attempts = finer + _USUAL if break_ties else _USUAL
     first = _centre(conic, attempts, least_dual=1.0)
-    if isinstance(first, Failure) or not break_ties:
+    if isinstance(first, Failure):
+        return first
+    first = replace(first, prices=size * first.prices)
+    if not break_ties:
         return first
     wider, norm = conic.with_norm()
 
@@ -95,7 +108,7 @@ def interior_point(conic: Conic, break_ties: bool) -> Optimum | Failure:
             break
         if conic.cost(second.x) - best <= _NEGLIGIBLE_COST * (1 + abs(best)):
             resolved = price * norm[len(conic.q) :].min() >= _LEAST_RESOLVED_PRICE
-            return replace(second, ties_broken=bool(resolved))
+            return replace(second, prices=first.prices, ties_broken=bool(resolved))
     return first
 
 
@@ -104,33 +117,25 @@ def _vertex(conic: Conic, costs: Array, equal: Array) -> Optimum | Failure:
     if not conic.A.nnz:
         if np.any(np.where(equal, conic.b != 0, conic.b < 0)):
             return Failure.INFEASIBLE
-        return Failure.UNBOUNDED if np.any(costs) else Optimum(0 * costs, 0 * conic.b)
-    sizes = np.abs(costs[costs != 0]) if np.any(costs) else np.ones(1)
-    middle = max(np.sqrt(sizes.min() * sizes.max()), 1e-8 * sizes.max())
-    targets = -costs / np.exp2(np.round(np.log2(middle)))
-    rows = conic.A.tocsr()
-    highs = highspy.Highs()
-    for option, value in {
-        "output_flag": False,
-        "presolve": "off",
-        "solver": "simplex",
-        "simplex_scale_strategy": 0,
-        "small_matrix_value": 1e-12,
-        "primal_feasibility_tolerance": _SIMPLEX_TOLERANCE,
-        "dual_feasibility_tolerance": _SIMPLEX_TOLERANCE,
-    }.items():
-        highs.setOptionValue(option, value)
-    highs.addRows(len(costs), targets, targets, 0, [], [], [])
+        return Failure.UNBOUNDED if np.any(costs) else Optimum(0 * costs, 0 * conic.b, 0 * conic.b)
+    unit, rows = highs.cost_unit(costs), conic.A.tocsr()
+    targets = -costs / unit
+    model = highs.model(
+        presolve="off",
+        solver="simplex",
+        simplex_scale_strategy=0,
+        dual_feasibility_tolerance=_SIMPLEX_TOLERANCE,
+    )
+    model.addRows(len(costs), targets, targets, 0, [], [], [])
     lower, upper = np.where(equal, -np.inf, 0), np.full(len(equal), np.inf)
     prices = _SIMPLEX_ZOOM * conic.b
-    highs.addCols(len(equal), prices, lower, upper, rows.nnz, rows.indptr, rows.indices, rows.data)
-    highs.run()
-    match highs.getModelStatus().name:
+    model.addCols(len(equal), prices, lower, upper, rows.nnz, rows.indptr, rows.indices, rows.data)
+    match highs.run(model):
         case "kOptimal":
-            solution = highs.getSolution()
+            solution = model.getSolution()
             x, duals = np.array(solution.row_dual), np.array(solution.col_value)
             x, duals = snapped(x, _SIMPLEX_TOLERANCE), snapped(duals, _SIMPLEX_TOLERANCE)
-            return Optimum(x / _SIMPLEX_ZOOM, duals)
+            return Optimum(x / _SIMPLEX_ZOOM, duals, unit * duals)
         case "kUnbounded":
             return Failure.INFEASIBLE
         case "kInfeasible" | "kUnboundedOrInfeasible":
@@ -150,19 +155,41 @@ def _centre(conic: Conic, attempts: list[_Attempt], least_dual: float) -> Optimu
         settings.tol_feas = infeasibility
         settings.reduced_tol_gap_abs = settings.reduced_tol_gap_rel = enough
         settings.reduced_tol_feas = enough
-        solver = clarabel.DefaultSolver(upper, conic.q, conic.A, conic.b, conic.cones, settings)
-        solution = solver.solve()
+        solution = _run_clarabel(upper, conic, settings)
         match str(solution.status).removeprefix("Almost"):
             case "Solved":
                 duals = np.array(solution.z)
                 gaps = np.bincount(conic.blocks, duals * solution.s)
                 active = np.bincount(conic.blocks, duals**2) > least_dual * np.abs(gaps)
-                return Optimum(np.array(solution.x), duals * active[conic.blocks])
+                duals *= active[conic.blocks]
+                return Optimum(np.array(solution.x), duals, duals)
             case "PrimalInfeasible":
                 return Failure.INFEASIBLE
             case "DualInfeasible":
                 return Failure.UNBOUNDED
+    if least_dual == 1:
+        limits.refuse_if_stopped(solution.status)
     return Failure.INACCURATE
+
+
+def _run_clarabel(upper: Any, conic: Conic, settings: Any) -> Any:
+    settings.time_limit = limits.seconds_left()
+    for name, value in limits.user_options().items():
+        try:
+            setattr(settings, name, value)
+        except (AttributeError, TypeError, OverflowError) as error:
+            raise unknown_option("Clarabel", name, value) from error
+    stop, long = Event(), conic.A.nnz + upper.nnz > _QUICK_ENTRIES
+
+    def solve() -> Any:
+        solver = clarabel.DefaultSolver(upper, conic.q, conic.A, conic.b, conic.cones, settings)
+        if long:
+            solver.set_termination_callback(lambda _: stop.is_set())
+        return solver.solve()
+
+    solution = limits.interruptible(solve, stop.set, long=long)
+    limits.seconds_left()
+    return solution
 
 
 def _barely_moves(first: Optimum, second: Optimum, conic: Conic) -> bool:
@@ -171,9 +198,14 @@ def _barely_moves(first: Optimum, second: Optimum, conic: Conic) -> bool:
 
 
 def _trimmed(optimum: Optimum, conic: Conic) -> Optimum:
-    return Optimum(optimum.x[: len(conic.q)], optimum.duals[: len(conic.b)])
+    rows = len(conic.b)
+    return Optimum(optimum.x[: len(conic.q)], optimum.duals[:rows], optimum.prices[:rows])
 
 
-def snapped(values: Array, noise: float) -> Array:
-    """Return ``values`` with 0 for those that a solver cannot tell from 0."""
-    return np.where(np.abs(values) > noise, values, 0.0)
+def branch_and_bound(conic: Conic, break_ties: bool) -> Optimum | Failure:
+    """Solve a linear program with integer columns. It has no duals and no tie-break."""
+    program = highs.LinearProgram(conic)
+    if isinstance(found := program.solve_whole(conic.integers), Failure):
+        return found
+    x = snapped(found, _SIMPLEX_TOLERANCE / _SIMPLEX_ZOOM)
+    return Optimum(x, 0 * conic.b, 0 * conic.b)

@@ -15,9 +15,8 @@ from riskcert.compression.alternatives import try_each
 from riskcert.errors import SolverError, TargetError
 from riskcert.samples import Samples, Seed, seed_of, set_aside
 from riskcert.samples.pool import Pool
-from riskcert.scenario.certified import _FIXED_MODEL as FIXED_MODEL
-from riskcert.scenario.certified import best_design, certified_design
-from riskcert.scenario.results import Result, Values, certified_fields
+from riskcert.scenario.certified import FIXED_MODEL, best_design, certified_design, settings_of
+from riskcert.scenario.results import Result, certified_fields, result_of
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.discarding import Evidence
 from riskcert.scenario.search.learner import ProgramLearner
@@ -172,13 +171,14 @@ class _Run:
             details={"allowance": curve},
         )
         fields["violated"] = Rows(np.append(fields["violated"], self._samples.rows(given_up)))
-        values = Values(program.variables, design.point.variables)
-        return Result(design=values, objective=design.cost, cost=design.cost, **fields)
+        return result_of(program, replace(design, objective=design.cost, duals={}), fields)
 
     def _part(self, design: Design, claim: Claim, violators: Any, budget: int) -> Certificate:
         fields = self._fields(design, partial(claim.score, self._program), violators, budget)
         part: Certificate = fields["certificate"]
-        return part.recomputed(event=_NAMED_EVENTS[part.unit].filled(name=claim.name))
+        event = _NAMED_EVENTS[part.unit].filled(name=claim.name)
+        beyond = part.event.partition("this design")[2]
+        return part.recomputed(event=Wording(event.id, event + beyond))
 
     def _fields(self, design: Design, score: Any, violators: Any, budget: int) -> dict[str, Any]:
         """Let the last word confirm that ``design`` fails on the ``violators`` alone."""
@@ -187,7 +187,7 @@ class _Run:
             Evidence(Solved(design, violators), violators, violators, by_picks=False),
             self._counted,
             score,
-            {"solver": program.solver, "tolerance": program.tolerance},
+            settings_of(program),
             beta=self._beta,
             theorem="design-path",
             budget=budget,

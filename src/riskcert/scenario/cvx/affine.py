@@ -1,0 +1,210 @@
+"""Constraints that are affine in the scenario as well as in the variables, kept as matrices.
+
+The matrices are read off the callable on made-up scenarios, so no counted one shapes them. They
+only serve the search: before a design is certified, they must agree with the callable on every row.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from riskcert.errors import RiskcertError
+from riskcert.samples import batches
+from riskcert.samples.batches import Batch, Indices, is_a, is_frame
+from riskcert.scenario.cvx.linear import entries, inequalities
+from riskcert.scenario.cvx.residuals import Array, Point, anywhere
+from riskcert.scenario.cvx.template import Template
+
+# A step this long leaves no rounding error of the offset in a slope.
+_STEP = 2.0**64
+_TRIED_SIZES = 10.0 ** np.array([-9, -6, -3, -1, 0, 0, 1, 2, 3, 6, 9])
+_MOST_FEATURES, _MOST_ROWS = 3000, 2**22
+_AGREEMENT = 1e-11
+
+
+class MismatchError(RiskcertError):
+    """The callable is not affine after all: it treats some of the real scenarios differently."""
+
+
+def features(batch: Batch) -> Array:
+    """Return the numbers of each scenario as a row."""
+    parts = [leaf.to_numpy() if is_frame(leaf) else leaf for leaf in batches.leaves(batch)]
+    parts = [np.asarray(part, float).reshape(len(part), -1) for part in parts]
+    return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+
+def scenarios_like(batch: Batch, table: Array) -> Batch:
+    """Return a batch with the layout of ``batch`` whose `features` are ``table``."""
+    leaves = batches.leaves(batch)
+    ends = np.cumsum([batches.numbers_per_row(leaf) for leaf in leaves])
+    parts = dict(zip(map(id, leaves), np.split(table, ends[:-1], axis=1), strict=True))
+
+    def filled(leaf: Any) -> Any:
+        part = parts[id(leaf)].reshape(-1, *leaf.shape[1:]).copy()
+        if is_a(leaf, "polars", "DataFrame"):
+            return type(leaf)(part, schema=leaf.columns, orient="row")
+        if is_a(leaf, "pandas", "DataFrame"):
+            return type(leaf)(part, columns=leaf.columns)
+        return type(leaf)(part) if is_frame(leaf) else part
+
+    return batches.map_leaves(filled, batch)
+
+
+@dataclass(frozen=True)
+class AffineForm:
+    """Branch j of scenario z has the residual ``(1, z) @ (slopes[j] @ v + offsets[j])``.
+
+    Attributes:
+        slopes: The matrices of all branches, one under the other.
+        blocks: For each constraint, how many branches and how many entries it has.
+        components: For each branch, the column of the residuals that it belongs to.
+    """
+
+    variables: list[cp.Variable]
+    slopes: Any
+    offsets: Array
+    blocks: list[tuple[int, int]]
+    components: Indices
+
+    @classmethod
+    def of(
+        cls, template: Template, like: Batch, variables: list[cp.Variable], earlier: Self | None
+    ) -> Self | None:
+        """Return the form of the callable, if it has one, for scenarios laid out ``like`` these.
+
+        The slopes of an ``earlier`` form are kept if new parameters have left them as they were.
+        """
+        width = batches.numbers_per_row(like)
+        small = width <= _MOST_FEATURES and (1 + width) * template.width <= _MOST_ROWS
+        if not small or not all(map(_holds_exact_numbers, batches.leaves(like))):
+            return None
+        table, point = _made_up(width), anywhere(variables)
+        try:
+            with np.errstate(all="ignore"):
+                steps = template.pieces(scenarios_like(like, table[: 1 + width]))
+                tried = template.table(point, scenarios_like(like, table[1 + width :]))
+                for known in [None] if earlier is None else [earlier, None]:
+                    read = inequalities(steps, 1 + width, variables, with_slopes=known is None)
+                    if known is not None and known.blocks != read.blocks:
+                        continue
+                    offsets = read.offsets[read.places.T]
+                    offsets[:, 1:] = (offsets[:, 1:] - offsets[:, :1]) / _STEP
+                    if known is None:
+                        slopes = _differences(read.places.T) @ read.slopes
+                        form = cls(variables, slopes, offsets, read.blocks, read.components)
+                    else:
+                        form = replace(known, offsets=offsets)
+                    if form.agrees(point, table[1 + width :], tried).all():
+                        return form
+        except (RiskcertError, ValueError, ArithmeticError):
+            pass  # The callable takes no such numbers, as an affine one would.
+        return None
+
+    @cached_property
+    def has_fixed_slopes(self) -> Array:
+        """Mark the branches in which scenarios move the right-hand side only."""
+        counts = np.diff(self.slopes.indptr).reshape(self.offsets.shape)
+        return np.asarray(~counts[:, 1:].any(axis=1))
+
+    @cached_property
+    def is_constant(self) -> Array:
+        """Mark the branches that are the same in every scenario."""
+        return np.asarray(self.has_fixed_slopes & ~self.offsets[:, 1:].any(axis=1))
+
+    @cached_property
+    def _absolute(self) -> Any:
+        return abs(self.slopes)
+
+    def at(self, v: Array) -> Array:
+        """Return, for each branch, the coefficients of (1, z) at the decision ``v``."""
+        return np.asarray((self.slopes @ v).reshape(self.offsets.shape) + self.offsets)
+
+    def sizes(self, v: Array) -> Array:
+        """Return the size of the terms that make up each number of `at`."""
+        sizes = (self._absolute @ np.abs(v)).reshape(self.offsets.shape)
+        return np.asarray(sizes + np.abs(self.offsets))
+
+    def rows(self, table: Array, branches: Indices) -> tuple[Any, Array]:
+        """Return A and b of ``A v <= b``: one branch for each row of features in ``table``."""
+        count, width = len(branches), self.offsets.shape[1]
+        weights = np.column_stack([np.ones(count), table])
+        places = branches[:, None] * width + np.arange(width)
+        mixing = sparse.csr_array(
+            (weights.ravel(), places.ravel(), np.arange(count + 1) * width),
+            (count, self.offsets.size),
+        )
+        return mixing @ self.slopes, -np.vecdot(weights, self.offsets[branches])
+
+    def largest(self, by_branch: Array) -> Array:
+        """Turn a row for each branch into a row for each component, the largest of its branches."""
+        if all(count == 1 for count, _ in self.blocks):
+            return by_branch
+        parts = np.split(by_branch, np.cumsum([count * size for count, size in self.blocks])[:-1])
+        pairs = zip(parts, self.blocks, strict=True)
+        return np.vstack([part.reshape(*block, -1).max(axis=0) for part, block in pairs])
+
+    def residuals(self, coefficients: Array, table: Array) -> Array:
+        """Return a row of residuals for each row of features, given the decision's `at`."""
+        by_branch = coefficients[:, 1:] @ table.T
+        by_branch += coefficients[:, :1]
+        return self.largest(by_branch).T
+
+    def agrees(self, point: Point, table: Array, residuals: Array) -> Array:
+        """Mark the rows of features for which the callable's ``residuals`` are these matrices'."""
+        v = entries(point, self.variables)
+        with np.errstate(all="ignore"):
+            gaps = np.abs(self.residuals(self.at(v), table) - residuals)
+            allowed = _AGREEMENT * self.residuals(self.sizes(v), np.abs(table))
+        return np.asarray(((gaps <= allowed) & np.isfinite(allowed)).all(axis=1))
+
+
+class Comparison:
+    """`AffineForm.agrees` for many rows at one point, by one weighted sum of their residuals."""
+
+    def __init__(self, form: AffineForm, point: Point) -> None:
+        v = entries(point, form.variables)
+        self._form, self._coefficients = form, form.at(v)
+        self._sizes = form.largest(form.sizes(v))
+
+    def require(self, batch: Batch, residuals: Array) -> None:
+        """Raise `MismatchError` unless these are the ``residuals`` that the matrices give."""
+        table = features(batch)
+        with np.errstate(all="ignore"):
+            reach = np.sqrt(np.einsum("ij,ij->j", table, table))
+            sizes = self._sizes[:, 0] + self._sizes[:, 1:] @ reach
+            weights = np.linspace(1, 2, len(sizes)) / np.maximum(sizes, 1e-100)
+            if len(weights) == len(self._coefficients):
+                summed = weights @ self._coefficients
+                expected = table @ summed[1:] + summed[0]
+            else:
+                expected = self._form.residuals(self._coefficients, table) @ weights
+            if not np.abs(residuals @ weights - expected).max(initial=0) <= _AGREEMENT:
+                raise MismatchError
+
+
+def _holds_exact_numbers(leaf: Any) -> bool:
+    """Single precision rounds inside the callable, so it would never agree with matrices."""
+    array = leaf.to_numpy() if is_frame(leaf) else leaf
+    is_array = type(array) in (np.ndarray, np.memmap) and array.size > 0
+    return is_array and (array.dtype.kind in "biu" or array.dtype == np.float64)
+
+
+def _made_up(width: int) -> Array:
+    """Return the origin, a long step along each feature, and then scenarios to test the form on."""
+    generator = np.random.default_rng(0)
+    tried = _TRIED_SIZES[:, None] * generator.uniform(-2, 2, (len(_TRIED_SIZES), width))
+    whole = generator.permuted(np.tile(np.arange(-1.0, 11), (width, 1)), axis=1).T
+    return np.vstack([np.zeros(width), _STEP * np.eye(width), tried, -tried, whole])
+
+
+def _differences(places: Indices) -> Any:
+    """Return the matrix that takes the origin's row from each step's, and shortens the steps."""
+    weights = np.zeros((*places.shape, 2))
+    weights[:, 0, 0], weights[:, 1:] = 1, np.array([1, -1]) / _STEP
+    pairs = np.stack([places, np.broadcast_to(places[:, :1], places.shape)], axis=-1)
+    starts = 2 * np.arange(places.size + 1)
+    return sparse.csr_array((weights.ravel(), pairs.ravel(), starts), (places.size, places.size))

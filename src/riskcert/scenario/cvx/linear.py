@@ -1,0 +1,297 @@
+"""Reading constraints as linear inequalities, without compiling them.
+
+``cp.abs``, ``cp.maximum`` and the infinity norm are the largest of a few affine branches, so each
+branch becomes a row, just as if the user had written the inequalities out.
+"""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy import constraints as kinds
+from scipy import sparse
+
+from riskcert.errors import InputError
+from riskcert.samples.batches import Indices, dense
+from riskcert.scenario.cvx.residuals import Array, Point
+from riskcert.scenario.cvx.template import Piece
+
+_REARRANGING = {
+    *("index", "special_index", "transpose", "reshape", "Promote", "broadcast_to"),
+    *("Hstack", "Vstack", "Concatenate"),
+}
+# A sum has a branch for each combination. With more than this, CVXPY's own variables cost less.
+_MOST_COMBINATIONS = 16
+
+
+class NotLinearError(InputError):
+    """A constraint is no short list of linear inequalities."""
+
+    def __str__(self) -> str:
+        return "The constraints are convex and linear for some scenarios, but not for all."
+
+
+@dataclass(frozen=True)
+class _Branches:
+    """An expression whose entries are each the largest (if concave, least) of affine functions.
+
+    Attributes:
+        offsets: Their values at 0: a row for each branch, with the entries in C order.
+        slopes: A sparse row for each of the flattened ``offsets``, or None for zeros.
+    """
+
+    offsets: Array
+    slopes: Any = None
+
+    @property
+    def places(self) -> Indices:
+        return np.arange(self.offsets.size).reshape(self.offsets.shape)
+
+    def at(self, places: Indices) -> "_Branches":
+        slopes = None if self.slopes is None else self.slopes[places.ravel()]
+        return _Branches(self.offsets.ravel()[places], slopes)
+
+    def repeated(self, branches: Indices) -> "_Branches":
+        if len(branches) == len(self.offsets):
+            return self
+        return self.at(self.places[branches])
+
+    def __neg__(self) -> "_Branches":
+        return _Branches(-self.offsets, None if self.slopes is None else -self.slopes)
+
+    def __add__(self, other: "_Branches") -> "_Branches":
+        counts = len(self.offsets), len(other.offsets)
+        if min(counts) > 1 and counts[0] * counts[1] > _MOST_COMBINATIONS:
+            raise NotLinearError
+        mine, theirs = np.divmod(np.arange(counts[0] * counts[1]), counts[1])
+        first, second = self.repeated(mine), other.repeated(theirs)
+        slopes = [each.slopes for each in (first, second) if each.slopes is not None]
+        total = sum(slopes[1:], slopes[0]) if slopes else None
+        return _Branches(first.offsets + second.offsets, total)
+
+
+@dataclass(frozen=True)
+class Inequalities:
+    """Rows ``slopes @ v + offsets <= 0``, where v holds the entries of all variables in C order.
+
+    Attributes:
+        places: Which row is each branch (across) of each scenario (down).
+        blocks: For each constraint of one scenario, how many branches and how many entries it has.
+    """
+
+    slopes: Any
+    offsets: Array
+    places: Indices
+    blocks: list[tuple[int, int]]
+
+    @property
+    def components(self) -> Indices:
+        """For each branch of a scenario, the column of the residuals that it belongs to."""
+        starts = np.cumsum([0, *(size for _, size in self.blocks)])
+        parts = zip(starts, self.blocks, strict=False)
+        return np.concatenate([np.tile(at + np.arange(size), count) for at, (count, size) in parts])
+
+
+def entries(point: Point, variables: list[cp.Variable]) -> Array:
+    """Return the values of the ``variables`` as one vector."""
+    return np.concatenate([point.variables[each.id] for each in variables], axis=None)
+
+
+def inequalities(
+    pieces: list[Piece], rows: int, variables: list[cp.Variable], *, with_slopes: bool = True
+) -> Inequalities:
+    """Read the constraints of ``rows`` scenarios, at the present values of the parameters."""
+    reader = _Reader(variables, with_slopes)
+    with np.errstate(all="ignore"):
+        parts = [reader.residual(piece.constraint) for piece in pieces]
+    starts = np.cumsum([0, *(part.offsets.size for part in parts)])
+    places = [start + part.places for start, part in zip(starts, parts, strict=False)]
+    shapes = [(len(each), each.shape[1]) for each in places]
+    if isinstance(pieces[0].rows, slice):
+        blocks = [(count, size // rows) for count, size in shapes]
+        by_row = (each.reshape(len(each), rows, -1).swapaxes(0, 1) for each in places)
+        table = np.hstack([each.reshape(rows, -1) for each in by_row])
+    else:
+        blocks = shapes[: len(shapes) // rows]
+        if shapes != blocks * rows:
+            raise NotLinearError
+        table = np.arange(starts[-1]).reshape(rows, -1)
+    joined = _joined(parts)
+    slopes = joined.slopes
+    if slopes is None and with_slopes:
+        slopes = sparse.csr_array((starts[-1], reader.width))
+    return Inequalities(slopes, joined.offsets[0], table, blocks)
+
+
+class _Reader:
+    """Forward differentiation through an expression tree. Shared parts are read once."""
+
+    def __init__(self, variables: list[cp.Variable], with_slopes: bool) -> None:
+        starts = np.cumsum([0, *(each.size for each in variables)])
+        self._starts = {each.id: start for each, start in zip(variables, starts, strict=False)}
+        self.width, self._with_slopes = int(starts[-1]), with_slopes
+        self._known: dict[int, tuple[cp.Expression, _Branches]] = {}
+
+    def residual(self, constraint: cp.Constraint) -> _Branches:
+        match constraint:
+            case kinds.Inequality() | kinds.NonPos():
+                return self._read(constraint.expr)
+            case kinds.NonNeg():
+                return -self._read(constraint.expr)
+        raise NotLinearError
+
+    def _read(self, expression: cp.Expression) -> _Branches:
+        if id(expression) not in self._known:
+            self._known[id(expression)] = expression, self._branches(expression)
+        return self._known[id(expression)][1]
+
+    def _branches(self, atom: Any) -> _Branches:
+        if atom.is_complex():
+            raise NotLinearError
+        if isinstance(atom, cp.Variable):
+            if atom.id not in self._starts:
+                raise NotLinearError
+            size, start = atom.size, self._starts[atom.id]
+            slopes = None
+            if self._with_slopes:
+                slopes = sparse.eye_array(size, self.width, k=start, format="csr")
+            return _Branches(np.zeros((1, size)), slopes)
+        if atom.is_constant():
+            return _Branches(_constant(atom).reshape(1, -1))
+        kind = type(atom).__name__
+        if kind in _REARRANGING:
+            return self._rearranged(atom)
+        match kind:
+            case "AddExpression":
+                return reduce(_Branches.__add__, self._aligned(atom))
+            case "NegExpression":
+                return -self._read(atom.args[0])
+            case "multiply" | "DivExpression":
+                return self._scaled(atom)
+            case "abs":
+                return _either([inner := self._read(atom.args[0]), -inner])
+            case "maximum" | "minimum":
+                return _either(self._aligned(atom))
+            case "max" | "min":
+                return _along_axis(self._read(atom.args[0]), atom)
+            case "norm_inf":
+                return _along_axis(_either([inner := self._read(atom.args[0]), -inner]), atom)
+        if not atom.is_affine():
+            raise NotLinearError
+        return self._affine(atom)
+
+    def _aligned(self, atom: Any) -> list[_Branches]:
+        return [_broadcast(self._read(each), each.shape, atom.shape) for each in atom.args]
+
+    def _rearranged(self, atom: Any) -> _Branches:
+        """Apply the atom to the positions of its arguments' entries, and gather those."""
+        parts = [self._read(each) for each in atom.args]
+        joined = _joined(parts)
+        starts = np.cumsum([0, *(part.offsets.size for part in parts)])
+        places = []
+        for branch in range(max(len(part.offsets) for part in parts)):
+            positions = [
+                (start + part.places[branch % len(part.offsets)]).reshape(each.shape)
+                for start, part, each in zip(starts, parts, atom.args, strict=False)
+            ]
+            places.append(np.asarray(atom.numeric(positions), np.int64).ravel())
+        return joined.at(np.array(places))
+
+    def _scaled(self, atom: Any) -> _Branches:
+        varying, fixed = self._aligned(atom)[:: -1 if atom.args[0].is_constant() else 1]
+        is_quotient = type(atom).__name__ == "DivExpression"
+        if not (atom.args[1].is_constant() or (atom.args[0].is_constant() and not is_quotient)):
+            raise NotLinearError
+        factors = 1 / fixed.offsets if is_quotient else fixed.offsets
+        slopes = varying.slopes
+        if slopes is not None:
+            slopes = sparse.diags_array(np.tile(factors[0], len(varying.offsets))) @ slopes
+        return _Branches(varying.offsets * factors, slopes)
+
+    def _affine(self, atom: Any) -> _Branches:
+        """Apply the chain rule to any other affine atom."""
+        parts = {at: self._read(each) for at, each in enumerate(atom.args) if each.variables()}
+        values = [
+            parts[at].offsets.reshape(each.shape) if at in parts else _FIXED.value(each)
+            for at, each in enumerate(atom.args)
+        ]
+        offsets = dense(atom.numeric(values), float).reshape(1, -1)
+        terms = [
+            _derivative(atom, at, values) @ part.slopes
+            for at, part in parts.items()
+            if part.slopes is not None
+        ]
+        return _Branches(offsets, sum(terms[1:], terms[0]) if terms else None)
+
+
+_FIXED = Point({}, {})
+
+
+def _constant(expression: cp.Expression) -> Array:
+    return dense(_FIXED.value(expression), float)
+
+
+def _derivative(atom: Any, at: int, values: list[Any]) -> Any:
+    """Return the matrix from the entries of argument ``at`` to those of an affine ``atom``."""
+    kind, argument = type(atom).__name__, atom.args[at]
+    if kind == "MulExpression" and all(each.ndim in (1, 2) for each in atom.args):
+        factor = values[1 - at]
+        if at == 1:
+            matrix = sparse.csr_array(factor.reshape(1, -1) if factor.ndim == 1 else factor)
+            copies = sparse.eye_array(argument.size // matrix.shape[1])
+            return matrix if copies.shape[0] == 1 else sparse.kron(matrix, copies, format="csr")
+        matrix = sparse.csr_array(factor.reshape(1, -1) if factor.ndim == 1 else factor.T)
+        return sparse.block_diag([matrix] * (argument.size // matrix.shape[1]), format="csr")
+    if kind == "Sum":
+        groups = _groups(atom)
+        starts = np.arange(0, groups.size + 1, len(groups))
+        return sparse.csr_array(
+            (np.ones(groups.size), groups.T.ravel(), starts), (atom.size, argument.size)
+        )
+    # CVXPY's own derivative is slower, transposed, and in Fortran order.
+    down, across = (
+        np.arange(each.size).reshape(each.shape, order="F").ravel() for each in (atom, argument)
+    )
+    return sparse.csr_array(atom._grad(values)[at].T)[down][:, across]
+
+
+def _joined(parts: list[_Branches]) -> _Branches:
+    """Return every branch of every part, end to end, as one."""
+    offsets = np.concatenate([part.offsets for part in parts], axis=None)[None]
+    given = [part.slopes for part in parts if part.slopes is not None]
+    if not given or len(parts) == 1:
+        return _Branches(offsets, parts[0].slopes)
+    width = given[0].shape[1]
+    slopes = [
+        sparse.csr_array((part.offsets.size, width)) if part.slopes is None else part.slopes.tocsr()
+        for part in parts
+    ]
+    return _Branches(offsets, sparse.vstack(slopes, format="csr"))
+
+
+def _either(parts: list[_Branches]) -> _Branches:
+    joined = _joined(parts)
+    return _Branches(joined.offsets.reshape(-1, parts[0].offsets.shape[1]), joined.slopes)
+
+
+def _broadcast(part: _Branches, shape: tuple[int, ...], to: tuple[int, ...]) -> _Branches:
+    if part.offsets.shape[1] == np.prod(to):
+        return part
+    positions = np.broadcast_to(np.arange(part.offsets.shape[1]).reshape(shape), to)
+    return part.at(part.places[:, positions.ravel()])
+
+
+def _along_axis(part: _Branches, atom: Any) -> _Branches:
+    return part.at(part.places[:, _groups(atom)].reshape(-1, atom.size))
+
+
+def _groups(atom: Any) -> Indices:
+    """Return, in a column for each entry of a reduction, the entries that it is made of."""
+    argument = atom.args[0]
+    positions = np.arange(argument.size).reshape(argument.shape)
+    if atom.axis is not None:
+        axes = np.atleast_1d(atom.axis)
+        positions = np.moveaxis(positions, tuple(axes), range(len(axes)))
+    return positions.reshape(-1, atom.size)

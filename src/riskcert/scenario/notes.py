@@ -1,0 +1,62 @@
+"""What a certificate remarks on a k that is larger than a user would expect."""
+
+import numpy as np
+
+from riskcert.certificate.display import rows_text
+from riskcert.samples import Samples
+from riskcert.samples.batches import Batch
+from riskcert.scenario.cvx.template import label_text
+from riskcert.scenario.search.discarding import Evidence
+from riskcert.scenario.search.learner import ProgramLearner
+
+_NAMED = 4
+
+
+def notes_on(
+    program: ProgramLearner, samples: Samples, evidence: Evidence, others: Batch | None
+) -> list[str]:
+    """Return the remarks. ``others`` holds a few scenarios that are not counted."""
+    notes = []
+    if evidence.by_picks:
+        notes.append(f"k counts every scenario that the solver was given, because {_why(program)}.")
+    if count := len(evidence.impossible):
+        rows = rows_text(samples.rows(evidence.impossible).tolist())
+        notes.append(
+            f"No design can meet {count:,} of the {samples.unit}s, which were given up and are "
+            f"counted (rows, from 0: {rows})."
+        )
+    if program.penalty is not None and others is not None:
+        notes += _limits_that_always_bind(program, evidence, others)
+    return notes
+
+
+def _why(program: ProgramLearner) -> str:
+    if program.is_mixed_integer:
+        return "the program has integer variables"
+    if program.has_unique_optimum:
+        return "no smaller subset gave the same decision at the solver's precision"
+    if program.is_solved_here:
+        return "solver_options may have made it less accurate"
+    return f"{program.solver} breaks ties in its own way"
+
+
+def _limits_that_always_bind(
+    program: ProgramLearner, evidence: Evidence, others: Batch
+) -> list[str]:
+    """One scenario can bear only the penalty's price, so a dearer limit needs many to hold it."""
+    design = evidence.last.design
+    residuals = program.template.table(design.point, others)
+    always = np.all(np.abs(residuals) <= design.tolerances.active, axis=0)
+    rows, columns = design.binding
+    idle = len(np.setdiff1d(rows, rows[~always[columns]]))
+    if len(residuals) < 2 or idle < 2 or not always.any():
+        return []
+    labels = [program.template.labels[at] for at in np.flatnonzero(always).tolist()]
+    names = "; ".join(map(label_text, labels[:_NAMED]))
+    names += f"; and {len(labels) - _NAMED:,} more" * (len(labels) > _NAMED)
+    return [
+        f"Some limits bind in every scenario ({names}). Under a penalty, {idle:,} rows are counted "
+        "only to hold those in place. To lower k, move them to constraints=: state each limit "
+        "there without the scenario, and fix at 0 what lets the scenario into it, such as an idle "
+        "generator's share of the error."
+    ]

@@ -1,0 +1,117 @@
+"""How many scenarios always suffice for a convex program, read from its model alone.
+
+With d variables in the scenarios' constraints, d + 1 do, by Helly's theorem. If no set of scenarios
+can make the program infeasible, d do.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy import constraints as kinds
+from cvxpy.atoms.atom import Atom
+from cvxpy.atoms.suppfunc import SuppFuncAtom
+
+from riskcert.samples.batches import Batch
+from riskcert.scenario.cvx.residuals import Point, has_residual
+from riskcert.scenario.search.learner import ProgramLearner, freedom
+
+# With more variables, the a priori bound is no lower than the compression's.
+_MOST_VARIABLES = 100
+_SIGN_KEEPING = {
+    *("AddExpression", "Sum", "Promote", "broadcast_to"),
+    *("index", "special_index", "transpose", "reshape"),
+}
+_UNSHAPED = {"nonneg", "nonpos", "pos", "neg", "bounds"}
+
+
+def largest_support(program: ProgramLearner, n: int, batch: Batch) -> int | None:
+    """Return that number, or None where it would not pay. ``batch`` only shows the layout."""
+    count = sum(map(freedom, program.template.variables))
+    if not program.has_unique_optimum or not 0 < count <= min(_MOST_VARIABLES, n - 1):
+        return None
+    domains = [rule for each in program.variables for rule in each.domain]
+    if _has_domain(program.objective.expr):
+        return count + 1
+    hard = [*program.hard, *domains]
+    is_feasible = (
+        _holds_at_origin(program, hard)
+        or _has_loosening_columns(program)
+        or _can_always_give_way(program, hard, batch)
+    )
+    return count if is_feasible else count + 1
+
+
+def _holds_at_origin(program: ProgramLearner, hard: list[cp.Constraint]) -> bool:
+    """Return whether the design 0 meets every scenario, as it does z @ x <= 1."""
+    form = program.matrices and program.matrices.form
+    if not form or form.offsets[:, 1:].any() or np.any(form.offsets[:, 0] > 0):
+        return False
+    origin = Point(
+        {each.id: np.zeros(each.shape) for each in program.variables}, program.parameters
+    )
+    with np.errstate(all="ignore"):
+        return all(has_residual(each) and np.all(origin.residual(each) <= 0) for each in hard)
+
+
+def _has_loosening_columns(program: ProgramLearner) -> bool:
+    """Return `_can_always_give_way` by the matrices, which show the signs of coefficients too."""
+    if not program.matrices or not (form := program.matrices.form):
+        return False
+    fixed, width = program.matrices.fixed, form.offsets.shape[1]
+    slopes, hard = (form.slopes @ fixed.entries).tocoo(), fixed.conic.A.tocoo()
+    signs = np.append(
+        np.sign(slopes.data) * (slopes.row % width == 0),
+        np.sign(hard.data) * fixed.conic.is_inequality[hard.row],
+    )
+    columns, count = np.append(slopes.col, hard.col), hard.shape[1]
+    loosens = np.abs(np.bincount(columns, signs, count)) == np.bincount(columns, minlength=count)
+    return len(np.unique(slopes.row[loosens[slopes.col]] // width)) == len(form.offsets)
+
+
+def _can_always_give_way(program: ProgramLearner, hard: list[cp.Constraint], batch: Batch) -> bool:
+    """Return whether each constraint has a variable that loosens it without end, as in z <= x."""
+    uncertain = [piece.constraint for piece in program.template.pieces(batch)]
+    if any(_has_domain(side) for each in uncertain for side in each.args):
+        return False
+    signs: dict[int, set[int]] = defaultdict(set)
+    for constraint in (*uncertain, *hard):
+        for variable, sign in _signs_in(constraint):
+            is_plain = all(name in _UNSHAPED for name, on in variable.attributes.items() if on)
+            signs[variable.id].add(sign * is_plain)
+    return all(
+        any(signs[variable.id] in ({1}, {-1}) for variable in each.variables())
+        for each in uncertain
+    )
+
+
+def _has_domain(side: Any) -> bool:
+    if isinstance(side, cp.Variable) or side.is_constant():
+        return False
+    if (
+        not isinstance(side, Atom)
+        or isinstance(side, SuppFuncAtom)
+        or any(map(_has_domain, side.args))
+    ):
+        return True  # A transform may hide constraints of its own.
+    return len(side.domain) > sum(len(argument.domain) for argument in side.args)
+
+
+def _signs_in(constraint: cp.Constraint) -> Iterator[tuple[cp.Variable, int]]:
+    """Yield each use of a variable, with the sign that it has in the residual, or 0 if unknown."""
+    known = {kinds.Inequality: (1, -1), kinds.NonPos: (1,), kinds.NonNeg: (-1,), kinds.SOC: (-1, 0)}
+    for side, sign in zip(constraint.args, known.get(type(constraint), (0, 0, 0)), strict=False):
+        yield from _signs(side, sign)
+
+
+def _signs(part: Any, sign: int) -> Iterator[tuple[cp.Variable, int]]:
+    kind = type(part).__name__
+    if isinstance(part, cp.Variable):
+        yield part, sign
+    elif kind in _SIGN_KEEPING or kind == "NegExpression":
+        for argument in part.args:
+            yield from _signs(argument, -sign if kind == "NegExpression" else sign)
+    else:
+        yield from ((variable, 0) for variable in part.variables())

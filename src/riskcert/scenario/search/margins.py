@@ -1,0 +1,48 @@
+"""Moving a design just inside the limits that whole sets of scenarios lie on.
+
+A solver leaves a design a rounding error to either side of its limits. Where scenarios repeat, or
+a limit binds in all of them, the wrong side fails a user's exact test in a real share of cases.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from riskcert.errors import SolverError
+from riskcert.samples import batches
+from riskcert.samples.batches import Batch
+from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.search.picks import Solved
+from riskcert.scenario.solvers.faults import RowFault
+from riskcert.scenario.solvers.limits import seconds_left
+
+# The margin is the larger of a multiple of the miss, and a share of the size of the terms.
+_OF_MISS, _OF_SIZE = 4.0, 1e-12
+_GROWTH = (1, 30, 900)
+_SAME_DECISION = 1e-6
+
+
+def moved_inside(program: ProgramLearner, solved: Solved, others: Batch) -> Solved:
+    """Return the same decision, such that it misses none of the ``others`` even by rounding.
+
+    A design that misses none, such as one at round numbers, stays. So does one that cannot move.
+    """
+    design, tolerances = solved.design, solved.design.tolerances
+    pieces, count = program.template.pieces(others), batches.count(others)
+    worst = program.template.residuals(design.point, pieces, count).max(axis=0)
+    if solved.again is None or not np.any(worst > 0) or not np.isfinite(worst).all():
+        return solved
+    margins = np.maximum(_OF_MISS * np.maximum(worst, tolerances.error), _OF_SIZE * tolerances.size)
+    chosen = worst >= -tolerances.active
+    for growth in _GROWTH:
+        try:
+            moved = solved.again(growth * margins * chosen)
+        except (SolverError, RowFault):
+            seconds_left()
+            moved = None
+        if moved is None or not moved.has_decision_of(design, _SAME_DECISION):
+            chosen = worst > 0  # The others may leave no room, as two limits that meet do.
+        elif program.template.residuals(moved.point, pieces, count).max() <= 0:
+            moved = replace(moved, dual_sizes=design.dual_sizes, binding=design.binding)
+            return replace(solved, design=moved)
+    return solved

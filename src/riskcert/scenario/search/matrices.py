@@ -1,0 +1,83 @@
+"""A program whose scenarios make linear inequalities, as the matrices that are compiled once."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import cvxpy as cp
+
+from riskcert.samples import batches
+from riskcert.samples.batches import Batch
+from riskcert.scenario.cvx.affine import AffineForm
+from riskcert.scenario.cvx.fixed_part import FixedModel, FixedPart
+from riskcert.scenario.cvx.linear import NotLinearError, inequalities
+from riskcert.scenario.cvx.template import Template
+from riskcert.scenario.search.picks import Score
+from riskcert.scenario.search.scoring import quick_score, score
+from riskcert.scenario.solvers.added_rows import Extensible
+from riskcert.scenario.solvers.backends import as_our_errors
+
+
+@dataclass(frozen=True)
+class Matrices:
+    """What is kept between solves. It holds no row, basis or design that a scenario gave.
+
+    Attributes:
+        like: A batch with the layout of the scenarios. Its numbers are never read.
+        earlier: The affine form under earlier parameters.
+        may_be_affine: False once real scenarios have shown that the callable is not.
+    """
+
+    model: FixedModel
+    template: Template
+    like: Batch
+    earlier: AffineForm | None = None
+    may_be_affine: bool = True
+    _extensible: dict[Any, Extensible] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(
+        cls,
+        objective: Any,
+        hard: list[cp.Constraint],
+        variables: list[cp.Variable],
+        template: Template,
+        probe: Batch,
+    ) -> Self | None:
+        """Return the matrices of a program, or None if it is of another kind."""
+        like = batches.take(probe, slice(2))
+        if not template.is_polyhedral or any(each.is_complex() for each in variables):
+            return None
+        try:
+            inequalities(template.pieces(like), batches.count(like), variables, with_slopes=False)
+        except NotLinearError:
+            return None
+        return cls(FixedModel(objective, hard, variables), template, like)
+
+    def refreshed(self) -> Self:
+        """Return these matrices for the present values of the parameters."""
+        return replace(self, earlier=vars(self).get("form", self.earlier))
+
+    @cached_property
+    def fixed(self) -> FixedPart:
+        """The objective and the hard constraints."""
+        with as_our_errors():
+            return FixedPart(self.model)
+
+    @cached_property
+    def form(self) -> AffineForm | None:
+        """The scenarios' constraints, if they are affine in the scenario too."""
+        if not self.may_be_affine:
+            return None
+        return AffineForm.of(self.template, self.like, self.model.variables, self.earlier)
+
+    @property
+    def score(self) -> Score:
+        """The quickest way to rank scenarios."""
+        form = self.form
+        return partial(score, self.template) if form is None else partial(quick_score, form)
+
+    def extensible(self, solver: str | None, price: float | None) -> Extensible:
+        """Return the fixed part, ready to be solved with rows whose slack has this ``price``."""
+        key = solver, price
+        return self._extensible.setdefault(key, Extensible(self.fixed.conic, solver, price))

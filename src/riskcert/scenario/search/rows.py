@@ -1,0 +1,203 @@
+"""Scenarios in memory as a source of single linear inequalities."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from riskcert.samples import batches
+from riskcert.samples.batches import Batch, Indices
+from riskcert.samples.block import NO_INDICES
+from riskcert.scenario.cvx.affine import AffineForm, MismatchError, features
+from riskcert.scenario.cvx.linear import NotLinearError, inequalities
+from riskcert.scenario.cvx.residuals import Array, finite_part
+from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.search.scoring import parts
+from riskcert.scenario.solvers.faults import not_finite
+
+# A residual is told from 0 above these shares of how much scenarios differ, and of its terms.
+_OF_SPREAD, _OF_SIZE = 1e-12, 1e-14
+_ROWS_FOR_SCALE = 64
+# With fewer branches, skipping those that no scenario can reach saves less than it costs.
+_FEWEST_SCREENED = 16
+# The owner of a row that is the same in every scenario, and so is a hard constraint.
+NOBODY = -1
+
+
+@dataclass(frozen=True)
+class Held:
+    """Inequalities ``A v <= b`` in the entries of the variables.
+
+    Attributes:
+        owners: The position of each one's scenario, or `NOBODY`.
+        columns: Which of the `Residuals` it was found in.
+        branches: Which branch of the scenario's constraints it is.
+        components: Which of the scenario's residuals that branch belongs to.
+        duals: From the last solve.
+    """
+
+    A: Any
+    b: Array
+    owners: Indices
+    columns: Indices
+    branches: Indices
+    components: Indices
+    duals: Array
+
+    @classmethod
+    def none(cls, width: int) -> Self:
+        """Return no rows."""
+        none, no = np.zeros(0), NO_INDICES
+        return cls(sparse.csr_array((0, width)), none, no, no, no, no, none)
+
+    def __len__(self) -> int:
+        return len(self.b)
+
+    def __getitem__(self, which: Array) -> Self:
+        return type(self)(*(getattr(self, each.name)[which] for each in fields(self)))
+
+    def __add__(self, other: Self) -> Self:
+        """Return these rows, and after them those of ``other`` that are new."""
+        if not len(self):
+            return other
+        is_new = ~np.isin(other.keys, self.keys)
+        other = other if is_new.all() else other[is_new]
+        pairs = ((getattr(self, each.name), getattr(other, each.name)) for each in fields(self)[1:])
+        return type(self)(
+            sparse.vstack([self.A, other.A], format="csr"), *map(np.concatenate, pairs)
+        )
+
+    @property
+    def keys(self) -> Indices:
+        """A number that names each row."""
+        return (self.owners << 32) + self.branches
+
+    @property
+    def scenarios(self) -> Indices:
+        """The positions of the scenarios that own a row, ascending."""
+        return np.unique(self.owners[self.owners != NOBODY])
+
+    def with_duals(self, duals: Array) -> Self:
+        """Return these rows with the last of the ``duals``."""
+        return replace(self, duals=duals[len(duals) - len(self) :])
+
+
+class Residuals(NamedTuple):
+    """Some columns of the residuals, each as a row of ``table``, with its rounding ``noise``."""
+
+    columns: Indices
+    table: Array
+    noise: Array
+
+
+class RowSource(ABC):
+    """The scenarios of ``batch``, by their positions in it.
+
+    Attributes:
+        is_shared: Marks the columns that are the same in every scenario.
+        is_parallel: Marks those in which scenarios move the right-hand side only.
+    """
+
+    def __init__(self, batch: Batch, is_shared: Array, is_parallel: Array) -> None:
+        self.batch, self.count = batch, batches.count(batch)
+        self.is_shared, self.is_parallel = is_shared, is_parallel
+
+    @abstractmethod
+    def residuals(self, v: Array, above: float) -> Residuals:
+        """Return at least the columns in which a residual is ``above`` so many times its noise."""
+
+    @abstractmethod
+    def rows(self, positions: Indices, columns: Indices, v: Array) -> Held:
+        """Return the inequality that is tightest at ``v`` for each scenario and column."""
+
+
+class AffineRows(RowSource):
+    """Rows from the compiled matrices. A column is a branch."""
+
+    def __init__(self, form: AffineForm, batch: Batch) -> None:
+        super().__init__(batch, form.is_constant, form.has_fixed_slopes)
+        self._form, self._table = form, features(batch)
+        if not np.isfinite(self._table.sum()):
+            raise MismatchError
+        some = self._table[:: 1 + self.count // _ROWS_FOR_SCALE]
+        self._centre = np.partition(some, len(some) // 2, axis=0)[len(some) // 2]
+        self._spread = np.partition(np.abs(some - self._centre), len(some) // 2, axis=0)[
+            len(some) // 2
+        ]
+
+    def residuals(self, v: Array, above: float) -> Residuals:
+        coefficients = self._form.at(v)
+        offsets, slopes = coefficients[:, 0], coefficients[:, 1:]
+        middle, steepness = offsets + slopes @ self._centre, np.abs(slopes)
+        size = np.abs(offsets) + np.abs(self._form.offsets[:, 0]) + steepness @ np.abs(self._centre)
+        noise = _OF_SPREAD * (steepness @ self._spread) + _OF_SIZE * size
+        columns = np.arange(len(noise))
+        if len(noise) >= _FEWEST_SCREENED and above > -np.inf:
+            low, high, radius = self._extent
+            in_box = np.maximum(slopes, 0) @ high + np.minimum(slopes, 0) @ low
+            in_ball = radius * np.sqrt(np.square(slopes) @ np.square(high - low))
+            columns = np.flatnonzero(
+                middle + np.minimum(in_box, in_ball) >= above * noise + (above > 0) * 1e-300
+            )
+        table = slopes[columns] @ self._table.T
+        table += offsets[columns, None]
+        return Residuals(columns, table, noise[columns])
+
+    def rows(self, positions: Indices, columns: Indices, v: Array) -> Held:
+        owners = np.where(self.is_shared[columns], NOBODY, positions)
+        first = np.sort(np.unique((owners << 32) + columns, return_index=True)[1])
+        owners, columns = owners[first], columns[first]
+        A, b = self._form.rows(self._table[owners], columns)
+        return Held(A, b, owners, columns, columns, self._form.components[columns], 0 * b)
+
+    @cached_property
+    def _extent(self) -> tuple[Array, Array, float]:
+        """Return a box around the centre that holds every scenario, and a radius in its sides."""
+        moved = np.subtract(self._table.T, self._centre[:, None], order="C")
+        low, high = moved.min(axis=1), moved.max(axis=1)
+        moved /= np.where(high > low, high - low, 1)[:, None]
+        return low, high, float(np.sqrt(np.einsum("ij,ij->j", moved, moved).max()))
+
+
+class CalledRows(RowSource):
+    """Rows from the user's callable, whatever it does to a scenario. A column is a component."""
+
+    def __init__(self, program: ProgramLearner, batch: Batch) -> None:
+        nowhere = np.zeros(program.template.width, bool)
+        super().__init__(batch, nowhere, nowhere)
+        self._program = program
+
+    def residuals(self, v: Array, above: float) -> Residuals:
+        template, point = self._program.template, self._program.point(v, rounded=False)
+        tables = [template.table(point, part).T for part in parts(self.batch, template.width)]
+        table = np.hstack(tables) if tables else np.zeros((template.width, 0))
+        if not np.isfinite(table.sum()):
+            table[~np.isfinite(table)] = np.inf
+        some = np.sort(finite_part(table[:, :: 1 + self.count // _ROWS_FOR_SCALE]), axis=1)
+        spread = (
+            np.ptp(some[:, some.shape[1] // 4 : 1 + 3 * some.shape[1] // 4], axis=1)
+            if tables
+            else 0
+        )
+        return Residuals(np.arange(len(table)), table, np.zeros(len(table)) + _OF_SPREAD * spread)
+
+    def rows(self, positions: Indices, columns: Indices, v: Array) -> Held:
+        needed, which = np.unique(positions, return_inverse=True)
+        pieces = self._program.template.pieces(batches.take(self.batch, needed))
+        read = inequalities(pieces, len(needed), self._program.variables)
+        values = (read.slopes @ v + read.offsets)[read.places]
+        if len(faulty := np.flatnonzero(~np.isfinite(values).all(axis=1))):
+            raise not_finite(needed[faulty])
+        if not all(piece.constraint.is_dcp() for piece in pieces):
+            raise NotLinearError
+        components, branches = read.components, columns.copy()
+        if len(components) > len(self.is_shared):
+            for at in np.unique(columns).tolist():
+                own, asked = np.flatnonzero(components == at), columns == at
+                branches[asked] = own[values[np.ix_(which[asked], own)].argmax(axis=1)]
+        places = read.places[which, branches]
+        b = -read.offsets[places]
+        return Held(read.slopes[places], b, positions, columns, branches, columns, 0 * b)

@@ -1,0 +1,120 @@
+"""Fewer scenarios for the same decision, where more rows are tight than the optimum needs.
+
+Rows hold an optimum in place if their duals balance the cost. So a scenario can go if the other
+tight rows can take over its duals, which one small linear program decides. This only proposes a
+support: the program is then solved again on it, from cold.
+"""
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import qr
+
+from riskcert.samples.batches import Indices
+from riskcert.scenario.cvx.conic import Conic
+from riskcert.scenario.cvx.residuals import Array, snapped
+from riskcert.scenario.search.rows import NOBODY
+from riskcert.scenario.solvers import highs
+from riskcert.scenario.solvers.added_rows import Added
+from riskcert.scenario.solvers.backends import Solution
+
+_TIGHT, _ZERO = 1e-9, 1e-9
+_MOST_NUMBERS_DECOMPOSED = 2 * 10**6
+
+
+def fewest_owners(
+    fixed: Conic, found: Solution, rows: Added, owners: Indices, price: float | None
+) -> Array:
+    """Return duals for the tight ``rows`` that do what theirs do, with few ``owners`` left.
+
+    Where slack has a ``price``, the duals of one owner add up to no more than that.
+    """
+    x, hard_duals = found.x[: len(fixed.q)], found.duals[: len(fixed.b)]
+    is_equality = np.arange(len(fixed.b)) < fixed.equalities
+    is_tight = fixed.b - fixed.A @ x <= _TIGHT * (abs(fixed.A) @ np.abs(x))
+    hard = is_equality | (fixed.is_inequality & (is_tight | (hard_duals != 0)))
+    duals = np.append(rows.duals, hard_duals[hard])
+    is_free = np.pad(is_equality[hard], (len(owners), 0))
+    if len(duals) <= len(x) and np.all((duals != 0) | is_free):
+        return rows.duals  # Not degenerate.
+    normals, lengths = _equilibrated(sparse.vstack([rows.A, fixed.A.tocsr()[hard]], format="csr"))
+    duals *= lengths
+    unit = highs.cost_unit(duals)
+    everyone = np.pad(owners, (0, hard.sum()), constant_values=NOBODY)
+    needed = np.append(everyone[(duals != 0) & _is_irreplaceable(normals)], NOBODY)
+    if np.isin(everyone[duals != 0], needed).all():
+        return rows.duals
+    capacities = None if price is None else lengths * price / unit
+    shares = _greedy(normals, duals / unit, is_free, everyone, needed, capacities)
+    return (shares * unit / lengths)[: len(owners)]
+
+
+def _equilibrated(normals: sparse.csr_array) -> tuple[sparse.csr_array, Array]:
+    """Give each used column, and then each row, a largest entry of 1. Return the rows' sizes."""
+    normals.eliminate_zeros()
+    lengths = np.ones(normals.shape[0])
+    rows = np.repeat(np.arange(len(lengths)), np.diff(normals.indptr))
+    for places in (rows, normals.indices, rows):
+        largest = np.zeros(max(normals.shape))
+        np.maximum.at(largest, places, np.abs(normals.data))
+        largest = np.maximum(largest, 1e-12 * largest.max(initial=0) or 1.0)
+        normals.data /= largest[places]
+        if places is rows:
+            lengths *= largest[: len(lengths)]
+    return normals[:, np.unique(normals.indices)], lengths
+
+
+def _is_irreplaceable(normals: sparse.csr_array) -> Array:
+    """Mark the rows that the others do not span: those with a leverage of 1."""
+    if not 0 < normals.shape[0] * normals.shape[1] <= _MOST_NUMBERS_DECOMPOSED:
+        return np.zeros(normals.shape[0], bool)
+    basis, triangle, _ = qr(normals.toarray(), mode="economic", pivoting=True)
+    spanning = np.abs(np.diagonal(triangle)) > _ZERO * abs(triangle[0, 0])
+    return np.asarray(np.square(basis[:, spanning]).sum(axis=1) > 1 - 1e-8)
+
+
+def _greedy(
+    normals: sparse.csr_array,
+    duals: Array,
+    is_free: Array,
+    owners: Indices,
+    needed: Indices,
+    capacities: Array | None,
+) -> Array:
+    """Take each owner away in turn, for good if the duals can still be balanced."""
+    target, count = duals @ normals, len(duals)
+    model = highs.model(own_options=True, presolve="off")
+    model.addRows(len(target), target, target, 0, [], [], [])
+    is_optional = ~np.isin(owners, needed)
+    lower, upper = np.where(is_free, -np.inf, 0), np.full(count, np.inf)
+    entries = normals.nnz, normals.indptr, normals.indices, normals.data
+    model.addCols(count, is_optional.astype(float), lower, upper, *entries)
+    if capacities is not None:
+        owned = np.flatnonzero(owners != NOBODY)
+        places = np.unique(owners[owned], return_inverse=True)[1], owned
+        sums = sparse.csr_array((1 / capacities[owned], places))
+        ends = np.zeros(sums.shape[0]), np.maximum(sums @ duals[: sums.shape[1]], 1)
+        model.addRows(sums.shape[0], *ends, sums.nnz, sums.indptr, sums.indices, sums.data)
+
+    def solved() -> Array | None:
+        if highs.run(model) != "kOptimal":
+            return None
+        return snapped(np.array(model.getSolution().col_value), _ZERO)
+
+    def allow(columns: Indices, most: float) -> None:
+        ends = np.zeros(len(columns)), np.full(len(columns), most)
+        model.changeColsBounds(len(columns), columns.astype(np.int32), *ends)
+
+    if (best := solved()) is None:
+        return duals
+    optional, which, sizes = np.unique(owners[is_optional], return_inverse=True, return_counts=True)
+    loads = np.bincount(which, best[is_optional])
+    if capacities is not None and np.count_nonzero(loads) > len(target):
+        return best  # Nearly all of these are full.
+    for owner in optional[np.lexsort((loads, sizes))].tolist():
+        allow(columns := np.flatnonzero(owners == owner), 0.0)
+        if best[columns].any():
+            if (found := solved()) is None:
+                allow(columns, np.inf)
+            else:
+                best = found
+    return best

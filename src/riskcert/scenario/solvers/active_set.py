@@ -1,0 +1,160 @@
+"""DAQP's dual active-set method, for dense linear and quadratic programs of moderate size."""
+
+from typing import Any
+
+import daqp
+import numpy as np
+from scipy import sparse
+
+from riskcert.scenario.cvx.conic import Conic
+from riskcert.scenario.cvx.residuals import Array, snapped
+from riskcert.scenario.solvers import limits
+from riskcert.scenario.solvers.bounds import Bounds
+
+_MOST_NUMBERS = 2 * 10**7
+# With its diagonal at 1, a Hessian whose pivots are above this has one optimum that floats resolve.
+_LEAST_PIVOT = 1e-8
+_ZERO, _PRECISION = 1e-12, 1e-9
+_INFINITY, _EQUALITY, _SOLVED = 1e30, 5, 1
+# Columns squared times rows: beyond this, a run may outlast a user's patience with Ctrl-C.
+_QUICK_WORK = 10**8
+
+
+class DenseProgram:
+    """A polyhedral program, without the variables that CVXPY made to name affine expressions.
+
+    Attributes:
+        columns: The columns that are left.
+        is_strictly_convex: Whether the cost alone makes the optimum unique.
+    """
+
+    def __init__(self, conic: Conic, defining: Array, defined: Array) -> None:
+        self._conic = conic
+        self.columns = np.setdiff1d(np.arange(len(conic.q)), defined, assume_unique=True)
+        self._rows = np.setdiff1d(np.arange(len(conic.b)), defining, assume_unique=True)
+        rows, count = conic.A.tocsr(), len(self.columns)
+        definitions = rows[defining].toarray()
+        pivots = definitions[np.arange(len(defined)), defined]
+        self._lift, self._shift = np.zeros((len(conic.q), count)), np.zeros(len(conic.q))
+        self._lift[self.columns, np.arange(count)] = 1
+        self._lift[defined] = -definitions[:, self.columns] / pivots[:, None]
+        self._shift[defined] = conic.b[defining] / pivots
+        self._hessian = self._lift.T @ (conic.P @ self._lift) if conic.P.nnz else None
+        self._costs = (conic.q + conic.P @ self._shift) @ self._lift
+        rows = rows[self._rows]
+        self._A, self._b = rows @ self._lift, conic.b[self._rows] - rows @ self._shift
+        self._equal = self._rows < conic.equalities
+        self.is_strictly_convex = self._hessian is not None and _is_definite(self._hessian)
+        self._bounds: dict[bytes, Bounds] = {}
+
+    @classmethod
+    def of(cls, conic: Conic) -> "DenseProgram | None":
+        """Return the dense form of ``conic``, unless it has curved cones or is too large."""
+        if not conic.is_polyhedral or len(conic.integers):
+            return None
+        is_made = np.ones(len(conic.q), bool)
+        is_made[conic.decision] = False
+        columns = np.repeat(np.arange(len(conic.q)), np.diff(conic.A.indptr))
+        made = is_made[columns] & (conic.A.indices < conic.equalities)
+        rows, columns = conic.A.indices[made], columns[made]
+        alone = np.bincount(rows)[rows] == 1
+        defined, first = np.unique(columns[alone], return_index=True)
+        if (len(conic.b) + len(conic.q)) * len(conic.q) > _MOST_NUMBERS:
+            return None
+        return cls(conic, rows[alone][first], defined)
+
+    def solve(
+        self,
+        A: Any,
+        b: Array,
+        units: Array | None = None,
+        radius: float = np.inf,
+        start: tuple[Array, Array] | None = None,
+    ) -> tuple[Array, Array] | None:
+        """Return x and the duals of all rows, with ``A x <= b`` added; None if that went wrong.
+
+        Args:
+            units: What is usual for each column. A strictly convex cost shows that by itself.
+            radius: How many units a column may be from 0.
+            start: An earlier x and the duals that go with it.
+        """
+        added = A.toarray()[:, self.columns]
+        units = self._units(added, b) if units is None else units[self.columns]
+        bounds = self._bounds_within(radius * units)
+        rows = np.vstack([self._A[bounds.others], added]) * units
+        sizes = np.abs(rows).max(axis=1, initial=1e-300)
+        rows /= sizes[:, None]
+        equal = np.pad(self._equal[bounds.others], (len(units), len(b)))
+        with np.errstate(over="ignore"):
+            upper = np.append(bounds.upper / units, np.append(self._b[bounds.others], b) / sizes)
+        lower = np.where(equal, upper, np.append(bounds.lower / units, np.full(len(rows), -np.inf)))
+        hessian = None if self._hessian is None else self._hessian * np.outer(units, units)
+        costs = self._costs * units
+        weight = (np.abs(costs).max() if hessian is None else hessian.max()) or 1.0
+        settings: dict[str, Any] = {"primal_tol": 10 * _ZERO, "iter_limit": 200 * len(upper)}
+        if start is not None:
+            x, duals = start[0][self.columns], start[1]
+            own = duals[self._rows]
+            of_columns = np.where(bounds.others, 0, own) @ self._A * units
+            of_rows = np.append(own[bounds.others], duals[len(self._conic.b) :]) * sizes
+            settings["dual_start"] = np.append(of_columns, of_rows) / weight
+            if not self.is_strictly_convex:
+                settings["primal_start"] = x / units
+        settings["time_limit"] = min(limits.seconds_left(), _INFINITY)
+        y, _, flag, info = limits.interruptible(
+            lambda: daqp.solve(
+                None if hessian is None else hessian / weight,
+                costs / weight,
+                rows,
+                *np.clip([upper, lower], -_INFINITY, _INFINITY),
+                (_EQUALITY * equal).astype(np.int32),
+                **settings,
+            ),
+            lambda: None,
+            long=rows.size * len(units) > _QUICK_WORK,
+        )
+        limits.seconds_left()
+        if flag != _SOLVED:
+            return None
+        x, found = snapped(y, _ZERO) * units, weight * snapped(info["lam"], _ZERO)
+        of_rows = found[len(units) :] / sizes
+        duals = np.zeros(len(self._conic.b) + len(b))
+        duals[self._rows] = bounds.duals(found[: len(units)] / units, of_rows[: len(rows) - len(b)])
+        duals[len(self._conic.b) :] = of_rows[len(rows) - len(b) :]
+        if start is None and radius == np.inf and not self._meets(x, units, added, b):
+            return None
+        return self._lift @ x + self._shift, duals
+
+    def _units(self, added: Array, b: Array) -> Array:
+        """Return units in which the cost curves alike every way, and the optimum is near 1."""
+        units = np.diagonal(self._hessian) ** -0.5  # type: ignore[arg-type]
+        rows, b = np.vstack([self._A, added]), np.append(self._b, b)
+        missed = np.where(np.pad(self._equal, (0, len(added))), np.abs(b), -b)
+        sizes = np.abs(rows) @ units
+        far = np.divide(missed, sizes, np.zeros(len(b)), where=sizes > 0).max(initial=0)
+        return np.exp2(
+            np.round(np.log2(units * (max(far, np.abs(self._costs * units).max()) or 1)))
+        )
+
+    def _bounds_within(self, radius: Array) -> Bounds:
+        if (key := radius.tobytes()) not in self._bounds:
+            self._bounds[key] = Bounds(sparse.csr_array(self._A), self._b, self._equal, radius)
+        return self._bounds[key]
+
+    def _meets(self, x: Array, units: Array, added: Array, b: Array) -> bool:
+        """Check each row in its own units, where the solver's one tolerance could hide a miss."""
+        rows, b = np.vstack([self._A, added]), np.append(self._b, b)
+        missed = rows @ x - b
+        missed = np.where(np.pad(self._equal, (0, len(added))), np.abs(missed), missed)
+        terms = np.abs(rows) @ np.abs(x) + np.where(b == 0, 0.1 * np.abs(rows) @ units, np.abs(b))
+        return bool(np.all(missed <= _PRECISION * terms))
+
+
+def _is_definite(hessian: Array) -> bool:
+    if np.any((diagonal := np.diagonal(hessian)) <= 0):
+        return False
+    try:
+        factor = np.linalg.cholesky(hessian / np.sqrt(np.outer(diagonal, diagonal)))
+    except np.linalg.LinAlgError:
+        return False
+    return bool(np.diagonal(factor).min() ** 2 > _LEAST_PIVOT)

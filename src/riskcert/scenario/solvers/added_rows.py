@@ -1,0 +1,191 @@
+"""Solving a fixed conic program with rows added: roughly and warm, or exactly and from cold."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from riskcert.samples.batches import Indices
+from riskcert.scenario.cvx.conic import Conic
+from riskcert.scenario.cvx.residuals import Array, snapped
+from riskcert.scenario.solvers import limits
+from riskcert.scenario.solvers.active_set import DenseProgram
+from riskcert.scenario.solvers.backends import Solution, on_bounds, solve_conic
+from riskcert.scenario.solvers.balancing import balanced, remote_rows
+from riskcert.scenario.solvers.faults import Failure
+from riskcert.scenario.solvers.highs import LinearProgram
+
+# In balanced units: how far out a search goes while its rows do not bound the program.
+_RADIUS = 1e4
+_ZERO = 1e-11
+# The dense method is the faster up to so many columns: always, for a quadratic cost, and for rows
+# of which at least a share is filled.
+_FEW, _MOST_IF_QUADRATIC, _MOST_IF_FILLED, _FILLED = 150, 700, 3000, 0.15
+
+
+@dataclass(frozen=True)
+class Added:
+    """The rows ``A x - slack <= b``.
+
+    Attributes:
+        slacks: The number of each row's slack, or -1 for none.
+        duals: What an earlier solve gave them, and 0 for new rows.
+    """
+
+    A: Any
+    b: Array
+    slacks: Indices
+    duals: Array
+
+    @property
+    def slack_count(self) -> int:
+        """How many slacks there are."""
+        return int(self.slacks.max(initial=-1)) + 1
+
+    def with_slack_columns(self) -> Any:
+        """Return ``A`` with a column for each slack."""
+        if not self.slack_count:
+            return self.A
+        rows = np.flatnonzero(self.slacks >= 0)
+        entries = (np.full(len(rows), -1.0), (rows, self.slacks[rows]))
+        loose = sparse.csr_array(entries, (len(self.b), self.slack_count))
+        return sparse.hstack([self.A, loose], format="csr")
+
+
+# In a solution, the slacks come after the fixed program's columns, and the added rows come last.
+Solve = Callable[[Added], Solution]
+
+
+class Extensible:
+    """A conic program that takes further rows, whose slacks have the given ``price``."""
+
+    def __init__(self, conic: Conic, solver: str | None, price: float | None = None) -> None:
+        self.conic, self._solver, self._price = conic, solver, price or 0.0
+
+    @property
+    def is_interior(self) -> bool:
+        """Whether `exactly` takes an interior-point method."""
+        if self._dense and self._dense.is_strictly_convex:
+            return False
+        return self._solver == "CLARABEL" or self.conic.P.nnz > 0 or not self.conic.is_polyhedral
+
+    def whole(self, added: Added) -> Conic:
+        """Return the program with the ``added`` rows."""
+        count = added.slack_count
+        conic = self.conic.with_slacks(count, self._price) if count else self.conic
+        return conic.with_rows(added.with_slack_columns(), added.b)
+
+    def exactly(self, added: Added) -> Solution:
+        """Solve with the tie-break, and with no memory of earlier solves."""
+        dense = self._dense
+        if dense and dense.is_strictly_convex and (found := dense.solve(added.A, added.b)):
+            x, duals = found
+            x = on_bounds(self.conic.A.tocsr(), self.conic.b, x, duals[: len(self.conic.b)])
+            x = on_bounds(added.A, added.b, x, duals[len(self.conic.b) :])
+            return Solution(x, duals, duals, duals, ties_broken=True)
+        return solve_conic(self.whole(added), self._solver, break_ties=True)
+
+    def linear(self, added: Added, choices: list[Array | None]) -> Solution:
+        """Solve with the integers at the first feasible of the ``choices``. None frees them."""
+        whole = _balanced(self.whole(added))
+        program, nothing = LinearProgram(whole), np.zeros(len(whole.b))
+        for values in choices:
+            if not isinstance(x := program.solve_with(whole.integers, values), Failure):
+                return Solution(snapped(x, _ZERO) * whole.units, nothing, nothing, nothing)
+        return Solution.failed(Failure.INACCURATE)
+
+    def search(self, typical: Callable[[], Added]) -> tuple[Solve, bool]:
+        """Return a quick solver for rows like the ``typical`` ones, and whether rows may leave it.
+
+        What it finds only suggests the rows that `exactly` is given.
+        """
+        conic, dense = self.conic, self._dense
+        if dense and dense.is_strictly_convex:
+            return _ActiveSet(dense, len(conic.b), None), True
+        is_linear = conic.is_polyhedral and not conic.P.nnz
+        if is_linear or dense:
+            sample = typical()
+            units = _balanced(conic.with_rows(sample.A, sample.b)).units
+            width = len(conic.q)
+            filled = sample.A.nnz >= _FILLED * width * len(sample.b)
+            if dense and (not is_linear or width <= _FEW or filled):
+                return _ActiveSet(dense, len(conic.b), units), True
+            sizes = abs(sample.A) @ units
+            slack_unit = float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
+            return _Simplex(conic, units, self._price, slack_unit), False
+        return lambda added: solve_conic(self.whole(added), self._solver, False), not self._price
+
+    @cached_property
+    def _dense(self) -> DenseProgram | None:
+        if self._price or self._solver or limits.user_options():
+            return None
+        most = _MOST_IF_QUADRATIC if self.conic.P.nnz else _MOST_IF_FILLED
+        return DenseProgram.of(self.conic) if len(self.conic.decision) <= most else None
+
+
+class _ActiveSet:
+    """DAQP, started from the rows that were active before."""
+
+    def __init__(self, dense: DenseProgram, fixed_rows: int, units: Array | None) -> None:
+        self._dense, self._fixed_rows, self._units = dense, fixed_rows, units
+        self._last: tuple[Array, Array] | None = None
+
+    def __call__(self, added: Added) -> Solution:
+        radius = np.inf if self._units is None else _RADIUS
+        start = self._last and (self._last[0], np.append(self._last[1], added.duals))
+        found = self._dense.solve(added.A, added.b, self._units, radius, start)
+        if found is None and start is not None:
+            found = self._dense.solve(added.A, added.b, self._units, radius)
+        if found is None:
+            return Solution.failed(Failure.INACCURATE)
+        x, duals = found
+        self._last = x, duals[: self._fixed_rows]
+        return Solution(x, duals, duals, duals)
+
+
+class _Simplex:
+    """HiGHS's dual simplex method, which goes on from its basis. Rows are only ever appended."""
+
+    def __init__(self, conic: Conic, units: Array, price: float, slack_unit: float) -> None:
+        self._units, self._price, self._slack_unit = units, price, slack_unit
+        A, self._factors = _normalised(conic.A.tocsr(), units)
+        scaled = replace(conic, A=A, b=conic.b * self._factors, q=conic.q * units)
+        self._program, self._fixed_rows, self._slacks = (
+            LinearProgram(scaled, _RADIUS),
+            len(conic.b),
+            0,
+        )
+
+    def __call__(self, added: Added) -> Solution:
+        if more := added.slack_count - self._slacks:
+            costs = np.full(more, self._price * self._slack_unit)
+            self._program.add_columns(costs, np.zeros(more), np.full(more, np.inf))
+            self._units = np.append(self._units, np.full(more, self._slack_unit))
+            self._slacks += more
+        new = slice(len(self._factors) - self._fixed_rows, None)
+        rows, factors = _normalised(added.with_slack_columns()[new], self._units)
+        self._program.add_rows(rows, added.b[new] * factors)
+        self._factors = np.append(self._factors, factors)
+        if isinstance(x := self._program.solve(), Failure):
+            return Solution.failed(x)
+        duals = self._program.duals() * self._factors
+        return Solution(snapped(x, _ZERO) * self._units, duals, duals, duals)
+
+
+def _balanced(conic: Conic) -> Conic:
+    """Return ``conic`` in units that its remotest limits, which it leaves out, do not distort."""
+    remote = remote_rows(conic)
+    return balanced(conic.without(remote[-1]) if remote else conic)
+
+
+def _normalised(rows: Any, units: Array) -> tuple[Any, Array]:
+    """Return the rows in these ``units``, each with a largest entry of 1, and their factors."""
+    data, counts = rows.data * units[rows.indices], np.diff(rows.indptr)
+    factors = np.ones(len(counts))
+    if len(data):
+        factors[counts > 0] = 1 / np.maximum.reduceat(np.abs(data), rows.indptr[:-1][counts > 0])
+    data *= np.repeat(factors, counts)
+    return sparse.csr_array((data, rows.indices, rows.indptr), rows.shape), factors

@@ -1,0 +1,74 @@
+"""How often fresh scenarios violate a design, and which constraints they violate."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from operator import add
+
+import numpy as np
+
+from riskcert.certificate import Estimate
+from riskcert.samples import Samples, batches
+from riskcert.samples.block import Block
+from riskcert.scenario.cvx.residuals import Array
+from riskcert.scenario.cvx.template import Label, Template, label_text
+from riskcert.scenario.search.design import Design
+from riskcert.scenario.search.scoring import parts
+
+_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Validation(Estimate):
+    """An estimate of the risk, with the constraints that failed, the most often first.
+
+    Attributes:
+        by_constraint: For each constraint's name or number, in how many tries it failed.
+        by_entry: The same for each (constraint, entry of it in one scenario).
+    """
+
+    by_constraint: dict[str | int, int]
+    by_entry: dict[Label, int]
+    _tells_apart: bool
+
+    def __str__(self) -> str:
+        if not (self._tells_apart and self.by_entry):
+            return super().__str__()
+        counts = [f"{label_text(label)} ({count:,})" for label, count in self.by_entry.items()]
+        more = f"; and {len(counts) - _NAMED:,} more" * (len(counts) > _NAMED)
+        return f"{super().__str__()}\nFailed: {'; '.join(counts[:_NAMED])}{more}."
+
+
+def with_failures(
+    template: Template, design: Design, estimate: Estimate, samples: Callable[[], Samples]
+) -> Validation:
+    """Return ``estimate`` with a count for each constraint that ``design`` fails."""
+    names = list(template.names or range(len(template.columns)))
+    counts = np.full(template.width + len(names), estimate.count)
+    if estimate.count and template.width > 1:
+        counts = samples().fold(partial(_failures, template, design), add)
+
+    def ranked(keys: list, numbers: Array) -> dict:  # type: ignore[type-arg]
+        order = np.argsort(-numbers, kind="stable")[: np.count_nonzero(numbers)]
+        return {keys[at]: int(numbers[at]) for at in order.tolist()}
+
+    return Validation(
+        **vars(estimate),
+        by_constraint=ranked(names, counts[template.width :]),
+        by_entry=ranked(template.labels, counts[: template.width]),
+        _tells_apart=len(names) > 1 or bool(template.names),
+    )
+
+
+def _failures(template: Template, design: Design, block: Block) -> Array:
+    starts = [each.start for each in template.names.values() or template.columns]
+    if batches.count(block.batch) == 0:
+        return np.zeros(template.width + len(starts), int)
+    tables = (template.table(design.point, part) for part in parts(block.batch, template.width))
+    fails = np.vstack(
+        [~(np.isfinite(each) & (each <= design.tolerances.tolerance)) for each in tables]
+    )
+    if block.edges is not None:
+        fails = np.logical_or.reduceat(fails, block.edges[:-1])
+    fails = fails[fails.any(axis=1)]
+    return np.append(fails.sum(axis=0), np.logical_or.reduceat(fails, starts, axis=1).sum(axis=0))
