@@ -101,7 +101,9 @@ def test_a_column_that_numbers_the_rows_is_left_out(tickets, tmp_path):
     frame = FRAME.with_columns(ticket=pl.Series(tickets), label=pl.int_range(600) < 300)
     table = written(tmp_path, frame)
     assert run_json("region", table)["region"]["columns"] == FRAME.columns
-    assert run_json("region", table, "--columns", "ticket")["region"]["low"] == [int(tickets[0])]
+    assert "is a clock or a counter" in run("region", table, "--columns", "ticket").stderr
+    named = run_json("region", table, "--columns", "ticket", "--independent")
+    assert named["region"]["low"] == [int(tickets[0])]
     certificate = run_json("learn", table, "--target", "label", "--model", "linear")["certificate"]
     assert certificate["risk"] > 0.5
     assert "only number the rows: ticket" in certificate["notes"][1]

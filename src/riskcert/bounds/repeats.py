@@ -100,7 +100,7 @@ def _is_lonely(row: int, steps: list[Counts], coarse: Counts) -> bool:
         if (coarse == own).mean(axis=1).prod() * coarse.shape[1] > 1e-3:
             return False
     # A word that is coded as zeros and a one changes two columns.
-    return np.count_nonzero((coarse != own).sum(axis=0) <= 2) == 1
+    return int(np.count_nonzero((coarse != own).sum(axis=0) <= 2)) == 1
 
 
 def _is_list_of_settings(values: Floats, counts: Counts) -> bool:

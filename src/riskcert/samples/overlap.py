@@ -20,7 +20,7 @@ def sketch(data: Batch, size: int = SKETCHED_ROWS) -> Keys:
 
     A row is in it or not by its content alone, so two sketches sample the same rows.
     """
-    return as_samples(data).fold(partial(_of_block, size), partial(_merged, size))
+    return as_samples(data).fold(partial(_of_block, size), partial(merged, size))
 
 
 def shared_rows(seen: Keys, data: Batch) -> int:
@@ -51,7 +51,8 @@ def _of_block(size: int, block: Block) -> Keys:
     return np.stack([distinct[:size], counts[:size].astype(np.uint64)])
 
 
-def _merged(size: int, first: Keys, second: Keys) -> Keys:
+def merged(size: int, first: Keys, second: Keys) -> Keys:
+    """Return the `sketch` of two sets of rows together."""
     keys, counts = np.concatenate([first, second], axis=1)
     distinct, places = np.unique(keys, return_inverse=True)
     totals = np.bincount(places, counts.astype(float), len(distinct)).astype(np.uint64)

@@ -81,7 +81,7 @@ def _parts_of_frame(frame: Any, owner: str) -> Iterator[Part]:
     for level in map(index.get_level_values, range(index.nlevels)) if index is not None else ():
         times = level.to_timestamp() if is_a(level, "pandas", "PeriodIndex") else level
         if times.dtype.kind in "mM" or (len(times) and _may_be_time(times[0])):
-            yield Part(np.asarray(times.values)[:, None], 1, INDEX)
+            yield Part(np.asarray(_local(times))[:, None], 1, INDEX)
     named: Any
     if len(frame.shape) == 1:
         named = [(frame.name or None, frame)]
@@ -91,10 +91,17 @@ def _parts_of_frame(frame: Any, owner: str) -> Iterator[Part]:
         if is_a(column, "polars", "Series") and str(column.dtype) in ("String", "Categorical"):
             yield Part(column, 1, name, owner)
             continue
-        # With a time zone, pandas would make an object of each time.
-        is_zoned = index is not None and column.dtype.kind == "M"
-        for cells in matrices(column.values if is_zoned else column):
+        for cells in matrices(_local(column)):
             yield Part(cells, cells.shape[1], None if name is None else str(name), owner)
+
+
+def _local(column: Any) -> Any:
+    """Return times as the clock shows them. With a zone, pandas makes an object of each."""
+    if getattr(column.dtype, "tz", None) is not None:
+        return getattr(column, "dt", column).tz_localize(None)
+    if getattr(column.dtype, "time_zone", None) is not None:
+        return column.dt.replace_time_zone(None)
+    return column
 
 
 def _stacked(rows: list[Any]) -> Any:
@@ -156,7 +163,8 @@ def _from_objects(cells: list[Any]) -> tuple[Floats, Kind]:
 
 
 def _is_number(cell: Any) -> bool:
-    return isinstance(cell, Real | np.bool_) and not (type(cell) is int and abs(cell) > 1e308)
+    is_huge = isinstance(cell, int) and abs(cell) > 1e308
+    return isinstance(cell, Real | np.bool_) and not is_huge
 
 
 def _from_text(column: Any) -> tuple[Floats, Kind]:

@@ -137,11 +137,6 @@ class TableRecipe(Recipe, frozen=True, kw_only=True):
             return table, []
         return table.drop(found), [f"{_LEFT_OUT}: {listed(found)}."]
 
-    def groups(self, table: Table, used: Table) -> NDArray[Any] | None:
-        """Screen the ``used`` columns, and return the group labels."""
-        self.admitted(used.frame, table, used.columns, getattr(self, "target", None))
-        return self.group_labels(table)
-
     def admitted(
         self, data: Batch, table: Table, used: Sequence[str], target: str | None = None
     ) -> Samples:

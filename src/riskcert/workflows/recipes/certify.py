@@ -103,7 +103,8 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
         if task == "classification" and self.prediction:
             _require_labels(table, columns.names[0], target)
         y = self.truths(table, task)
-        groups = self.groups(table, table.select([*columns.names, target]))
+        self.admitted((X, y), table, columns.names, target)
+        groups = self.group_labels(table)
         predictor, options = self._predictor(table, y)
         certificate = certify_model(
             predictor,

@@ -9,7 +9,6 @@ import polars as pl
 from riskcert.bounds.checks import as_probabilities
 from riskcert.certificate import Certificate
 from riskcert.compression.comparison import Comparison, Entry, compare
-from riskcert.samples import as_samples
 from riskcert.tables import Table
 from riskcert.tables.spelling import plain_numbers
 from riskcert.tables.table import listed
@@ -94,8 +93,10 @@ class LearnRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="learn"):
         task, alternatives = self._task(table.frame.get_column(target))
         columns, notes = self._features(table)
         X, y = columns.inputs(table), self.truths(table, task)
-        groups = self.groups(table, table.select([*columns.names, target]))
-        samples = as_samples((X, y), groups=groups)
+        samples, groups = (
+            self.admitted((X, y), table, columns.names, target),
+            self.group_labels(table),
+        )
 
         from riskcert.workflows.models.catalogue import candidates
         from riskcert.workflows.models.table_model import TableModel, predictor_of, threads_for

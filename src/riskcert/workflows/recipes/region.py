@@ -67,14 +67,14 @@ class RegionRecipe(TableRecipe, frozen=True, kw_only=True, tag="region"):
     def _run(self, table: Table) -> Outcome:
         measured, notes = self._measured(table)
         reading = reading_of(table)
+        points = coordinates(table, measured.columns, reading)
+        as_used = replace(table, frame=table.frame.with_columns(points.frame))
         found = smallest_region(
-            coordinates(table, measured.columns, reading).numbers(),
+            self.admitted(points.numbers(), as_used, measured.columns),
             self.shape,
             risk=self.target_risk,
             rng=self.seed,
             beta=self.beta,
-            groups=self.groups(table, measured),
-            independent=self.independent,
         )
         region = replace(found.region, columns=tuple(measured.columns), reading=reading)
         certificate = self.recorded_in(found.certificate, *notes)

@@ -1,0 +1,108 @@
+"""How a result fares on new cases: from Python, or from a saved result and a table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from riskcert.certificate.recipe import recorded_recipe
+from riskcert.compression import CertifiedResult, scan
+from riskcert.compression.results import ValidatingCertificate
+from riskcert.errors import FileError, InputError, bad_argument
+from riskcert.samples import Samples, as_samples
+from riskcert.samples.batches import is_a
+from riskcert.tables import Table, read_table
+from riskcert.workflows import answers
+from riskcert.workflows.registry import read_recipe
+from riskcert.workflows.results import SavedDesign
+from riskcert.workflows.rows import coordinates
+
+# The reading options that say where one file keeps its table.
+_OF_ONE_FILE = ("skip_rows", "skip_footer", "sheet", "delimiter")
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Of the ``cases`` that a claim is about, so many ``failed``; or the sum of their losses."""
+
+    cases: int
+    failed: float
+
+
+def claims_of(certificate: Any) -> list[Any]:
+    """Return a certificate and its parts."""
+    return [certificate, *getattr(certificate, "parts", ())]
+
+
+def tallies_of(result: Any, new: Any, groups: ArrayLike | None) -> tuple[list[Tally], Samples]:
+    """Return a tally for each claim of a ``result``, and the ``new`` cases as samples."""
+    if not isinstance(result, CertifiedResult):
+        raise bad_argument("the result", "one that riskcert certified, with `validate`", result)
+    certificate = result.certificate
+    if (groups is not None) != (certificate.unit == "group"):
+        need = "Pass groups= too" if groups is None else "Pass no groups"
+        raise InputError(f"The certificate is about a new {certificate.unit}. {need}.")
+    judges = [result, *(_judge_of_part(result, part) for part in certificate.parts)]
+    return [_tally(judge, new, groups) for judge in judges], result._samples(new, groups, None)
+
+
+def _judge_of_part(result: Any, part: Any) -> CertifiedResult | None:
+    """Return what judges a claim about one class. No other kind of part can be told apart."""
+    predictor = getattr(result, "_predictor", None) or getattr(result, "predictor", None)
+    if predictor is None or "class" not in part.settings:
+        return None
+    from riskcert.learn.events import Event
+
+    event = Event(predictor, part)
+    return ValidatingCertificate.of(part, event, event.samples)
+
+
+def _tally(judge: CertifiedResult | None, new: Any, groups: ArrayLike | None) -> Tally:
+    if judge is None or not len(judge._samples(new, groups, None)):
+        return Tally(0, 0)
+    found: Any = judge.validate(new, groups=groups)
+    return Tally(found.n, found.count if hasattr(found, "count") else found.mean * found.n)
+
+
+def new_rows(result: Any, certificate: Any, source: str, given: Mapping[str, Any]) -> Table:
+    """Read a file of new cases as the rows of a saved ``result`` were read."""
+    if not isinstance(result, SavedDesign):
+        return answers.read_rows(result, certificate, source, given)
+    recorded = (recorded_recipe(certificate) or {}).get("reading", {})
+    reading = {name: value for name, value in recorded.items() if name not in _OF_ONE_FILE}
+    return read_table(source, **{**reading, **given})
+
+
+def tallies_in_table(result: Any, certificate: Any, table: Table) -> list[Tally]:
+    """Return a tally for each claim of a saved ``result``, which reads cells as `apply` does."""
+    if is_a(result, "riskcert.private.rules", "Rule"):
+        raise FileError("A private rule is not watched, since an alarm would reveal new rows.")
+    recipe = recorded_recipe(certificate) or {}
+    if isinstance(result, SavedDesign):
+        found = read_recipe(recipe).recount(table, result, certificate)
+        _refuse_own_rows(found.samples, certificate)
+        failed = scan(found.samples, lambda score, rows: score(rows), found.score, 1).violators
+        return [Tally(len(found.samples), failed)]
+    groups = None
+    if certificate.unit == "group":
+        if not recipe.get("group"):
+            raise FileError("The certificate is about groups, but does not name their column.")
+        groups = table.labels(recipe["group"])
+    if hasattr(result, "contains"):
+        cells = coordinates(table, result.columns or table.columns, result.reading)
+        _refuse_own_rows(as_samples(cells.numbers(allow_missing=True), groups=groups), certificate)
+    units = np.arange(len(table)) if groups is None else groups
+    return [
+        Tally(
+            len(np.unique(units[answers.concerned(result, claim, table)])),
+            len(np.unique(units[answers.failures(result, claim, table)])),
+        )
+        for claim in claims_of(certificate)
+    ]
+
+
+def _refuse_own_rows(samples: Samples, certificate: Any) -> None:
+    if samples.fingerprint == certificate.fingerprint:
+        raise InputError("These are the samples that shaped the result. Use fresh ones.")

@@ -1,0 +1,289 @@
+"""A record in time order, cut into periods that are nearly independent."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from riskcert.errors import InputError, UnsoundError, bad_argument
+from riskcert.samples import batches
+from riskcert.samples.batches import Batch, Indices, is_a
+from riskcert.samples.screen import neighbours
+from riskcert.samples.screen.columns import INDEX, Floats, as_floats, chosen_columns, parts_of
+
+# A number of rows, or a duration.
+Span = int | str | timedelta
+
+# With fewer periods, a random walk often looks independent. With these, a rank correlation that is
+# measured as at most 0.25 is below 0.4 by two standard errors.
+FEWEST_PERIODS, _SMALL = 200, 0.25
+_LAGS = 7
+_DAY = 86_400
+_SECONDS = {"s": 1, "min": 60, "h": 3600, "d": _DAY, "w": 7 * _DAY}
+_UNITS = r"(s)(?:ec|econd)?s?|(min)(?:ute)?s?|(h)(?:our)?s?|(d)(?:ay)?s?|(w)(?:eek)?s?"
+_DURATIONS = "1s 5s 15s 1min 5min 15min 30min 1h 2h 3h 6h 12h 1d 2d 3d 1w 2w 4w".split()  # noqa: SIM905
+_NONE_WILL_DO = "Its changes from one step to the next, or the errors of a forecast, may do."
+
+
+@dataclass(frozen=True)
+class Record:
+    """Rows in time order.
+
+    Attributes:
+        rows: The rows, without a column that only gave their times.
+        order: Where each stood in the user's input.
+        seconds: Their times, if they have any.
+    """
+
+    rows: Batch
+    order: Indices
+    seconds: Floats | None
+
+    @classmethod
+    def of(cls, data: Batch, time: Any = None) -> "Record":
+        """Sort ``data`` by ``time``: a column's name, the times, or else its index or dates."""
+        data = batches.map_leaves(lambda x: np.asarray(x) if isinstance(x, list) else x, data)
+        name, seconds = _times(data, time)
+        if name is not None:
+            data = batches.map_leaves(lambda leaf: _without(leaf, name), data)
+        if seconds is None:
+            return cls(data, np.arange(batches.count(data)), None)
+        order = np.argsort(seconds, kind="stable")
+        return cls(batches.take(data, order), order, seconds[order])
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def measured(self, name: str, *spans: Span) -> tuple[Floats, list[float]]:
+        """Return each row's place from the start, and ``spans``, in rows or else in seconds."""
+        lengths = [_length(name, span) for span in spans]
+        units = {is_duration for length, is_duration in lengths if length}
+        if len(units) > 1:
+            raise InputError(f"Give {name} all as numbers of rows, or all as durations.")
+        if units != {True}:
+            return np.arange(len(self), dtype=float), [length for length, _ in lengths]
+        if self.seconds is None:
+            raise InputError("A duration needs times. Name the column that holds them.")
+        # Days, and their parts, start at midnight.
+        start = self.seconds[0] // _DAY * _DAY if len(self) else 0
+        return self.seconds - start, [length for length, _ in lengths]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Periods:
+    """A record's periods, to be used as groups or as one scenario each.
+
+    Attributes:
+        rows: The rows that lie in a period, in time order, without the time column.
+        groups: For each of those rows, the number of its period.
+        kept: Where each of those rows stood in the record.
+        length: The length of a period.
+        correlation: The largest rank correlation between periods that was found.
+    """
+
+    rows: Batch
+    groups: Indices
+    kept: Indices
+    length: Span
+    correlation: float
+
+    def __len__(self) -> int:
+        return int(self.groups[-1]) + 1
+
+    @property
+    def complete(self) -> Indices:
+        """The positions in ``rows`` of each period that has the usual number of rows."""
+        sizes = np.bincount(self.groups)
+        usual = np.bincount(sizes).argmax()
+        if (count := np.count_nonzero(sizes == usual)) < max(FEWEST_PERIODS, 0.9 * len(sizes)):
+            raise InputError(
+                f"Only {count:,} of {len(sizes):,} periods have the same number of rows. Use them "
+                "as groups, or bring the record to a regular grid of times."
+            )
+        return np.flatnonzero(sizes[self.groups] == usual).reshape(count, usual)
+
+    @property
+    def scenarios(self) -> Any:
+        """One scenario for each complete period: an array of periods by steps, by any columns."""
+        complete = self.complete
+
+        def stacked(leaf: Any) -> Any:
+            values = batches.dense(leaf)[complete]
+            return values[:, :, 0] if values.shape[2:] == (1,) else values
+
+        return batches.map_leaves(stacked, self.rows)
+
+    def __str__(self) -> str:
+        return (
+            f"{len(self):,} periods of {_in_words(self.length)}. The largest rank correlation "
+            f"between them is {self.correlation:.2f}."
+        )
+
+    __repr__ = __str__
+
+
+def periods(
+    record: Batch, length: Span | None = None, *, time: Any = None, gap: Span = 0
+) -> Periods:
+    """Cut a record into periods, if at least 200 remain and they depend little on one another.
+
+    Args:
+        record: An array or a frame, or a tuple such as ``(X, y)``.
+        length: A number of rows, or a duration such as ``"6h"``, ``"1d"`` or ``"2w"``. By default,
+            the shortest that will do.
+        time: The name of the time column, or the times. Numbers count as seconds. By default a
+            frame's index or only column of dates, or else the order of the rows.
+        gap: How much to leave out after each period, in the same terms as ``length``.
+
+    Raises:
+        UnsoundError: If the periods are too few or too dependent. It names a length that will do.
+
+    Examples:
+        >>> len(periods(np.random.default_rng(0).normal(size=7200), 24))
+        300
+    """
+    ordered = Record.of(record, time)
+    titles, values = _measurements(ordered.rows)
+    why = ""
+    if length is not None:
+        if not _length("length", length)[0]:
+            raise bad_argument("length", "more than 0", length)
+        if isinstance(found := _cut(ordered, titles, values, length, gap), Periods):
+            return found
+        why = f"Periods of {_in_words(length)} will not do: {found}. "
+    last = ""
+    for other in _lengths(ordered, gap):
+        found = _cut(ordered, titles, values, other, gap)
+        if isinstance(found, Periods):
+            if length is None:
+                return found
+            raise UnsoundError(f"{why}Periods of {_in_words(other)} will.")
+        last = f" With the longest, {_in_words(other)}, {found}."
+    raise UnsoundError(
+        f"{why}No length leaves {FEWEST_PERIODS} periods that are nearly independent."
+        f"{'' if why else last} {_NONE_WILL_DO if last else 'The record is too short.'}"
+    )
+
+
+def _lengths(record: Record, gap: Span) -> Iterator[Span]:
+    """Yield the usual lengths that leave enough periods, from the shortest."""
+    size, is_duration = _length("gap", gap)
+    if record.seconds is not None and len(record) > 1 and (is_duration or not size):
+        step, whole = np.median(np.diff(record.seconds)), np.ptp(record.seconds)
+        fitting = [
+            each
+            for each in _DURATIONS
+            if 0.99 * step <= _length("", each)[0] <= whole / FEWEST_PERIODS - size
+        ]
+        if fitting or is_duration:
+            yield from fitting
+            return
+    rows = sorted(first * 2**power for first in (1, 3) for power in range(40))
+    yield from (each for each in rows if (each + size) * FEWEST_PERIODS <= len(record) + size)
+
+
+def _cut(
+    record: Record, titles: list[str], values: Floats, length: Span, gap: Span
+) -> Periods | str:
+    """Return the periods, or why they will not do."""
+    places, (width, pause) = record.measured("length and gap", length, gap)
+    number, within = np.divmod(places, width + pause)
+    kept = np.flatnonzero(within < width)
+    _, groups, sizes = np.unique(number[kept], return_inverse=True, return_counts=True)
+    if len(sizes) > 2:
+        # The record may begin or end inside a period.
+        is_part = np.isin(groups, [0, len(sizes) - 1]) & (sizes[groups] < np.median(sizes))
+        kept = kept[~is_part]
+    _, starts, groups = np.unique(number[kept], return_index=True, return_inverse=True)
+    if len(starts) < FEWEST_PERIODS:
+        return f"only {len(starts):,} remain, and fewer than {FEWEST_PERIODS} cannot be judged"
+    correlation, seen = _largest_correlation(titles, values[:, kept], starts)
+    if correlation > _SMALL:
+        return f"{seen} (rank correlation {correlation:.2f}, where {_SMALL} is allowed)"
+    return Periods(batches.take(record.rows, kept), groups, record.order[kept], length, correlation)
+
+
+def _largest_correlation(titles: list[str], values: Floats, starts: Indices) -> tuple[float, str]:
+    """Compare the periods' means and extremes with those of earlier ones, and with time."""
+    present, count = ~np.isnan(values), len(starts)
+    with np.errstate(all="ignore"):
+        sums = np.add.reduceat(np.where(present, values, 0), starts, axis=1)
+        means = sums / np.add.reduceat(present, starts, axis=1, dtype=float)
+    extremes = (each.reduceat(values, starts, axis=1) for each in (np.fmax, np.fmin))
+    ranks = neighbours.ranked(np.vstack([means, *extremes]), np.zeros(3 * len(values), bool))
+    # Calm and wild stretches show in how far a mean lies from the middle.
+    ranks = np.vstack([ranks, np.abs(ranks[: len(values)])])
+    ranks -= ranks.mean(axis=1, keepdims=True)
+    pairs = [(ranks[:, :-lag], ranks[:, lag:]) for lag in range(1, _LAGS + 1)]
+    pairs.append((ranks, np.linspace(-1, 1, count)[None]))
+    found = np.abs([neighbours.correlations(*pair)[0] for pair in pairs])
+    lag, row = divmod(int(found.argmax()), len(ranks))
+    summary = ("mean", "largest value", "least value", "spread")[row // len(values)]
+    how = "drifts" if lag == _LAGS else "depends on earlier periods"
+    return float(found.max()), f"the {summary} of {titles[row % len(values)]} {how}"
+
+
+def _measurements(rows: Batch) -> tuple[list[str], Floats]:
+    """Return the columns but for times. Words become: the commonest, or another."""
+    titles, columns = [], []
+    for part, numbers in chosen_columns(list(parts_of(rows))) if batches.count(rows) else ():
+        for number, values, kind in zip(numbers, *as_floats(part, numbers), strict=True):
+            if kind in ("number", "text"):
+                titles.append(part.title(number))
+                is_words = np.array([kind == "text"])
+                columns.append(neighbours.ranked(values[None], is_words)[0] if is_words else values)
+    if not columns:
+        raise InputError("The record holds no measurements.")
+    return titles, np.array(columns)
+
+
+def _times(data: Batch, time: Any) -> tuple[str | None, Floats | None]:
+    """Return the name of the time column, if it is one, and the times in seconds."""
+    first, is_named = np.zeros(1, np.int64), isinstance(time, str)
+    if time is None or is_named:
+        parts = [part for part in parts_of(data) if part.width == 1]
+        if is_named and not (parts := [part for part in parts if part.name == time]):
+            raise InputError(f"The record has no column {time!r}.")
+    else:
+        parts = list(parts_of(time if batches.is_frame(time) else np.asarray(time)))[-1:]
+    read = [(part, *as_floats(part, first)) for part in parts if len(part.cells)]
+    allowed = ("date", "time") if time is None else ("date", "time", "number")
+    timed = [(part, values[0]) for part, values, (kind,) in read if kind in allowed]
+    if not timed and time is None:
+        return None, None
+    if not timed or len(timed[0][1]) != batches.count(data):
+        raise bad_argument("time", "a date, a time or a number for each row", time)
+    (part, seconds), others = timed[0], timed[1:]
+    if others and part.name is not INDEX:
+        raise InputError(f"Both {part.title(0)} and {others[0][0].title(0)} hold times. Name one.")
+    if not (known := np.isfinite(seconds)).all():
+        raise InputError(f"Row {known.argmin()} (from 0) has no time.")
+    is_column = part.name is not INDEX and (time is None or is_named)
+    return part.name if is_column else None, seconds
+
+
+def _without(leaf: Any, name: str) -> Any:
+    if name not in getattr(leaf, "columns", ()):
+        return leaf
+    return leaf.drop(columns=name) if is_a(leaf, "pandas", "DataFrame") else leaf.drop(name)
+
+
+def _length(name: str, span: Span) -> tuple[float, bool]:
+    """Return ``span`` in rows or in seconds, and whether it is a duration."""
+    if isinstance(span, timedelta) and span >= timedelta(0):
+        return span.total_seconds(), True
+    if isinstance(span, Integral | str) and re.fullmatch(r"[0-9]{1,15}", str(span)):
+        return float(span), False
+    if match := re.fullmatch(rf"(\d+(?:\.\d+)?)? ?(?:{_UNITS})", str(span).lower()):
+        unit = next(filter(None, match.groups()[1:]))
+        return float(match[1] or 1) * _SECONDS[unit], True
+    raise bad_argument(name, "in rows, such as 24, or a duration, such as 30min, 6h or 1d", span)
+
+
+def _in_words(span: Span) -> str:
+    size, is_duration = _length("", span)
+    return str(span) if is_duration else f"{size:,.0f} row{'s' * (size != 1)}"

@@ -1,0 +1,55 @@
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import riskcert as rc
+from riskcert.audit import backtest
+from riskcert.errors import InputError
+
+WALK = np.cumsum(np.random.default_rng(0).normal(size=1000))
+box = partial(rc.learn.smallest_region, independent=True)
+
+
+def outside(past, later):
+    return np.sum((later < past.min()) | (later > past.max()))
+
+
+@pytest.mark.parametrize("expanding", [False, True])
+def test_each_stretch_is_judged_by_its_own_past(expanding):
+    found = backtest(WALK, box, train=300, test=200, gap=50, expanding=expanding)
+    starts = [350, 550, 750, 950]
+    pasts = [WALK[0 if expanding else start - 350 : start - 50] for start in starts]
+    assert [(each.start, each.cases, each.failed, each.bound) for each in found.stretches] == [
+        (start, len(later), outside(past, later), box(past).certificate.risk)
+        for start, past in zip(starts, pasts, strict=True)
+        for later in [WALK[start : start + 200]]
+    ]
+    assert found.rate > found.bound
+    assert "measurement" in str(found)
+    assert len(found.plot().axes) == 1
+
+
+def test_durations_follow_the_dates_of_shuffled_rows():
+    record = pd.Series(WALK, pd.date_range("2020", periods=1000)).sample(frac=1, random_state=0)
+    by_date = backtest(record, box, train="280d", test="20w")
+    assert by_date == backtest(WALK, box, train=280, test=140)
+
+
+def test_independent_rows_stay_below_the_bound_in_ten_stretches():
+    found = backtest(np.random.default_rng(0).normal(size=(4000, 3)), rc.learn.smallest_region)
+    assert (len(found.stretches), found.cases) == (10, 2000)
+    assert found.rate < found.bound
+
+
+def test_no_group_is_split_between_the_past_and_the_stretch():
+    found = backtest(WALK, box, train=505, test=495, groups=np.arange(1000) // 10)
+    assert [(each.start, each.cases) for each in found.stretches] == [(510, 49)]
+
+
+def test_a_backtest_that_can_test_nothing_says_why():
+    with pytest.raises(InputError, match=r"No stretch.*independent=True"):
+        backtest(WALK, rc.learn.smallest_region)
+    with pytest.raises(InputError, match="shorter train"):
+        backtest(WALK, box, train=1000)
