@@ -15,6 +15,7 @@ from riskcert.svm.gram import Gram
 from riskcert.svm.hinges import HingeProgram
 from riskcert.svm.iterate import Iterate
 from riskcert.svm.kernels import Kernel
+from tests.bounds.oracle import mp
 from tests.svm.problems import blobs
 
 
@@ -53,15 +54,21 @@ prices = st.sampled_from([Fraction(1, 64), Fraction(1, 8), Fraction(1), Fraction
     st.lists(st.tuples(st.integers(-6, 6), st.sampled_from([-1, 1])), max_size=7),
     prices,
     st.sampled_from([1, 2, 3]),
+    st.sampled_from([0, 3]),
 )
-def test_the_classifier_finds_the_exact_line_and_counts_its_rows(rows, price, weight):
+def test_the_classifier_finds_the_exact_line_and_counts_its_rows(rows, price, weight, copies):
     rows = [(-1, -1), (2, 1), *rows]
-    w, b = exact_line([(x, y, y, price * (weight if y > 0 else 1)) for x, y in rows])
+    rows += rows[:3] * copies
+    hinges = [(x, y, y, price * (weight if y > 0 else 1)) for x, y in rows]
+    w, b = exact_line(hinges)
     X, y = np.array(rows, float)[:, :1], np.array(rows)[:, 1]
     model = SVC(C=float(price), kernel="linear", class_weight={1: weight}).fit(X, y)
     assert (model.coef_[0, 0], model.intercept_[0]) == pytest.approx((w, b), abs=1e-9)
     touched = {i for i, (x, y) in enumerate(rows) if y * (w * x + b) <= 1}
-    assert touched <= set(model.certificate_.support)
+    support = model.certificate_.support
+    assert {i for i, (x, y) in enumerate(rows) if y * (w * x + b) < 1} <= set(support)
+    assert {rows[i] for i in touched} <= {rows[i] for i in support}
+    assert exact_line([hinges[i] for i in support]) == (w, b)
     assert model.certificate_.k <= len(touched) + 1
 
 
@@ -226,3 +233,27 @@ def test_rounding_is_well_inside_its_allowance(kind, gamma, megabytes):
         matrix = (gamma * wide @ wide.T + 1) ** 3
     values, noise = gram.times(coefficients)
     assert (np.abs(values - matrix @ coefficients) < noise * gram.lengths / 2).all()
+
+
+def test_extended_sums_are_inside_their_allowance():
+    X, _ = blobs(2, rows=200, columns=12)
+    coefficients = np.repeat([7.3, -7.3], 100)
+    gram = Gram.of(Kernel("rbf", 0.01, 3, 1.0), X)
+    values, noise = gram.times_extended(coefficients, np.arange(3))
+    for point, value in zip(X, values, strict=False):
+        squares = [sum((mp.mpf(a) - b) ** 2 for a, b in zip(x, point, strict=True)) for x in X]
+        exact = mp.fdot(coefficients, [mp.exp(-0.01 * square) for square in squares])
+        assert abs(value - exact) < noise / 2 + np.spacing(abs(value))
+
+
+def test_a_nearly_flat_classifier_counts_little_more_than_its_support_vectors(monkeypatch):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(600, 2)) * [1, 0.0005], rng.random(600) < 0.2
+    refined = SVC(gamma=0.5).fit(X, y)
+    monkeypatch.setattr(polish, "_MOST_EXTENDED", 0)
+    plain = SVC(gamma=0.5).fit(X, y)
+    assert set(plain.support_) <= set(refined.certificate_.support)
+    assert refined.decision_function(X) == pytest.approx(plain.decision_function(X), abs=1e-5)
+    if np.finfo(np.longdouble).eps < np.finfo(float).eps:
+        surplus = [model.certificate_.k - len(plain.support_) for model in (refined, plain)]
+        assert surplus[0] < surplus[1] / 3

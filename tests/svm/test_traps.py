@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import svm
+from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest
@@ -16,7 +17,7 @@ from sklearn.random_projection import GaussianRandomProjection
 import riskcert as rc
 from riskcert.errors import InputError, LearnerError, UnsoundError
 from riskcert.svm import SVC, SVDD, SVR
-from tests.svm.problems import blobs, replayed
+from tests.svm.problems import blobs, replayed, values
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -109,12 +110,37 @@ def test_the_intercept_does_not_depend_on_rows_outside_the_margin():
         assert (model.coef_[0, 0], model.intercept_[0]) == pytest.approx((0.2, 0))
 
 
-def test_every_copy_of_a_row_on_the_margin_is_counted():
+def test_copies_on_the_margin_are_counted_as_far_as_they_carry_weight():
     X = np.repeat([[-2.0], [-1], [1], [1.5]], 300, axis=0)
     y = X[:, 0] > 0
-    assert len(svm.SVC(kernel="linear").fit(X, y).support_) < 10
-    # The 600 rows at ±1, and one of the longest.
-    assert SVC(kernel="linear").fit(X, y).certificate_.k == 601
+    # Each of ±1 has the dual weight 1/2. One of the longest rows is counted too.
+    for price, k in [(2, 3), (0.15, 4 + 4 + 1), (0.0021, 239 + 239 + 1)]:
+        model = SVC(kernel="linear", C=price, independent=True).fit(X, y)
+        assert model.certificate_.k == k
+        again = replayed(model, X, y)
+        assert np.r_[again.coef_[0], again.intercept_] == pytest.approx([1, 0], abs=1e-7)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [SVC(), SVC(C=0.3, class_weight={0: 3}), SVC(kernel="poly", coef0=1.0), SVDD(C=0.1)],
+)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_few_distinct_rows_give_a_small_bound_and_rebuild_the_model(estimator, classes):
+    corners = np.indices((2, 2, 2)).reshape(3, 8).T
+    X = corners[np.random.default_rng(0).integers(8, size=2000)]
+    y = X[:, : classes - 1].sum(axis=1)
+    model = clone(estimator).set_params(gamma=1.0).fit(X, y)
+    assert model.certificate_.risk < 0.05
+    again, new = replayed(model, X, y, independent=True), np.random.default_rng(1).random((50, 3))
+    assert values(again, new) == pytest.approx(values(model, new), abs=1e-5)
+
+
+def test_every_copy_inside_the_margin_is_counted():
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(1000, 1))
+    y = X[:, 0] ^ (rng.random(1000) < 0.2)
+    assert SVC(gamma=1.0).fit(X, y).certificate_.k >= 2 * np.sum(X[:, 0] != y)
 
 
 def test_where_w_is_zero_every_row_is_counted():
@@ -164,7 +190,7 @@ def test_the_pilot_grows_until_the_preprocessor_fits():
 
 def test_a_category_that_the_pilot_lacks_is_refused_with_the_cure():
     with pytest.raises(LearnerError, match="handle_unknown"):
-        SVC(preprocessor=OneHotEncoder()).fit(np.arange(100)[:, None], np.arange(100) % 2)
+        SVC(preprocessor=OneHotEncoder(), independent=True).fit(np.c_[:100], np.arange(100) % 2)
 
 
 def test_an_unseeded_preprocessor_is_seeded():
@@ -260,9 +286,11 @@ def test_an_indefinite_kernel_is_refused_with_the_reason(estimator, settings):
 def test_a_precomputed_matrix_must_be_a_kernel():
     X, y = blobs(2)
     with pytest.raises(UnsoundError, match="not positive semi-definite"):
-        SVC(kernel="precomputed").fit(sigmoid_kernel(X), y)
+        SVC(kernel="precomputed", independent=True).fit(sigmoid_kernel(X), y)
     with pytest.raises(UnsoundError, match="not symmetric"):
-        SVC(kernel="precomputed").fit(np.tril(rbf_kernel(X)), y)
+        SVC(kernel="precomputed", independent=True).fit(np.tril(rbf_kernel(X)), y)
     with pytest.raises(InputError, match="square"):
-        SVC(kernel="precomputed").fit(X, y)
-    assert SVC(kernel="precomputed").fit(X @ X.T, y).certificate_.risk < 0.5  # Rank 5 is fine.
+        SVC(kernel="precomputed", independent=True).fit(X, y)
+    assert (
+        SVC(kernel="precomputed", independent=True).fit(X @ X.T, y).certificate_.risk < 0.5
+    )  # Rank 5 is fine.

@@ -29,9 +29,11 @@ from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.block import NO_INDICES
 from riskcert.samples.keys import row_keys
 from riskcert.samples.labelled import as_input_errors
+from riskcert.samples.overlap import sketch
 from riskcert.samples.workers import one_thread
 from riskcert.svm import pilot
 from riskcert.svm.arguments import check_settings, grid_points
+from riskcert.svm.copies import DualWeights, needed_copies
 from riskcert.svm.gram import Gram
 from riskcert.svm.kernels import (
     Floats,
@@ -59,12 +61,14 @@ class Training:
     Attributes:
         touched: Every row that the exact optimum touches or violates, and perhaps more.
         event: What the certificate bounds. ``{case}`` stands for the words that name a new one.
+        weights: The dual solution, if it shows how many copies of a row are needed.
     """
 
     touched: Indices
     event: Wording
     tolerance: float | None = None
     notes: tuple[str, ...] = ()
+    weights: DualWeights | None = None
 
 
 class SupportVectorMachine(ValidatingEstimator):
@@ -106,6 +110,7 @@ class SupportVectorMachine(ValidatingEstimator):
         X = self._validated(X, self.kernel, self.preprocessor, reset=True)
         data = X if y is None else (X, y)
         samples = admit(data, groups=groups, independent=self.independent)
+        self._seen_ = [sketch(data)]
         given = None if pilot_rows is None else pilot.given_pilot(pilot_rows, X, groups)
         pilot_ids = self._fit_pilot(samples, settings["random_state"], given)
 
@@ -118,7 +123,7 @@ class SupportVectorMachine(ValidatingEstimator):
             training = self._train(gram, y, len(samples))
         self._keep_vectors(points)
 
-        marked = pilot.samples_holding(self._marked_rows(training, gram, data), groups)
+        marked = pilot.samples_holding(self._marked_rows(training, gram, data, groups), groups)
         # Everything but the certificate is in place, and the last word needs predict.
         self.certificate_ = None
         self.certificate_, _ = certify_result(
@@ -176,10 +181,16 @@ class SupportVectorMachine(ValidatingEstimator):
         if self.kernel == "linear":
             self.coef_ = np.ascontiguousarray(self._expand(self.support_vectors_.T).T)
 
-    def _marked_rows(self, training: Training, gram: Gram, data: Batch) -> NDArray[np.bool_]:
+    def _marked_rows(
+        self, training: Training, gram: Gram, data: Batch, groups: Any
+    ) -> NDArray[np.bool_]:
         """Mark the rows of the pilot and of the compression."""
         is_marked = np.zeros(len(gram), bool)
-        is_marked[training.touched] = is_marked[self.pilot_rows_] = True
+        touched = np.setdiff1d(training.touched, self.pilot_rows_)
+        if training.weights is not None and groups is None and len(touched):
+            keys = row_keys(batches.take(data, touched))
+            touched = needed_copies(touched, keys, training.weights)
+        is_marked[touched] = is_marked[self.pilot_rows_] = True
         # The slack does not hold at a point that is longer in feature space than every row. With a
         # longest row in the compression, such a point changes it, so the bound covers it too.
         longest = np.flatnonzero(gram.lengths == gram.lengths.max())

@@ -20,6 +20,7 @@ from riskcert.samples import Seed
 from riskcert.samples.batches import Indices
 from riskcert.samples.labelled import as_input_errors
 from riskcert.svm.base import SupportVectorMachine, Training
+from riskcert.svm.copies import DualWeights
 from riskcert.svm.gram import Gram
 from riskcert.svm.hinges import HingeProgram
 from riskcert.svm.iterate import Solution
@@ -41,7 +42,8 @@ _TOO_ROUGH = (
 class SVC(ClassifierMixin, SupportVectorMachine):
     """A support vector classifier, with a bound on its error rate.
 
-    The certificate counts every row on or inside the margin of any pair of classes.
+    The certificate counts every row on or inside the margin of any pair of classes. Of copies
+    on the margin, it counts only as many as rebuild the model.
 
     Args:
         C: The price of a unit of margin violation, for each row.
@@ -152,7 +154,10 @@ class SVC(ClassifierMixin, SupportVectorMachine):
         self.class_weight_ = self._class_weights(labels[self.pilot_rows_])
         coefficients = np.zeros((len(self.classes_) - 1, len(gram)))
         touched, intercepts, iterations, slacks, longest = [], [], [], [], gram.lengths.max()
+        prices, violated, elsewhere = float(self.C) * self.class_weight_[labels], [], 0.0
         for (lines, rows), solution, spent in self._solve_pairs(gram, labels):
+            violated.append(rows[solution.violated])
+            elsewhere += _weight_on_the_margin(solution, prices[rows])
             coefficients[lines, rows] = solution.coefficients
             touched.append(rows[solution.touched])
             intercepts.append(solution.intercept)
@@ -165,7 +170,10 @@ class SVC(ClassifierMixin, SupportVectorMachine):
         self.dual_coef_ = coefficients[:, self.support_]
         self.intercept_, self.n_iter_ = np.array(intercepts), np.array(iterations)
         if np.max(slacks) < 1:
-            return Training(np.concatenate(touched), _EVENT)
+            weights = DualWeights(
+                np.abs(coefficients) / prices, np.concatenate(violated), elsewhere
+            )
+            return Training(np.concatenate(touched), _EVENT, weights=weights)
         return Training(np.arange(len(gram)), _EVENT, notes=(_TOO_ROUGH,))
 
     def _solve_pairs(
@@ -191,10 +199,11 @@ class SVC(ClassifierMixin, SupportVectorMachine):
             if by_liblinear:
                 machine = svm.LinearSVC(loss="hinge", tol=self.tol)
                 start, spent = liblinear_start(machine, program, pair, own == up, prices[own])
-                yield places, polish(program, pair, start), spent
+                yield places, polish(program, pair, start, margin_only=True), spent
             else:
                 counted = is_vector[rows] if are_small else None
-                yield places, polish(program, pair, starts[places], counted), iterations[number]
+                solution = polish(program, pair, starts[places], counted, margin_only=True)
+                yield places, solution, iterations[number]
 
     def _class_weights(self, pilot_labels: Indices) -> Floats:
         if self.class_weight is None:
@@ -253,6 +262,15 @@ def _votes(margins: Floats, class_count: int, *, graded: bool) -> Floats:
         sums = margins @ sides
         votes += sums / (3 * (np.abs(sums) + 1))
     return votes
+
+
+def _weight_on_the_margin(solution: Solution, prices: Floats) -> float:
+    """Bound the exact dual weights, in prices, of the rows that are not certainly violated.
+
+    The targets are ±1, so ``gain`` bounds the rise of Σ|a|, of which each class holds a half.
+    """
+    total = np.abs(solution.coefficients) @ (1 / prices) + solution.gain / prices.min()
+    return float(total * (1 + 1e-9)) - len(solution.violated)
 
 
 def _separation(is_up: NDArray[np.bool_], price_up: float, price_down: float) -> HingeProgram:

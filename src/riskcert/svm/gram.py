@@ -102,6 +102,20 @@ class Gram:
         parts = blocks(len(rows), len(self.matrix), least=1)
         return reduce(add, (used[p] @ self.matrix[rows[p]] for p in parts))[self.rows], noise
 
+    def times_extended(self, coefficients: Floats, places: Indices) -> tuple[Floats, float]:
+        """Return the sums of `times` at a few rows, and their error, for the dense RBF kernel.
+
+        They are computed in NumPy's long double, which on some processors is no longer.
+        """
+        (used,) = coefficients.nonzero()
+        vectors, weights = self.own_points[used].astype(np.longdouble), coefficients[used]
+        sums = [
+            np.sum(weights * np.exp(-self.kernel.gamma * np.square(vectors - point).sum(axis=1)))
+            for point in self.own_points[places]
+        ]
+        finer = float(np.finfo(np.longdouble).eps / np.finfo(np.float64).eps)
+        return np.array(sums, np.float64), finer * float(self.blur @ np.abs(coefficients))
+
     @cached_property
     def own_points(self) -> Points:
         """The points of ``rows``."""

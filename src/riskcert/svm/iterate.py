@@ -1,7 +1,7 @@
 """A point on the way to the optimum, and a bound on how far it still is."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -24,6 +24,8 @@ class Solution:
         touched: Every row that the exact solution touches or violates, and perhaps a few more.
         distance: A bound on |w − w*|.
         shift: A bound on |b − b*|.
+        violated: Rows that the exact solution certainly violates.
+        gain: A bound on how far Σ aᵢ·targetᵢ is higher in the exact solution.
     """
 
     coefficients: Floats
@@ -31,6 +33,8 @@ class Solution:
     touched: Indices
     distance: float
     shift: float
+    violated: Indices
+    gain: float
 
     def slack(self, length: float) -> float:
         """Return a bound on |f(x) − f*(x)| for every x up to this length in feature space."""
@@ -44,7 +48,7 @@ class Iterate:
     Attributes:
         coefficients: One for each hinge.
         values: ⟨w, φ(x)⟩ at each row.
-        noise: The error of ``values``, per unit of a row's length.
+        noise: The error of ``values``, per unit of a row's length: for all rows, or for each.
         drift: How far that w is from the one that the coefficients define.
     """
 
@@ -52,7 +56,7 @@ class Iterate:
     gram: Gram
     coefficients: Floats
     values: Floats
-    noise: float
+    noise: float | Floats
     drift: float
 
     @classmethod
@@ -74,6 +78,15 @@ class Iterate:
             program, gram, new, self.values + change, self.noise + noise, self.drift + drift
         )
 
+    def extended(self, rows: Indices) -> "Iterate":
+        """Compute the values at ``rows`` in extended precision. Every row has the length 1."""
+        values, noise = self.values.copy(), np.full(len(self.gram), self.noise + self.drift)
+        of_rows = self.program.per_row(self.coefficients)
+        values[rows], noise[rows] = self.gram.times_extended(of_rows, rows)
+        # The last step, to float64, rounds too.
+        noise[rows] += np.spacing(np.abs(values[rows]))
+        return replace(self, values=values, noise=noise)
+
     @cached_property
     def bends(self) -> Floats:
         """The intercept at which each hinge bends."""
@@ -83,7 +96,7 @@ class Iterate:
     def doubt(self) -> Floats:
         """The rounding error of each bend."""
         own: Floats = ROUNDING * (np.abs(self.program.targets) + np.abs(self.bends))
-        return self.noise * self.gram.lengths[self.program.rows] + own
+        return (self.noise * self.gram.lengths)[self.program.rows] + own
 
     def solution(self) -> Solution:
         """Measure how far the exact optimum can be, and which rows it can touch."""
@@ -105,4 +118,10 @@ class Iterate:
             ends = (program.intercept(self.bends + side * reach) for side in (-1, 1))
             shift = max(abs(end - intercept) for end in ends)
         touched = program.rows[~(program.signs * residuals < -(reach + shift))]
-        return Solution(program.per_row(self.coefficients), intercept, touched, distance, shift)
+        violated = program.rows[program.signs * residuals > reach + shift]
+        # At the optimum that sum is the objective plus ½|w|², and both are within reach of ours.
+        sizes = np.abs(self.coefficients)
+        length = math.sqrt(abs(self.coefficients @ self.values[program.rows]) + sizes @ self.doubt)
+        gain = 2 * distance * (distance + length) + sizes @ self.doubt + imbalance * abs(intercept)
+        of_rows = program.per_row(self.coefficients)
+        return Solution(of_rows, intercept, touched, distance, shift, violated, float(gain))

@@ -13,6 +13,7 @@ from riskcert.certificate import Wording
 from riskcert.errors import bad_argument
 from riskcert.samples import Samples, Seed, as_samples
 from riskcert.svm.base import SupportVectorMachine, Training
+from riskcert.svm.copies import DualWeights
 from riskcert.svm.gram import Gram
 from riskcert.svm.hinges import HingeProgram
 from riskcert.svm.kernels import Floats
@@ -126,7 +127,9 @@ class SVDD(OutlierMixin, SupportVectorMachine):
         widened = solution.intercept + solution.slack(1.0)
         self._set_expansion(solution.coefficients, widened, iterations)
         self.C_, self.offset_ = 1 / outside, -widened
-        return Training(solution.touched, _EVENT)
+        violated = solution.violated
+        weights = DualWeights(solution.coefficients[None], violated, outside - len(violated))
+        return Training(solution.touched, _EVENT, weights=weights)
 
     def _misses(self, tolerance: float | None, batch: Any) -> Any:
         return self.predict(batch) < 0

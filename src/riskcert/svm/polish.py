@@ -1,6 +1,7 @@
 """An active-set method, from a rough solution to one that is exact to within rounding."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,14 +28,22 @@ _DAMPING = 0.5
 _RIDGE = 1e-14
 _WORTH_A_STEP = 100
 _CLOSE = 0.01
+_NO_SURPLUS, _LARGE_SURPLUS = 0.002, 0.05
+_MOST_EXTENDED, _REFINEMENTS = 100, 2
 
 
 def polish(
-    program: HingeProgram, gram: Gram, start: Floats, counted: NDArray[np.bool_] | None = None
+    program: HingeProgram,
+    gram: Gram,
+    start: Floats,
+    counted: NDArray[np.bool_] | None = None,
+    *,
+    margin_only: bool = False,
 ) -> Solution:
     """Solve ``program`` in float64, from the coefficients ``start``.
 
-    A close start is kept if it touches only rows that are marked as ``counted`` anyway.
+    A close start is kept if it touches only rows that are marked as ``counted`` anyway. With
+    ``margin_only``, the slack widens no claim, and matters only through the rows that it counts.
     """
     point = Iterate.at(program, gram, start.clip(program.low, program.high))
     if counted is not None:
@@ -48,28 +57,50 @@ def polish(
             point, fresh_at = Iterate.at(program, gram, point.coefficients), number
             moving = _moving(point)
         if len(moving) == 0:
-            return _finished(point)
+            return _finished(point, margin_only)
         if (entries := entries + len(moving) ** 2) > _MOST_ENTRIES:
             break
         point = point.moved(_step(point, point.bends, moving, damped=number >= _UNDAMPED_ROUNDS))
     return point.solution()
 
 
-def _finished(point: Iterate) -> Solution:
+def _finished(point: Iterate, margin_only: bool) -> Solution:
     """Measure an optimal point, or one a hair away that can be measured more tightly.
 
     A hinge that may be violated by a rounding error adds its price to the gap, but one that is
     clear of its bend adds only its coefficient. Where prices are far higher, aim clear.
     """
-    program, solution = point.program, point.solution()
+    program, gram, solution = point.program, point.gram, point.solution()
     (free,) = ((program.low < point.coefficients) & (point.coefficients < program.high)).nonzero()
+    # The share of the counted rows that carry no weight, and that a smaller slack might spare.
+    surplus = np.sum(solution.coefficients[solution.touched] == 0) / max(len(solution.touched), 1)
+    if margin_only and surplus < _NO_SURPLUS and solution.slack(gram.lengths.max()) < _CLOSE:
+        return solution
     prices, doubt = (program.high - program.low)[free], point.doubt[free]
     pays = prices @ doubt > _WORTH_A_STEP * np.abs(point.coefficients[free]) @ doubt
-    if not pays or len(free) > _MOST_FREE:
-        return solution
-    aims = point.bends + 2 * program.signs * point.doubt
-    clear = point.moved(_step(point, aims, free, damped=False)).solution()
-    return clear if clear.distance < solution.distance else solution
+    others = []
+    if pays and len(free) <= _MOST_FREE:
+        aims = point.bends + 2 * program.signs * point.doubt
+        others.append(point.moved(_step(point, aims, free, damped=False)).solution())
+    is_dense_rbf = gram.kernel.kind == "rbf" and isinstance(gram.points, np.ndarray)
+    if is_dense_rbf and surplus > _LARGE_SURPLUS:
+        others += _refinements(point, free, solution.intercept)
+    return min([solution, *others], key=lambda each: each.distance)
+
+
+def _refinements(point: Iterate, free: Indices, intercept: float) -> Iterator[Solution]:
+    """Yield steps of iterative refinement, with the residuals in extended precision.
+
+    Where f is nearly flat, many rows lie within the slack of the margin. The slack is the root of
+    the gap, and only the few hinges at their bends add rounding to that.
+    """
+    (near,) = (np.abs(point.bends - intercept) <= _WORTH_A_STEP * point.doubt).nonzero()
+    rows = point.program.rows[np.union1d(near, free)]
+    if len(free) and len(rows) <= _MOST_EXTENDED:
+        point = point.extended(rows)
+        for _ in range(_REFINEMENTS):
+            point = point.moved(_step(point, point.bends, free, damped=False)).extended(rows)
+            yield point.solution()
 
 
 def _moving(point: Iterate) -> Indices:
