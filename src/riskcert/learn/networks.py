@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from riskcert import bounds
 from riskcert.errors import InputError, LearnerError, RiskcertError, bad_argument
+from riskcert.samples.datasets import DatasetRows, is_dataset
 
 try:
     import torch
@@ -17,10 +18,13 @@ except ModuleNotFoundError as error:
     raise RiskcertError("TorchLearner needs PyTorch: pip install 'riskcert[torch]'") from error
 
 from torch import Tensor, nn
+from torch.utils.data import default_collate
 
 from riskcert.compression.weights import new_network
 
-Rows = tuple[Any, Any]
+# A tuple (X, y), or a dataset of such pairs.
+Rows = Any
+Load = Callable[[Tensor], list[Tensor]]
 Violation = Callable[[Tensor, Tensor], Tensor]
 
 _ADAM = partial(torch.optim.Adam, lr=1e-3)
@@ -45,8 +49,9 @@ def misclassification(outputs: Tensor, targets: Tensor, cut: float | None = None
 
 
 class TorchLearner:
-    """Trains a network on samples ``(X, y)``. Pass its ``fit`` and ``score`` to `pick_to_learn`.
+    """Trains a network on labelled samples. Pass its ``fit`` and ``score`` to `pick_to_learn`.
 
+    The samples are a tuple ``(X, y)``, or a ``Dataset`` of pairs, which is read in minibatches.
     The ``rng`` of `pick_to_learn` seeds the weights, the order of the rows and dropout.
 
     Args:
@@ -98,43 +103,44 @@ class TorchLearner:
     def fit(self, samples: Rows, previous: nn.Module | None) -> nn.Module:
         """Train ``previous`` further in place, or a new network, and return it in eval mode."""
         network = self._new_network() if previous is None else previous
-        X, y = (part.to(self.device) for part in _tensors(samples, network))
-        if len(X) == 1:  # Batch normalisation needs two rows.
-            X, y = torch.cat([X, X]), torch.cat([y, y])
-        if len(X):
+        count, load = _loader(samples, network, self.device)
+        if count:
             with _repeatable(self.device):
-                self._train(network, X, y, self.epochs if previous is None else self.refit_epochs)
+                epochs = self.epochs if previous is None else self.refit_epochs
+                self._train(network, count, load, epochs)
         return network.eval()
 
     def score(self, network: nn.Module, samples: Rows) -> NDArray[np.float64]:
         """Return the violation of each sample."""
-        X, y = (torch.split(part, self.score_batch_size) for part in _tensors(samples, network))
+        count, load = _loader(samples, network, self.device)
+        if count == 0:
+            return np.empty(0)
         with torch.inference_mode(), _repeatable(self.device):
-            scores = [
-                self.violation(network(inputs.to(self.device)), targets.to(self.device))
-                for inputs, targets in zip(X, y, strict=True)
-            ]
+            minibatches = map(load, torch.split(torch.arange(count), self.score_batch_size))
+            scores = [self.violation(network(inputs), targets) for inputs, targets in minibatches]
             return torch.cat(scores).cpu().double().numpy()
 
     def _new_network(self) -> nn.Module:
         return new_network(self.module, trusted=self.trust_pretrained).to(self.device)
 
-    def _train(self, network: nn.Module, X: Tensor, y: Tensor, epochs: int) -> None:
+    def _train(self, network: nn.Module, count: int, load: Load, epochs: int) -> None:
         optimizer = self.optimizer(network.train().parameters())
         # Equal parts, since batch normalisation cannot train on a last minibatch of one row.
-        parts = -(-len(X) // self.batch_size)
+        parts = -(-count // self.batch_size)
         # Weights that end at rest flip fewer samples from round to round, and so k is smaller.
         slowing = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, max(epochs * parts, 1))
 
-        def loss_with_gradients(rows: Tensor) -> Any:
+        def loss_with_gradients(inputs: Tensor, targets: Tensor) -> Any:
             optimizer.zero_grad()
-            loss = self.loss(network(X[rows]), y[rows])
+            loss = self.loss(network(inputs), targets)
             torch.autograd.backward(loss)
             return loss
 
         for _ in range(epochs):
-            for rows in torch.randperm(len(X)).to(self.device).tensor_split(parts):
-                optimizer.step(partial(loss_with_gradients, rows))
+            for rows in torch.randperm(count).tensor_split(parts):
+                # Batch normalisation needs two rows.
+                minibatch = load(rows.repeat(2) if count == 1 else rows)
+                optimizer.step(partial(loss_with_gradients, *minibatch))
                 slowing.step()
         if not all(weights.isfinite().all() for weights in network.parameters()):
             raise LearnerError("training made weights NaN or infinite. Lower the learning rate.")
@@ -148,9 +154,22 @@ def _even_odds(loss: object) -> float | None:
     return 0.5 if isinstance(loss, nn.BCELoss) or loss is functions.binary_cross_entropy else None
 
 
+def _loader(samples: Rows, network: nn.Module, device: torch.device) -> tuple[int, Load]:
+    """Return how many rows there are, and the function from some to their inputs and targets."""
+    if is_dataset(samples) or isinstance(samples, DatasetRows):
+
+        def load(rows: Tensor) -> list[Tensor]:
+            pair = default_collate([samples[row] for row in rows.tolist()])
+            return [part.to(device) for part in _tensors(pair, network)]
+
+        return len(samples), load
+    X, y = _tensors(samples if isinstance(samples, tuple) else (), network)
+    return len(X), lambda rows: [X[rows].to(device), y[rows].to(device)]
+
+
 def _tensors(samples: Rows, network: nn.Module) -> list[Tensor]:
-    if not isinstance(samples, tuple) or len(samples) != 2:
-        raise bad_argument("samples", "a tuple (X, y) for a TorchLearner", samples)
+    if not isinstance(samples, tuple | list) or len(samples) != 2:
+        raise InputError("A TorchLearner needs a tuple (X, y), or a Dataset of such pairs.")
     precision = next((weights.dtype for weights in network.parameters()), torch.float32)
     X, y = (
         part if isinstance(part, Tensor) else torch.tensor(np.asarray(part)) for part in samples

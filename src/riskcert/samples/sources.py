@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from riskcert.errors import FileError, InputError, UnsoundError
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, is_a
+from riskcert.samples.datasets import dataset_rows, is_dataset
 from riskcert.samples.numbered import Grouped, InMemory, Samples
 from riskcert.samples.stored import OnDask, Stored
 from riskcert.samples.workers import jobs_for
@@ -56,6 +57,8 @@ def as_samples(
 def _indexable(leaf: Any) -> Any:
     if isinstance(leaf, str | os.PathLike):
         return scan_parquet(leaf)
+    if is_dataset(leaf):
+        return dataset_rows(leaf)
     if isinstance(leaf, InFileOrder):
         return leaf.frame
     if is_a(leaf, "polars", "LazyFrame"):
