@@ -10,8 +10,8 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import StackingClassifier
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.feature_selection import RFE, SelectKBest
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
+from sklearn.feature_selection import RFE, SelectFromModel, SelectKBest
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, cross_val_score
@@ -130,6 +130,7 @@ def test_scoring_folds_and_vouching_still_work():
     for enclosure in [
         GridSearchCV(machine(), {"C": [1]}, cv=2),
         CalibratedClassifierCV(machine(), cv=2),
+        make_pipeline(SelectFromModel(machine()), GaussianNB()),
         StackingClassifier([("ours", wrapper())], cv=2),
         make_pipeline(FrozenEstimator(FITTED), wrapper(trust_frozen=True)),
     ]:
@@ -147,3 +148,5 @@ def test_a_step_on_text_that_learns_nothing_is_allowed():
     lowered = FunctionTransformer(lambda texts: [text.lower() for text in texts])
     reader = rc.CertifiedClassifier(make_pipeline(CountVectorizer(), MultinomialNB()))
     assert make_pipeline(lowered, reader).fit(documents, Y)[-1].certificate_.risk < 0.3
+    hashed = make_pipeline(HashingVectorizer(n_features=64), machine()).fit(documents, Y)
+    assert hashed.score(documents, Y) > 0.9

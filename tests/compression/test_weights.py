@@ -112,3 +112,17 @@ def test_a_skorch_net_forgets_that_it_was_fitted():
     assert certified(fitted).risk > 0.5
     assert certified(fitted, trust_frozen=True).k < certified(fitted).k
     np.testing.assert_array_equal(fitted.predict_proba(X), before)
+
+
+def test_a_skorch_net_whose_class_takes_in_a_trained_module_starts_anew():
+    options = {"criterion": nn.CrossEntropyLoss, "train_split": None, "verbose": 0, "lr": 1.0}
+    trained = NeuralNetClassifier(nn.Linear(60, 2), max_epochs=50, **options).fit(X, COINS).module_
+
+    class Transfer(nn.Sequential):
+        def __init__(self, last):
+            super().__init__(trained, last())
+
+    net = NeuralNetClassifier(Transfer, module__last=nn.Identity, max_epochs=1, **options)
+    wrapper = rc.CertifiedClassifier(net, method="holdout")
+    assert wrapper.fit(X, COINS).certificate_.risk > 0.5
+    assert wrapper.set_params(trust_frozen=True).fit(X, COINS).certificate_.risk < 0.4

@@ -41,7 +41,7 @@ def _bets(losses: NDArray[np.float64], goal: float) -> NDArray[np.float64]:
     means = (0.5 + np.cumsum(losses)) / seen
     variances = (0.25 + np.cumsum((losses - means) ** 2)) / seen
     before = np.concatenate([[0.25], variances[:-1]])
-    return np.minimum(1.0, np.sqrt(2 * goal / (len(losses) * before)))
+    return np.asarray(np.minimum(1.0, np.sqrt(2 * goal / (len(losses) * before))))
 
 
 def _least_winning_mean(

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import clone
 
 from riskcert.compression.coupling import require_rowwise
-from riskcert.compression.trained_state import holds_trained_state, parts_of
+from riskcert.compression.trained_state import holds_trained_state
 from riskcert.errors import UnsoundError
 from riskcert.samples import batches
 from riskcert.samples.keys import row_keys
@@ -29,6 +29,7 @@ _LAYOUT = {"n_features_in_", "feature_names_in_", "_n_features_out", "_parent_ca
 _LEARNS_LAYOUT_ONLY: dict[str, Callable[[Any], bool]] = {
     **dict.fromkeys(
         [
+            "HashingVectorizer",
             "PolynomialFeatures",
             "PolynomialCountSketch",
             "SkewedChi2Sampler",
@@ -94,7 +95,8 @@ def _kinds(value: Any) -> set[str]:
 
 def _holds(outer: Any, estimator: Any) -> bool:
     """Whether ``outer`` is or holds one like ``estimator``, which itself may be a clone."""
-    return any(type(part) is type(estimator) for part in parts_of(outer))
+    settings = outer.get_params().values() if hasattr(outer, "get_params") else ()
+    return type(estimator) in map(type, [outer, *settings])
 
 
 def _steps_in_front(outer: Any, estimator: Any) -> list[Any]:

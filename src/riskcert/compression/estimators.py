@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from riskcert.compression.results import CertifiedResult
 from riskcert.compression.trained_state import is_network, parts_of, trained_within
 from riskcert.errors import UnsoundError, bad_argument
 from riskcert.samples import Samples
-from riskcert.samples.batches import Batch
+from riskcert.samples.batches import Batch, is_a
 from riskcert.samples.labelled import labelled_samples
 
 BLIND_ESTIMATOR = Wording(
@@ -119,6 +120,11 @@ def fresh_copy(estimator: Any, seed: int, *, trust_frozen: bool = False) -> Any:
         elif is_network(part):
             if not trust_frozen:
                 _redraw(part, seed)
+        elif is_a(part, "skorch", "NeuralNet"):
+            if not (trust_frozen or is_network(part.module)):
+                from riskcert.compression.weights import built_anew
+
+                part.module = partial(built_anew, part.module)
         elif _is_seedable(part) and getattr(part, "random_state", 0) is None:
             part.random_state = seed % 2**32
     return unfitted

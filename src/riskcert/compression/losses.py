@@ -94,6 +94,7 @@ def certify_mean_loss(
             f"the declared range of {low:g} to {high:g}. Cap the {name} at a limit that does not "
             "come from these rows."
         )
+    claim = {"method": "hold-out", "kind": "learner", **claim}
     # The pass above was the last word. A mean has no failures, so the model need not run again.
     certificate, _ = certify_result(
         samples,
@@ -105,7 +106,7 @@ def certify_mean_loss(
         theorem="betting",
         loss_range=(low, high),
         losses=losses.tolist(),
-        **{"method": "hold-out", "kind": "learner"} | claim,
+        **claim,
     )
     return LossCertificate.of(certificate, loss, wrap)
 

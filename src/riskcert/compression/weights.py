@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from riskcert.samples.batches import is_frame
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
 
 
-def new_network(module: nn.Module | Callable[[], nn.Module], *, trusted: bool) -> nn.Module:
+def new_network(
+    module: nn.Module | Callable[[], nn.Module], *, trusted: bool, switch: str = "trust_pretrained"
+) -> nn.Module:
     """Return a copy of ``module``, or of what it builds, on the CPU and with no older state."""
     old = None
     if isinstance(module, nn.Module):
@@ -35,8 +38,13 @@ def new_network(module: nn.Module | Callable[[], nn.Module], *, trusted: bool) -
         }
     network = copy.deepcopy(built).cpu()
     if not trusted and old != set():
-        forget(network, "trust_pretrained", only=old)
+        forget(network, switch, only=old)
     return network
+
+
+def built_anew(builder: Callable[..., nn.Module], /, **arguments: Any) -> nn.Module:
+    """Stand in for the class or function from which a skorch net builds its module."""
+    return new_network(partial(builder, **arguments), trusted=False, switch="trust_frozen")
 
 
 def forget(network: nn.Module, switch: str, only: set[str] | None = None) -> None:
@@ -121,7 +129,7 @@ class _Provenance(TorchFunctionMode):
     """Records which tensors are computed from constants and random draws alone."""
 
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         # Holding each storage keeps its address from being used again.
         self._storages: dict[int, Any] = {}
 

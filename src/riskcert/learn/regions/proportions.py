@@ -13,7 +13,7 @@ from scipy.optimize import isotonic_regression
 
 from riskcert.learn.regions.flat import Flat, flat_through
 from riskcert.learn.regions.points import Floats, squared_lengths
-from riskcert.learn.regions.shapes import Ball, Box, Region
+from riskcert.learn.regions.shapes import Ball, Box, Mask, Region
 from riskcert.learn.regions.weights import Frame
 
 # From standardised points, and the share to leave outside, to a frame.
@@ -82,10 +82,10 @@ def _spread(points: Floats) -> Floats:
 
 def _standardised(points: Floats, middle: Floats, scale: Floats | float) -> Floats:
     with np.errstate(over="ignore"):
-        return np.clip((points - middle) / scale, -_FARTHEST, _FARTHEST)
+        return np.asarray(np.clip((points - middle) / scale, -_FARTHEST, _FARTHEST))
 
 
-def _flat(points: Floats, varies: Floats, shape: str) -> Flat:
+def _flat(points: Floats, varies: Mask, shape: str) -> Flat:
     """Return the pilot's flat. Too few rows cannot show that columns are collinear."""
     if shape == "ellipsoid" and len(points) > 2 * np.count_nonzero(varies):
         # Beside a far outlier, all the other rows would look like rounding errors.
@@ -112,7 +112,7 @@ def _best(estimates: Sequence[Estimate], points: Floats, outside: float, norm: f
     if len(points) < 5 * _FOLDS:
         return estimates[0](points, outside)
     handicaps = _NOISE * np.sign(np.arange(len(estimates)))
-    return estimates[np.argmin(handicaps + list(map(log_size, estimates)))](points, outside)
+    return estimates[int(np.argmin(handicaps + list(map(log_size, estimates))))](points, outside)
 
 
 def _curved(frame_of: Callable[..., Frame]) -> list[Estimate]:
