@@ -1,6 +1,6 @@
 """Support vector methods against scikit-learn's, and against the other ways to certify them.
 
-Run ``python -m benchmarks.svm [targets] [shapes] [methods]``.
+Run ``python -m benchmarks.svm [targets] [shapes] [methods]``, or ``hardest`` for a few targets.
 """
 
 import sys
@@ -102,7 +102,7 @@ def speed(ours: Any, peer: Any, X: Any, y: np.ndarray, batch: Any) -> tuple[floa
     return fit, fit / their_fit, their_scores / seconds(lambda: ours.predict(batch), 3, 0.3)
 
 
-def targets() -> None:
+def targets(cases: list[Case] = TARGETS) -> None:
     def measured(case: Case) -> tuple[object, ...]:
         X, y, X_test, y_test = split(*case[:2])
         ours, peer = pair(*case[2:])
@@ -115,7 +115,13 @@ def targets() -> None:
     header = ["Case", "Bound", "÷ bound from `support_` (≤ 1.15)", "Test failures"]
     header += ["scikit-learn's (within a point)", "Fit, s", "÷ bare fit (≤ 2)"]
     header += ["Prediction, × faster (≥ 2)"]
-    print_table("Against scikit-learn", header, map(measured, TARGETS))
+    print_table("Against scikit-learn", header, map(measured, cases))
+
+
+def hardest() -> None:
+    """Measure only the unscaled and heavy-tailed tables, and a program of nearly all free rows."""
+    sizes = [("page_blocks", 500), ("adult", 3000), ("grid_stability", 5000)]
+    targets([case for case in TARGETS if case[:2] in sizes])
 
 
 def made_up() -> Iterator[tuple[str, str, dict[str, Any], Any, np.ndarray]]:
@@ -179,6 +185,6 @@ def methods() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (targets, shapes, methods)}
-    for name in sys.argv[1:] or parts:
+    parts = {part.__name__: part for part in (targets, shapes, methods, hardest)}
+    for name in sys.argv[1:] or ["targets", "shapes", "methods"]:
         parts[name]()

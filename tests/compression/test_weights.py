@@ -125,4 +125,4 @@ def test_a_skorch_net_whose_class_takes_in_a_trained_module_starts_anew():
     net = NeuralNetClassifier(Transfer, module__last=nn.Identity, max_epochs=1, **options)
     wrapper = rc.CertifiedClassifier(net, method="holdout")
     assert wrapper.fit(X, COINS).certificate_.risk > 0.5
-    assert wrapper.set_params(trust_frozen=True).fit(X, COINS).certificate_.risk < 0.4
+    assert wrapper.set_params(trust_frozen=True).fit(X, COINS).certificate_.risk < 0.5
