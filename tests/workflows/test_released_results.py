@@ -5,13 +5,14 @@ import shutil
 import zipfile
 from pathlib import Path
 
+import polars as pl
 import pytest
+from sklearn.datasets import load_breast_cancer
 
 import riskcert as rc
 from riskcert import formats
 from riskcert.errors import FileError, UnsoundError
 from riskcert.tables import write_csv
-from riskcert.workflows.recipes.demo import measurements
 from tests.support import holds, run, run_json
 
 ROOT = Path(__file__).parents[2]
@@ -35,7 +36,11 @@ pytestmark = pytest.mark.filterwarnings("ignore:Trying to unpickle")
 def table(name, tmp_path):
     if TABLES[name] is not None:
         return ROOT / "examples" / f"{TABLES[name]}.csv"
-    write_csv(measurements().frame, tmp_path / "measurements.csv")
+    data = load_breast_cancer()
+    write_csv(
+        pl.DataFrame(data.data, schema=list(data.feature_names), orient="row"),
+        tmp_path / "measurements.csv",
+    )
     return tmp_path / "measurements.csv"
 
 

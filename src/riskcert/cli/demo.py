@@ -7,10 +7,10 @@ import click
 
 from riskcert import formats
 from riskcert.cli.options import beta_option, force_option, json_option, out_option, seed_option
-from riskcert.cli.output import reserve
-from riskcert.cli.recipes import deliver
+from riskcert.cli.output import reserve, show, write_results
+from riskcert.formats.files import write_json
 
-TABLE_FILE = "measurements.csv"
+TABLE_FILE, ASIDE_FILE, PROGRAM_FILE = "measurements.csv", "set-aside.csv", "program.json"
 
 
 @click.command("demo")
@@ -20,19 +20,31 @@ TABLE_FILE = "measurements.csv"
 @force_option
 @json_option
 def command(beta: float, seed: int, out: Path | None, force: bool, as_json: bool) -> None:
-    """Certify a region around real measurements, and check it on rows that were set aside.
+    """Solve a design problem on real data at a target risk, and check it on rows set aside.
 
-    With --out, the table is written too, so that the other commands can be tried on it.
+    With --out, the program and the tables are written too, to try the other commands on.
 
     Example:
 
     \b
         riskcert demo --out demo
     """
+    saved = [formats.CERTIFICATE.file, formats.DESIGN.file, PROGRAM_FILE, TABLE_FILE, ASIDE_FILE]
+    reserve(out, saved, force)
     from riskcert.tables import write_csv
-    from riskcert.workflows.recipes.demo import DemoRecipe, measurements
+    from riskcert.workflows.demonstration import PROGRAM, demonstrate
 
-    reserve(out, [formats.CERTIFICATE.file, formats.REGION.file, TABLE_FILE], force)
-    table = measurements()
-    outcome = DemoRecipe(beta=beta, seed=seed).run(table)
-    deliver(outcome, formats.REGION, out, as_json, **{TABLE_FILE: partial(write_csv, table.frame)})
+    made = demonstrate(beta, seed)
+    result, check = made.result, made.check
+    writers = [
+        result.certificate.save,
+        *(partial(write_json, content=content) for content in (result.design_json(), PROGRAM)),
+        *(partial(write_csv, table.frame) for table in (made.used, made.set_aside)),
+    ]
+    write_results(out, dict(zip(saved, writers, strict=True)))
+    figures = {
+        "design": result.by_name,
+        "saved": result.saved,
+        "set_aside": {"n": check.n, "outside": check.count, "rate": check.rate},
+    }
+    show(as_json, {**figures, "certificate": result.certificate.to_dict()}, str(made))

@@ -14,10 +14,22 @@ from riskcert.cli.options import (
     independent_option,
     json_option,
     out_option,
+    seed_option,
 )
 from riskcert.cli.output import note, reserve, show, write_results
 from riskcert.cli.table_options import TABLE, group_option, load_table, table_options
 from riskcert.formats.files import write_json
+
+_RISK = click.FloatRange(0, 1, min_open=True, max_open=True)
+
+
+def _targets(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> Any:
+    """Return one risk, or a risk for each name."""
+    pairs = (text.rpartition("=") for text in given)
+    risks = {name.strip(): _RISK.convert(risk, param, ctx) for name, _, risk in pairs}
+    if len(risks) < len(given) or ("" in risks and len(risks) > 1):
+        raise click.BadParameter("give one risk, or NAME=RISK once for each named constraint.")
+    return risks.get("", risks or None)
 
 
 @click.command("scenario")
@@ -29,16 +41,25 @@ from riskcert.formats.files import write_json
     callback=check_beta,
     help="Probability that the certificate is wrong.  [default: the file's 'confidence', or 0.01]",
 )
+@click.option(
+    "--target-risk",
+    multiple=True,
+    metavar="[NAME=]RISK",
+    callback=_targets,
+    help="Find the cheapest design that is certified at this risk. Repeat it with each constraint's "
+    "name to give each its own.",
+)
 @click.option("--discard", type=COUNT, default=0, help="Give up at most this many scenarios.")
 @click.option("--tolerance", type=float, help="How far a scenario may miss and not count.")
 @click.option("--expected-k", type=COUNT, help="A guess of k, made before seeing the scenarios.")
 @click.option("--interval", "two_sided", is_flag=True, help="Also bound the risk from below.")
 @click.option(
     "--max-risk",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    type=_RISK,
     help="Of a sweep over rho and tau, take the cheapest design with at most this risk.",
 )
 @click.option("--solver", metavar="NAME", help="A CVXPY solver, such as HIGHS or CLARABEL.")
+@seed_option
 @group_option
 @independent_option
 @out_option
@@ -84,4 +105,5 @@ def command(
     files = {formats.DESIGN.file: partial(write_json, content=design)}
     write_results(out, {formats.CERTIFICATE.file: certificate.save, **files})
     figures = {name: design[name] for name in design if name not in formats.DESIGN.header}
+    figures |= {"saved": result.saved} if options["target_risk"] else {}
     show(as_json, {**figures, "certificate": certificate.to_dict()}, str(result))

@@ -15,7 +15,7 @@ from riskcert.learn.regions import CertifiedRegion, Region
 from riskcert.plots import inline_svg
 from riskcert.plots.path import plot_path
 from riskcert.plots.sensitivity import plot_sensitivity
-from riskcert.plots.trade_off import plot_trade_off
+from riskcert.plots.trade_off import plot_allowance, plot_trade_off
 
 _POINTS = 40
 
@@ -48,20 +48,29 @@ class _TradeOff(msgspec.Struct):
     discard: list[float] | None = None
 
 
+class _Allowance(msgspec.Struct):
+    cost: list[float]
+    rate: list[float]
+    chosen: int
+    risk: float
+    plain_cost: float | None = None
+
+
 class _Details(msgspec.Struct):
+    allowance: _Allowance | None = None
     path: _Path | None = None
     trade_off: _TradeOff | None = None
 
 
 def pictures(certificate: Certificate, result: Any, data: Any) -> list[Picture]:
-    """Return the bound against beta and against k, and then what the run has to show."""
+    """Return what the run has to show, and then the bound against beta and against k."""
     try:
         of_run = list(_of_run(certificate.details))
     except (ValueError, IndexError, OverflowError) as error:
         raise FileError(f"The certificate's details are damaged: {error}.") from error
     if isinstance(result, Region) and len(result.names) > 1:
         of_run.append(_of_region(CertifiedRegion(result, certificate), data))
-    return [_against_beta(certificate), _against_k(certificate), *of_run]
+    return [*of_run, _against_beta(certificate), _against_k(certificate)]
 
 
 def _against_beta(certificate: Certificate) -> Picture:
@@ -112,4 +121,8 @@ def _of_run(details: dict[str, Any]) -> Iterator[Picture]:
         caption = "The declared designs share beta, so any one of them may be chosen."
         setting = ("discard", curve.discard) if curve.discard else ("penalty", curve.penalty)
         figure = plot_trade_off(curve.cost, curve.risk, *setting, curve.chosen)
+        yield Picture("Cost against risk", caption, figure)
+    if (allowance := recorded.allowance) is not None:
+        caption = "Only the chosen design is certified. The other points are measurements."
+        figure = plot_allowance(*msgspec.structs.astuple(allowance))
         yield Picture("Cost against risk", caption, figure)

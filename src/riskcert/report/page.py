@@ -15,10 +15,12 @@ from riskcert.audit.verification import open_certificate
 from riskcert.certificate import Certificate, confidence_text, risk_text
 from riskcert.certificate.base import Record
 from riskcert.certificate.recipe import recorded_recipe
+from riskcert.compression import CertifiedResult
 from riskcert.errors import FileError
 from riskcert.formats.files import PathLike, json_text, write_atomically
+from riskcert.report.designs import design_listings
 from riskcert.report.rows import deciding_rows
-from riskcert.workflows.results import result_file
+from riskcert.workflows.results import SavedDesign, result_file
 
 # These facts have a section of their own.
 _SHOWN_ELSEWHERE = {"and", "assumes", "rows, from 0"}
@@ -42,7 +44,7 @@ _HOW_TO_VERIFY = {
 
 
 def render(
-    certificate: Record | PathLike,
+    certificate: Record | CertifiedResult | PathLike,
     data: Any = None,
     *,
     procedure: Any = None,
@@ -53,16 +55,20 @@ def render(
 
     The arguments are those of `riskcert.audit.verify`, which runs first: a certificate that fails
     it gets no page. With ``data``, the page shows the values of the rows that decide the result.
+    Given a result in place of its certificate, it shows the design or the region too.
     """
+    given = None
+    if isinstance(certificate, CertifiedResult):
+        given, certificate = certificate, certificate.certificate
     record, folder = open_certificate(certificate)
     data = open_data(record, data, reading)
     verification = verify(certificate, data, procedure=procedure, groups=groups)
     if not verification:
         raise FileError(f"The certificate does not verify. {' '.join(verification.mismatches)}")
-    result, saved = None, result_file(record, folder)
+    result = _shown_result(given, result_file(record, folder))
     if verification.replay is not None:
         # The replay makes the same claim, and no one can have edited its notes or its plots.
-        record, result = verification.replay.certificate, verification.replay.result
+        record, result = verification.replay.certificate, verification.replay.result or result
     content = _private(record) if record.kind == "private" else _public(record, result, data)
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -71,14 +77,19 @@ def render(
     return template.render(
         certificate=record,
         verification=verification,
-        result=_result_text(result, saved),
+        result="" if result is None or record.kind == "scenario" else str(result),
         facts=[fact for fact in record.facts() if fact[0] not in _SHOWN_ELSEWHERE],
         version=formats.RELEASE,
         **content,
     )
 
 
-def save(certificate: Record | PathLike, path: PathLike, data: Any = None, **checks: Any) -> None:
+def save(
+    certificate: Record | CertifiedResult | PathLike,
+    path: PathLike,
+    data: Any = None,
+    **checks: Any,
+) -> None:
     """Write the page of `render`, whose further arguments this takes, to ``path``."""
     write_atomically(path, render(certificate, data, **checks).encode())
 
@@ -87,20 +98,22 @@ def _public(certificate: Certificate, result: Any, data: Any) -> dict[str, Any]:
     from riskcert.report.figures import pictures
 
     counted = "Failures" if certificate.counts_failures else "Support"
+    is_rate = certificate.loss_range is None
     settings = json_text(certificate.settings)
     if len(settings) > _SETTINGS_SHOWN:
         settings = f"{settings[:_SETTINGS_SHOWN]}\n… The certificate holds the rest."
     return {
         "title": "Risk certificate",
         "headline": [
-            ("Risk at most", risk_text(certificate.risk)),
+            ("Risk at most" if is_rate else "Mean loss at most", certificate.bound_text),
             ("Confidence", confidence_text(certificate.beta)),
             (f"{certificate.unit.capitalize()}s counted, n", f"{certificate.n:,}"),
-            (f"{counted}, k", f"{certificate.k:,}"),
+            *[(f"{counted}, k", f"{certificate.k:,}")] * is_rate,
         ],
         "parts": certificate.parts,
-        "rows": deciding_rows(certificate, data),
-        "figures": pictures(certificate, result, data),
+        "listings": design_listings(certificate, result) if certificate.kind == "scenario" else [],
+        "rows": deciding_rows(certificate, data) if is_rate else None,
+        "figures": pictures(certificate, result, data) if is_rate else [],
         "settings": settings if certificate.settings else "",
         "how": _HOW_TO_VERIFY["python" if recorded_recipe(certificate) is None else "command"],
     }
@@ -115,6 +128,7 @@ def _private(certificate: Any) -> dict[str, Any]:
         "title": "Private certificate",
         "headline": [*headline, ("Candidates", f"{certificate.class_size:,}")],
         "parts": (),
+        "listings": (),
         "rows": None,
         "figures": (),
         "settings": "",
@@ -122,8 +136,10 @@ def _private(certificate: Any) -> dict[str, Any]:
     }
 
 
-def _result_text(result: Any, saved: Path | None) -> str:
-    """Describe the replayed result, or else the saved one. A model is described in the notes."""
-    if result is None and saved is not None and saved.name != formats.MODEL.file:
-        result = load_result(saved)
-    return "" if result is None else str(result)
+def _shown_result(given: Any, saved: Path | None) -> Any:
+    """Return the design, region or rule to show. A model is described in the notes."""
+    if hasattr(given, "design_json"):
+        return SavedDesign(given.design_json())
+    if given is not None:
+        return given if given.certificate.kind == "scenario" else getattr(given, "region", None)
+    return None if saved is None or saved.name == formats.MODEL.file else load_result(saved)

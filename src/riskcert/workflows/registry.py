@@ -11,7 +11,7 @@ from riskcert.errors import InputError
 
 # The summaries stand here so that --help imports no recipe.
 RECIPES = {
-    "demo": "Certify a region around real measurements, and check it.",
+    "demo": "Solve a design problem on real data, and check it.",
     "scenario": "Solve a scenario program and certify its design.",
     "region": "Certify a box, ball or ellipsoid around a table's rows.",
     "learn": "Train a model on a table and certify its error rate.",

@@ -40,6 +40,8 @@ class ProgramRecipe(RecipeSettings, frozen=True, kw_only=True, tag="scenario"):
     two_sided: bool = False
     solver: str | None = None
     max_risk: float | None = None
+    target_risk: float | dict[str, float] | None = None
+    seed: int = 0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,6 +76,11 @@ class ProgramResult(CertifiedResult):
         """The value of each variable, if the file names them."""
         return dict(zip(self._program.variables, self.x.tolist(), strict=False))
 
+    @property
+    def saved(self) -> float | None:
+        """What a target risk saves, against the design that meets every scenario."""
+        return getattr(self._solved, "saved", None)
+
     def design_json(self) -> dict[str, Any]:
         """Return what ``riskcert scenario --out`` writes as design.json."""
         sweep = [
@@ -103,6 +110,12 @@ class ProgramResult(CertifiedResult):
         lines.append(design_text(self.design_json()))
         if self.rho or self.tau:
             lines.append(f"cost without the terms of rho and tau = {self.cost:.7g}")
+        if self.saved is not None:
+            plain = self._solved.plain_cost  # type: ignore[attr-defined]
+            verdict = "the allowance saves" if self.saved >= 0 else "certifying the target costs"
+            lines.append(
+                f"meeting every scenario gives {plain:.7g}, so {verdict} {abs(self.saved):.4g}"
+            )
         if self.violated:
             lines.append(f"scenarios violated = {len(self.violated):,}")
         return "\n".join([*lines, "", str(self.certificate)])
@@ -132,7 +145,8 @@ def solve_program(
         beta: The probability that the certificate is wrong; by default the file's, or else 0.01.
         **options: ``discard``, ``tolerance``, ``expected_k``, ``two_sided``, ``solver`` and
             ``independent``, as in `riskcert.scenario.solve`; ``group``, the name of a column of
-            group labels; and ``max_risk``, which takes the cheapest design of a sweep that meets
+            group labels; ``target_risk`` and ``seed``, which are its ``risk`` and ``rng``; and
+            ``max_risk``, which takes the cheapest design of a sweep that meets
             it. Without that, the design of least risk is taken.
     """
     beta = (program.beta or 0.01) if beta is None else beta
@@ -156,6 +170,12 @@ def _checked(recipe: Mapping[str, Any]) -> ProgramRecipe:
 
 def run_program(program: Program, recipe: ProgramRecipe, table: Table) -> ProgramResult:
     """Solve for each rho and tau, with beta shared, and return the design that is chosen."""
+    if recipe.target_risk is not None and (
+        any(program.rhos) or len(program.taus) > 1 or recipe.max_risk
+    ):
+        raise InputError(
+            "A target risk takes the place of rho and of a sweep. Give one or the other."
+        )
     scenarios = scenarios_of(program, table, recipe.group)
     columns = table if recipe.group is None else table.drop([recipe.group])
     source = Source(columns, program.read_among(columns))
@@ -242,6 +262,8 @@ def solve_at(
         discard=recipe.discard,
         two_sided=recipe.two_sided,
         expected_k=recipe.expected_k,
+        risk=recipe.target_risk,
+        rng=recipe.seed,
     )
     if not math.isfinite(result.objective):
         raise SolverError("The objective overflows. Rescale the program's numbers to be near 1.")

@@ -42,6 +42,7 @@ class ScenarioRecipe(ProgramRecipe, frozen=True, kw_only=True, tag="scenario"):
             )
             return math.isclose(again.objective, design["objective"], rel_tol=1e-5, abs_tol=1e-9)
 
-        # Which of the support were discarded is not recorded.
+        # Which of the support were given up is not recorded.
+        gives_up = self.discard or self.target_risk
         samples = scenarios_of(program, table, self.group)
-        return Recount(("scenario",), samples, score, None if self.discard else rebuilds)
+        return Recount(("scenario",), samples, score, None if gives_up else rebuilds)
