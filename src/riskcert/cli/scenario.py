@@ -46,8 +46,8 @@ def _targets(ctx: click.Context, param: click.Parameter, given: tuple[str, ...])
     multiple=True,
     metavar="[NAME=]RISK",
     callback=_targets,
-    help="Find the cheapest design that is certified at this risk. Repeat it with each constraint's "
-    "name to give each its own.",
+    help="Find the cheapest design that is certified at this risk. Repeat it with names, to "
+    "give each constraint its own.",
 )
 @click.option("--discard", type=COUNT, default=0, help="Give up at most this many scenarios.")
 @click.option("--tolerance", type=float, help="How far a scenario may miss and not count.")

@@ -55,8 +55,8 @@ class Demonstration:
         paragraphs = [
             _ABOUT,
             f"    LDL is about {formula}, give or take {x['margin']:.1f} mg/dL",
-            f"Covering all {len(self.used)} patients would take {cautious:.1f} mg/dL, so the allowance "
-            f"saves {saved / cautious:.0%} of the margin.",
+            f"Covering all {len(self.used)} patients would take {cautious:.1f} mg/dL, so the "
+            f"allowance saves {saved / cautious:.0%} of the margin.",
             certificate.sentence(),
             verdict,
         ]
