@@ -6,6 +6,7 @@ import subprocess
 from html.parser import HTMLParser
 from pathlib import Path
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -123,7 +124,8 @@ def test_a_sweep_shows_its_design_and_trade_off(tmp_path):
     (tmp_path / "program.json").write_text(json.dumps(program))
     made = run_json("scenario", tmp_path / "program.json", EXAMPLES / "heat.csv", "--out", tmp_path)
     page = page_of(tmp_path)
-    assert f"x = {made['x']}" in page.text
+    assert all(f"x[{j}]{value!r}" in page.text for j, value in enumerate(made["x"]))
+    assert "0.01*delta[2] - 1.2" in page.text
     assert "Cost against risk" in page.text
 
 
@@ -160,3 +162,21 @@ def test_no_page_for_what_does_not_verify_and_none_overwritten(tmp_path):
     honest = rc.load_certificate(tmp_path / "certificate.json")
     with pytest.raises(FileError, match="details are damaged"):
         rc.report.render(honest.recomputed(details={"path": {"picked": [0, 1], "violators": "x"}}))
+
+
+def test_a_design_is_shown_by_name_with_its_program_and_what_binds(tmp_path):
+    run_json("scenario", EXAMPLES / "cooling.toml", EXAMPLES / "heat.csv", "--out", tmp_path)
+    text = page_of(tmp_path).text
+    assert "shared72.16" in text
+    assert "100*east + 100*west + 130*shared" in text
+    assert "both_halls" in text.partition("The constraints that bind")[2]
+
+
+def test_a_result_from_python_shows_its_design_as_text():
+    z, x = np.random.default_rng(0).random((500, 2)), cp.Variable(2, name="<b>size")
+    result = rc.scenario.solve(cp.Minimize(cp.sum(x)), lambda z: {"<i>": [z <= x]}, z, risk=0.1)
+    page = rc.report.render(result)
+    assert f"&lt;b&gt;size[1]</th><td><code>{x.value[1].item()!r}" in page
+    assert "Cost against risk" in page
+    assert "<b>" not in page
+    assert "<i>" not in page

@@ -73,7 +73,8 @@ def _program(certificate: Certificate, result: Any) -> list[list[str]]:
     program = (recorded_recipe(certificate) or {}).get("program")
     if not isinstance(program, dict):
         return [["", line] for line in getattr(result, "program", ())]
-    return [[key, line] for name in program for key, line in _lines(name, program[name])]
+    last_constraints = sorted(program, key=lambda name: name == "constraints")
+    return [[key, line] for name in last_constraints for key, line in _lines(name, program[name])]
 
 
 def _lines(key: str, value: Any) -> list[tuple[str, str]]:

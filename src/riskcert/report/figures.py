@@ -68,7 +68,7 @@ def pictures(certificate: Certificate, result: Any, data: Any) -> list[Picture]:
         of_run = list(_of_run(certificate.details))
     except (ValueError, IndexError, OverflowError) as error:
         raise FileError(f"The certificate's details are damaged: {error}.") from error
-    if isinstance(result, Region) and len(result.names) > 1:
+    if isinstance(result, Region) and data is not None and len(result.names) > 1:
         of_run.append(_of_region(CertifiedRegion(result, certificate), data))
     return [*of_run, _against_beta(certificate), _against_k(certificate)]
 

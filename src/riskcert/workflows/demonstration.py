@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from riskcert.certificate import Estimate, risk_text
+from riskcert.certificate.display import rounded
 from riskcert.samples import as_samples, set_aside
 from riskcert.samples.splits import share_of
 from riskcert.scenario.programs import ProgramResult, solve_program
@@ -45,6 +46,7 @@ class Demonstration:
         x, certificate, saved = self.result.by_name, self.result.certificate, self.result.saved or 0
         cautious = x["margin"] + saved
         formula = f"{x['per_total']:.3f} total {x['per_hdl']:+.3f} HDL {x['offset']:+.1f}"
+        formula = formula.replace(" -", " - ").replace(" +", " + ")
         verdict = (
             f"The check: of {self.check.n} patients who were set aside unseen, {self.check.count} "
             f"fall outside the margin. That is {self.check.rate:.1%}, against the bound of "
@@ -54,7 +56,7 @@ class Demonstration:
             verdict += f" So few rows tell the true rate only roughly. {self.check}"
         paragraphs = [
             _ABOUT,
-            f"    LDL is about {formula}, give or take {x['margin']:.1f} mg/dL",
+            f"    LDL is about {formula}, give or take {rounded(x['margin'], 3)} mg/dL",
             f"Covering all {len(self.used)} patients would take {cautious:.1f} mg/dL, so the "
             f"allowance saves {saved / cautious:.0%} of the margin.",
             certificate.sentence(),
