@@ -110,6 +110,8 @@ def typed(table: Table, as_text: set[str], options: Options) -> Table:
         if is_text and (column.name not in unsure or _are_labels(column, decimal)):
             words = _words(table, column, options)
             result.append(words if options.rules > 1 else _old_words(column, words))
+        elif not is_text and (whole := _whole_if_possible(column)).dtype == pl.Int64:
+            result.append(whole)  # Only saves time: integers have no NaN and no −0.
         else:
             result.append(_whole_if_possible(_numbers(table, column, options)))
     settled = {
@@ -150,7 +152,7 @@ def _words(table: Table, cells: pl.Series, options: Options) -> pl.Series:
         return _numbers(table, cells, options).cast(pl.String).str.strip_suffix(".0")
     if options.rules == 1:
         return cells
-    is_truth = cells.str.contains("(?i-u)^(?:true|false)$").fill_null(False)
+    is_truth = cells.str.contains("^(?i-u:true|false)$").fill_null(False)
     return cells.str.to_lowercase().zip_with(is_truth, cells) if is_truth.any() else cells
 
 
