@@ -30,8 +30,9 @@ def paths_for(uncounted: Uncounted, count: int) -> dict[str, Iterator[Design]]:
     pieces = uncounted.program.template.pieces(batches.take(uncounted.batch, slice(2)))
     if not any(isinstance(piece.constraint, PowCone3D) for piece in pieces):
         paths["cvar"] = _by_cvar(uncounted, rows, by_moments)
-    paths["trimming"] = trimming_path(uncounted)
-    if by_moments and count > 1 and _has_atoms(uncounted, by_moments.start):
+    guide = uncounted.with_tolerances(by_moments.near) if by_moments else None
+    paths["trimming"] = trimming_path(uncounted, guide)
+    if guide and count > 1 and _has_atoms(uncounted, guide):
         del paths["moments"]  # The best design lies on an atom, as those of trimming do.
     return dict(list(paths.items())[:count])
 
@@ -66,10 +67,8 @@ def _is_safe(uncounted: Uncounted, design: Design) -> bool:
     return bool(violators <= _SAFE_ENOUGH * uncounted.aims.min() * len(uncounted))
 
 
-def _has_atoms(uncounted: Uncounted, designs: list[Design]) -> bool:
-    """Return whether most of the worst scenarios tie with another, at the last of ``designs``."""
-    if not designs:
-        return False
+def _has_atoms(uncounted: Uncounted, design: Design) -> bool:
+    """Return whether most of the worst scenarios tie with another."""
     pool, score = uncounted.pool, uncounted.program.score
-    worst = scan(pool, score, designs[-1], _WORST_COMPARED, above=-np.inf).scores
+    worst = scan(pool, score, design, _WORST_COMPARED, above=-np.inf).scores
     return 2 * len(np.unique(worst)) < len(worst)

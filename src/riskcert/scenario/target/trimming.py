@@ -18,8 +18,11 @@ _STRETCHES = (3, 1.5)
 _GIVEN_UP = (0, 0.25, 0.5, 0.75, 1, 1.3, 1.7, 2.5, 4)
 
 
-def trimming_path(uncounted: Uncounted) -> Iterator[Design]:
-    """Yield the designs for stretched scenarios, for all, and for ever fewer of them."""
+def trimming_path(uncounted: Uncounted, guide: Design | None = None) -> Iterator[Design]:
+    """Yield the designs for stretched scenarios, for all, and for ever fewer of them.
+
+    Those go first that are worst for the ``guide``, or else for the design before.
+    """
     program, held = uncounted.program, uncounted.pool.held
     for factor in _STRETCHES:
         with suppress(SolverError, InputError):
@@ -32,7 +35,8 @@ def trimming_path(uncounted: Uncounted) -> Iterator[Design]:
             return
         if design is not None:
             more = total - len(uncounted) + len(left)
-            left = left.without(scan(left, program.score, design, more, above=-np.inf).ids)
+            worst = scan(left, program.score, guide or design, more, above=-np.inf)
+            left = left.without(worst.ids)
         try:
             design = best_design(program, left, design).design
         except SolverError:
