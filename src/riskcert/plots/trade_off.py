@@ -41,18 +41,18 @@ def plot_trade_off(
 
 
 def plot_allowance(
-    cost: ArrayLike, rate: ArrayLike, chosen: int, risk: float, plain_cost: float | None = None
+    cost: ArrayLike, rate: ArrayLike, risk: float, plain_cost: float | None = None
 ) -> Figure:
     """Draw each design's ``cost`` against the ``rate`` at which counted samples violate it.
 
-    Only the ``chosen`` one is certified, to ``risk``. The other points are measurements.
+    The first is the chosen one, and only it is certified, to ``risk``. The rest are measured.
     """
     points = np.column_stack([np.asarray(rate), np.asarray(cost)])
     with new_figure() as figure:
         axes = figure.subplots()
-        order = np.lexsort((np.abs(points[:, 1] - points[chosen, 1]) * -1, points[:, 0]))
+        order = np.lexsort((-np.abs(points[:, 1] - points[0, 1]), points[:, 0]))
         axes.plot(*points[order].T, "o-", color=BLUE, label="designs tested, as measured")
-        axes.plot(*points[chosen], "o", color=INK, fillstyle="none", ms=13, label="chosen")
+        axes.plot(*points[0], "o", color=INK, fillstyle="none", ms=13, label="chosen")
         axes.axvline(risk, color=RED, label="certified risk of the chosen design")
         if plain_cost is not None:
             axes.axhline(plain_cost, color=GREY, ls="--", label="meeting every scenario")

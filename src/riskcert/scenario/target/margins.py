@@ -13,7 +13,8 @@ from riskcert.scenario.target.uncounted import Uncounted
 from riskcert.scenario.target.walk import can_blend
 
 # How far each design's margin lies from the estimate. One step divides the risk by about e.
-_SAFE_STEPS, _SAFE_STEPS_IN_DOUBT = (6,), (60, 12, 4)
+_SAFE_STEPS: tuple[float, ...] = (6,)
+_SAFE_STEPS_IN_DOUBT, _SAFE_STEPS_IN_THE_DARK = (60, 6), (10_000, 500, 60, 6)
 _STEPS = (1.3, 0.3, -0.5, -1.5, -4, -12)
 _LEAST_GAP = 0.2
 _RETREATS = (0, 1, 3, 10, 100, 1e4)
@@ -58,9 +59,11 @@ class MarginPath:
     def start(self) -> list[Design]:
         """Designs so safe that the test should begin well, whatever the estimates are worth."""
         uncounted = self._uncounted
-        violations = len(uncounted) * uncounted.aims.min()
-        in_doubt = violations < 8 or len(uncounted) < 5 * uncounted.program.dimension
-        steps = _SAFE_STEPS_IN_DOUBT if in_doubt else _SAFE_STEPS
+        count, steps = len(uncounted), _SAFE_STEPS
+        if count < 2 * _LEAST_TAIL:
+            steps = _SAFE_STEPS_IN_THE_DARK
+        elif count * uncounted.aims.min() < 8 or count < 5 * uncounted.program.dimension:
+            steps = _SAFE_STEPS_IN_DOUBT
         designs = [design for design in map(self._at, steps) if design.point is not None]
         if len(designs) == len(steps):
             return designs

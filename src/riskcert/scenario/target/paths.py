@@ -16,14 +16,16 @@ from riskcert.scenario.target.moments import Moments
 from riskcert.scenario.target.trimming import trimming_path
 from riskcert.scenario.target.uncounted import Uncounted
 
+Path = tuple[str, Iterator[Design]]
+
 # A start that is borrowed from another path may violate this share of what the target allows.
 _SAFE_ENOUGH = 0.2
 _ROUGH_ROUNDS = 3
 _WORST_COMPARED = 24
 
 
-def paths_for(uncounted: Uncounted, count: int) -> dict[str, Iterator[Design]]:
-    """Return up to ``count`` paths by name. Their designs are solved for as they are needed."""
+def paths_for(uncounted: Uncounted, count: int) -> list[Path]:
+    """Return up to ``count`` named paths. Their designs are solved for as they are needed."""
     rows, paths = affine_rows(uncounted), dict[str, Iterator[Design]]()
     if by_moments := _by_moments(uncounted, rows):
         paths["moments"] = chain(by_moments.start, by_moments.rest())
@@ -34,7 +36,7 @@ def paths_for(uncounted: Uncounted, count: int) -> dict[str, Iterator[Design]]:
     paths["trimming"] = trimming_path(uncounted, guide)
     if guide and count > 1 and _has_atoms(uncounted, guide):
         del paths["moments"]  # The best design lies on an atom, as those of trimming do.
-    return dict(list(paths.items())[:count])
+    return list(paths.items())[:count]
 
 
 def _by_moments(uncounted: Uncounted, rows: AffineRows | None) -> MarginPath | None:

@@ -13,13 +13,13 @@ from riskcert.scenario.target.claims import Claim
 
 MOST_ROUTES = 3
 UNCOUNTED_SHARE = 0.25
-FEWEST_UNCOUNTED = 2
+_FEWEST_UNCOUNTED = 2
 # A further route is declared only if its share of beta leaves this many uncounted samples.
 _ENOUGH_UNCOUNTED = 40
 # More uncounted samples than hold this many violations, or residuals, add only time.
 _MOST_VIOLATIONS, _MOST_RESIDUALS, _ALWAYS_AFFORDABLE = 150, 2**22, 2000
-# Above this count, a path beats discarding, which also takes a solve for every few scenarios.
-_LARGEST_K_FOR_DISCARDING = 16
+# With room for more than this, or half the variables, discarding is slow and loses to a path.
+_MOST_DISCARDED = 12
 
 
 @dataclass(frozen=True)
@@ -49,13 +49,13 @@ def plan_for(program: ProgramLearner, samples: Samples, claims: list[Claim], bet
         shares = paths + (extra is not None)
         own = beta / (shares + 1e-9 * (shares > 1))
         spare = n - int(bounds.holdout_sample_size(0, strictest, own))
-        if spare >= (_ENOUGH_UNCOUNTED if shares > 1 else FEWEST_UNCOUNTED):
+        if spare >= (_ENOUGH_UNCOUNTED if shares > 1 else _FEWEST_UNCOUNTED):
             break
     else:
-        return Plan(0, 0)
+        return Plan(0, 0 if claims[0].name is None else None)
     affordable = max(_MOST_RESIDUALS // program.template.width, _ALWAYS_AFFORDABLE)
     wanted = int(min(UNCOUNTED_SHARE * n, _MOST_VIOLATIONS / strictest, affordable))
-    counted = n - min(max(wanted, FEWEST_UNCOUNTED), spare)
+    counted = n - min(max(wanted, _FEWEST_UNCOUNTED), spare)
     budgets = [budget_for(counted, claim.risk, beta, shares=shares) for claim in claims]
     # Counted samples that raise no budget would only make the design more cautious.
     needed = (
@@ -66,8 +66,9 @@ def plan_for(program: ProgramLearner, samples: Samples, claims: list[Claim], bet
 
 
 def _discard(program: ProgramLearner, n: int, risk: float, beta: float) -> int | None:
+    """Return a count that leaves room for the largest support, or None if no k earns ``risk``."""
     if bounds.compression(min(1, n), n, beta) > risk:
         return None
-    if (largest := int(bounds.largest_k(n, risk, beta))) > _LARGEST_K_FOR_DISCARDING:
-        return None
-    return max(0, largest - program.dimension) if program.has_unique_optimum else 0
+    room = int(bounds.largest_k(n, risk, beta)) - program.dimension
+    is_worthwhile = 0 < room <= max(_MOST_DISCARDED, program.dimension / 2)
+    return room if is_worthwhile and program.has_unique_optimum else 0

@@ -48,8 +48,8 @@ def out_of_reach(
     )
     if rate >= claim.risk:
         return TargetError(
-            f"{found} No number of them would certify it. Loosen the constraints, or ask for a "
-            "higher risk. If the variables are many, more scenarios may give a safer design."
+            f"{found} At that rate no number of them would do. Loosen the constraints, ask for "
+            f"a higher risk, or bring more {_units(counted)} to shape a safer design."
         )
     needed = first_count(
         lambda n: bounds.holdout(np.ceil(rate * n), n, beta / MOST_ROUTES) <= claim.risk,

@@ -14,7 +14,7 @@ class TargetResult(Result):
     """The cheapest design that was certified at the target. ``violated`` lists what it gives up.
 
     Attributes:
-        plain_cost: The cost of the design that meets every scenario, or None if no design does.
+        plain_cost: The cost of the design that meets every scenario, or None if none was found.
         saved: By how much this design's objective is better than that one's.
     """
 
@@ -29,7 +29,7 @@ class TargetResult(Result):
 
     def __repr__(self) -> str:
         if self.plain_cost is None or self.saved is None:
-            comparison = "No design meets every scenario."
+            comparison = "No design was found that meets every scenario."
         else:
             share = f" ({abs(self.saved / self.plain_cost):.1%})" if self.plain_cost else ""
             verdict = "the allowance saves" if self.saved >= 0 else "certifying the target costs"

@@ -1,0 +1,132 @@
+"""From a path of designs to a certified result."""
+
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from riskcert.certificate import Certificate, Rows, Wording
+from riskcert.compression import scan
+from riskcert.errors import RiskcertError, SolverError, TargetError
+from riskcert.samples import Samples, set_aside
+from riskcert.samples.batches import Indices
+from riskcert.samples.pool import Pool
+from riskcert.scenario.certified import FIXED_MODEL, settings_of
+from riskcert.scenario.results import Result, certified_fields, result_of
+from riskcert.scenario.search.design import Design
+from riskcert.scenario.search.discarding import Evidence
+from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.search.picks import Score, Solved
+from riskcert.scenario.soundness import require_sound
+from riskcert.scenario.target.claims import Claim
+from riskcert.scenario.target.paths import Path, paths_for
+from riskcert.scenario.target.plan import Plan
+from riskcert.scenario.target.refusals import out_of_reach
+from riskcert.scenario.target.uncounted import Uncounted
+from riskcert.scenario.target.walk import Trial, Walk
+
+_TIGHTEST = 16
+
+
+class PathRoutes:
+    """The paths of one plan. Each makes a result at full beta, with the budgets of its share."""
+
+    def __init__(
+        self,
+        program: ProgramLearner,
+        samples: Samples,
+        claims: list[Claim],
+        beta: float,
+        plan: Plan,
+        seed: int,
+    ) -> None:
+        self._program, self._samples, self._claims = program, samples, claims
+        self._beta, self._plan = beta, plan
+        self._aside, self._counted = set_aside(samples, plan.uncounted, seed)
+        self._first_trials: list[Trial] = []
+        self._errors: list[SolverError] = []
+
+    def result(self, number: int) -> Result:
+        """Return the last design of this path that passes its test."""
+        try:
+            if number < len(self._paths):
+                name, path = self._paths[number]
+                walk = Walk(self._program, self._counted, self._claims, list(self._plan.budgets))
+                passed = walk.along(path)
+                self._first_trials += walk.solved[:1]
+                if passed is not None:
+                    return self._certified(name, passed, walk.solved)
+        except SolverError as error:
+            self._errors.append(error)
+            raise
+        raise TargetError("The path has no design that passes.")
+
+    def refusal(self) -> RiskcertError:
+        """Return the error that says why no path earned the target, and what would."""
+        if self._errors:
+            return self._errors[0]
+        return out_of_reach(self._counted, self._claims, self._beta, self._first_trials)
+
+    @cached_property
+    def _uncounted(self) -> Uncounted:
+        aims = (np.array(self._plan.budgets) + 1) / (len(self._counted) + 1)
+        return Uncounted(self._program, Pool(self._samples, self._aside), self._claims, aims)
+
+    @cached_property
+    def _paths(self) -> list[Path]:
+        return paths_for(self._uncounted, self._plan.paths)
+
+    def _certified(self, name: str, passed: Trial, solved: list[Trial]) -> Result:
+        program, pool, design = self._program, self._uncounted.pool, passed.design
+        given_up = scan(pool, program.score, design).ids
+        tightest = scan(pool.without(given_up), program.score, design, _TIGHTEST, above=-np.inf)
+        # All samples: a model that was made from them has seen the counted ones.
+        require_sound(program, self._samples, Solved(design, tightest.ids))
+
+        budgets, method = self._plan.budgets, f"scenario-{name}"
+        parts = (
+            replace(self._part(design, claim, violators, budget), method=method)
+            for claim, violators, budget in zip(self._claims, passed.by_claim, budgets, strict=True)
+            if claim.name is not None
+        )
+        # A design within every budget is within their sum, so that is one more of its tests.
+        in_all = min(sum(budgets), len(self._counted))
+        fields = self._fields(design, program.score, passed.violators, in_all)
+        shown = [passed, *(trial for trial in solved if trial is not passed)]
+        curve = {
+            "cost": [trial.design.cost for trial in shown],
+            "rate": [len(trial.violators) / len(self._counted) for trial in shown],
+        }
+        fields["certificate"] = replace(
+            fields["certificate"],
+            method=method,
+            parts=tuple(parts),
+            notes=(f"{len(pool):,} other {pool.unit}s shaped the design, and are not counted.",),
+            details={"allowance": curve},
+        )
+        fields["violated"] = Rows(np.append(fields["violated"], pool.rows(given_up)))
+        return result_of(program, replace(design, objective=design.cost, duals={}), fields)
+
+    def _part(self, design: Design, claim: Claim, violators: Indices, budget: int) -> Certificate:
+        fields = self._fields(design, partial(claim.score, self._program), violators, budget)
+        part: Certificate = fields["certificate"]
+        event = part.event.replace("this design", f"this design's constraints {claim.name!r}")
+        return part.recomputed(event=Wording("violates-named-constraints", event))
+
+    def _fields(
+        self, design: Design, score: Score, violators: Indices, budget: int
+    ) -> dict[str, Any]:
+        """Let the last word confirm that ``design`` fails on the ``violators`` alone."""
+        return certified_fields(
+            Evidence(Solved(design, violators), violators, violators, by_picks=False),
+            self._counted,
+            score,
+            settings_of(self._program),
+            # The event is the one that was tested, whatever the counted samples show.
+            can_be_exact=not np.any(design.tolerances.tolerance),
+            beta=self._beta,
+            theorem="design-path",
+            budget=budget,
+            assumptions=[FIXED_MODEL],
+        )

@@ -1,0 +1,123 @@
+"""The rules under which a path of designs earns its certificate."""
+
+from itertools import pairwise
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from scipy import stats
+
+import riskcert as rc
+from riskcert.errors import TargetError
+from riskcert.samples import as_samples
+from riskcert.scenario.cvx.residuals import Point
+from riskcert.scenario.search.design import Design
+from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.search.tolerances import NO_TOLERANCES
+from riskcert.scenario.target import path_routes, routes
+from riskcert.scenario.target.claims import claims_of
+from riskcert.scenario.target.walk import Walk
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape)
+
+
+def box(scenarios, **options):
+    x = cp.Variable(scenarios.shape[1:])
+    return rc.scenario.solve(cp.Minimize(cp.sum(x)), lambda z: [x >= z], scenarios, **options)
+
+
+def walked(scenarios, path, budgets, integer=False):
+    """Return the corner of a box at which the walk along these corners ends."""
+    x = cp.Variable(2, integer=integer)
+
+    def named(z):
+        return {"a": [x[0] >= z[:, 0]], "b": [x[1] >= z[:, 1]]}
+
+    program = ProgramLearner(cp.Minimize(cp.sum(x)), named, [], scenarios[:16], None, None)
+    claims = claims_of(program, 0.5 if len(budgets) == 1 else {"a": 0.5, "b": 0.5})
+    designs = (Design(Point({x.id: np.array(at, float)}, {}), NO_TOLERANCES) for at in path)
+    passed = Walk(program, as_samples(scenarios), claims, budgets).along(designs)
+    return passed and passed.design.point.value(x).tolist()
+
+
+@pytest.fixture
+def first_rows_aside(monkeypatch):
+    def aside(samples, count, seed):
+        return np.arange(count), samples.without(np.arange(count))
+
+    monkeypatch.setattr(path_routes, "set_aside", aside)
+
+
+@pytest.mark.parametrize("curved", [False, True])
+def test_no_counted_scenario_shapes_a_path(curved, first_rows_aside, monkeypatch):
+    x, paths = cp.Variable(2), []
+
+    class Recorded(Walk):
+        def along(self, path):
+            paths.append([design.point.value(x) for design in path])
+
+    monkeypatch.setattr(path_routes, "Walk", Recorded)
+    for seed in (1, 2):
+        z = np.vstack([normal(400, 2), seed * normal(600, 2, seed=seed)])
+        rule = (lambda z: [cp.abs(z @ x) <= 1]) if curved else (lambda z: [z @ x <= 1])
+        rc.scenario.solve(cp.Maximize(cp.sum(x)), rule, z, risk=0.1, independent=True)
+    assert len(paths) == 4 and min(map(len, paths)) >= 5
+    assert np.array_equal(np.vstack(paths[:2]), np.vstack(paths[2:]))
+
+
+def test_the_walk_stops_at_the_first_failure_although_later_designs_pass():
+    path = [(4, 4), (0, 0), (3, 3), (2, 2)]
+    assert walked(normal(200, 2), path, [20], integer=True) == [4, 4]
+
+
+def test_no_blend_is_skipped_where_violators_are_not_nested():
+    # Each end fails on one cluster. A third of the way along, a blend fails on both.
+    z = np.array([[0, 0]] * 10 + [[2, 0]] * 3 + [[0, 2]] * 3, float)
+    assert walked(z, [(2.5, 1), (1, 2.5)], [3]) == pytest.approx([2, 1.5], abs=2e-3)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_walk_ends_where_a_test_of_every_blend_ends(seed):
+    z, shares = normal(300, 2, seed=seed), np.arange(1024)[:, None] / 1024
+    path = np.array([[4, 4], [1.6, 3], [3, 1.6], [1, 1]]) + 0.1 * normal(4, 2, seed=seed)
+    blends = np.vstack([a + shares * (b - a) for a, b in pairwise(path)])
+    over = (z > blends[:, None]).any(axis=2).sum(axis=1) > 18
+    assert walked(z, path, [18]) == pytest.approx(blends[np.argmax(over) - 1])
+
+
+def test_a_design_passes_only_if_every_claim_does():
+    z = normal(300, 2)
+    end = walked(z, [(4, 4), (0, 0)], [100, 5])
+    assert end == pytest.approx([np.sort(z[:, 1])[-6]] * 2, abs=5e-3)
+
+
+def test_if_the_first_design_fails_there_is_no_fall_back(first_rows_aside):
+    assert walked(normal(200, 2), [(0, 0), (9, 9)], [20]) is None
+    # The uncounted rows show nothing of the others. Few samples leave no share for another route.
+    z = np.append(normal(10), 1e6 + normal(90))
+    with pytest.raises(TargetError, match="safest design"):
+        box(z, risk=0.05, independent=True)
+
+
+def test_the_claim_is_the_budgets_and_every_declared_route_pays_its_share():
+    z = np.random.default_rng(0).random(3000) < [[0.01], [0.5]]
+    certificate = box(1.0 * z.T, risk=0.05).certificate
+    n, budget, own = certificate.n, certificate.budget, 0.01 / certificate.shares
+    assert certificate.shares == 3 and certificate.k < budget / 2 and n < 3000
+    assert stats.binom.cdf(budget, n, 0.05) <= own < stats.binom.cdf(budget + 1, n, 0.05)
+    assert certificate.risk == pytest.approx(stats.beta.isf(own, budget + 1, n - budget))
+
+
+def test_how_many_to_discard_is_settled_before_the_scenarios_are_seen(monkeypatch):
+    asked, solve = [], routes.certified_design
+
+    def recorded(program, samples, beta, discard=0, **options):
+        asked.append(discard)
+        return solve(program, samples, beta, discard, **options)
+
+    monkeypatch.setattr(routes, "certified_design", recorded)
+    for z in (normal(400, 3), np.repeat(normal(400, 1), 3, axis=1)):  # Supports of 3 and of 1.
+        box(z, risk=0.05)
+    assert asked[: len(asked) // 2] == asked[len(asked) // 2 :] and max(asked) > 0
