@@ -77,7 +77,7 @@ def pilot_region(points: Floats, shape: str, outside: float) -> Region:
 def _spread(points: Floats) -> Floats:
     """Return the width of the middle of each column, or of all of it if the middle is one value."""
     width = np.ptp(np.quantile(points, [0.1, 0.9], axis=0), axis=0)
-    return np.where(width > 0, width, np.ptp(points, axis=0))
+    return np.asarray(np.where(width > 0, width, np.ptp(points, axis=0)))
 
 
 def _standardised(points: Floats, middle: Floats, scale: Floats | float) -> Floats:
