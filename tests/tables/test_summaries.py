@@ -111,6 +111,12 @@ def test_samples_are_not_taken_for_summaries(kind):
         assert count_kept(frame) == shape[0], shape
 
 
+def test_a_sample_near_the_mean_is_not_the_mean():
+    values = np.random.default_rng(0).random(300)
+    assert count_kept(pl.DataFrame({"x": [*values, values.mean() + 1e-5]})) == 301
+    assert count_kept(pl.DataFrame({"x": [*values, values.mean()]})) == 300
+
+
 def test_the_last_rows_may_add_up_by_chance():
     values = np.random.default_rng(2).poisson([9, 40, 30, 4], (300, 4))
     values[-3:] = [[122, 127, 4, 2], [88, 90, 3, 0], [34, 35, 1, 0]]

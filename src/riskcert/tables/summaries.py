@@ -245,22 +245,23 @@ def _chance(
     perhaps quartiles.
     """
     digits = [len(np.format_float_positional(value).partition(".")[2]) for value in row]
-    steps = np.maximum(0.1 ** np.array(digits), 1e-13 * np.abs(row))
+    steps = np.maximum(0.1 ** np.array(digits), 1e-9 * np.abs(row))
     errors = np.abs(np.concatenate(statistics) - row)
     spreads = np.array([sample.std() for sample in samples])
     distances = np.abs(row - [sample.mean() for sample in samples])
     chances = np.maximum(2 * errors, steps) / np.maximum(spreads, distances)
+    totals = len(statistics[0]) * np.arange(4)
+    is_loose = np.isin(np.arange(len(errors)), totals) | has_label
+    is_far = has_label | (distances > 2 * spreads)
     # A sum of cells that are shown rounded can be off by more than its last digit.
-    matches = (errors <= 0.51 * steps) | (chances < 1e-3)
+    matches = (errors <= 0.51 * steps) | ((chances < 1e-3) & is_loose[:, None] & is_far)
     shares = [
         (np.sum(sample == x) - 1) / len(sample) for sample, x in zip(samples, row, strict=True)
     ]
     chances = np.clip(chances, np.where(row == 0, 1, np.maximum(shares, 0)), 1)
-    totals = len(statistics[0]) * np.arange(4)
     if is_last:  # Of the few rows at the end, hardly any is as far out as a sum of those above.
         chances[totals[:2]] /= np.maximum(distances / spreads, 1) ** 4
     # A row of totals often holds a mean or a ratio as well.
-    is_total = np.isin(np.arange(len(errors)), totals)
-    needed = np.isfinite(row).sum() * np.where(is_total | has_label, 0.5, 1)
+    needed = np.isfinite(row).sum() * np.where(is_loose, 0.5, 1)
     products = np.where(matches, chances, 1).prod(axis=1)
     return float(products[matches.sum(axis=1) >= needed].min(initial=1))
