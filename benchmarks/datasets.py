@@ -131,6 +131,53 @@ def computer_activity() -> Table:
     return _last_is_target(_keel("regression/compactiv/compactiv.dat"))
 
 
+def _text_table(path: str, separator: str = ",", header: bool = False) -> pl.DataFrame:
+    lines = _common(path).read_text().replace(", ", ",").splitlines()
+    content = "\n".join(line for line in lines if not line.startswith("@")).encode()
+    return pl.read_csv(
+        content, separator=separator, has_header=header, null_values="?", infer_schema_length=None
+    )
+
+
+def _encoded(frame: pl.DataFrame, target: int = -1) -> Table:
+    """Return a table with its text one-hot, and without the columns that have gaps."""
+    y = frame.to_series(target)
+    whole = [column for column in frame.drop(y.name) if not column.has_nulls()]
+    X = pl.DataFrame(whole).to_dummies(pl.selectors.string()).to_numpy(order="c").astype(float)
+    is_text = y.dtype == pl.String
+    return X, np.unique(y.to_numpy(), return_inverse=True)[1] if is_text else y.to_numpy()
+
+
+def _sylva() -> Table:
+    X, y = (_common(f"classification/sylva/sylva_train.{part}") for part in ("data", "labels"))
+    return np.loadtxt(X, max_rows=6000), np.loadtxt(y, int, max_rows=6000)
+
+
+def _file(path: str, *options: str | bool, skip: int = 0, target: int = -1) -> Callable[[], Table]:
+    return lambda: _encoded(_text_table(path, *options)[:, skip:], target)
+
+
+# No default was tuned on the tables of these two.
+NEW_CLASSIFICATION: dict[str, Callable[[], Table]] = {
+    "car": _file("classification/car/car.dat"),
+    "splice": _file("classification/splice/splice.dat"),
+    "vowel": _file("classification/vowel/vowel.dat", skip=3),
+    "vehicle": _file("classification/vehicle2/vehicle2.dat"),
+    "contraceptive": _file("classification/contraceptive/contraceptive.dat"),
+    "sylva": _sylva,
+}
+NEW_REGRESSION: dict[str, Callable[[], Table]] = {
+    "protein": _file("regression/casp/CASP.csv", ",", True, target=0),
+    "robot_arm": _file("regression/puma32h/puma32h.dat"),
+    "izmir_weather": _file("regression/wizmir/wizmir.dat"),
+    "laser": _file("regression/laser/laser.dat"),
+    "insurance": _file("regression/insurance/insurance.csv", ",", True),
+    "fish_toxicity": _file("regression/qsar-fish-toxicity/qsar_fish_toxicity.csv", ";"),
+    "abalone": _file("classification/abalone/abalone.data.txt"),
+    "communities": _file("regression/communities/communities.data", skip=5),
+    "white_wine": _file("regression/winequality_white/winequality-white.csv", ";", True),
+    "treasury": _file("regression/treasury/treasury.dat"),
+}
 CLASSIFICATION: dict[str, Callable[[], Table]] = {
     load.__name__: load
     for load in (

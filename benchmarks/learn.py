@@ -1,6 +1,7 @@
 """Pick-to-Learn against a hold-out, and what its loop costs.
 
-Run ``python -m benchmarks.learn [tables] [network] [gaussian] [overhead] [noisy]``.
+Run ``python -m benchmarks.learn [tables] [network] [gaussian] [overhead] [noisy]``. After
+``tables``, the names of some tables or models select those.
 """
 
 import sys
@@ -14,11 +15,16 @@ from unittest import mock
 
 import numpy as np
 from scipy.stats import gmean
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.datasets import make_classification
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
@@ -27,6 +33,7 @@ from threadpoolctl import threadpool_limits
 import riskcert as rc
 from benchmarks import datasets
 from benchmarks.harness import peak_megabytes, print_table, seconds
+from riskcert.compression.estimators import fresh_copy
 from riskcert.learn.learner import Guarded
 
 SPLITS = 5
@@ -38,85 +45,84 @@ def scaled(estimator: Any) -> Any:
     return make_pipeline(StandardScaler(), estimator)
 
 
-MODELS = {
-    "SVC": scaled(SVC(C=10)),
-    "logistic": scaled(LogisticRegression(max_iter=500)),
-    "forest": RandomForestClassifier(),
-    "boosting": HistGradientBoostingClassifier(),
-    "neighbours": scaled(KNeighborsClassifier()),
-    "SVR": scaled(SVR(C=100)),
-    "ridge": scaled(Ridge()),
-    "Gaussian process": rc.learn.GaussianProcess(),
-}
+def standard_target(regressor: Any) -> Any:
+    return TransformedTargetRegressor(regressor, transformer=StandardScaler())
 
-# Table, rows given to either method, model, tolerance. The other rows are the test set.
-CASES = [
-    ("breast_cancer", 400, "SVC", None),
-    ("digits", 1200, "SVC", None),
-    ("segment", 1500, "SVC", None),
-    ("satellite", 3000, "SVC", None),
-    ("page_blocks", 3000, "SVC", None),
-    ("grid_stability", 3000, "SVC", None),
-    ("adult", 6000, "logistic", None),
-    ("satellite", 3000, "neighbours", None),
-    ("segment", 1500, "forest", None),
-    ("grid_stability", 3000, "boosting", None),
-    ("grid_stability", 2000, "forest", None),
-    ("adult", 2000, "forest", None),
-    ("concrete", 700, "SVR", 10.0),
-    ("airfoil", 1000, "Gaussian process", 5.0),
-    ("power_plant", 3000, "ridge", 8.0),
-]
+
+# Small models, so that a run takes minutes.
+MODELS = {
+    "linear": (scaled(LogisticRegression(max_iter=500)), scaled(Ridge())),
+    "kernel": (scaled(SVC(C=10)), standard_target(scaled(SVR(C=3)))),
+    "forest": (RandomForestClassifier(30), RandomForestRegressor(20, max_features=0.5)),
+    "boosting": (
+        HistGradientBoostingClassifier(max_iter=25, learning_rate=0.3, max_bins=63),
+        HistGradientBoostingRegressor(max_iter=30, learning_rate=0.25, max_bins=63),
+    ),
+    "Gaussian process": (None, rc.learn.GaussianProcess()),
+}
+NEW_TABLES = datasets.NEW_CLASSIFICATION | dict(list(datasets.NEW_REGRESSION.items())[:6])
+MOST_ROWS = 1500
 
 
 def certified(model: str, tolerance: float | None, **settings: Any) -> Any:
     if tolerance is None:
-        return rc.CertifiedClassifier(MODELS[model], **settings)
-    return rc.CertifiedRegressor(MODELS[model], tolerance, **settings)
+        return rc.CertifiedClassifier(MODELS[model][0], **settings)
+    return rc.CertifiedRegressor(MODELS[model][1], tolerance, **settings)
 
 
-def versus(X: Any, y: Any, rows: int, outcome: Callable[..., tuple[float, float]]) -> list[float]:
-    """Return the columns of ``VERSUS``: means over the splits, and their ratios."""
+def versus(X: Any, y: Any, rows: int, outcome: Callable[..., tuple[float, ...]]) -> list[float]:
+    """Return for each figure of ``outcome`` the mean over the splits, the hold-out's, the ratio."""
     found = []
     for split in range(SPLITS):
-        given, test = np.split(np.random.default_rng(split).permutation(len(y)), [rows])
+        given, test = np.split(np.random.default_rng(split).permutation(len(y))[:5000], [rows])
         found.append([outcome(m, X[given], y[given], X[test], y[test]) for m in METHODS])
-    (bound, error), (holdout_bound, holdout_error) = np.mean(found, axis=0)
-    return [
-        bound,
-        holdout_bound,
-        bound / holdout_bound,
-        error,
-        holdout_error,
-        error / holdout_error,
-    ]
+    ours, holdouts = np.mean(found, axis=0)
+    return np.column_stack([ours, holdouts, ours / holdouts]).ravel().tolist()
 
 
 def estimator_outcome(
     model: str, tolerance: float | None, method: str, X: Any, y: Any, X_test: Any, y_test: Any
-) -> tuple[float, float]:
-    fitted = certified(model, tolerance, method=method).fit(X, y)
+) -> tuple[float, ...]:
+    # Some of these tables repeat rows, and their samples are drawn at random from them.
+    fitted = certified(model, tolerance, method=method, independent=True).fit(X, y)
     errors = np.abs(fitted.predict(X_test) - y_test)
-    return fitted.certificate_.risk, np.mean(errors > (tolerance or 0))
+    failures = errors > (tolerance or 0)
+    return fitted.certificate_.risk, failures.mean(), np.mean(errors if tolerance else failures)
 
 
-def tables() -> None:
+def tolerance_of(model: str, X: Any, y: Any, rows: int) -> float:
+    """Return the error that a model of so many rows exceeds one time in ten."""
+    given, test = np.split(np.random.default_rng(SPLITS).permutation(len(y))[:5000], [rows])
+    fitted = fresh_copy(MODELS[model][1], 0).fit(X[given], y[given])
+    return float(np.quantile(np.abs(fitted.predict(X[test]) - y[test]), 0.9))
+
+
+def tables(*only: str) -> None:
+    names = [name for name in NEW_TABLES if name in only] or NEW_TABLES
+    models = [model for model in MODELS if model in only] or list(MODELS)[:4]
+
     def lines() -> Iterator[list[Any]]:
         found = []
-        for table, rows, model, tolerance in CASES:
-            outcome = partial(estimator_outcome, model, tolerance)
-            found.append(versus(*getattr(datasets, table)(), rows, outcome))
-            yield [
-                table,
-                rows,
-                model if tolerance is None else f"{model} ±{tolerance:g}",
-                *found[-1],
-            ]
-        mean = gmean(found)
-        yield ["geometric mean", "", "", "", "", mean[2], "", "", mean[5]]
+        for table in names:
+            X, y = NEW_TABLES[table]()
+            rows = min(MOST_ROWS, 2 * len(y) // 3)
+            for model in models:
+                is_regression = table in datasets.NEW_REGRESSION
+                tolerance = tolerance_of(model, X, y, rows // 2) if is_regression else None
+                found.append(versus(X, y, rows, partial(estimator_outcome, model, tolerance)))
+                mean_error = found[-1][-1] if is_regression else ""
+                yield [table, rows, model, *found[-1][:6], mean_error]
+        ratios = np.array(found)[:, [2, 5]]
+        by_table = gmean(ratios.reshape(len(names), -1, 2), axis=1)
+        for name, (bound, error) in {
+            "geometric mean (targets: 1.04, 0.92)": gmean(ratios),
+            "worst table (targets: 1.1, 1.02)": by_table.max(axis=0),
+            "worst line": ratios.max(axis=0),
+        }.items():
+            yield [name, "", "", "", "", bound, "", "", error, ""]
 
-    title = f"Default Pick-to-Learn and a hold-out, {SPLITS} splits (targets: 1.15, below 1)"
-    print_table(title, ["table", "rows", "model", *VERSUS], lines())
+    title = f"The default and a hold-out, on tables that no default was tuned on, {SPLITS} splits"
+    print_table(title, ["table", "rows", "model", *VERSUS, "mean error, ratio"], lines())
 
 
 def small_network() -> Any:
@@ -217,13 +223,11 @@ def overhead() -> None:
     X, y = datasets.fashion_mnist("t10k")
     learner, cube = small_network(), np.random.default_rng(0).random((100_000, 50))
     runs = {
-        "SVC, satellite": partial(certified("SVC", None).fit, *datasets.satellite()),
-        "logistic, adult": partial(certified("logistic", None).fit, *datasets.adult()),
-        "logistic, 50,000 noisy rows": partial(
-            certified("logistic", None).fit, *noisy_table(50_000)
-        ),
+        "SVC, satellite": partial(certified("kernel", None).fit, *datasets.satellite()),
+        "logistic, adult": partial(certified("linear", None).fit, *datasets.adult()),
+        "logistic, 50,000 noisy rows": partial(certified("linear", None).fit, *noisy_table(50_000)),
         "forest, breast_cancer": partial(certified("forest", None).fit, *datasets.breast_cancer()),
-        "ridge, power_plant": partial(certified("ridge", 8.0).fit, *datasets.power_plant()),
+        "ridge, power_plant": partial(certified("linear", 8.0).fit, *datasets.power_plant()),
         "Gaussian process, airfoil": partial(
             certified("Gaussian process", 5.0).fit, *datasets.airfoil()
         ),
@@ -258,14 +262,14 @@ def noisy() -> None:
         )
         times = [seconds(partial(each.fit, X, y), repeats=1) for each in (ours, holdout)]
         rounds = len(ours.certificate_.details["path"]["picked"])
-        memory = peak_megabytes(partial(ours.fit, X, y)) if model == "logistic" else ""
+        memory = peak_megabytes(partial(ours.fit, X, y)) if model == "linear" else ""
         risks = ours.certificate_.risk, holdout.certificate_.risk
         return [model, rows, pretrain, rounds, *times, *risks, memory]
 
     cases = [
-        ("logistic", 50_000, 0.5),
-        ("logistic", 500_000, 0.5),
-        ("logistic", 50_000, 0.0),
+        ("linear", 50_000, 0.5),
+        ("linear", 500_000, 0.5),
+        ("linear", 50_000, 0.0),
         ("boosting", 50_000, 0.5),
     ]
     header = [
@@ -285,5 +289,7 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (tables, network, gaussian, overhead, noisy)}
     # One thread for both sides: on small problems, threads only add noise to the ratios.
     with threadpool_limits(1):
-        for name in sys.argv[1:] or parts:
+        only = [word for word in sys.argv[1:] if word in MODELS or word in NEW_TABLES]
+        parts["tables"] = partial(tables, *only)
+        for name in [word for word in sys.argv[1:] if word not in only] or parts:
             parts[name]()

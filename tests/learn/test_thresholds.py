@@ -120,7 +120,7 @@ def test_a_precision_claims_the_target_and_bounds_the_misses_all_along_the_path(
     assert (made.risk, made.n) == (0.2, flagged.sum())
     assert made.k == np.sum(flagged & ~FAULTY) <= made.budget == budget(made.n, 0.2, 0.005)
     (misses,) = made.parts
-    assert (misses.k, misses.shares) == (np.sum(FAULTY & ~flagged), 2 * 40)
+    assert (misses.k, misses.shares) == (np.sum(FAULTY & ~flagged), 2 * 80)
     assert misses.risk < 0.5
     assert made.mismatches() == []
     answers = model.predict(FRESH[0])

@@ -26,7 +26,6 @@ from riskcert.learn.plan import Plan
 from riskcert.learn.pretraining import (
     CrossValidation,
     Split,
-    cross_validate_if_needed,
     informed,
     split_samples,
 )
@@ -64,8 +63,9 @@ class Training:
         self, learner: Guarded, tolerance: supervised.Tolerance | None = None
     ) -> tuple[Learned, CrossValidation | None]:
         """Run the loop. Also return the cross-validation behind its guess of k."""
-        plan, why = with_pick_limit(self.plan, self.split, learner, tolerance)
-        validation = cross_validate_if_needed(self.split, learner, plan)
+        plan, validation, why = with_pick_limit(
+            self.plan, self.split, learner, classify=tolerance is None
+        )
         result = run(
             self.split,
             learner,

@@ -1,28 +1,158 @@
-"""How far an estimator picks, which the pre-training rows decide."""
+"""How far an estimator picks, which a cross-validation of the loop on pre-training rows decides.
 
-from dataclasses import replace
+Picks teach a model that lacks data, but on noisy rows they break as many predictions as they mend,
+and each one counts in k. No counted row has a say here, so the choice costs no beta.
+"""
 
+import logging
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from riskcert import bounds
+from riskcert.compression import scan
 from riskcert.compression.loop import blamed_on
-from riskcert.learn import supervised
+from riskcert.compression.targets import each_score
+from riskcert.errors import LearnerError, RiskcertError
 from riskcert.learn.learner import Guarded, NoModel, global_generators_restored
 from riskcert.learn.plan import Plan
-from riskcert.learn.pretraining import Split
+from riskcert.learn.pretraining import CrossValidation, Split, cross_validate_if_needed, guess_k
+from riskcert.samples.batches import Indices
+from riskcert.samples.block import NO_INDICES
 
-_PICKED_SHARE = 0.08
-_LEAST_PICK_LIMIT = 20
+_FOLDS, _STEPS = 3, 4
+_LEAST_SAMPLES, _TELLING_FAILURES, _ENOUGH_FAILURES = 30, 30, 300
+# In logarithms: what a looser bound costs in errors, how loose it may get, and the least net gain.
+_PRICE_OF_BOUND, _LOOSEST, _LEAST_GAIN = 1.25, 0.125, 0.03
+# Under this share, the counted rows outnumber any that a cross-validation could pick from.
+_SMALL_SHARE = 0.4
+_PICKED_SHARE, _LEAST_LIMIT = 0.08, 20
+
+_NO_GAIN = "On the pre-training rows, picks did not improve the model enough, so none were made."
 _ONE_CLASS = "The pre-training rows hold one class, so rows of the others had to be picked."
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Curves:
+    """Sums over the folds, with an entry for each step of picks from none.
+
+    Attributes:
+        errors: Failures among rows that were neither trained on nor picked from.
+        sizes: Those rows' scores. For a regressor they rise with the mean error.
+        ks: Picks and remaining violators.
+        start: How the models without picks did.
+    """
+
+    errors: NDArray[np.float64]
+    sizes: NDArray[np.float64]
+    ks: NDArray[np.float64]
+    start: CrossValidation
 
 
 def with_pick_limit(
-    plan: Plan, split: Split, learner: Guarded, tolerance: supervised.Tolerance | None
-) -> tuple[Plan, list[str]]:
-    """Return ``plan`` with a limit, unless the user has set one, and a note on the choice."""
-    if plan.method == "holdout" and tolerance is None and _needs_another_class(split, learner):
-        return replace(plan, method="p2l", max_picks=_LEAST_PICK_LIMIT, batch=5), [_ONE_CLASS]
-    if plan.max_picks is not None or plan.checkpoints or not split.share:
-        return plan, []
-    limit = _PICKED_SHARE * len(split.counted) * max(1, 1 / split.share - 1)
-    return replace(plan, max_picks=max(_LEAST_PICK_LIMIT, int(min(limit, len(split.counted))))), []
+    plan: Plan, split: Split, learner: Guarded, *, classify: bool
+) -> tuple[Plan, CrossValidation | None, list[str]]:
+    """Return ``plan`` with a limit unless the user set one, what `informed` needs, and a note."""
+    notes, validation = [], None
+    if plan.method == "holdout" and classify and _needs_another_class(split, learner):
+        plan = replace(plan, method="p2l", max_picks=_LEAST_LIMIT, batch=_LEAST_LIMIT // _STEPS)
+        notes = [_ONE_CLASS]
+    elif plan.max_picks is None and not plan.checkpoints and split.share:
+        curves = _cross_validated(split, learner)
+        if curves is None or split.share < _SMALL_SHARE:
+            limit = 0 if curves and _shows_no_gain(curves) else _generous_limit(split, split.share)
+        else:
+            limit, validation = _best_limit(curves, split, plan, classify), curves.start
+        if limit == 0:
+            return plan.without_picks(), None, [_NO_GAIN]
+        plan = replace(plan, max_picks=limit)
+    return plan, validation or cross_validate_if_needed(split, learner, plan), notes
+
+
+def _best_limit(curves: _Curves, split: Split, plan: Plan, classify: bool) -> int:
+    """Return the number of picks that best trades test errors against the bound."""
+    n, start = len(split.counted), curves.start
+    k = guess_k(len(start.failed), len(start.tested), n, split)
+    # Even at the same k, the compression bound is above the hold-out's.
+    handicap = bounds.compression(k, n, plan.beta, expected_k=k) / bounds.holdout(k, n, plan.beta)
+    steps = np.arange(_STEPS + 1.0)
+    gain = _gain(curves)
+    loosening = math.log(handicap) + _trend(curves.ks, steps, steps**2)
+    worth = gain - _PRICE_OF_BOUND * loosening - _LEAST_GAIN
+    # One step is too short to tell from noise.
+    allowed = (steps > 1) & (loosening <= _LOOSEST) & (classify | (curves.sizes <= curves.sizes[0]))
+    return math.ceil(np.where(allowed, worth, 0).argmax() / _STEPS * k)
+
+
+def _gain(curves: _Curves) -> NDArray[np.float64]:
+    return -_trend(curves.errors, np.arange(_STEPS + 1) ** 0.75)
+
+
+def _trend(counts: NDArray[np.float64], *shapes: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the logarithm of each count over the first, smoothed by least squares."""
+    basis, change = np.column_stack(shapes), np.log((counts + 0.5) / (counts[0] + 0.5))
+    return np.asarray(basis @ np.linalg.lstsq(basis, change)[0])
+
+
+def _shows_no_gain(curves: _Curves) -> bool:
+    return bool(curves.errors[0] >= _TELLING_FAILURES and _gain(curves)[-1] < _LEAST_GAIN)
+
+
+def _generous_limit(split: Split, share: float) -> int:
+    """The smaller the share for pre-training, the more there is for picks to teach."""
+    n = len(split.counted)
+    return max(_LEAST_LIMIT, int(min(_PICKED_SHARE * n * max(1, 1 / share - 1), n)))
+
+
+def _cross_validated(split: Split, learner: Guarded) -> _Curves | None:
+    """Train on one part of the pre-training samples, pick from a second and test on a third."""
+    if (count := len(split.pretraining)) < _LEAST_SAMPLES:
+        return None
+    trained_share = (1 - 1 / _FOLDS) * max(1 - split.counted_share, 0.5)
+    totals, tested, failed = np.zeros((_STEPS + 1, 3)), NO_INDICES, NO_INDICES
+    try:
+        with global_generators_restored(), blamed_on("cross-validation", 0):
+            for fold in range(_FOLDS):
+                # The samples stand in random order.
+                place = ((np.arange(count) + 0.5) / count + fold / _FOLDS) % 1
+                tests, trains = place < 1 / _FOLDS, place >= 1 - trained_share
+                steps, wrong = _one_fold(split, learner, trains, tests)
+                totals += steps
+                tested, failed = np.append(tested, np.flatnonzero(tests)), np.append(failed, wrong)
+                _log.info("pre-training: errors by step of picks %s", totals[:, 0])
+                if len(failed) >= _ENOUGH_FAILURES:
+                    break
+    except RiskcertError as error:
+        # A learner that fails here is left to fail in its round.
+        _log.info("pre-training: no trial of picks. %s", error)
+        return None
+    return _Curves(totals[:, 0], totals[:, 1], totals[:, 2], CrossValidation(tested, failed))
+
+
+def _one_fold(
+    split: Split, learner: Guarded, trains: NDArray[np.bool_], tests: NDArray[np.bool_]
+) -> tuple[list[tuple[float, ...]], Indices]:
+    """Return the errors, scores and k of each step, and the test samples that fail at first."""
+    inner, test = split.within(trains, ~trains & ~tests), split.within(trains, tests).counted
+    steps: list[tuple[float, ...]] = []
+    picked, model = NO_INDICES, None
+    while len(steps) <= _STEPS:
+        if isinstance(model := learner.fit(inner.for_fit(picked), model), NoModel):
+            raise LearnerError(model.reason)
+        worst = scan(inner.counted.without(picked), learner.score, model)
+        scores = each_score(test, learner.score, model)
+        fails = ~(scores <= 0)
+        if not steps:
+            batch, wrong = math.ceil(worst.violators / _STEPS), np.flatnonzero(tests)[fails]
+        steps.append((fails.sum(), np.nansum(scores), len(picked) + worst.violators))
+        if worst.violators == 0:
+            break
+        picked = np.append(picked, worst.ids[:batch])
+    return steps + steps[-1:] * (_STEPS + 1 - len(steps)), wrong
 
 
 def _needs_another_class(split: Split, learner: Guarded) -> bool:

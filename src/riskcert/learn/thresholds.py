@@ -35,7 +35,7 @@ WRONGLY_FLAGGED = Wording(
 )
 _FALSE_ALARM = Wording("false-alarm", "a new sample of another class is labelled {labels}")
 
-_PATH_LENGTH = 40
+_PATH_LENGTH = 80
 # The same row may score this many last digits lower in another batch.
 _ROUNDING_UNITS = 256
 
