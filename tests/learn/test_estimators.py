@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -28,6 +30,7 @@ import riskcert as rc
 from riskcert import CertifiedClassifier, CertifiedRegressor
 from riskcert.compression import find_counterexample
 from riskcert.errors import InputError, LearnerError, UnsoundError
+from riskcert.samples import Samples
 from tests.support import assert_covers
 
 X, Y = make_classification(300, 4, n_redundant=0, flip_y=0.05, weights=[0.7], random_state=0)
@@ -125,7 +128,8 @@ def test_the_bounds_cover_the_true_risks_on_files_sorted_by_label(method):
 
 def test_a_holdout_uses_the_same_split():
     p2l, holdout = (
-        CertifiedClassifier(SVC(), m).fit(X, Y).certificate_ for m in ("p2l", "holdout")
+        CertifiedClassifier(SVC(), m, max_picks=20).fit(X, Y).certificate_
+        for m in ("p2l", "holdout")
     )
     assert p2l.details["path"]["violators"][0] == holdout.k
     assert CertifiedClassifier(SVC(), max_picks=0).fit(X, Y).certificate_.support == holdout.support
@@ -134,14 +138,36 @@ def test_a_holdout_uses_the_same_split():
     assert p2l.risk < rc.bounds.compression(p2l.k, 100, 0.01)
 
 
-def test_by_default_noise_is_not_picked_to_the_end():
+@pytest.mark.parametrize("pretrain", [0.5, 0.3])
+def test_where_picks_would_not_help_the_default_is_the_holdout(pretrain):
     def certificate(**options):
-        model = CertifiedClassifier(DecisionTreeClassifier(), **options)
-        return model.fit(*make_classification(1000, 5, flip_y=0.4, random_state=0)).certificate_
+        model = CertifiedClassifier(LogisticRegression(), pretrain=pretrain, **options)
+        return model.fit(*make_classification(3000, 5, flip_y=0.4, random_state=0)).certificate_
 
-    default, unlimited = certificate(), certificate(max_picks=500)
-    assert default.details["path"]["picked"][-1] == 40 < unlimited.details["path"]["picked"][-1]
-    assert default.risk < 1.3 * certificate(method="holdout").risk < unlimited.risk
+    default, holdout = certificate(), certificate(method="holdout")
+    assert (default.theorem, default.risk) == ("holdout", holdout.risk)
+    assert "none were made" in default.notes[-1]
+    assert certificate(max_picks=1000).risk > 1.1 * default.risk
+
+
+def test_where_picks_help_the_default_picks_as_far_as_the_pretraining_rows_say():
+    def fitted(y, **options):
+        # The split follows the fingerprint, which is held fixed here.
+        with mock.patch.object(Samples, "fingerprint", "0"):
+            return CertifiedClassifier(SVC(C=1000), **options).fit(rows[:600], y)
+
+    rows = np.random.default_rng(0).normal(size=(5000, 8))
+    y = rows[:, 0] * rows[:, 1] > rows[:, 2]
+    default, holdout = fitted(y[:600]), fitted(y[:600], method="holdout")
+    assert default.certificate_.theorem == "preferent-compression"
+    assert (
+        default.validate((rows[600:], y[600:])).rate
+        < 0.9 * holdout.validate((rows[600:], y[600:])).rate
+    )
+    assert default.certificate_.risk < 1.15 * holdout.certificate_.risk
+    flipped = y[:600].copy()
+    flipped[default.certificate_.support] ^= True
+    assert fitted(flipped).certificate_.settings == default.certificate_.settings
 
 
 def test_the_event_is_what_predict_returns():

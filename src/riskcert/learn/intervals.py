@@ -35,9 +35,9 @@ from riskcert.samples.labelled import Labelled
 OUTSIDE = Wording("outside-interval", "{case} falls outside its predicted interval")
 
 _LEAST_ROWS = 40
-_TREES = 60
+_TREES = 100
 _LEAVES = 400
-_TRUSTS, _SKEWS = (0.3, 0.5, 0.7, 0.85, 0.95), (0.0, 0.4, 0.8)
+_TRUSTS, _SKEWS = (0.3, 0.5, 0.7, 0.85, 0.95), (0.0, 0.5, 1.0)
 # The best of several looks a little better than it is, so a constant wins a close contest.
 _LEAST_GAIN = 0.99
 # The same row may be predicted this many last digits apart in another batch.
