@@ -18,8 +18,13 @@ from riskcert.compression.targets import each_score
 from riskcert.errors import LearnerError, RiskcertError
 from riskcert.learn.learner import Guarded, NoModel, global_generators_restored
 from riskcert.learn.plan import Plan
-from riskcert.learn.pretraining import CrossValidation, Split, cross_validate_if_needed, guess_k
-from riskcert.samples.batches import Indices
+from riskcert.learn.pretraining import (
+    CrossValidation,
+    Split,
+    cross_validate,
+    cross_validate_if_needed,
+    guess_k,
+)
 from riskcert.samples.block import NO_INDICES
 
 _FOLDS, _STEPS = 3, 4
@@ -44,13 +49,13 @@ class _Curves:
         errors: Failures among rows that were neither trained on nor picked from.
         sizes: Those rows' scores. For a regressor they rise with the mean error.
         ks: Picks and remaining violators.
-        start: How the models without picks did.
+        tested: How many samples ``errors`` counts among.
     """
 
     errors: NDArray[np.float64]
     sizes: NDArray[np.float64]
     ks: NDArray[np.float64]
-    start: CrossValidation
+    tested: int
 
 
 def with_pick_limit(
@@ -66,26 +71,33 @@ def with_pick_limit(
         if curves is None or split.share < _SMALL_SHARE:
             limit = 0 if curves and _shows_no_gain(curves) else _generous_limit(split, split.share)
         else:
-            limit, validation = _best_limit(curves, split, plan, classify), curves.start
+            limit, validation = _best_limit(curves, split, learner, plan.beta, classify)
         if limit == 0:
             return plan.without_picks(), None, [_NO_GAIN]
         plan = replace(plan, max_picks=limit)
     return plan, validation or cross_validate_if_needed(split, learner, plan), notes
 
 
-def _best_limit(curves: _Curves, split: Split, plan: Plan, classify: bool) -> int:
+def _best_limit(
+    curves: _Curves, split: Split, learner: Guarded, beta: float, classify: bool
+) -> tuple[int, CrossValidation | None]:
     """Return the number of picks that best trades test errors against the bound."""
-    n, start = len(split.counted), curves.start
-    k = guess_k(len(start.failed), len(start.tested), n, split)
+    n = len(split.counted)
+    k = guess_k(int(curves.errors[0]), curves.tested, n, split)
     # Even at the same k, the compression bound is above the hold-out's.
-    handicap = bounds.compression(k, n, plan.beta, expected_k=k) / bounds.holdout(k, n, plan.beta)
+    handicap = bounds.compression(k, n, beta, expected_k=k) / bounds.holdout(k, n, beta)
     steps = np.arange(_STEPS + 1.0)
     gain = _gain(curves)
     loosening = math.log(handicap) + _trend(curves.ks, steps, steps**2)
     worth = gain - _PRICE_OF_BOUND * loosening - _LEAST_GAIN
     # One step is too short to tell from noise.
     allowed = (steps > 1) & (loosening <= _LOOSEST) & (classify | (curves.sizes <= curves.sizes[0]))
-    return math.ceil(np.where(allowed, worth, 0).argmax() / _STEPS * k)
+    if (best := int(np.where(allowed, worth, 0).argmax())) == 0:
+        return 0, None
+    # Models of most of the pre-training rows tell better how many failures there will be.
+    if validation := cross_validate(split, learner, _ENOUGH_FAILURES // _FOLDS):
+        k = guess_k(len(validation.failed), len(validation.tested), n, split)
+    return math.ceil(best / _STEPS * k), validation
 
 
 def _gain(curves: _Curves) -> NDArray[np.float64]:
@@ -113,30 +125,29 @@ def _cross_validated(split: Split, learner: Guarded) -> _Curves | None:
     if (count := len(split.pretraining)) < _LEAST_SAMPLES:
         return None
     trained_share = (1 - 1 / _FOLDS) * max(1 - split.counted_share, 0.5)
-    totals, tested, failed = np.zeros((_STEPS + 1, 3)), NO_INDICES, NO_INDICES
+    totals, tested = np.zeros((_STEPS + 1, 3)), 0
     try:
         with global_generators_restored(), blamed_on("cross-validation", 0):
             for fold in range(_FOLDS):
                 # The samples stand in random order.
                 place = ((np.arange(count) + 0.5) / count + fold / _FOLDS) % 1
                 tests, trains = place < 1 / _FOLDS, place >= 1 - trained_share
-                steps, wrong = _one_fold(split, learner, trains, tests)
-                totals += steps
-                tested, failed = np.append(tested, np.flatnonzero(tests)), np.append(failed, wrong)
+                totals += _one_fold(split, learner, trains, tests)
+                tested += int(tests.sum())
                 _log.info("pre-training: errors by step of picks %s", totals[:, 0])
-                if len(failed) >= _ENOUGH_FAILURES:
+                if totals[0, 0] >= _ENOUGH_FAILURES:
                     break
     except RiskcertError as error:
         # A learner that fails here is left to fail in its round.
         _log.info("pre-training: no trial of picks. %s", error)
         return None
-    return _Curves(totals[:, 0], totals[:, 1], totals[:, 2], CrossValidation(tested, failed))
+    return _Curves(totals[:, 0], totals[:, 1], totals[:, 2], tested)
 
 
 def _one_fold(
     split: Split, learner: Guarded, trains: NDArray[np.bool_], tests: NDArray[np.bool_]
-) -> tuple[list[tuple[float, ...]], Indices]:
-    """Return the errors, scores and k of each step, and the test samples that fail at first."""
+) -> list[tuple[float, ...]]:
+    """Return the errors, scores and k of each step."""
     inner, test = split.within(trains, ~trains & ~tests), split.within(trains, tests).counted
     steps: list[tuple[float, ...]] = []
     picked, model = NO_INDICES, None
@@ -145,14 +156,13 @@ def _one_fold(
             raise LearnerError(model.reason)
         worst = scan(inner.counted.without(picked), learner.score, model)
         scores = each_score(test, learner.score, model)
-        fails = ~(scores <= 0)
         if not steps:
-            batch, wrong = math.ceil(worst.violators / _STEPS), np.flatnonzero(tests)[fails]
-        steps.append((fails.sum(), np.nansum(scores), len(picked) + worst.violators))
+            batch = math.ceil(worst.violators / _STEPS)
+        steps.append((np.sum(~(scores <= 0)), np.nansum(scores), len(picked) + worst.violators))
         if worst.violators == 0:
             break
         picked = np.append(picked, worst.ids[:batch])
-    return steps + steps[-1:] * (_STEPS + 1 - len(steps)), wrong
+    return steps + steps[-1:] * (_STEPS + 1 - len(steps))
 
 
 def _needs_another_class(split: Split, learner: Guarded) -> bool:

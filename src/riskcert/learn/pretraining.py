@@ -174,15 +174,15 @@ def _folds(split: Split, learner: Guarded) -> Iterator[tuple[Indices, Samples, A
         yield ids[held], inner.counted, learner.fit(inner.for_fit(), None)
 
 
-def cross_validate(split: Split, learner: Guarded) -> CrossValidation:
-    """Cross-validate on the pre-training samples, fold by fold until enough have failed."""
+def _cross_validate(split: Split, learner: Guarded, enough: int) -> CrossValidation:
+    """Cross-validate on the pre-training samples, fold by fold until ``enough`` have failed."""
     found = CrossValidation(NO_INDICES, NO_INDICES)
     with global_generators_restored(), blamed_on("cross-validation", 0):
         for ids, held, model in _folds(split, learner):
             failed = scan(held, learner.score, model).ids
             found = CrossValidation(np.append(found.tested, ids), np.append(found.failed, failed))
             _log.info("pre-training: %d of %d held out fail", len(found.failed), len(found.tested))
-            if len(found.failed) >= _ENOUGH_FAILURES:
+            if len(found.failed) >= enough:
                 break
     return found
 
@@ -208,11 +208,16 @@ def cross_predict(split: Split, learner: Guarded, answer: Score) -> Unseen | Non
 
 
 def cross_validate_if_needed(split: Split, learner: Guarded, plan: Plan) -> CrossValidation | None:
-    """Return what `informed` needs. A learner that fails here is left to fail in its round."""
-    if not plan.needs_cross_validation:
-        return None
+    """Return what `informed` needs."""
+    return cross_validate(split, learner) if plan.needs_cross_validation else None
+
+
+def cross_validate(
+    split: Split, learner: Guarded, enough: int = _ENOUGH_FAILURES
+) -> CrossValidation | None:
+    """Return a cross-validation. A learner that fails here is left to fail in its round."""
     try:
-        return cross_validate(split, learner)
+        return _cross_validate(split, learner, enough)
     except RiskcertError as error:
         _log.info("pre-training: no guess of k. %s", error)
         return None
