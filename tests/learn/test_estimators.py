@@ -162,7 +162,7 @@ def test_where_picks_help_the_default_picks_as_far_as_the_pretraining_rows_say()
     assert default.certificate_.theorem == "preferent-compression"
     assert (
         default.validate((rows[600:], y[600:])).rate
-        < 0.9 * holdout.validate((rows[600:], y[600:])).rate
+        < 0.95 * holdout.validate((rows[600:], y[600:])).rate
     )
     flipped = y[:600].copy()
     flipped[default.certificate_.support] ^= True

@@ -3,7 +3,14 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from sklearn.tree import ExtraTreeClassifier
 from torch import nn
 
 import riskcert as rc
@@ -80,6 +87,28 @@ def test_a_model_is_not_certified_on_its_own_rows_in_any_order(rows):
         with pytest.raises(UnsoundError, match="these very rows"):
             certify_model(fitted, X[rows], Y[rows])
         assert certify_model(fitted, X[600:], Y[600:]).n == 400
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        KNeighborsClassifier(1),
+        make_pipeline(StandardScaler(), SVC()),
+        RandomForestClassifier(10, random_state=0),
+        GridSearchCV(
+            make_pipeline(StandardScaler(), ExtraTreeClassifier(random_state=0)), {}, cv=2
+        ),
+    ],
+)
+def test_a_model_that_shows_its_training_rows_is_not_certified_on_them(estimator):
+    noisy = np.random.default_rng(1).integers(0, 2, 1000)
+    model = estimator.fit(X[:500], noisy[:500])
+    for rows in (np.arange(500)[::-1], np.arange(700)):
+        with pytest.raises(UnsoundError, match="these very rows"):
+            certify_model(model, X[rows], noisy[rows])
+    assert certify_model(model, X[500:], noisy[500:]).risk > 0.5
+    coarse = X.round()
+    assert certify_model(estimator.fit(coarse[:500], Y[:500]), coarse[500:], Y[500:]).n == 500
 
 
 @pytest.mark.parametrize(

@@ -203,6 +203,8 @@ def test_boosters_give_intervals(booster):
     [
         (xgboost.XGBClassifier(**XGBOOST), 0),
         (xgboost.XGBClassifier(**XGBOOST), 1),
+        (LogisticRegression(class_weight={2: 5}), 2),
+        (catboost.CatBoostClassifier(**CATBOOST, class_weights=[1, 1, 5]), 2),
         (CalibratedClassifierCV(RidgeClassifier(), cv=3), 2),
         (HistGradientBoostingClassifier(max_iter=3, early_stopping=True), 2),
     ],
@@ -214,7 +216,7 @@ def test_a_rare_class_never_fails_a_fit(estimator, rare, pretrained, method):
     model = CertifiedClassifier(estimator, method, max_picks=30, batch=30)
     made = model.fit(X[:200], y[:200], pretrain_data=(X[200:], y[200:])).certificate_
     assert type(model.estimator_) is type(estimator)
-    assert set(np.flatnonzero(model.predict(X[:200]) != y[:200])) <= set(made.support)
+    assert set(np.flatnonzero(model.predict(X[:200]).ravel() != y[:200])) <= set(made.support)
     assert model.predict_proba(X).shape == (400, 3)
     assert made.risk < 0.5
     assert (made.theorem == "holdout") == (method == "holdout")

@@ -64,7 +64,8 @@ class FitParameters:
         chain = list(_chain(estimator))
         prefix, last = chain[-1]
         weights, validation = f"{prefix}sample_weight", None
-        constants, by_row = {}, {}
+        constants: dict[str, Any] = {}
+        by_row: dict[str, Any] = {}
         for name, value in given.items():
             own = name.rpartition("__")[2]
             if value is None or own in _VALIDATION_DETAILS:
@@ -170,7 +171,7 @@ def _stops_early(last: Any, constants: dict[str, Any], prefix: str) -> bool:
 
 def _validation_rows(y: NDArray[Any]) -> NDArray[np.bool_]:
     """Mark a fifth of the rows, in runs, since a group's rows stand together."""
-    held = np.arange(len(y)) // max(1, len(y) // _RUNS) % _RUNS_PER_HELD == 0
+    held: NDArray[np.bool_] = np.arange(len(y)) // max(1, len(y) // _RUNS) % _RUNS_PER_HELD == 0
     if y.ndim == 1 and len(firsts := np.unique(y, return_index=True)[1]) < len(y) / _RUNS_PER_HELD:
         # Training keeps a row of each class, since a booster refuses to validate on a new one.
         held[firsts[~np.isin(y[firsts], y[~held])]] = False

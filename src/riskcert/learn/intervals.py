@@ -125,7 +125,7 @@ def certified_intervals(
     # Rounding up keeps the row that set the factor inside its interval, in floats too.
     scales = [float(rounded(each * (1 + 1e-9), 4)) for each in np.ravel(factor * shape.scale)]
     intervals = replace(shape, scale=scales[0] if len(scales) == 1 else np.array(scales))
-    tolerance = intervals.scale if shape.widths is None and len(scales) == 1 else None
+    tolerance = scales[0] if shape.widths is None and len(scales) == 1 else None
     event = OUTSIDE.filled(case=NEW_CASE[counted.unit])
     widths = each_score(counted, partial(on_a_copy, _width), intervals)
     certificate, _ = certify_result(

@@ -1,6 +1,6 @@
 """What the certified classifier and regressor have in common."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar
@@ -52,7 +52,7 @@ class Training:
     split: Split
     y: NDArray[Any]
     fit: Refitting
-    assumptions: list[str]
+    assumptions: Sequence[str]
 
     @property
     def notes(self) -> list[str]:

@@ -7,9 +7,10 @@ and each one counts in k. No counted row has a say here, so the choice costs no 
 import logging
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from riskcert import bounds
 from riskcert.compression import scan
@@ -104,7 +105,7 @@ def _gain(curves: _Curves) -> NDArray[np.float64]:
     return -_trend(curves.errors, np.arange(_STEPS + 1) ** 0.75)
 
 
-def _trend(counts: NDArray[np.float64], *shapes: NDArray[np.float64]) -> NDArray[np.float64]:
+def _trend(counts: NDArray[np.float64], *shapes: ArrayLike) -> NDArray[np.float64]:
     """Return the logarithm of each count over the first, smoothed by least squares."""
     basis, change = np.column_stack(shapes), np.log((counts + 0.5) / (counts[0] + 0.5))
     return np.asarray(basis @ np.linalg.lstsq(basis, change)[0])
@@ -146,10 +147,10 @@ def _cross_validated(split: Split, learner: Guarded) -> _Curves | None:
 
 def _one_fold(
     split: Split, learner: Guarded, trains: NDArray[np.bool_], tests: NDArray[np.bool_]
-) -> list[tuple[float, ...]]:
+) -> list[tuple[Any, ...]]:
     """Return the errors, scores and k of each step."""
     inner, test = split.within(trains, ~trains & ~tests), split.within(trains, tests).counted
-    steps: list[tuple[float, ...]] = []
+    steps: list[tuple[Any, ...]] = []
     picked, model = NO_INDICES, None
     while len(steps) <= _STEPS:
         if isinstance(model := learner.fit(inner.for_fit(picked), model), NoModel):
@@ -158,7 +159,9 @@ def _one_fold(
         scores = each_score(test, learner.score, model)
         if not steps:
             batch = math.ceil(worst.violators / _STEPS)
-        steps.append((np.sum(~(scores <= 0)), np.nansum(scores), len(picked) + worst.violators))
+        steps.append(
+            (np.count_nonzero(~(scores <= 0)), np.nansum(scores), len(picked) + worst.violators)
+        )
         if worst.violators == 0:
             break
         picked = np.append(picked, worst.ids[:batch])

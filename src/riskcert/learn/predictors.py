@@ -189,4 +189,4 @@ def numbers_in(table: Any, columns: list[int]) -> Floats:
 
 def with_predictions(cells: Floats, predicted: NDArray[Any]) -> Floats:
     """Return what the forest of `Widths` reads."""
-    return np.clip(np.hstack([cells, predicted]), -_LARGEST_CELL, _LARGEST_CELL)
+    return np.asarray(np.hstack([cells, predicted]).clip(-_LARGEST_CELL, _LARGEST_CELL))

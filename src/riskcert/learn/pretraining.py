@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike, NDArray
 from riskcert.certificate import Wording
 from riskcert.compression import scan
 from riskcert.compression.loop import blamed_on
-from riskcert.compression.violators import Score
 from riskcert.errors import InputError, RiskcertError, UnsoundError, bad_argument
 from riskcert.learn.learner import Guarded, global_generators_restored
 from riskcert.learn.plan import Plan
@@ -195,7 +194,9 @@ class Unseen:
     answers: NDArray[Any]
 
 
-def cross_predict(split: Split, learner: Guarded, answer: Score) -> Unseen | None:
+def cross_predict(
+    split: Split, learner: Guarded, answer: Callable[[Any, Batch], Any]
+) -> Unseen | None:
     """Return pre-training rows with the ``answer`` of their fold's model, where that has one."""
     found = []
     with global_generators_restored(), blamed_on("cross-validation", 0):

@@ -1,8 +1,9 @@
 """A new copy of the user's estimator for each round, also when a class is rare among its rows."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -33,15 +34,16 @@ class Refitting:
 
     def __call__(self, batch: tuple[Any, ...], previous: Any) -> Any:
         """Return a model of ``(X, y)``, or a stand-in if it needs more rows or more classes."""
-        X, y, by_row = (*batch, {})[:3]
+        X, y = batch[:2]
+        by_row = batch[2] if len(batch) > 2 else {}
         if len(y) == 0:
             return NoModel("there are no rows to train on.")
         is_lone = self.classify and y.ndim == 1 and bool((y == y[0]).all())
         may_wait = is_lone or len(y) < _FEW_ROWS
         errors = []
-        for rows, arguments in self._attempts((X, y), by_row):
+        for attempt in self._attempts((X, y), by_row):
             try:
-                model = self.parameters.fit(clone(self.template), rows, arguments)
+                model = self.parameters.fit(clone(self.template), *attempt())
                 if may_wait:
                     model.predict(copy.deepcopy(batches.take(X, slice(1))))
             except Exception as error:
@@ -56,17 +58,17 @@ class Refitting:
             reason = f"the rows hold only one class, {y[:1].tolist()[0]!r}, and {reason}"
         return NoModel(reason, y[0] if is_lone else None)
 
-    def _attempts(self, rows: Labelled, by_row: dict[str, Any]) -> Iterator[Attempt]:
+    def _attempts(self, rows: Labelled, by_row: dict[str, Any]) -> Iterator[Callable[[], Attempt]]:
         """Yield the rows, and then repairs for rare classes, which use no other row."""
         y = rows[1]
-        counts = np.unique(y, return_counts=True)[1] if self.classify and y.ndim == 1 else []
+        counts: Any = np.unique(y, return_counts=True)[1] if self.classify and y.ndim == 1 else []
         repairs = [(least, np.empty(0, int)) for least in _COPIES if _lacking(counts, least).any()]
-        if len(counts) and len(gaps := _gaps(y)):
+        if len(counts) and len(gaps := _gaps(y, self.template)):
             repairs.insert(1, (_COPIES[0], gaps))
         # A fit may change its rows in place before it fails.
-        yield copy.deepcopy((rows, by_row)) if repairs else (rows, by_row)
+        yield lambda: copy.deepcopy((rows, by_row)) if repairs else (rows, by_row)
         for least, gaps in repairs:
-            yield self._repaired(rows, by_row, least, gaps)
+            yield partial(self._repaired, rows, by_row, least, gaps)
 
     def _repaired(self, rows: Labelled, by_row: dict[str, Any], least: int, gaps: Any) -> Attempt:
         """Repeat the rows of rare classes, and add rows of no weight for the labels ``gaps``."""
@@ -89,10 +91,19 @@ def _lacking(counts: Any, least: int) -> Any:
     return np.maximum(min(least, max(counts, default=0)) - np.asarray(counts), 0)
 
 
-def _gaps(y: Any) -> Any:
-    """Return the whole numbers that the labels skip. XGBoost needs every one from 0."""
-    is_numbered = y.dtype.kind in "iuf" and 0 <= y.min() <= y.max() < len(set(y)) + _MOST_GAPS
-    return np.setdiff1d(np.arange(int(y.max())), y) if is_numbered else np.empty(0, int)
+def _gaps(y: Any, estimator: Any) -> Any:
+    """Return the labels that ``y`` lacks, though the class weights or the numbering imply them."""
+    implied: list[Any] = []
+    for name, weights in estimator.get_params().items():
+        if name.endswith(("class_weight", "class_weights")) and isinstance(weights, Mapping):
+            implied += weights
+        elif name.endswith("class_weights") and isinstance(weights, list) and y.dtype.kind in "iu":
+            implied += range(len(weights))
+    present = set(np.unique(y).tolist())
+    # XGBoost needs every number from 0.
+    if y.dtype.kind in "iuf" and 0 <= y.min() <= y.max() < len(present) + _MOST_GAPS:
+        implied += range(int(y.max()))
+    return np.array([label for label in dict.fromkeys(implied) if label not in present], object)
 
 
 class _Shared:

@@ -14,7 +14,7 @@ from riskcert.compression.losses import certify_mean_loss
 from riskcert.compression.results import ValidatingCertificate
 from riskcert.compression.targets import check_target
 from riskcert.compression.violators import scores_of
-from riskcert.errors import InputError, UnsoundError, bad_argument
+from riskcert.errors import InputError, bad_argument
 from riskcert.learn import intervals, supervised
 from riskcert.learn.classes import (
     PerClass,
@@ -25,6 +25,7 @@ from riskcert.learn.classes import (
 from riskcert.learn.events import Event
 from riskcert.learn.learner import on_a_copy, require_rowwise_on_copies
 from riskcert.learn.losses import Loss, is_costs
+from riskcert.learn.own_rows import refuse_own_rows
 from riskcert.learn.plan import Plan
 from riskcert.learn.predictors import Intervals, Thresholds, scored_classes, scoring_method
 from riskcert.learn.pretraining import Split, Unseen, split_samples
@@ -33,7 +34,6 @@ from riskcert.learn.thresholds import ClassTargets, certified_thresholds
 from riskcert.learn.wrappers import with_predict
 from riskcert.samples import Samples, Seed, batches
 from riskcert.samples.labelled import as_labelled, labelled_samples
-from riskcert.samples.overlap import shared_rows
 
 _FRESH_DATA = Wording(
     "fresh-data", "These samples had no part in training, tuning or choosing the model."
@@ -143,7 +143,8 @@ def certify_model(
     split = split_samples(
         (X, y), share, None, groups=groups, n_jobs=n_jobs, independent=independent, seed=plan.seed
     )
-    _refuse_own_rows(model, split.counted, (X, y))
+    with blamed_on("predict", 0):
+        refuse_own_rows(model, split.counted, (X, y))
     given = None if classes is None else np.asarray(classes)
     picks_largest = classify and y.ndim == 1 and not has_thresholds
     model = with_predict(model, given, picks_largest=picks_largest)
@@ -195,20 +196,6 @@ def _is_classification(model: Any, y: Any, tolerance: Any, target_risk: Any, los
         values = batches.dense(y)
         return kind != "regressor" and not (values.dtype.kind == "f" and (values % 1 > 0).any())
     return tolerance is None
-
-
-def _refuse_own_rows(model: Any, samples: Samples, table: Any) -> None:
-    """Refuse rows that one of our estimators was fitted on, in whatever order."""
-    # A bound method, such as model.predict, belongs to the same model.
-    model = getattr(model, "__self__", model)
-    own = getattr(getattr(model, "certificate_", None), "fingerprint", None)
-    if own == samples.fingerprint or any(
-        shared_rows(seen, table) for seen in getattr(model, "_seen_", ())
-    ):
-        raise UnsoundError(
-            "The model was trained on these very rows, or on some of them. Use its certificate_, "
-            "or bring fresh rows."
-        )
 
 
 def _classes_of(model: Any, y: NDArray[Any], given: NDArray[Any] | None) -> NDArray[Any]:

@@ -1,0 +1,67 @@
+"""Refusing to test a model on rows that trained it, where the model shows which those were."""
+
+from typing import Any
+
+import numpy as np
+
+from riskcert.errors import UnsoundError
+from riskcert.learn.predictors import last_input
+from riskcert.samples import Samples, batches
+from riskcert.samples.keys import row_keys
+from riskcert.samples.labelled import Labelled
+from riskcert.samples.overlap import shared_rows
+
+# Where scikit-learn's neighbours, support vectors, Gaussian processes and kernel ridge keep rows.
+_STORES = ("_fit_X", "support_vectors_", "X_train_", "X_fit_")
+_LEAST_STORED, _MOSTLY_DISTINCT, _MANY = 20, 0.95, 0.5
+_TREES, _SMALL_LEAF, _LEAST_SMALL_LEAVES, _MOST_ROWS_PER_TRAINED = 10, 2, 100, 2.5
+
+
+def refuse_own_rows(model: Any, samples: Samples, table: Labelled) -> None:
+    """Refuse the rows that ``model`` was fitted on, in whatever order. It can only refute."""
+    # A bound method, such as model.predict, belongs to the same model.
+    model = getattr(model, "__self__", model)
+    own = getattr(getattr(model, "certificate_", None), "fingerprint", None)
+    seen = getattr(model, "_seen_", ())
+    if own == samples.fingerprint or any(shared_rows(each, table) for each in seen):
+        advice = "Use its certificate_, or bring fresh rows."
+    elif own is None and _shows_rows(model, table[0]):
+        advice = "Bring rows that it has never seen, or train with CertifiedClassifier."
+    else:
+        return
+    raise UnsoundError(f"The model was trained on these very rows, or on some of them. {advice}")
+
+
+def _shows_rows(model: Any, X: Any) -> bool:
+    last = getattr(model, "best_estimator_", model)
+    last = last.steps[-1][1] if hasattr(last, "steps") else last
+    held = getattr(last, "__dict__", {})
+    if stored := [held[name] for name in _STORES if hasattr(held.get(name), "shape")]:
+        return _holds_stored(last_input(model, X), stored[0])
+    parts = [last] if "tree_" in held else held.get("estimators_", [])
+    # A bagging model shows each tree other columns, and has no such method.
+    if not hasattr(last, "apply") or not all(hasattr(part, "tree_") for part in parts):
+        return False
+    return _fills_every_leaf(last, [part.tree_ for part in parts[:_TREES]], model, X)
+
+
+def _holds_stored(X: Any, stored: Any) -> bool:
+    """Return whether many ``stored`` rows recur among rows that hardly ever repeat."""
+    keys, copies = np.unique(row_keys(X), return_counts=True)
+    lone, known = keys[copies == 1], np.unique(row_keys(stored))
+    is_telling = len(known) >= _LEAST_STORED and len(lone) >= _MOSTLY_DISTINCT * copies.sum()
+    return bool(is_telling and np.isin(known, lone).sum() >= _MANY * min(len(known), len(lone)))
+
+
+def _fills_every_leaf(last: Any, trees: list[Any], model: Any, X: Any) -> bool:
+    """Return whether each leaf gets as many rows as it was grown on. Fresh rows miss small ones."""
+    sizes = [np.where(tree.children_left < 0, tree.n_node_samples, 0) for tree in trees]
+    small = sum(np.count_nonzero((size > 0) & (size <= _SMALL_LEAF)) for size in sizes)
+    rows = batches.count(X)
+    if small < _LEAST_SMALL_LEAVES or rows > _MOST_ROWS_PER_TRAINED * sizes[0].sum():
+        return False
+    leaves = last.apply(last_input(model, X)).reshape(rows, -1).T
+    return all(
+        np.all(np.bincount(reached, minlength=len(size)) >= size)
+        for reached, size in zip(leaves, sizes, strict=False)
+    )
