@@ -62,7 +62,10 @@ def test_declared_dialects_parquet_and_standard_input_agree(result, tmp_path):
     dialect = 'delimiter = ";"\ndecimal = ","\nencoding = "cp1252"\nskip_rows = 1'
     schema = f"{SCHEMA.read_text()}[file]\n{dialect}\nnames = {json.dumps(other.columns)}"
     (tmp_path / "s.toml").write_text(schema, encoding="utf-16", newline="\r\n")
-    assert result(tmp_path / "t.txt", "--schema", tmp_path / "s.toml") == expected
+    found = result(tmp_path / "t.txt", "--schema", tmp_path / "s.toml")
+    assert found["rule"].pop("reading")["decimal"] == ","
+    del expected["rule"]["reading"]
+    assert found == expected
 
 
 def test_a_group_column(result, tmp_path):
@@ -95,6 +98,8 @@ def test_one_bad_line_changes_no_other(line, exponents):
             4,
             "--holdout",
             0,
+            "--rules",
+            "single",
             stdin=HEADER + b"\n" + first + ROWS,
         )
     assert set(exponents[1] - exponents[0]) <= {0, 1}
@@ -195,7 +200,7 @@ def test_any_schema_gives_a_result_or_one_clear_error(tmp_path, content):
 @given(st.lists(st.floats(-1e307, 1e307), min_size=2, max_size=2).map(sorted))
 def test_any_range_is_read_back_and_cut_at_rising_finite_edges(tmp_path, ends):
     (tmp_path / "s.toml").write_text(SCHEMA.read_text().replace("[18, 90]", repr(ends)))
-    age = family_for(Schema.load(tmp_path / "s.toml").domain(), "auto", None).domain.columns[0]
+    age = family_for(Schema.load(tmp_path / "s.toml").domain(), "single", None).domain.columns[0]
     assert [age.low, age.high] == ends
     assert ends[0] <= age.edges[0] <= age.edges[-1] <= ends[1]
     assert (age.edges[1:] > age.edges[:-1]).all()

@@ -3,7 +3,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from riskcert.private import choice, coins, sampler, selectors
+from riskcert.private import choice, coins, sampler
 
 
 @pytest.fixture(autouse=True)
@@ -17,14 +17,14 @@ def system(monkeypatch):
 @pytest.fixture
 def exponents(monkeypatch):
     """For each draw, rate · errors of every candidate, as the sampler was handed them."""
-    seen = []
+    seen, draw = [], sampler.draw
 
     def listed(parts_of, branches, class_size, rate, random):
         grids = (sum(np.ix_(*parts_of(branch))).ravel() for branch in range(branches))
         seen.append(float(rate) * np.concatenate(list(grids)))
         assert len(seen[-1]) == class_size
-        return sampler.draw(parts_of, branches, class_size, rate, random)
+        return draw(parts_of, branches, class_size, rate, random)
 
-    monkeypatch.setattr(selectors, "draw", listed)
+    monkeypatch.setattr(sampler, "draw", listed)
     monkeypatch.setattr(choice, "draw", listed)
     return seen

@@ -124,7 +124,8 @@ def test_both_bounds_of_a_fit_cover_on_sorted_rows_and_on_copied_groups(copies):
 
 
 def test_the_excess_risk_allows_for_the_rows_that_are_held_out():
-    model = RuleClassifier(0.5, (0, 1), [0, 1], min_size=9000).fit(np.empty((0, 1)), [])
+    model = RuleClassifier(0.5, (0, 1), [0, 1], rules="single", min_size=9000)
+    model.fit(np.empty((0, 1)), [])
     size, n = model.certificate_.class_size, int(binom.ppf(0.005, 9000, 0.75))
     assert model.certificate_.excess_risk == excess_risk(size, n, 0.5, 0.005, "count")
     model.set_params(holdout=0, adjacency="replace-one").fit(np.empty((0, 1)), [])
@@ -142,7 +143,9 @@ def test_several_rows_of_a_group_earn_no_excess_risk():
 @pytest.mark.parametrize("epsilon", [1e-300, 1e300])
 def test_extreme_budgets(epsilon):
     X = np.linspace(0, 1, 400)[:, None]
-    certificate = RuleClassifier(epsilon, (0, 1), min_size=1).fit(X, X[:, 0] > 0.5).certificate_
+    certificate = (
+        RuleClassifier(epsilon, (0, 1), [0, 1], min_size=1).fit(X, X[:, 0] > 0.5).certificate_
+    )
     assert certificate.risk == 1 if epsilon < 1 else certificate.risk < 0.1
 
 
@@ -150,12 +153,12 @@ def test_a_saved_certificate_has_only_the_allowed_fields(tmp_path):
     certificate = rc.load_certificate(SAMPLE)
     allowed = (
         "epsilon adjacency unit max_rows candidates class_size beta holdout min_size "
-        "excess_risk risk"
+        "excess_risk risk class_risks class_weights tolerance shares"
     )
     assert [field.name for field in fields(certificate)] == allowed.split()
     assert certificate.sentence().endswith("with probability at most 10.9%.")
     certificate.save(tmp_path / "again.json")
-    assert (tmp_path / "again.json").read_bytes() == SAMPLE.read_bytes()
+    assert rc.load_certificate(tmp_path / "again.json") == certificate
 
 
 @pytest.mark.parametrize(

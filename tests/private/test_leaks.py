@@ -138,11 +138,11 @@ def test_errors_give_no_row_count():
 @pytest.mark.parametrize("rows", [[], [[0, 1]]])
 def test_a_width_that_only_the_rows_show_is_refused_for_every_table(rows):
     with pytest.raises(RiskcertError, match="must be public"):
-        RuleClassifier(1, (0, 1)).fit(rows, [0] * len(rows))
+        RuleClassifier(1, (0, 1), [0, 1]).fit(rows, [0] * len(rows))
 
 
 def test_a_seeded_fit_repeats_and_claims_nothing():
-    model = RuleClassifier(0.01, (0, 1), min_size=100, random_state=3)
+    model = RuleClassifier(0.01, (0, 1), [0, 1], min_size=100, random_state=3)
     assert clone(model).fit(X, Y).rule_ == model.fit(X, Y).rule_
     certificate = model.certificate_
     assert (certificate.epsilon, certificate.risk, certificate.excess_risk) == (None, None, None)

@@ -14,7 +14,7 @@ import pytest
 from sklearn.model_selection import cross_val_score
 
 from riskcert.errors import BudgetError, FileError, InputError
-from riskcert.private import Ledger, RuleClassifier, choice, select, select_by_risk
+from riskcert.private import Ledger, RuleClassifier, losses, select, select_by_risk
 from tests.support import run, run_json
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "ledger-1.sqlite"
@@ -53,7 +53,7 @@ def spenders(ledger, count):
 def test_three_tenths_are_three_tenths(ledger):
     select([0], np.float32(0.1), ledger=ledger)
     select_by_risk([0], 0.1, 1, 1, ledger=ledger.path)
-    RuleClassifier(0.1, (0, 1), ledger=str(ledger.path)).fit(X, Y)
+    RuleClassifier(0.1, (0, 1), [0, 1], ledger=str(ledger.path)).fit(X, Y)
     with pytest.raises(BudgetError, match=r"has 0 of 0\.3 left"):
         ledger.charge(1e-300)
     assert ledger.statement().spent == Fraction(3, 10)
@@ -61,7 +61,9 @@ def test_three_tenths_are_three_tenths(ledger):
 
 def test_cross_validation_shares_one_budget(ledger):
     with pytest.raises(BudgetError):
-        cross_val_score(RuleClassifier(0.3, (0, 1), ledger=ledger), X, Y, error_score="raise")
+        cross_val_score(
+            RuleClassifier(0.3, (0, 1), [0, 1], ledger=ledger), X, Y, error_score="raise"
+        )
     assert len(ledger.statement().charges) == 1
 
 
@@ -91,16 +93,18 @@ def test_a_killed_process_loses_no_charge(ledger):
 def test_a_bad_setting_is_free_but_a_fit_that_has_read_rows_is_not(ledger, monkeypatch):
     for settings in ({"bounds": (1, 0)}, {"beta": 2}, {"random_state": 0}, {"adjacency": ""}):
         with pytest.raises(InputError):
-            RuleClassifier(0.1, **{"bounds": (0, 1), **settings}, ledger=ledger).fit(X, Y)
+            RuleClassifier(
+                0.1, **{"bounds": (0, 1), "classes": [0, 1], **settings}, ledger=ledger
+            ).fit(X, Y)
     assert ledger.statement().spent == 0
-    monkeypatch.setattr(choice, "codes", lambda *_: 1 / 0)
+    monkeypatch.setattr(losses.Misclassification, "kinds", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
-        RuleClassifier(0.1, (0, 1), ledger=ledger).fit(X, Y)
+        RuleClassifier(0.1, (0, 1), [0, 1], ledger=ledger).fit(X, Y)
     assert ledger.statement().spent == Fraction(1, 10)
 
 
 def test_charges_that_do_not_add_up_are_refused(ledger):
-    RuleClassifier(0.1, (0, 1), ledger=ledger).fit(X, Y, groups=range(50))
+    RuleClassifier(0.1, (0, 1), [0, 1], ledger=ledger).fit(X, Y, groups=range(50))
     with pytest.raises(BudgetError, match="'add-remove group'"):
         select([0], 0.1, ledger=ledger)
 

@@ -45,7 +45,7 @@ class Nosy:
 
 def test_a_model_neither_tells_nor_keeps_nor_changes_a_row(capsys, caplog):
     rows, good = X.copy(), LogisticRegression().fit(X, Y)
-    model = clone(ModelSelector([Nosy(), lambda rows: "maybe", good], 1)).fit(rows, Y)
+    model = clone(ModelSelector([Nosy(), lambda rows: "maybe", good], 1, [0, 1])).fit(rows, Y)
     assert (model.index_, model.model_) == (2, good)
     assert model.predict(X).tolist() == good.predict(X).tolist()
     assert model.certificate_.class_size == 3
@@ -107,7 +107,7 @@ def test_one_null_does_not_change_how_polars_hands_over_the_other_rows():
 @pytest.mark.parametrize("models", [[], [3], [LogisticRegression()], [LogisticRegression], len])
 def test_unusable_candidates_are_refused(models):
     with pytest.raises(RiskcertError, match="candidate"):
-        ModelSelector(models).fit(X, Y)
+        ModelSelector(models, 1, [0, 1]).fit(X, Y)
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,7 @@ def test_candidates_that_look_at_their_batch_or_raise(exponents):
     every = tables(6, 4)
     for table in every:
         rows = np.reshape([RECORDS[kind] for kind in table], (-1, 2))
-        ModelSelector(models, EPSILON, holdout=0).fit(rows[:, :1], rows[:, 1])
+        ModelSelector(models, EPSILON, [0, 1], holdout=0).fit(rows[:, :1], rows[:, 1])
     by_table = dict(zip(every, exponents, strict=True))
     assert_private_and_not_at_twice_the_rate(by_table, 6, "add-remove")
     assert by_table[0, 3, 5][2] == pytest.approx(EPSILON)
@@ -101,7 +101,7 @@ def test_each_person_is_in_one_part_and_tests_once(
     monkeypatch.setattr(choice, "private_risk", lambda *given: released.append(given) or 1.0)
     groups = np.repeat(np.arange(200), 5) if rows_each > 1 else None
     labels = np.ones(200 if groups is None else 1000)
-    never = ModelSelector([np.zeros_like], 1, adjacency=adjacency, max_rows=rows_each)
+    never = ModelSelector([np.zeros_like], 1, [0, 1], adjacency=adjacency, max_rows=rows_each)
     never.fit(labels[:, None], labels, groups)
     [(wrong, right, noise_rate, *_)] = released
     assert (right, noise_rate) == (0, rate)

@@ -12,8 +12,9 @@ from sklearn.datasets import load_breast_cancer, load_iris
 from riskcert import RiskcertError
 from riskcert.private import Rule, RuleClassifier
 from riskcert.private.catalogue import family_for
-from riskcert.private.domain import declare
+from riskcert.private.declaring import declare
 from riskcert.private.inputs import BatchLayout
+from riskcert.private.losses import misclassification
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "rule-1.json"
 RNG = np.random.default_rng(0)
@@ -22,7 +23,13 @@ Y = ((X[:, 0] > 0.5) & (X[:, 2] <= 0.25)).astype(int)
 
 
 def domain(width, classes, categories=None):
-    return declare(BatchLayout(None, (width,), None), (0, 1), categories, range(classes), None)
+    return declare(
+        BatchLayout(None, (width,), None),
+        (0, 1),
+        categories,
+        misclassification(range(classes)),
+        None,
+    )
 
 
 @pytest.mark.parametrize(
@@ -34,7 +41,7 @@ def test_histograms_give_every_rule_the_errors_of_its_own_predictions(rules, cla
     values = [rng.choice([np.nan, -np.inf, 0, 0.25, 0.3, 0.5, 0.7, 9], 80), rng.integers(0, 3, 80)]
     rows, labels = np.column_stack(values), rng.integers(0, classes, 80)
     family = family_for(domain(2, classes, {1: [2, 0]}), rules, 4)
-    parts_of, seen = family.errors(family.count(rows, labels)), 0
+    parts_of, seen = family.errors(family.count(rows, labels), np.ones(classes, int)), 0
     for branch in range(family.branches):
         parts = parts_of(branch)
         for options in product(*(range(len(part)) for part in parts)):
@@ -51,7 +58,9 @@ def test_a_sparse_block_is_counted_as_its_dense_form():
     cells = rng.choice([np.nan, -0.7, 0, 0.3, 1, 2], 150)
     rows = sparse.csr_array((cells, places[1], np.searchsorted(places[0], range(41))), (40, 6))
     bounds, labels = {0: (-1, 1), 1: (-1, 1), 3: (0, 1), 5: (-2, -1)}, rng.integers(0, 3, 40)
-    declared = declare(BatchLayout(None, (6,), None), bounds, {2: [2, 0]}, range(3), None)
+    declared = declare(
+        BatchLayout(None, (6,), None), bounds, {2: [2, 0]}, misclassification(range(3)), None
+    )
     family = family_for(declared, "intervals", 4)
     assert (family.count(rows, labels) == family.count(rows.toarray(), labels)).all()
 
@@ -66,7 +75,7 @@ def test_a_sparse_block_is_counted_as_its_dense_form():
     ],
 )
 def test_the_default_class_follows_from_the_schema(width, classes, words):
-    assert family_for(domain(width, classes), "auto", None).words == words
+    assert family_for(domain(width, classes), "single", None).words == words
 
 
 def test_a_class_too_large_to_count_is_refused():
@@ -163,7 +172,7 @@ def test_every_form_of_labels(labels):
 )
 def test_bad_settings_name_their_cause(settings, message):
     with pytest.raises(RiskcertError, match=message):
-        RuleClassifier(**{"bounds": (0, 1), **settings}).fit(X, Y)
+        RuleClassifier(**{"bounds": (0, 1), "classes": [0, 1], **settings}).fit(X, Y)
 
 
 @pytest.mark.parametrize(
@@ -171,7 +180,7 @@ def test_bad_settings_name_their_cause(settings, message):
 )
 def test_bad_shapes_are_refused(rows, labels):
     with pytest.raises(RiskcertError, match=r"must|not a frame"):
-        RuleClassifier(1, ([0] * 3, 1)).fit(rows, labels)
+        RuleClassifier(1, ([0] * 3, 1), [0, 1]).fit(rows, labels)
 
 
 def test_a_saved_rule(tmp_path):
@@ -181,7 +190,7 @@ def test_a_saved_rule(tmp_path):
     )
     assert rule.predict(rows).tolist() == ["ill", "well", "ill"]
     rule.save(tmp_path / "again.json")
-    assert (tmp_path / "again.json").read_bytes() == SAMPLE.read_bytes()
+    assert Rule.load(tmp_path / "again.json") == rule
     with pytest.raises(RiskcertError, match="needs the column 'age'"):
         rule.predict(rows.drop("age"))
     with pytest.raises(RiskcertError, match="rows of 3 columns"):

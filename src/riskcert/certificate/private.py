@@ -1,4 +1,4 @@
-"""The certificate of a private selection: public settings, and one number that was paid for."""
+"""The certificate of a private selection: public settings, and the numbers that were paid for."""
 
 import math
 from dataclasses import dataclass, replace
@@ -14,15 +14,18 @@ from riskcert.errors import bad_argument
 
 SUPPLIED_MODELS = "supplied models"
 
+Label = str | bool | int | float
+
 _MEMORYLESS = "No model keeps any state from one call to the next, or sends a row elsewhere."
 _DECLARED = "The candidates, ranges, labels and settings were fixed without looking at these rows."
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class PrivateCertificate(Record):
-    """The choice among ``class_size`` candidates is ``epsilon``-differentially private.
+    """The choice among the candidates is ``epsilon``-differentially private.
 
-    Only ``risk`` depends on the rows. There is no row count, no support and no fingerprint.
+    What depends on the rows was paid for: the risks, and the candidates where a noisy count sized
+    them. There is no row count, no support and no fingerprint.
 
     Attributes:
         epsilon: What the choice and ``risk`` cost together. None after a seeded run, which is not
@@ -31,13 +34,20 @@ class PrivateCertificate(Record):
         unit: What is protected: one row, or all rows of one group.
         max_rows: How many rows of a group the choice may use.
         candidates: What was chosen from, in words.
-        class_size: How many candidates there were, |C|.
+        class_size: How many candidates there were, |C|. None for a model grown in many steps.
         beta: The probability that ``risk`` is wrong, and likewise ``excess_risk``.
         holdout: The probability with which each ``unit`` was held out to earn ``risk``.
         min_size: How many rows (or groups) the table was declared to have at least.
         excess_risk: A bound on the chosen candidate's error rate less the best candidate's, if the
-            table has ``min_size``. None if no size was declared, or if ``max_rows`` is above 1.
+            table has ``min_size``. None unless the theorem covers the fit: one selection, without
+            class weights, with a declared size and ``max_rows`` of 1.
         risk: A bound on the chosen candidate's error rate. None without a hold-out.
+        class_risks: Each label, with a bound on the error rate among its rows. These and ``risk``
+            all hold together at ``beta``.
+        class_weights: Each label, with what an error on it cost in the choice, if those differ.
+        tolerance: For regression, an error is a prediction that is off by more than this.
+        shares: Each kind of step, with the share of ``epsilon`` that it took from the rows that
+            chose. The held-out rows pay for the risks alone.
     """
 
     FORMAT: ClassVar[formats.Format] = formats.PRIVATE_CERTIFICATE
@@ -48,12 +58,16 @@ class PrivateCertificate(Record):
     unit: Literal["row", "group"]
     max_rows: int
     candidates: str
-    class_size: int
+    class_size: int | None
     beta: float
     holdout: float
     min_size: int | None
     excess_risk: float | None
     risk: float | None
+    class_risks: tuple[tuple[Label, float], ...] = ()
+    class_weights: tuple[tuple[Label, int], ...] = ()
+    tolerance: float | None = None
+    shares: tuple[tuple[str, float], ...] = (("choice", 1.0),)
 
     @property
     def assumptions(self) -> tuple[str, ...]:
@@ -74,6 +88,10 @@ class PrivateCertificate(Record):
             raise bad_argument("holdout", "a share from 0 to below 1", self.holdout)
         if self.epsilon is not None and not self.epsilon > 0:
             raise bad_argument("epsilon", "above 0", self.epsilon)
+        if self.tolerance is not None and not self.tolerance > 0:
+            raise bad_argument("tolerance", "above 0", self.tolerance)
+        if self.class_size is not None and self.class_size < 1:
+            raise bad_argument("class_size", "at least 1", self.class_size)
         return replace(self, excess_risk=self._earned_excess())
 
     def mismatches(self) -> list[str]:
@@ -86,8 +104,12 @@ class PrivateCertificate(Record):
         if (stated is None) != (due is None) or not math.isclose(stated or 0, due or 0):
             found.append(f"it states excess_risk = {stated!r}, but its settings give {due!r}")
         earned = self.holdout > 0 and self.epsilon is not None
-        if self.risk is not None and not (earned and 0 < self.risk <= 1):
-            found.append(f"it states risk = {self.risk!r}, which its settings cannot give")
+        for risk in (self.risk, *(risk for _, risk in self.class_risks)):
+            if risk is not None and not (earned and 0 < risk <= 1):
+                found.append(f"it states risk = {risk!r}, which its settings cannot give")
+        shares = [share for _, share in self.shares]
+        if not math.isclose(sum(shares), 1) or min(shares) <= 0:
+            found.append("its shares of epsilon do not add up to 1")
         return found
 
     def sentence(self) -> str:
@@ -101,26 +123,41 @@ class PrivateCertificate(Record):
         if self.risk is None:
             return privacy
         row = "a new row" if self.unit == "row" else "a row picked at random from a new group"
+        event = f"misclassifies {row}"
+        if self.tolerance is not None:
+            event = f"is off by more than {self.tolerance!r} on {row}"
         claim = (
             f"{privacy} With confidence {confidence_text(self.beta)}, the chosen candidate "
-            f"misclassifies {row} with probability at most {risk_text(self.risk)}."
+            f"{event} with probability at most {risk_text(self.risk)}."
         )
         if self.risk < 1:
             return claim
-        return f"{claim} That says nothing: check the declared labels, or use more {self.unit}s."
+        declared = "labels" if self.tolerance is None else "target"
+        return (
+            f"{claim} That says nothing: check the declared {declared}, or use more {self.unit}s."
+        )
 
     def facts(self) -> list[tuple[str, str]]:
         """Return the table under the claim, as (label, text) pairs."""
         change = "adding or removing" if self.adjacency == "add-remove" else "replacing"
         held_out = f"each {self.unit} with probability {self.holdout:g}"
+        size = "" if self.class_size is None else f", |C| = {self.class_size:,}"
+        steps = ", ".join(f"{step} {share:.0%}" for step, share in self.shares)
+        bounds = "the risks together" if self.class_risks else "each bound"
         facts = [
             ("epsilon", "none" if self.epsilon is None else repr(self.epsilon)),
             ("adjacency", f"{change} one {self.unit}"),
             ("rows a group", f"at most {self.max_rows:,}" if self.unit == "group" else ""),
-            ("candidates", f"{self.candidates}, |C| = {self.class_size:,}"),
+            ("candidates", f"{self.candidates}{size}"),
+            ("class weights", ", ".join(f"{k!r}: {weight}" for k, weight in self.class_weights)),
+            *(
+                ("class risk", f"at most {risk_text(risk)} of class {label!r} is misclassified")
+                for label, risk in self.class_risks
+            ),
             ("excess risk", self._excess_text()),
             ("hold-out", held_out if self.holdout else "none, so the risk is not bounded"),
-            ("beta", f"{self.beta:g} for each bound"),
+            ("spent on", steps if len(self.shares) > 1 else ""),
+            ("beta", f"{self.beta:g} for {bounds}"),
             *(("assumes", assumption) for assumption in self.assumptions),
         ]
         return [(label, text) for label, text in facts if text]
@@ -131,12 +168,22 @@ class PrivateCertificate(Record):
                 f"at most {risk_text(self.excess_risk)} over the best candidate, given "
                 f"{self.min_size:,} or more {self.unit}s"
             )
+        return "" if self.epsilon is None else f"not claimed: {self._uncovered()}"
+
+    def _uncovered(self) -> str:
+        """Return why the excess-risk theorem does not cover this fit, if it does not."""
+        if self.class_size is None:
+            return "the model was grown in many steps, and the theorem covers one selection"
+        if self.class_weights:
+            return "the choice weighed the classes, and the risk does not"
         if self.max_rows > 1:
-            return "not claimed: the rows of a group are not independent"
-        return "" if self.epsilon is None else "not claimed: no minimum size was declared"
+            return "the rows of a group are not independent"
+        if self.min_size is None:
+            return "no minimum size was declared"
+        return "" if len(self.shares) == 1 else "the selection had only a part of epsilon"
 
     def _earned_excess(self) -> float | None:
-        if self.epsilon is None or self.min_size is None or self.max_rows > 1:
+        if self.epsilon is None or self.class_size is None or self._uncovered():
             return None
         n, beta = check_count("min_size", self.min_size, 1), self.beta
         if self.holdout > 0:

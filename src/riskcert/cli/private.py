@@ -7,7 +7,7 @@ import click
 
 from riskcert import formats
 from riskcert.cli.options import COUNT, beta_option, force_option, json_option, out_option
-from riskcert.cli.output import refuse_overwrite, show, write_results
+from riskcert.cli.output import reserve, show, write_results
 
 
 @click.command("private")
@@ -27,16 +27,34 @@ from riskcert.cli.output import refuse_overwrite, show, write_results
     help="Share held out to bound the risk; 0 for no bound.",
 )
 @click.option(
-    "--min-size", type=COUNT, help="Public least number of rows or groups, for the excess risk."
+    "--min-size", type=COUNT, help="Public least number of rows or groups; it sizes the model."
 )
 @click.option(
     "--rules",
-    type=click.Choice(["auto", "thresholds", "intervals", "two-terms", "trees"]),
+    type=click.Choice(
+        [
+            "auto",
+            "deep-tree",
+            "naive-bayes",
+            "sum",
+            "single",
+            "trees",
+            "two-terms",
+            "intervals",
+            "thresholds",
+        ]
+    ),
     default="auto",
     show_default=True,
-    help="The class of rules; auto is the richest that is quick to count.",
+    help="The model; auto follows from the budget. From single on, each is one selection.",
 )
 @click.option("--bins", type=COUNT, help="Equal parts into which thresholds cut each range.")
+@click.option("--depth", type=COUNT, help="Depth of the tree in deep-tree or sum.")
+@click.option(
+    "--per-class/--no-per-class",
+    default=None,
+    help="Bound the risk within each class too. The default if the schema weighs them.",
+)
 @click.option(
     "--adjacency",
     type=click.Choice(["add-remove", "replace-one"]),
@@ -54,6 +72,7 @@ def command(
     group: str | None,
     rules: str,
     bins: int | None,
+    depth: int | None,
     out: Path | None,
     force: bool,
     as_json: bool,
@@ -61,9 +80,9 @@ def command(
 ) -> None:
     """Choose a rule with differential privacy, and certify it.
 
-    TABLE is delimited text with one row on each line (- for standard input), or a Parquet file or
+    TABLE is delimited text (- for standard input), or a Parquet file or
     folder. Nothing is detected in it and no bad row is reported, since either would reveal a row.
-    The schema declares it all:
+    The schema declares it all; `riskcert schema` drafts and checks one on public rows:
 
     \b
         target = "outcome"
@@ -84,10 +103,14 @@ def command(
     from riskcert.private.schema import Schema
 
     declared = Schema.load(schema)
-    refuse_overwrite(out, [formats.CERTIFICATE.file, formats.RULE.file], force)
-    chosen = declared.fit(table, Settings(**settings), group, rules, bins)
+    reserve(out, [formats.CERTIFICATE.file, formats.RULE.file], force)
+    chosen = declared.fit(table, Settings(**settings), group, rules, bins, depth)
     rule, certificate = chosen.choice, chosen.certificate
-    # The result is paid for, so it is shown even if it then cannot be written.
     data = {"rule": rule.to_dict(), "certificate": certificate.to_dict()}
-    show(as_json, data, f"{rule}\n\n{certificate}")
-    write_results(out, {formats.CERTIFICATE.file: certificate.save, formats.RULE.file: rule.save})
+    # The result is paid for: it is saved even if it cannot be shown, and the other way round.
+    try:
+        write_results(
+            out, {formats.CERTIFICATE.file: certificate.save, formats.RULE.file: rule.save}
+        )
+    finally:
+        show(as_json, data, f"{rule}\n\n{certificate}")

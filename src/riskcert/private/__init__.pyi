@@ -1,5 +1,7 @@
+from .applying import answer_file as answer_file
 from .estimators import ModelSelector as ModelSelector
 from .estimators import RuleClassifier as RuleClassifier
+from .estimators import RuleRegressor as RuleRegressor
 from .ledger import Ledger as Ledger
 from .rules import RULE_FILE as RULE_FILE
 from .rules import Rule as Rule

@@ -5,8 +5,9 @@ import io
 import logging
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import check_array
 
+from riskcert.private.retyping import retyped
 from riskcert.private.values import Value, codes
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, Indices, is_a
@@ -36,12 +38,12 @@ _LINEAR = (LinearSVC, LogisticRegression, SGDClassifier)
 _SILENCING = threading.RLock()
 
 
-def answers(model: Any, classes: Sequence[Value], rows: Batch) -> Indices:
+def answers(model: Any, classes: Sequence[Value], rows: Batch, dtypes: Any = None) -> Indices:
     """Return the number of the class that ``model`` gives each row alone, or −1 for none."""
     with _silence():
-        if _takes_batches(model) and not isinstance(rows, list):
+        if _takes_batches(model) and dtypes is None and not isinstance(rows, list):
             return _by_halves(model, classes, rows)
-        return _one_by_one(model, classes, rows)
+        return _one_by_one(model, classes, rows, partial(retyped, dtypes=dtypes))
 
 
 def _steps(model: Any) -> list[Any]:
@@ -94,23 +96,25 @@ def _near_ties(linear: Any, rows: Batch) -> Indices:
     return np.flatnonzero(~(margin > slack))
 
 
-def _one_by_one(model: Any, classes: Sequence[Value], rows: Batch) -> Indices:
-    return codes([_answer(model, rows, row) for row in range(batches.count(rows))], classes)
+def _one_by_one(
+    model: Any,
+    classes: Sequence[Value],
+    rows: Batch,
+    typed: Callable[[Batch], Batch] = copy.deepcopy,
+) -> Indices:
+    """Ask about each row. A model that takes batches makes floats of it, whatever its type."""
+    found = [_answer(model, rows, row, typed) for row in range(batches.count(rows))]
+    return codes(found, classes)
 
 
-def _answer(model: Any, rows: Batch, row: int) -> Any:
+def _answer(model: Any, rows: Batch, row: int, typed: Callable[[Batch], Batch]) -> Any:
     with suppress(Exception, SystemExit):
-        return np.asarray(getattr(model, "predict", model)(_alone(rows, row))).item()
+        if isinstance(rows, list):
+            alone = np.array([copy.deepcopy(rows[row])])
+        else:
+            alone = batches.take(rows, np.array([row]))
+        return np.asarray(getattr(model, "predict", model)(typed(alone))).item()
     return None
-
-
-def _alone(rows: Batch, row: int) -> Batch:
-    """Return a copy of one row as a batch, with nothing that tells of the other rows."""
-    if isinstance(rows, list):
-        return np.array([copy.deepcopy(rows[row])])
-    alone = batches.take(rows, np.array([row]))
-    # A pandas index would give the row's position, which an earlier row changes.
-    return alone.reset_index(drop=True).copy() if hasattr(alone, "reset_index") else alone
 
 
 @contextmanager

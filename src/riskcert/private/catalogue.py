@@ -19,16 +19,26 @@ _FAMILIES: dict[str, type[Family]] = {
     "intervals": Intervals,
     "thresholds": Thresholds,
 }
+SINGLE = ("single", *_FAMILIES)
+
+
+def checked_bins(bins: int | None) -> int | None:
+    """Return a number of bins that a byte can count, if one is given."""
+    if bins is not None and check_count("bins", bins, 2) > _MOST_BINS:
+        raise bad_argument("bins", f"at most {_MOST_BINS}", bins)
+    return None if bins is None else int(bins)
+
+
+def coarser_trees(domain: Domain) -> Trees | None:
+    """Return depth-2 trees on as many of the domain's thresholds as are quick to count."""
+    families = (Trees(domain.coarser(step)) for step in (1, 2, 4))
+    return next((family for family in families if family.work <= _QUICK_WORK), None)
 
 
 def family_for(domain: Domain, rules: str, bins: int | None) -> Family:
     """Return the richest allowed family that is quick to count, judged from ``domain`` alone."""
-    if rules not in ("auto", *_FAMILIES):
-        raise bad_argument("rules", f"auto or one of {', '.join(_FAMILIES)}", rules)
-    if bins is not None and check_count("bins", bins, 2) > _MOST_BINS:
-        raise bad_argument("bins", f"at most {_MOST_BINS}", bins)
     domains = [domain.binned(count) for count in (_BINS if bins is None else [int(bins)])]
-    kinds = _FAMILIES.values() if rules == "auto" else [_FAMILIES[rules]]
+    kinds = _FAMILIES.values() if rules == "single" else [_FAMILIES[rules]]
     for family in (kind(binned) for kind in kinds for binned in domains):
         if family.work <= _QUICK_WORK:
             return family

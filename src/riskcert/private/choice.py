@@ -1,4 +1,4 @@
-"""One private fit: charge, count in one pass, draw a candidate, and bound its risk."""
+"""One private fit: charge, count, draw a candidate, and bound its risk."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -14,32 +14,25 @@ from riskcert.bounds.selection import Adjacency, sensitivity
 from riskcert.certificate import PrivateCertificate
 from riskcert.errors import InputError, bad_argument
 from riskcert.private.amounts import Amount, exact, spendable
+from riskcert.private.budget import Budget
 from riskcert.private.coins import randomness
-from riskcert.private.holdout import CHOOSING, HELD_OUT, SecretSplit, private_risk
-from riskcert.private.inputs import BatchLayout, Inputs
+from riskcert.private.holdout import SecretSplit, private_class_risks, private_risk
+from riskcert.private.inputs import Inputs
 from riskcert.private.ledger import LedgerLike, charge
+from riskcert.private.losses import Loss
+from riskcert.private.passes import Parts, Passes
 from riskcert.private.sampler import Errors, draw
-from riskcert.private.values import Value, codes
-from riskcert.samples import Seed, batches
+from riskcert.samples import Seed
 from riskcert.samples.batches import Batch, Indices
-from riskcert.samples.block import Block
 
 Choice = TypeVar("Choice", covariant=True)
 
-# The bounds take up to a quarter of beta, which must still be a float above 0.
+# The bounds take small shares of beta, which must still be a float above 0.
 _LEAST_BETA = 1e-300
 
 
 class Candidates(Protocol[Choice]):
-    """A finite class, fixed before any row is read, in the branches that `draw` takes."""
-
-    @property
-    def words(self) -> str:
-        """What the candidates are, as a plural noun."""
-
-    @property
-    def classes(self) -> Sequence[Value]:
-        """The declared labels."""
+    """A finite class, fixed before its errors are counted, in the branches that `draw` takes."""
 
     @property
     def size(self) -> int:
@@ -49,14 +42,22 @@ class Candidates(Protocol[Choice]):
     def branches(self) -> int:
         """The number of branches."""
 
-    def count(self, features: Batch, labels: Indices) -> Indices:
+    def count(self, features: Batch, kinds: Indices) -> Indices:
         """Return counts that add up over blocks, and to which each row adds its own term."""
 
-    def errors(self, counts: Indices) -> Callable[[int], Sequence[Errors]]:
-        """Return the function from a branch to the errors of its parts."""
+    def errors(self, counts: Indices, weights: Indices) -> Callable[[int], Sequence[Errors]]:
+        """Return the function from a branch to its parts' errors, with a weight for each kind."""
 
     def choice(self, branch: int, options: list[int]) -> Choice:
         """Return the candidate that was drawn."""
+
+
+class FixedClass(Candidates[Choice], Protocol):
+    """Candidates that were fixed before any row was read, which the excess-risk bound covers."""
+
+    @property
+    def words(self) -> str:
+        """What the candidates are, as a plural noun."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +71,7 @@ class Settings:
     adjacency: Adjacency
     max_rows: int
     ledger: LedgerLike
+    per_class: bool | None = None
     random_state: Seed = None
 
 
@@ -84,44 +86,91 @@ class Chosen(Generic[Choice]):
 class _Counts(NamedTuple):
     choosing: Indices
     held_out: Indices
-    held_rows: int
+    held_kinds: Indices
     held_unknown: int
 
 
-def choose(candidates: Candidates[Choice], inputs: Inputs, settings: Settings) -> Chosen[Choice]:
-    """Draw a candidate and certify it.
+class Fit:
+    """One fit, from settings that have been checked to a certificate.
 
-    A bad setting is refused before the charge. The charge comes before the rows are counted, and
-    stays even if reading them then fails.
+    Each row or group either chooses or is held out, so each part may spend the whole epsilon.
+
+    Attributes:
+        budget: What the choosing rows pay from.
+        split: Which rows those are.
+        passes: The rows, which are read only after `charge`.
     """
-    certificate = _certificate(candidates, inputs.groups is not None, settings)
-    random = randomness(settings.random_state)
-    purpose = f"a choice among {candidates.size:,} {candidates.words}"
-    charge(settings.ledger, settings.epsilon, purpose, settings.adjacency, certificate.unit)
 
-    split = SecretSplit(certificate.holdout, inputs.groups, certificate.max_rows, random)
-    counts = inputs.samples.fold(partial(_count, candidates, inputs.layout, split), _add)
-    # Each row or group is in one part only, so each part may spend the whole epsilon.
-    rate = spendable(settings.epsilon) / sensitivity(settings.adjacency)
-    branch, options = draw(
-        candidates.errors(counts.choosing),
-        candidates.branches,
-        candidates.size,
-        rate / certificate.max_rows,
-        random,
-    )
-    if certificate.holdout > 0 and certificate.epsilon is not None:
-        parts = zip(candidates.errors(counts.held_out)(branch), options, strict=True)
-        wrong = counts.held_unknown + sum(int(errors[option]) for errors, option in parts)
-        risk = private_risk(wrong, counts.held_rows - wrong, rate, certificate.beta, random)
-        certificate = replace(certificate, risk=risk)
-    return Chosen(candidates.choice(branch, options), certificate)
+    def __init__(self, loss: Loss, inputs: Inputs, settings: Settings) -> None:
+        self._loss, self._settings, self._charged = loss, settings, False
+        self._certificate = certificate = _certificate(loss, inputs.groups is not None, settings)
+        self._rate = spendable(settings.epsilon) / sensitivity(settings.adjacency)
+        random = randomness(settings.random_state)
+        self.budget = Budget(self._rate / certificate.max_rows, random)
+        self.split = SecretSplit(certificate.holdout, inputs.groups, certificate.max_rows, random)
+        self.passes = Passes(inputs, loss, self.split)
+
+    def charge(self, purpose: str) -> None:
+        """Charge the whole fit, unless that is done. It stays charged if reading then fails."""
+        if not self._charged:
+            given = self._settings
+            charge(given.ledger, given.epsilon, purpose, given.adjacency, self._certificate.unit)
+            self._charged = True
+
+    def select(self, candidates: FixedClass[Choice]) -> Chosen[Choice]:
+        """Spend all that is left on one selection, in one pass."""
+        self.charge(f"a choice among {candidates.size:,} {candidates.words}")
+        return self.finish(candidates, self.passes, candidates.words, candidates.size)
+
+    def finish(
+        self, candidates: Candidates[Choice], passes: Passes, words: str, class_size: int | None
+    ) -> Chosen[Choice]:
+        """Draw a candidate with what is left of the budget, and certify it.
+
+        ``class_size`` is None unless the candidates were fixed before any row was read.
+        """
+        weights, budget = self._loss.weights, self.budget
+        counts = passes.total(partial(_count, candidates, len(weights)), _add)
+        branch, options = 0, [0]
+        if budget.left:
+            branch, options = draw(
+                candidates.errors(counts.choosing, weights),
+                candidates.branches,
+                candidates.size,
+                budget.take(budget.left, "choice") / int(weights.max()),
+                budget.random,
+            )
+
+        def wrong(kinds: Indices) -> int:
+            parts = zip(candidates.errors(counts.held_out, kinds)(branch), options, strict=True)
+            return sum(int(errors[option]) for errors, option in parts)
+
+        shares = tuple((step, float(share)) for step, share in budget.spent.items())
+        certificate = replace(
+            self._certificate, candidates=words, class_size=class_size, shares=shares
+        ).recomputed()
+        if certificate.holdout > 0 and certificate.epsilon is not None:
+            certificate = self._bounded(certificate, counts, wrong)
+        return Chosen(candidates.choice(branch, options), certificate)
+
+    def _bounded(
+        self, certificate: PrivateCertificate, counts: _Counts, wrong: Callable[[Indices], int]
+    ) -> PrivateCertificate:
+        rows, unknown = counts.held_kinds, counts.held_unknown
+        noise = self._rate, certificate.beta, self.budget.random
+        per_class = self._settings.per_class
+        if not (bool(certificate.class_weights) if per_class is None else per_class):
+            errors = wrong(np.ones_like(rows))
+            risk = private_risk(errors + unknown, int(rows.sum()) - errors, *noise)
+            return replace(certificate, risk=risk)
+        each = np.array([wrong(only) for only in np.eye(len(rows), dtype=np.int64)])
+        risk, risks = private_class_risks(each.tolist(), (rows - each).tolist(), unknown, *noise)
+        class_risks = tuple(zip(self._loss.answers, risks, strict=True))
+        return replace(certificate, risk=risk, class_risks=class_risks)
 
 
-def _certificate(
-    candidates: Candidates[Choice], grouped: bool, settings: Settings
-) -> PrivateCertificate:
-    """Return the certificate as far as it is known beforehand: all of it but ``risk``."""
+def _certificate(loss: Loss, grouped: bool, settings: Settings) -> PrivateCertificate:
+    """Check the settings, and return the certificate as far as they settle it."""
     epsilon, seeded = float(exact(settings.epsilon)), settings.random_state is not None
     if seeded and settings.ledger is not None:
         raise InputError("A seeded run is not private, so no ledger can pay for it.")
@@ -131,35 +180,33 @@ def _certificate(
         raise bad_argument("holdout", "a share from 0 to below 1", settings.holdout)
     if check_beta(settings.beta) < _LEAST_BETA:
         raise bad_argument("beta", f"at least {_LEAST_BETA}", settings.beta)
-    min_size = settings.min_size
+    if settings.per_class and (settings.holdout == 0 or loss.tolerance is not None):
+        raise InputError("A bound for each class needs classes, and a holdout above 0.")
+    min_size, weights = settings.min_size, loss.weights.tolist()
     return PrivateCertificate(
         epsilon=None if seeded else epsilon,
         adjacency=settings.adjacency,
         unit="group" if grouped else "row",
         max_rows=check_count("max_rows", settings.max_rows, 1),
-        candidates=candidates.words,
-        class_size=candidates.size,
+        candidates="",
+        class_size=None,
         beta=float(settings.beta),
         holdout=float(settings.holdout),
         min_size=None if min_size is None else check_count("min_size", min_size, 1),
         excess_risk=None,
         risk=None,
+        tolerance=loss.tolerance,
+        class_weights=tuple(zip(loss.answers, weights, strict=True)) if max(weights) > 1 else (),
     ).recomputed()
 
 
-def _count(
-    candidates: Candidates[Choice], layout: BatchLayout, split: SecretSplit, block: Block
-) -> _Counts:
-    features, column = layout.split(block.batch)
-    labels, roles = codes(column, candidates.classes), split.roles(block.ids)
-
-    def counted(role: int) -> Indices:
-        # Every candidate is wrong on an unknown label, so such a row cannot sway the choice.
-        rows = np.flatnonzero((roles == role) & (labels >= 0))
-        return candidates.count(batches.take(features, rows), labels[rows])
-
-    held = labels[roles == HELD_OUT]
-    return _Counts(counted(CHOOSING), counted(HELD_OUT), len(held), int(np.sum(held < 0)))
+def _count(candidates: Candidates[Choice], kinds: int, parts: Parts) -> _Counts:
+    return _Counts(
+        candidates.count(*parts.choosing),
+        candidates.count(*parts.held_out),
+        np.bincount(parts.held_out.kinds, minlength=kinds),
+        parts.unknown,
+    )
 
 
 def _add(first: _Counts, second: _Counts) -> _Counts:

@@ -3,7 +3,6 @@
 No float appears here: rounding would give some outcomes probability 0, which breaks pure privacy.
 """
 
-import math
 from collections.abc import Iterable
 from fractions import Fraction
 from itertools import chain, count
@@ -19,14 +18,15 @@ def randomness(seed: Seed) -> Random:
 
 def exp_coin(x: Fraction, random: Random) -> bool:
     """Return True with probability e^(−x), for x ≥ 0."""
-    whole, rest = divmod(x, 1)
-    factors = chain((Fraction(1) for _ in range(whole)), [rest])
-    return all(_series_coin((part / k for k in count(1)), random) for part in factors)
+    whole, rest = divmod(x.numerator, x.denominator)
+    return all(_small_exp_coin(1, 1, random) for _ in range(whole)) and _small_exp_coin(
+        rest, x.denominator, random
+    )
 
 
 def eight_over_three_e_coin(random: Random) -> bool:
     """Return True with probability 8/(3e) = 1 − 1/45 + 1/(45·6) − 1/(45·6·7) + …"""
-    return _series_coin((Fraction(1, k) for k in chain([45], count(6))), random)
+    return _series_coin(1, chain([45], count(6)), random)
 
 
 def discrete_laplace(rate: Fraction, random: Random) -> int:
@@ -34,11 +34,16 @@ def discrete_laplace(rate: Fraction, random: Random) -> int:
     return _geometric(rate, random) - _geometric(rate, random)
 
 
-def _series_coin(ratios: Iterable[Fraction], random: Random) -> bool:
+def _small_exp_coin(numerator: int, denominator: int, random: Random) -> bool:
+    """Return True with probability e^(−x), for x = numerator / denominator ≤ 1."""
+    return _series_coin(numerator, count(denominator, denominator), random)
+
+
+def _series_coin(numerator: int, denominators: Iterable[int], random: Random) -> bool:
     """Return True with probability 1 − r₁ + r₁r₂ − …: the chance of an even run of successes."""
     even = True
-    for ratio in ratios:
-        if random.randrange(ratio.denominator) >= ratio.numerator:
+    for denominator in denominators:
+        if random.randrange(denominator) >= numerator:
             break
         even = not even
     return even
@@ -47,10 +52,10 @@ def _series_coin(ratios: Iterable[Fraction], random: Random) -> bool:
 def _geometric(rate: Fraction, random: Random) -> int:
     """Return g ≥ 0 with probability proportional to e^(−rate·g), in a time free of the rate."""
     steps = rate.denominator
-    part = Fraction(random.randrange(steps), steps)
-    while not exp_coin(part, random):
-        part = Fraction(random.randrange(steps), steps)
+    part = random.randrange(steps)
+    while not _small_exp_coin(part, steps, random):
+        part = random.randrange(steps)
     whole = 0
-    while exp_coin(Fraction(1), random):
+    while _small_exp_coin(1, 1, random):
         whole += 1
-    return math.floor((whole + part) / rate)
+    return (whole * steps + part) // rate.numerator

@@ -1,199 +1,146 @@
-"""The declared columns, and the yes-or-no tests that rules may make of them.
+"""All that is public about a table, and the numbering of its tests.
 
-A column sorts its cells into levels 0, 1, …, and has one test for each level but the first.
+Levels and tests are numbered across the columns. Literal 2t is test t, and 2t + 1 its opposite.
 """
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
-from numbers import Integral
+from functools import cached_property
+from itertools import accumulate, pairwise
+from statistics import mode
 from typing import Any, Self
 
 import numpy as np
 
-from riskcert.errors import InputError, bad_argument
-from riskcert.private.inputs import BatchLayout
-from riskcert.private.rules import Condition
-from riskcert.private.values import Floats, Value, codes, declared_values, numbers
-from riskcert.samples.batches import Indices
+from riskcert.private.columns import Column, Numeric
+from riskcert.private.losses import Loss
+from riskcert.private.rules import Clause, Condition, Rule, Term
+from riskcert.private.values import Value, column_at
+from riskcert.samples import batches
+from riskcert.samples.batches import Batch, Indices, is_sparse
 
-_BOUNDS = "(low, high), each one number or one for each column, or a dict of such pairs by column"
-
-
-@dataclass(frozen=True)
-class Numeric:
-    """A column whose tests are "> edge", for the inner edges of ``bins`` equal bins."""
-
-    name: str
-    position: int
-    low: float
-    high: float
-    bins: int = 2
-
-    @cached_property
-    def edges(self) -> Floats:
-        """The thresholds, rounded so that a rule in words is the rule itself."""
-        return _edges(self.low, self.high, self.bins)
-
-    @property
-    def tests(self) -> int:
-        """The number of tests."""
-        return len(self.edges)
-
-    def levels(self, cells: Any) -> Indices:
-        """Return how many edges each cell is above: none, if it is missing."""
-        # For a few dozen edges this is several times faster than a binary search.
-        above = (numbers(cells) > self.edges[:, None]).view(np.uint8)
-        levels: Indices = above.sum(axis=0, dtype=np.uint8).astype(np.int64)
-        return levels
-
-    def passing(self, counts: Indices) -> Indices:
-        """Turn counts by level, on the first axis, into counts of the rows that pass each test."""
-        return np.cumsum(counts[:0:-1], axis=0)[::-1]
-
-    def condition(self, test: int, negated: bool) -> Condition:
-        """Return a test, or its opposite."""
-        return Condition(self.name, "<=" if negated else ">", float(self.edges[test]))
-
-
-@dataclass(frozen=True)
-class Categorical:
-    """A column whose tests are "== category"."""
-
-    name: str
-    position: int
-    categories: tuple[Value, ...]
-
-    @property
-    def tests(self) -> int:
-        """The number of tests."""
-        return len(self.categories)
-
-    def levels(self, cells: Any) -> Indices:
-        """Return each cell's category from 1, or 0 if it has none of the declared ones."""
-        return codes(cells, self.categories) + 1
-
-    def passing(self, counts: Indices) -> Indices:
-        """Turn counts by level, on the first axis, into counts of the rows that pass each test."""
-        return counts[1:]
-
-    def condition(self, test: int, negated: bool) -> Condition:
-        """Return a test, or its opposite."""
-        return Condition(self.name, "!=" if negated else "==", self.categories[test])
-
-
-Column = Numeric | Categorical
+# The literals that lead to an answer, and the answer's number.
+Path = tuple[tuple[int, ...], int]
 
 
 @dataclass(frozen=True)
 class Domain:
-    """All that is public about a table.
+    """The declared columns and target.
 
     Attributes:
         columns: The columns that rules may test.
-        classes: The labels.
+        loss: The answers, and when each is an error.
         names: The name of every column, tested or not.
         named: Whether those are the table's own names.
     """
 
     columns: tuple[Column, ...]
-    classes: tuple[Value, ...]
+    loss: Loss
     names: tuple[str, ...]
     named: bool
+
+    @property
+    def classes(self) -> tuple[Value, ...]:
+        """What a rule may answer."""
+        return self.loss.answers
+
+    @cached_property
+    def first_tests(self) -> list[int]:
+        """The number of each column's first test, and then the number of tests."""
+        return [0, *accumulate(column.tests for column in self.columns)]
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """The levels of each column."""
+        firsts = [first + at for at, first in enumerate(self.first_tests)]
+        return [slice(*ends) for ends in pairwise(firsts)]
+
+    @cached_property
+    def passing_levels(self) -> Indices:
+        """Three rows: each test's column, and the lowest and highest of its levels that pass."""
+        columns = enumerate(self.columns)
+        return np.array([(at, *c.passing_levels(t)) for at, c in columns for t in range(c.tests)]).T
 
     def binned(self, bins: int) -> Self:
         """Return this domain with each range cut into ``bins``."""
         columns = (replace(c, bins=bins) if isinstance(c, Numeric) else c for c in self.columns)
         return replace(self, columns=tuple(columns))
 
-
-def declare(layout: BatchLayout, bounds: Any, categories: Any, classes: Any, names: Any) -> Domain:
-    """Return the domain that `RuleClassifier`'s arguments of these names declare."""
-    if not isinstance(categories, Mapping | None):
-        raise bad_argument("categories", "a dict of lists by column", categories)
-    ends = None if isinstance(bounds, Mapping | None) else _ends("bounds", bounds)
-    own_names = layout.names or (None if names is None else _checked_names(names))
-    width = _width(layout, own_names, ends)
-    names = own_names or tuple(f"x{position}" for position in range(width))
-    positions = {name: position for position, name in enumerate(names)}
-    if ends is None:
-        ranges = {_position(key, positions): pair for key, pair in (bounds or {}).items()}
-    else:
-        ranges = dict(enumerate(np.broadcast_to(ends.reshape(2, -1), (2, width)).T.tolist()))
-    columns: dict[int, Column] = {}
-    for key, values in (categories or {}).items():
-        at = _position(key, positions)
-        if ends is None and at in ranges:
-            raise InputError(f"{names[at]} is declared in both bounds and categories.")
-        declared = declared_values(f"the categories of {names[at]}", values, 1)
-        columns[at] = Categorical(names[at], at, declared)
-    for at in ranges.keys() - columns.keys():
-        columns[at] = Numeric(names[at], at, *_range(names[at], ranges[at]))
-    if not columns:
-        raise InputError("Declare bounds or categories for at least one column.")
-    ordered = tuple(columns[at] for at in sorted(columns))
-    return Domain(ordered, declared_values("classes", classes, 2), names, own_names is not None)
-
-
-@lru_cache(maxsize=64)
-def _edges(low: float, high: float, bins: int) -> Floats:
-    step = (high - low) / bins
-    if step == 0:
-        return np.array([low])
-    digits = 1 - math.floor(math.log10(step))
-    # Adding 0 turns −0 into 0.
-    return np.array(sorted({round(low + step * edge, digits) + 0.0 for edge in range(1, bins)}))
-
-
-def _ends(name: str, bounds: Any) -> Floats:
-    try:
-        low, high = (np.asarray(end, dtype=float) for end in bounds)
-        ends = np.stack(np.broadcast_arrays(low, high))
-    except (TypeError, ValueError, OverflowError):
-        raise bad_argument(name, _BOUNDS, bounds) from None
-    if ends.ndim > 2:
-        raise bad_argument(name, _BOUNDS, bounds)
-    return ends
-
-
-def _range(name: str, pair: Any) -> tuple[float, float]:
-    ends = _ends(f"the bounds of {name}", pair)
-    if ends.shape != (2,) or not -1e307 <= ends[0] <= ends[1] <= 1e307:
-        raise bad_argument(f"the bounds of {name}", "two finite numbers, the lower first", pair)
-    return float(ends[0]), float(ends[1])
-
-
-def _checked_names(names: Any) -> tuple[str, ...]:
-    texts = tuple(map(str, names)) if np.iterable(names) and not isinstance(names, str) else ()
-    if not texts or len(set(texts)) < len(texts):
-        raise bad_argument("feature_names", "a list of different names", names)
-    return texts
-
-
-def _width(layout: BatchLayout, names: Sequence[str] | None, ends: Floats | None) -> int:
-    if layout.shape is not None and len(layout.shape) != 1:
-        raise InputError("X must be 2-D: one row for each sample, one column for each feature.")
-    stated = {
-        "X has": None if layout.shape is None else layout.shape[0],
-        "feature_names has": None if names is None or layout.names else len(names),
-        "bounds has": None if ends is None or ends.ndim == 1 else ends.shape[1],
-    }
-    widths = {source: width for source, width in stated.items() if width is not None}
-    if not widths:
-        raise InputError(
-            "The number of columns must be public, and a list shows it only through its rows. "
-            "Pass X as a 2-D array or a frame, or give feature_names or a bound for each column."
+    def coarser(self, step: int) -> Self:
+        """Return this domain with every ``step``-th threshold. Its levels are ours // step."""
+        columns = (
+            replace(c, step=min(step, c.tests)) if isinstance(c, Numeric) else c
+            for c in self.columns
         )
-    if len(set(widths.values())) > 1:
-        told = ", ".join(f"{source} {width}" for source, width in widths.items())
-        raise InputError(f"The numbers of columns differ: {told}.")
-    return max(widths.values())
+        return replace(self, columns=tuple(columns))
 
+    def finer_test(self, test: int, finer: "Domain") -> int:
+        """Return the number that a test has in the domain that this one is `coarser` than."""
+        at, lowest, _ = self.passing_levels[:, test].tolist()
+        return int(finer.first_tests[at] + lowest * self.columns[at].step - 1)
 
-def _position(key: Any, positions: Mapping[str, int]) -> int:
-    if str(key) in positions:
-        return positions[str(key)]
-    if isinstance(key, Integral) and 0 <= int(key) < len(positions):
-        return int(key)
-    raise InputError(f"{key!r} is declared, but X has no such feature column.")
+    def levels(self, features: Batch) -> Indices:
+        """Return the level of each cell, by [column, row], in the narrowest type that holds it."""
+        narrow = np.min_scalar_type(max(column.tests for column in self.columns))
+        levels = np.empty((len(self.columns), batches.count(features)), narrow)
+        if is_sparse(features):
+            features = features.tocsc()
+        for at, column in enumerate(self.columns):
+            levels[at] = column.levels(column_at(features, column.position, len(self.names)))
+        return levels
+
+    def histograms(self, levels: Indices, bins: Indices, width: int) -> Indices:
+        """Count rows by [level, bin], where each row is in one of ``width`` bins."""
+        counts = [
+            np.bincount(found * np.int64(width) + bins, minlength=(column.tests + 1) * width)
+            for column, found in zip(self.columns, levels, strict=True)
+        ]
+        return np.concatenate(counts).reshape(-1, width)
+
+    def passing(self, counts: Indices) -> Indices:
+        """Turn the first axis from levels into tests: the counts of the rows that pass each."""
+        columns = zip(self.columns, self.spans, strict=True)
+        return np.concatenate([column.passing(counts[span]) for column, span in columns])
+
+    def conditions(self, literals: Sequence[int]) -> tuple[Condition, ...] | None:
+        """Return the literals that the others do not imply, or None if no row meets them all."""
+        needed = [self._literal(literal) for literal in literals]
+        for at in reversed(range(len(needed))):
+            column, _, passes = needed[at]
+            others = -1
+            for other, _, also in (*needed[:at], *needed[at + 1 :]):
+                others &= also if other is column else -1
+            if not others & passes:
+                return None
+            if others & passes == others:
+                del needed[at]
+        return tuple(condition for _, condition, _ in needed)
+
+    def rule(self, paths: Sequence[Path], otherwise: int | None = None) -> Rule:
+        """Return the rule of disjoint paths. Without ``otherwise``, they cover every row."""
+        met = [(found, label) for p, label in paths if (found := self.conditions(p)) is not None]
+        if otherwise is None:
+            otherwise = mode(label for _, label in reversed(met))
+        clauses = (Clause(found, self.classes[label]) for found, label in met if label != otherwise)
+        return self._rule(tuple(clauses), otherwise, tolerance=self.loss.tolerance)
+
+    def sum_of_rules(self, paths: Iterable[tuple[tuple[int, ...], Indices]]) -> Rule:
+        """Return the rule that adds the points of every path that a row is on."""
+        terms = (
+            Term(found, tuple((points - points.min()).tolist()))
+            for path, points in paths
+            if np.ptp(points) and (found := self.conditions(path)) is not None
+        )
+        return self._rule((), 0, terms=tuple(terms))
+
+    def _rule(self, clauses: tuple[Clause, ...], otherwise: int, **more: Any) -> Rule:
+        return Rule(clauses, self.classes[otherwise], self.classes, self.names, self.named, **more)
+
+    def _literal(self, literal: int) -> tuple[Column, Condition, int]:
+        """Return a literal's column, its condition, and a bit for each level that passes it."""
+        test, negated = divmod(int(literal), 2)
+        at, lowest, highest = self.passing_levels[:, test].tolist()
+        column, passes = self.columns[at], (2 << highest) - (1 << lowest)
+        if negated:
+            passes ^= (2 << column.tests) - 1
+        return column, column.condition(lowest - 1, bool(negated)), passes

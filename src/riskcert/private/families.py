@@ -1,26 +1,20 @@
-"""Finite classes of rules, whose errors all come from histograms and prefix sums.
-
-Tests are numbered across the columns. Literal 2t is test t, and literal 2t + 1 is its opposite.
-"""
+"""Finite classes of rules, whose errors all come from histograms and prefix sums."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import accumulate, groupby, pairwise
-from typing import Any, ClassVar
+from itertools import groupby
+from typing import ClassVar
 
 import numpy as np
 
-from riskcert.private.domain import Column, Domain, Numeric
-from riskcert.private.rules import Clause, Condition, Rule
+from riskcert.private.columns import Column, Numeric
+from riskcert.private.domain import Domain
+from riskcert.private.rules import Rule
 from riskcert.private.sampler import Errors
-from riskcert.private.values import column_at
 from riskcert.samples.batches import Batch, Indices, is_sparse
-
-# The literals that lead to a label, and the label's number.
-Path = tuple[tuple[int, ...], int]
 
 
 class Family(ABC):
@@ -38,64 +32,25 @@ class Family(ABC):
     def __init__(self, domain: Domain) -> None:
         self.domain = domain
         self.classes = domain.classes
-        self._first_tests = [0, *accumulate(column.tests for column in domain.columns)]
-        self._tests = self._first_tests[-1]
-        first_levels = [first + at for at, first in enumerate(self._first_tests)]
-        self._levels = [slice(*ends) for ends in pairwise(first_levels)]
+        self._tests = domain.first_tests[-1]
+        self._kinds = len(domain.loss.weights)
 
     @abstractmethod
-    def count(self, features: Batch, labels: Indices) -> Indices:
-        """Return histograms of levels and labels."""
+    def count(self, features: Batch, kinds: Indices) -> Indices:
+        """Return histograms of levels and kinds."""
 
     @abstractmethod
-    def errors(self, counts: Indices) -> Callable[[int], Sequence[Errors]]:
+    def errors(self, counts: Indices, weights: Indices) -> Callable[[int], Sequence[Errors]]:
         """Return the function from a branch to the errors of its parts."""
 
     @abstractmethod
     def choice(self, branch: int, options: list[int]) -> Rule:
         """Return the rule that was drawn."""
 
-    def _levels_of(self, features: Batch) -> Iterator[Indices]:
-        """Yield the levels of each column in turn."""
-        if is_sparse(features):
-            features = features.tocsc()
-        width = len(self.domain.names)
-        for column in self.domain.columns:
-            yield column.levels(column_at(features, column.position, width))
-
-    def _passing(self, counts: Indices) -> Indices:
-        """Turn the first axis from the levels of all columns into their tests."""
-        columns = zip(self.domain.columns, self._levels, strict=True)
-        return np.concatenate([column.passing(counts[levels]) for column, levels in columns])
-
-    def _rule(self, paths: Sequence[Path], otherwise: int) -> Rule:
-        clauses = [
-            Clause(conditions, self.classes[label])
-            for literals, label in paths
-            if label != otherwise and (conditions := self._conditions(literals))
-        ]
-        domain = self.domain
-        return Rule(
-            tuple(clauses), self.classes[otherwise], self.classes, domain.names, domain.named
-        )
-
-    def _conditions(self, literals: Sequence[int]) -> tuple[Condition, ...]:
-        """Return one or two literals without one that is implied, or nothing if no row fits."""
-        (column, first, a), (other, second, b) = map(self._literal, (literals[0], literals[-1]))
-        if column is not other:
-            return first, second
-        if not (a & b).any():
-            return ()
-        return (first,) if (a <= b).all() else (second,) if (b <= a).all() else (first, second)
-
-    def _literal(self, literal: int) -> tuple[Column, Condition, Any]:
-        """Return a literal's column, its condition, and which of the column's levels pass it."""
-        test, negated = divmod(literal, 2)
-        at = int(np.searchsorted(self._first_tests, test, side="right")) - 1
-        column, own = self.domain.columns[at], test - self._first_tests[at]
-        levels = np.arange(column.tests + 1)
-        passes = levels > own if isinstance(column, Numeric) else levels == own + 1
-        return column, column.condition(own, bool(negated)), passes != negated
+    def _costs(self, counts: Indices, weights: Indices) -> Indices:
+        """Turn the last axis from rows of each kind into the weighted errors of each answer."""
+        costs: Indices = counts @ (self.domain.loss.misses * weights[:, None])
+        return costs
 
 
 class Thresholds(Family):
@@ -117,21 +72,15 @@ class Thresholds(Family):
     def _intervals(self) -> Indices:
         """Return the lower tests and the upper tests of all intervals."""
         pairs = {span: np.array(np.triu_indices(span, 1)) for span in set(self._spans)}
-        firsts = zip(self._spans, self._first_tests, strict=False)
+        firsts = zip(self._spans, self.domain.first_tests, strict=False)
         return np.concatenate([pairs[span] + first for span, first in firsts], axis=1)
 
-    def count(self, features: Batch, labels: Indices) -> Indices:
+    def count(self, features: Batch, kinds: Indices) -> Indices:
         if is_sparse(features):
-            return self._count_stored(features, labels)
-        kinds = len(self.classes)
-        columns = zip(self.domain.columns, self._levels_of(features), strict=True)
-        histograms = [
-            np.bincount(levels * kinds + labels, minlength=(column.tests + 1) * kinds)
-            for column, levels in columns
-        ]
-        return np.concatenate(histograms).reshape(-1, kinds)
+            return self._count_stored(features, kinds)
+        return self.domain.histograms(self.domain.levels(features), kinds, self._kinds)
 
-    def _count_stored(self, features: Batch, labels: Indices) -> Indices:
+    def _count_stored(self, features: Batch, kinds: Indices) -> Indices:
         """Count every cell of a sparse block as 0, and then move the stored cells."""
         features = features.tocsr(copy=True)
         features.sum_duplicates()
@@ -142,12 +91,12 @@ class Thresholds(Family):
             found = column.levels(np.append(stored, np.zeros(1, stored.dtype)))
             levels.append(found[:-1])
             zeros += [found[-1]] * width
-        kinds, sizes = len(self.classes), np.diff(cells.indptr)
-        starts = np.array([span.start for span in self._levels])
-        counts = np.zeros((self._levels[-1].stop, kinds), np.int64)
-        counts[starts + zeros] = np.bincount(labels, minlength=kinds)
-        np.add.at(counts, ((starts + zeros).repeat(sizes), labels[cells.indices]), -1)
-        np.add.at(counts, (starts.repeat(sizes) + np.concatenate(levels), labels[cells.indices]), 1)
+        sizes = np.diff(cells.indptr)
+        starts = np.array([span.start for span in self.domain.spans])
+        counts = np.zeros((self.domain.spans[-1].stop, self._kinds), np.int64)
+        counts[starts + zeros] = np.bincount(kinds, minlength=self._kinds)
+        np.add.at(counts, ((starts + zeros).repeat(sizes), kinds[cells.indices]), -1)
+        np.add.at(counts, (starts.repeat(sizes) + np.concatenate(levels), kinds[cells.indices]), 1)
         return counts
 
     @cached_property
@@ -156,19 +105,20 @@ class Thresholds(Family):
         nameless = (replace(column, name="", position=0) for column in self.domain.columns)
         return [(column, len(list(run))) for column, run in groupby(nameless)]
 
-    def errors(self, counts: Indices) -> Callable[[int], Sequence[Errors]]:
-        total, passing = counts[self._levels[0]].sum(axis=0), self._passing(counts)
+    def errors(self, counts: Indices, weights: Indices) -> Callable[[int], Sequence[Errors]]:
+        costs = self._costs(counts, weights)
+        total, passing = costs[self.domain.spans[0]].sum(axis=0), self.domain.passing(costs)
         lower, upper = self._intervals()
         inside = np.concatenate([passing, passing[lower] - passing[upper]]).T.copy()
-        missed = total.sum() - total[:, None] + inside
-        return lambda label: [(missed - inside[label]).ravel()]
+        outside = total[:, None] - inside
+        return lambda label: [(outside + inside[label]).ravel()]
 
     def choice(self, branch: int, options: list[int]) -> Rule:
         otherwise, region = divmod(options[0], self._regions)
         if region < self._tests:
-            return self._rule([((2 * region,), branch)], otherwise)
+            return self.domain.rule([((2 * region,), branch)], otherwise)
         lower, upper = self._intervals()[:, region - self._tests].tolist()
-        return self._rule([((2 * lower, 2 * upper + 1), branch)], otherwise)
+        return self.domain.rule([((2 * lower, 2 * upper + 1), branch)], otherwise)
 
 
 class Intervals(Thresholds):

@@ -16,6 +16,7 @@ from riskcert.samples.batches import Indices
 CHOOSING, HELD_OUT, UNUSED = 0, 1, 2
 
 _PAGE = 2**10
+_COINS_AT_ONCE = 2**20
 
 
 class SecretSplit:
@@ -35,6 +36,12 @@ class SecretSplit:
     def roles(self, rows: Indices) -> NDArray[np.int8]:
         """Return the role of each of these ascending row numbers."""
         return self._coins(rows) if self._planned is None else self._planned[rows]
+
+    def choosing(self, total: int) -> int:
+        """Return how many of the first ``total`` rows choose. That takes no look at them."""
+        starts = range(0, total, _COINS_AT_ONCE)
+        runs = (np.arange(start, min(start + _COINS_AT_ONCE, total)) for start in starts)
+        return sum(int(np.count_nonzero(self.roles(rows) == CHOOSING)) for rows in runs)
 
     def _coins(self, numbers: Indices) -> NDArray[np.int8]:
         if self._threshold == 0:
@@ -69,9 +76,32 @@ def private_risk(wrong: int, right: int, rate: Fraction, beta: float, random: Ra
     The hold-out bound rises with wrong answers and falls with right ones, and gets beta/2.
     """
     shift = noise_tail(rate, beta / 4)
-    wrong = max(wrong + discrete_laplace(rate, random) + shift, 0)
-    right = min(right + discrete_laplace(rate, random) - shift, bounds.MAX_COUNT - wrong)
-    return float(bounds.holdout(wrong, wrong + right, beta / 2)) if right > 0 else 1.0
+    wrong += discrete_laplace(rate, random) + shift
+    right += discrete_laplace(rate, random) - shift
+    return _upper_bound(wrong, right, beta / 2)
+
+
+def private_class_risks(
+    wrong: list[int], right: list[int], unknown: int, rate: Fraction, beta: float, random: Random
+) -> tuple[float, list[float]]:
+    """Bound the error rate of all rows, and within each class. All hold together at ``beta``.
+
+    A row is in one count only. The counts share beta/2 for their noise, and the bounds the rest.
+    """
+    shift = noise_tail(rate, beta / 2 / (2 * len(wrong) + 1))
+    *wrong, unknown = (
+        max(n + discrete_laplace(rate, random) + shift, 0) for n in [*wrong, unknown]
+    )
+    right = [max(n + discrete_laplace(rate, random) - shift, 0) for n in right]
+    level = beta / 2 / (len(wrong) + 1)
+    each = [_upper_bound(*counts, level) for counts in zip(wrong, right, strict=True)]
+    return _upper_bound(sum(wrong) + unknown, sum(right), level), each
+
+
+def _upper_bound(wrong: int, right: int, level: float) -> float:
+    wrong = max(wrong, 0)
+    right = min(right, bounds.MAX_COUNT - wrong)
+    return float(bounds.holdout(wrong, wrong + right, level)) if right > 0 else 1.0
 
 
 def noise_tail(rate: Fraction, level: float) -> int:

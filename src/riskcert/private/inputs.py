@@ -1,6 +1,7 @@
 """The private table as samples. Every check here is of its format, and none of its rows."""
 
 import os
+import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
@@ -9,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from riskcert.errors import InputError
+from riskcert.errors import FileError, InputError
 from riskcert.private.values import column_at, has_width, identities
 from riskcert.samples import Samples, as_samples
 from riskcert.samples.batches import Batch, Indices, column_names, is_a
 from riskcert.samples.block import NO_INDICES, Block
-from riskcert.samples.sources import InFileOrder
+from riskcert.samples.sources import InFileOrder, scan_parquet
 
 _UNEVEN = "X, y and groups must have the same number of rows."
+_SHUFFLING = re.compile("[Ss]huffle|Merge|Join|SortValues|SetIndex|DropDuplicates")
 
 
 @dataclass(frozen=True)
@@ -48,27 +50,28 @@ class Inputs:
     samples: Samples
     layout: BatchLayout
     groups: list[Hashable] | None
+    on_dask: bool
 
 
 def private_inputs(X: Any, y: Any, groups: Any, n_jobs: int | None) -> Inputs:
     """Gather what ``fit`` was given. In a frame, ``y`` and ``groups`` may name columns."""
     X = _as_rows(X)
+    _require_one_order(X, y, groups)
+    on_dask = any(map(_is_dask, (X, y)))
     samples = _samples(X if isinstance(y, str) else (X, _as_column("y", y)), n_jobs)
     if _is_stored(X):
         nothing = samples.take(NO_INDICES)
         X = nothing if isinstance(y, str) else nothing[0]
     layout = _layout(X, y, groups)
     if groups is None:
-        return Inputs(samples, layout, None)
+        return Inputs(samples, layout, None, on_dask)
     if not isinstance(groups, str):
         labels = identities(_as_column("groups", groups, flat=True))
-    elif hasattr(type(X), "__dask_graph__"):
-        raise InputError("A Dask frame may reorder its rows, so store it as Parquet to use groups.")
     else:
         labels = samples.fold(partial(_named_identities, groups), iadd)
     if len(labels) != len(samples):
         raise InputError(_UNEVEN)
-    return Inputs(samples, layout, labels)
+    return Inputs(samples, layout, labels, on_dask)
 
 
 def over_rows(function: Callable[[Batch], Indices], X: Any, n_jobs: int | None = None) -> Indices:
@@ -77,8 +80,51 @@ def over_rows(function: Callable[[Batch], Indices], X: Any, n_jobs: int | None =
     return np.concatenate(samples.fold(lambda block: [function(block.batch)], iadd))
 
 
+def stored_rows(path: str | os.PathLike[str]) -> InFileOrder:
+    """Open Parquet data. The values in folder names are text, whatever the other folders hold."""
+    try:
+        return InFileOrder(scan_parquet(path, text_partitions=True))
+    except FileError:
+        # The original message may quote a folder's name, which is a cell.
+        raise FileError(f"Cannot read {path} as a Parquet data set.") from None
+
+
+def _require_one_order(X: Any, y: Any, groups: Any) -> None:
+    """Refuse arguments that are matched by position, where Dask does not keep positions.
+
+    One person's rows would then count for other people, or change every other row's label.
+    """
+    given = (X, y, groups)
+    frames = any(is_a(each, "dask.dataframe", "DataFrame", "Series", "Index") for each in given)
+    shuffled = any(map(_is_shuffled, given))
+    if groups is not None and (frames or shuffled):
+        raise InputError("A Dask frame may reorder its rows, so store it as Parquet to use groups.")
+    if shuffled and not isinstance(y, str):
+        raise InputError(
+            "After a merge, a sort or a shuffle, Dask orders rows anew at each reading. Pass one "
+            "frame, and the name of its column as y."
+        )
+
+
+def _is_dask(data: Any) -> bool:
+    return hasattr(type(data), "__dask_graph__")
+
+
+def _is_shuffled(data: Any) -> bool:
+    if not _is_dask(data):
+        return False
+    # A frame's expression is what the user wrote. Its graph would depend on the rows.
+    if is_a(data, "dask.dataframe", "DataFrame", "Series", "Index"):
+        steps = (type(step).__name__ for step in data.expr.walk())
+    else:
+        steps = map(str, data.__dask_graph__())
+    return any(map(_SHUFFLING.search, steps))
+
+
 def _as_rows(X: Any) -> Batch:
     """Return ``X`` as a batch, without letting NumPy infer a type or a shape from its cells."""
+    if isinstance(X, str | os.PathLike):
+        return stored_rows(X)
     # An array made of no rows has lost its width, as a list has.
     if isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.shape == (0,)):
         return list(X)
@@ -95,7 +141,7 @@ def _as_rows(X: Any) -> Batch:
 
 
 def _is_stored(X: Any) -> bool:
-    return isinstance(X, str | os.PathLike | InFileOrder) or is_a(X, "polars", "LazyFrame")
+    return isinstance(X, InFileOrder) or is_a(X, "polars", "LazyFrame")
 
 
 def frame_names(X: Batch) -> tuple[str, ...] | None:

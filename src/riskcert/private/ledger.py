@@ -7,12 +7,13 @@ from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from fractions import Fraction
+from multiprocessing import current_process
 from pathlib import Path
 from typing import Any, Self
 
 from riskcert import formats
 from riskcert.bounds.selection import Adjacency, sensitivity
-from riskcert.errors import BudgetError, FileError, bad_argument
+from riskcert.errors import BudgetError, FileError, InputError, bad_argument
 from riskcert.formats.files import PathLike
 from riskcert.private.amounts import Amount, amount_text, exact
 
@@ -145,9 +146,19 @@ def charge(
         opened.charge(epsilon, purpose, adjacency, unit)
 
 
+def in_lasting_worker() -> bool:
+    """Return whether this process outlives its tasks, in the folder where it was first started."""
+    return current_process().name.startswith(("LokyProcess", "Dask Worker"))
+
+
 def _absolute(path: object) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise bad_argument("the ledger", "the path of a ledger file", path)
+    if not Path(path).is_absolute() and in_lasting_worker():
+        raise InputError(
+            f"In a joblib or Dask worker, {os.fspath(path)!r} may name another ledger than it "
+            "does for you. Pass a Ledger, or an absolute path."
+        )
     return Path(path).absolute()
 
 

@@ -1,7 +1,7 @@
 """The user's own models as candidates."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,36 +13,34 @@ from riskcert.certificate.private import SUPPLIED_MODELS
 from riskcert.errors import InputError, bad_argument
 from riskcert.private.answers import answers
 from riskcert.private.inputs import BatchLayout
-from riskcert.private.sampler import Errors
+from riskcert.private.listed import Listed
 from riskcert.private.values import Value, codes
 from riskcert.samples.batches import Batch, Indices
 
 
-class Models:
+class Models(Listed):
     """Fitted classifiers or callables: `Candidates` whose choice is a position in the list."""
 
     words = SUPPLIED_MODELS
-    branches = 1
 
     def __init__(
-        self, models: Sequence[Any], classes: tuple[Value, ...], layout: BatchLayout
+        self, models: Sequence[Any], classes: tuple[Value, ...], layout: BatchLayout, dtypes: Any
     ) -> None:
         if not isinstance(models, Sequence) or not models:
             raise bad_argument("candidates", "a list of one or more models", models)
         self._models = [_working_copy(position, model) for position, model in enumerate(models)]
         for position, model in enumerate(models):
             _require_a_chance(position, model, classes, layout)
-        self.classes = classes
+        if isinstance(dtypes, Mapping) and not set(map(str, dtypes)) <= set(layout.names or ()):
+            raise bad_argument("dtypes", "one type, or a dict of types by the columns of X", dtypes)
+        self._classes, self._dtypes = classes, dtypes
         self.size = len(models)
 
-    def count(self, features: Batch, labels: Indices) -> Indices:
-        """Return each model's errors."""
-        wrong = (answers(model, self.classes, features) != labels for model in self._models)
-        return np.array([np.count_nonzero(rows) for rows in wrong])
-
-    def errors(self, counts: Indices) -> Callable[[int], Sequence[Errors]]:
-        """Return the one branch, whose one part is the counts."""
-        return lambda _: [counts]
+    def count(self, features: Batch, kinds: Indices) -> Indices:
+        """Return the errors by [model, class]."""
+        found = (answers(model, self._classes, features, self._dtypes) for model in self._models)
+        width = len(self._classes)
+        return np.array([np.bincount(kinds[each != kinds], minlength=width) for each in found])
 
     def choice(self, branch: int, options: list[int]) -> int:
         """Return the position of the model that was drawn."""

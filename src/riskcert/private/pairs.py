@@ -5,13 +5,12 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import combinations_with_replacement
-from statistics import mode
 from typing import NamedTuple
 
 import numpy as np
 
-from riskcert.private.domain import Domain
-from riskcert.private.families import Family, Path
+from riskcert.private.domain import Domain, Path
+from riskcert.private.families import Family
 from riskcert.private.rules import Rule
 from riskcert.private.sampler import Errors
 from riskcert.samples.batches import Batch, Indices
@@ -21,7 +20,7 @@ _PAIR_WORK = 4_000
 
 
 class _Passing(NamedTuple):
-    """Counts of rows by [label], by [label, test passed] and by [test, label, other test]."""
+    """The errors of each label: on all rows, by [label, test passed], by [test, label, test]."""
 
     total: Indices
     single: Indices
@@ -42,35 +41,39 @@ class _OfPairs(Family):
         self._stumps = self._tests * len(self.classes) ** 2
         self.work = 2 * self._tests * self._stumps + _PAIR_WORK * len(domain.columns) ** 2 // 2
 
-    def count(self, features: Batch, labels: Indices) -> Indices:
-        kinds, levels = len(self.classes), list(self._levels_of(features))
+    def count(self, features: Batch, kinds: Indices) -> Indices:
+        return self.count_levels(self.domain.levels(features), kinds)
+
+    def count_levels(self, levels: Indices, kinds: Indices) -> Indices:
+        """Return what `count` does, from cells that are binned already."""
         sizes = [column.tests + 1 for column in self.domain.columns]
         histograms = []
         for first, size in enumerate(sizes):
-            outer = labels * size + levels[first]
+            outer = kinds * size + levels[first]
             spread = {inner: outer * inner for inner in set(sizes[first:])}
             histograms += [
-                np.bincount(spread[inner] + second, minlength=kinds * size * inner)
+                np.bincount(spread[inner] + second, minlength=self._kinds * size * inner)
                 for inner, second in zip(sizes[first:], levels[first:], strict=True)
             ]
         return np.concatenate(histograms)
 
-    def errors(self, counts: Indices) -> Callable[[int], Sequence[Errors]]:
-        kinds, cells = len(self.classes), self._levels[-1].stop
-        joint, start = np.empty((cells, kinds, cells), np.int64), 0
-        for first, second in combinations_with_replacement(self._levels, 2):
-            shape = (kinds, first.stop - first.start, second.stop - second.start)
+    def errors(self, counts: Indices, weights: Indices) -> Callable[[int], Sequence[Errors]]:
+        spans, passing = self.domain.spans, self.domain.passing
+        joint, start = np.empty((spans[-1].stop, spans[-1].stop, self._kinds), np.int64), 0
+        for first, second in combinations_with_replacement(spans, 2):
+            shape = (self._kinds, first.stop - first.start, second.stop - second.start)
             histogram = counts[start : (start := start + math.prod(shape))].reshape(shape)
-            joint[first, :, second] = histogram.transpose(1, 0, 2)
-            joint[second, :, first] = histogram.transpose(2, 0, 1)
-        by_level = joint[:, :, self._levels[0]].sum(axis=2)
-        both = self._passing(self._passing(joint).T)
-        single, total = self._passing(by_level).T, by_level[self._levels[0]].sum(axis=0)
+            joint[first, second] = histogram.transpose(1, 2, 0)
+            joint[second, first] = histogram.transpose(2, 1, 0)
+        costs = self._costs(joint, weights).transpose(0, 2, 1)
+        by_level = costs[:, :, spans[0]].sum(axis=2)
+        both = np.ascontiguousarray(passing(passing(costs).T))
+        single, total = passing(by_level).T, by_level[spans[0]].sum(axis=0)
         return partial(self._parts, _Passing(total, single, both))
 
     def _unravel(self, option: int, regions: int) -> list[int]:
-        kinds = len(self.classes)
-        return [int(index) for index in np.unravel_index(option, (kinds, kinds, regions))]
+        labels = len(self.classes)
+        return [int(index) for index in np.unravel_index(option, (labels, labels, regions))]
 
     @abstractmethod
     def _parts(self, passing: _Passing, branch: int) -> Sequence[Errors]: ...
@@ -93,7 +96,7 @@ class TwoTerms(_OfPairs):
 
     def choice(self, branch: int, options: list[int]) -> Rule:
         inside, otherwise, later = self._unravel(options[0], self.branches - branch)
-        return self._rule([((branch, branch + later), inside)], otherwise)
+        return self.domain.rule([((branch, branch + later), inside)], otherwise)
 
 
 class Trees(_OfPairs):
@@ -112,14 +115,16 @@ class Trees(_OfPairs):
     def choice(self, branch: int, options: list[int]) -> Rule:
         paths: list[Path] = []
         for side, option in enumerate(options, 2 * branch):
-            yes, no, test = self._unravel(option, self._tests)
+            yes, no, test = self.stump(option)
             split = [((side, 2 * test), yes), ((side, 2 * test + 1), no)]
             paths += [((side,), yes)] if yes == no else split
-        paths = [path for path in paths if self._conditions(path[0])]
-        return self._rule(paths, mode(label for _, label in reversed(paths)))
+        return self.domain.rule(paths)
+
+    def stump(self, option: int) -> list[int]:
+        """Return one side's label for "yes", its label for "no", and its test."""
+        return self._unravel(option, self._tests)
 
 
 def _stump_errors(total: Indices, inside: Indices) -> Errors:
-    """Return the errors of every (label inside, label outside, region), from counts by label."""
-    missed = total.sum() - total[:, None] + inside
-    return np.ravel(missed - inside[:, None])
+    """Return the errors of every (label inside, label outside, region), from each label's."""
+    return np.ravel(total[:, None] - inside + inside[:, None])

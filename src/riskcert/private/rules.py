@@ -2,7 +2,9 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from functools import cache, reduce
+from operator import and_
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import msgspec
 import numpy as np
@@ -12,11 +14,35 @@ from riskcert import formats
 from riskcert.errors import InputError
 from riskcert.formats.files import PathLike, write_json
 from riskcert.private.inputs import frame_names, over_rows
+from riskcert.private.losses import intervals
 from riskcert.private.values import Value, codes, column_at, declared_values, has_width, numbers
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, Indices
 
+if TYPE_CHECKING:
+    import polars as pl
+
 RULE_FILE = formats.RULE.file
+# Points are whole, so that no order of adding them can change an answer.
+POINTS_PER_NAT = 100
+_MOST_POINTS = 2**31
+
+
+class FileFormat(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """How a text table is written.
+
+    Attributes:
+        names: Every column of a file without a header.
+        line_breaks: Whether a quoted cell may span lines. By default it may, unless those lines
+            look like rows between two stray quotes.
+    """
+
+    encoding: str = "utf-8"
+    delimiter: str = ","
+    decimal: Literal[".", ","] = "."
+    skip_rows: int = 0
+    names: tuple[str, ...] | None = None
+    line_breaks: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -27,9 +53,14 @@ class Condition:
     test: Literal[">", "<=", "==", "!="]
     value: Value
 
+    @property
+    def numeric(self) -> bool:
+        """Whether the column is read as numbers."""
+        return self.test in (">", "<=")
+
     def holds(self, cells: Any) -> NDArray[np.bool_]:
         """Return whether each cell passes."""
-        if self.test in (">", "<="):
+        if self.numeric:
             passes = numbers(cells) > float(self.value)
         else:
             passes = codes(cells, [self.value]) == 0
@@ -47,16 +78,28 @@ class Clause:
     label: Value
 
 
+@dataclass(frozen=True)
+class Term:
+    """Rows that meet every condition get these points, one number for each class."""
+
+    conditions: tuple[Condition, ...]
+    points: tuple[int, ...]
+
+
 @dataclass(frozen=True, repr=False)
 class Rule:
-    """A classifier of a few clauses, no two of which hold together.
+    """A model of clauses, no two of which hold together, or of terms whose points add up.
 
     Attributes:
         clauses: The cases with a label of their own.
         otherwise: The label of every other row.
-        classes: The declared labels.
+        classes: The declared labels, or the numbers that a regression rule may answer.
         columns: The names of the table's columns, in the order in which an array holds them.
         named: Whether those are the table's own names, by which a frame's columns are found.
+        terms: If there are any, a row gets the first class with the most points.
+        tolerance: For regression, the error that the certificate allows.
+        target: The target's column, if a schema named it.
+        reading: How the schema declared the file, which is how `answer_file` reads a new one.
     """
 
     clauses: tuple[Clause, ...]
@@ -64,6 +107,10 @@ class Rule:
     classes: tuple[Value, ...]
     columns: tuple[str, ...]
     named: bool
+    terms: tuple[Term, ...] = ()
+    tolerance: float | None = None
+    target: str | None = None
+    reading: FileFormat | None = None
 
     def __post_init__(self) -> None:
         declared_values("classes", self.classes, 2)
@@ -72,19 +119,43 @@ class Rule:
             raise InputError("a rule may use only its own classes and columns")
         if not all(clause.conditions for clause in self.clauses):
             raise InputError("each clause needs a condition")
-        for condition in self._conditions():
-            if condition.test in (">", "<=") and not isinstance(condition.value, float):
+        if self.terms and self.clauses:
+            raise InputError("a rule has clauses or terms, and not both")
+        for points in (term.points for term in self.terms):
+            if len(points) != len(self.classes) or max(map(abs, points)) > _MOST_POINTS:
+                raise InputError("each term needs one number of points for each class")
+        numeric = all(isinstance(answer, float) for answer in self.classes)
+        if self.tolerance is not None and not (numeric and self.tolerance > 0):
+            raise InputError("a tolerance must be above 0, and its rule must answer floats")
+        for condition in self.conditions:
+            if condition.numeric and not isinstance(condition.value, float):
                 raise InputError(f"the threshold of {condition.column} must be a float")
+
+    @property
+    def conditions(self) -> list[Condition]:
+        """Every condition that the rule holds, once."""
+        cases = (*self.clauses, *self.terms)
+        return list(dict.fromkeys(condition for case in cases for condition in case.conditions))
 
     @property
     def needs(self) -> list[str]:
         """The columns that the rule reads."""
-        return list(dict.fromkeys(condition.column for condition in self._conditions()))
+        return list(dict.fromkeys(condition.column for condition in self.conditions))
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return a label for each row of ``X``, which may be anything that ``fit`` takes."""
         labels: NDArray[Any] = label_array(self.classes)[over_rows(self._codes, X)]
         return labels
+
+    def answers(self, X: Any) -> "pl.DataFrame":
+        """Return each row's ``prediction`` in a frame; for regression also ``low`` and ``high``."""
+        import polars as pl
+
+        columns = {"prediction": pl.Series(self.classes, strict=False)}
+        if self.tolerance is not None:
+            ends = intervals(np.array(self.classes), self.tolerance)
+            columns |= dict(zip(("low", "high"), map(pl.Series, ends), strict=True))
+        return pl.DataFrame(columns)[over_rows(self._codes, X)]
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``save`` writes."""
@@ -101,26 +172,41 @@ class Rule:
             return msgspec.convert(formats.RULE.read(path), cls)
 
     def __str__(self) -> str:
-        lines = [
-            f"if {' and '.join(map(str, clause.conditions))}: {_value_text(clause.label)}"
-            for clause in self.clauses
-        ]
+        if self.terms:
+            lines = [f"{_case_text(term.conditions)}: {self._points(term)}" for term in self.terms]
+            return "\n".join([*lines, "The class with the most points is the answer."])
+        lines = [f"{_case_text(c.conditions)}: {_value_text(c.label)}" for c in self.clauses]
         last = f"{'otherwise' if lines else 'always'}: {_value_text(self.otherwise)}"
         return "\n".join([*lines, last])
 
     __repr__ = __str__
 
-    def _codes(self, rows: Batch) -> Indices:
-        names = self._names_of(rows)
-        cells = {name: column_at(rows, names.index(name), len(names)) for name in self.needs}
-        found = np.full(batches.count(rows), self.classes.index(self.otherwise))
-        for clause in self.clauses:
-            passes = [condition.holds(cells[condition.column]) for condition in clause.conditions]
-            found[np.all(passes, axis=0)] = self.classes.index(clause.label)
-        return found
+    def _points(self, term: Term) -> str:
+        gains = zip(self.classes, term.points, strict=True)
+        return ", ".join(f"{_value_text(label)} {points:+}" for label, points in gains if points)
 
-    def _conditions(self) -> list[Condition]:
-        return [condition for clause in self.clauses for condition in clause.conditions]
+    def _codes(self, rows: Batch) -> Indices:
+        names, everywhere = self._names_of(rows), np.ones(batches.count(rows), bool)
+
+        @cache
+        def cells(name: str, numeric: bool) -> Any:
+            column = column_at(rows, names.index(name), len(names))
+            return numbers(column) if numeric else column
+
+        holds = {test: test.holds(cells(test.column, test.numeric)) for test in self.conditions}
+
+        def meeting(case: Clause | Term) -> NDArray[np.bool_]:
+            return reduce(and_, (holds[condition] for condition in case.conditions), everywhere)
+
+        if self.terms:
+            points = np.zeros((len(everywhere), len(self.classes)), np.int64)
+            for term in self.terms:
+                points[np.flatnonzero(meeting(term))] += term.points
+            return points.argmax(axis=1)
+        found = np.full(len(everywhere), self.classes.index(self.otherwise))
+        for clause in self.clauses:
+            found[meeting(clause)] = self.classes.index(clause.label)
+        return found
 
     def _names_of(self, rows: Batch) -> tuple[str, ...]:
         width = len(self.columns)
@@ -140,6 +226,10 @@ class Rule:
 def label_array(classes: tuple[Value, ...]) -> NDArray[Any]:
     """Return declared labels as an array that keeps the type of each."""
     return np.array(classes, dtype=None if len(set(map(type, classes))) == 1 else object)
+
+
+def _case_text(conditions: tuple[Condition, ...]) -> str:
+    return f"if {' and '.join(map(str, conditions))}" if conditions else "always"
 
 
 def _value_text(value: Value) -> str:

@@ -25,6 +25,9 @@ from riskcert.private.coins import eight_over_three_e_coin, exp_coin
 
 Errors = NDArray[Any]
 
+# A branch of this many counts is tallied within the cache.
+_BRANCH = 2**16
+
 
 @dataclass(frozen=True)
 class _Tally:
@@ -40,7 +43,7 @@ class _Buckets:
 
     def __init__(self, rate: Fraction, depth: int) -> None:
         self.rate = rate
-        self.starts = [math.ceil(bucket / rate) for bucket in range(depth + 1)]
+        self.starts = [-(-b * rate.denominator // rate.numerator) for b in range(depth + 1)]
         self.weights = [3**bucket * 8 ** (depth - bucket) for bucket in range(depth + 1)]
 
     def of(self, gap: int) -> int:
@@ -107,6 +110,13 @@ def draw(
             gaps.append(int(errors[options[-1]]) - tally.least)
         if all(buckets.accepts(gap, random) for gap in gaps):
             return branch, options
+
+
+def draw_index(errors: Errors, rate: Fraction, random: Random) -> int:
+    """Return index i with probability proportional to exp(−rate · errors[i])."""
+    runs = [[errors[start : start + _BRANCH]] for start in range(0, len(errors), _BRANCH)]
+    run, (option,) = draw(runs.__getitem__, len(runs), len(errors), rate, random)
+    return run * _BRANCH + option
 
 
 def _weighted(cumulative: list[int], random: Random) -> int:

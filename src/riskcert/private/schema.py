@@ -1,40 +1,33 @@
 """A table's declared schema, from a TOML file, and a private fit that follows it."""
 
+import re
 import tomllib
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Literal, Self
 
 import msgspec
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from riskcert.errors import FileError, InputError
 from riskcert.formats.files import PathLike, read_limited
-from riskcert.private.catalogue import family_for
-from riskcert.private.choice import Chosen, Settings, choose
-from riskcert.private.domain import Domain, declare
-from riskcert.private.inputs import BatchLayout, private_inputs
-from riskcert.private.rules import Rule
-from riskcert.private.values import Value, codes, meaning
+from riskcert.private.choice import Chosen, Settings
+from riskcert.private.declaring import declare
+from riskcert.private.domain import Domain
+from riskcert.private.files import cells_of, kind_of, lines_of, require_columns
+from riskcert.private.growth import fit_rule
+from riskcert.private.inputs import BatchLayout, private_inputs, stored_rows
+from riskcert.private.losses import Loss, beyond_tolerance, misclassification
+from riskcert.private.rules import FileFormat, Rule
+from riskcert.private.values import Value, codes
 from riskcert.samples.sources import InFileOrder
-from riskcert.tables import as_utf8, read_declared
+from riskcert.tables import as_utf8
+from riskcert.tables.declared import Flags, Records
+from riskcert.tables.spelling import plain_numbers
 
 _MAX_BYTES = 2**20
-# No header can hold this name.
-_LINE = "\nline"
-# One row of these can change how the others are read.
-_OTHER_KINDS = (".xlsx", ".xlsm", ".xls", ".ods", ".npy", ".npz", ".mat")
-
-
-class FileFormat(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """How a text table is written. ``names`` lists every column of a file without a header."""
-
-    encoding: str = "utf-8"
-    delimiter: str = ","
-    decimal: Literal[".", ","] = "."
-    skip_rows: int = 0
-    names: list[str] | None = None
 
 
 class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -42,7 +35,10 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
 
     version: Literal[1] = 1
     target: str
-    classes: list[Value]
+    classes: list[Value] | None = None
+    class_weight: dict[str, float] | None = None
+    target_range: tuple[float, float] | None = None
+    tolerance: float | None = None
     bounds: dict[str, tuple[float, float]] = {}
     categories: dict[str, list[Value]] = {}
     file: FileFormat = FileFormat()
@@ -58,73 +54,99 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
             raise FileError(f"{path} is not a valid schema: {str(error).rstrip('.')}.") from error
         return schema
 
+    @property
+    def numeric(self) -> list[str]:
+        """The columns that are read as numbers."""
+        return [*self.bounds, *([] if self.tolerance is None else [self.target])]
+
     def domain(self) -> Domain:
-        """Return the declared columns and classes."""
+        """Return the declared columns and target."""
         names = tuple({**self.bounds, **self.categories})
         if self.target in names:
             raise InputError(f"The target {self.target!r} cannot also be a feature.")
         layout = BatchLayout(names, (len(names),), self.target)
-        return declare(layout, self.bounds, self.categories, self.classes, None)
+        return declare(layout, self.bounds, self.categories, self._loss(), None)
 
     def fit(
-        self, table: str, settings: Settings, group: str | None, rules: str, bins: int | None
+        self,
+        table: str,
+        settings: Settings,
+        group: str | None,
+        rules: str,
+        bins: int | None,
+        depth: int | None,
     ) -> Chosen[Rule]:
         """Choose a rule privately on the table at this path, or on standard input for "-"."""
         domain = self.domain()
-        family = family_for(domain, rules, bins)
         if group in (self.target, *domain.names):
             raise InputError(f"The group column {group!r} cannot also be the target or a feature.")
         columns = [*domain.names, self.target, *([] if group is None else [group])]
-        try:
+        with self.reading_parquet(table):
             inputs = private_inputs(self._read(table, columns), self.target, group, None)
-            return choose(family, inputs, settings)
+            chosen = fit_rule(domain, inputs, settings, rules, bins, depth)
+        return replace(chosen, choice=replace(chosen.choice, target=self.target, reading=self.file))
+
+    @contextmanager
+    def reading_parquet(self, table: str) -> Iterator[None]:
+        """Hide the library's own message about a damaged file, which may quote a row."""
+        try:
+            yield
         except (OSError, pl.exceptions.PolarsError):
-            # The library's own message may quote a row.
             raise FileError(f"Cannot read {table} as a Parquet data set.") from None
 
-    def _read(self, table: str, columns: list[str]) -> pl.DataFrame | InFileOrder:
-        """Return ``columns``. The file's name decides its kind, and never its content."""
-        path, file = Path(table), self.file
-        if path.suffix.lower() in _OTHER_KINDS:
+    def stored(self, table: str, columns: list[str]) -> InFileOrder:
+        """Return these columns of a Parquet file or folder."""
+        frame = stored_rows(table).frame
+        require_columns(columns, frame.collect_schema().names(), table)
+        return InFileOrder(frame.select(pl.selectors.by_name(columns)))
+
+    def records(self, table: str, columns: list[str]) -> Records:
+        """Return the records of a text table that has these columns."""
+        if kind_of(table) != "text":
             raise FileError(f"Save {table} as CSV or Parquet, where each row is read on its own.")
-        if path.suffix.lower() in (".parquet", ".pq") or path.is_dir():
-            frame = pl.scan_parquet(path, glob=path.is_dir())
-            _require(columns, frame.collect_schema().names(), table)
-            return InFileOrder(frame.select(pl.selectors.by_name(columns)))
-        stored = columns if file.names is None else file.names
-        _require(columns, stored, "The schema's file.names")
-        lines = read_declared(
-            table,
-            {name: "number" if name in self.bounds else "text" for name in stored},
-            header=file.names is None,
-            encoding=file.encoding,
-            delimiter=file.delimiter,
-            decimal=file.decimal,
-            skip_rows=file.skip_rows,
-            line_column=_LINE,
-        )
-        return lines[columns].filter(self._are_rows(lines))
+        if self.file.names is not None:
+            require_columns(columns, self.file.names, "The schema's file.names")
+        lines = lines_of(table, self.file)
+        if self.file.line_breaks is None:
+            return lines.joined(
+                lambda each: self._are_targets(each.columns({self.target: "text"})[self.target])
+            )
+        return lines.joined() if self.file.line_breaks else lines
 
-    def _are_rows(self, lines: pl.DataFrame) -> NDArray[np.bool_]:
-        """Return which lines have a cell that fits the schema, or a label in any place.
+    def _loss(self) -> Loss:
+        if self.tolerance is None and self.target_range is None:
+            return misclassification(self.classes, self.class_weight)
+        if self.classes is not None or self.class_weight is not None:
+            raise InputError("Declare classes, or else target_range and tolerance, but not both.")
+        return beyond_tolerance(self.target_range, self.tolerance)
 
-        A cell with line breaks spreads one record over many unreadable lines. Counting them all
-        would let one person move the risk by many errors, and counting none would understate it.
-        So the line with the record's label stands for it.
+    def _read(self, table: str, columns: list[str]) -> pl.DataFrame | InFileOrder:
+        if kind_of(table) == "parquet":
+            return self.stored(table, columns)
+        records = self.records(table, columns)
+        cells = cells_of(records, columns, self.numeric)
+        return cells.filter(self._are_rows(records, cells))
+
+    def _are_rows(self, records: Records, cells: pl.DataFrame) -> Flags:
+        """Return which records have a cell that fits the schema, or are a row that is broken.
+
+        A broken row is one error, lest the risk be understated. An unquoted line break cuts a row
+        in pieces, of which only one has most of its delimiters, so no person counts twice.
         """
-        worded = {self.target: self.classes, **self.categories}
-        fitting = [codes(lines[name], declared) >= 0 for name, declared in worded.items()]
-        fitting += [lines[name].is_not_null().to_numpy() for name in self.bounds]
-        kept: NDArray[np.bool_] = np.logical_or.reduce(fitting)
-        labels = set(map(meaning, self.classes))
-        for row, line in zip(np.flatnonzero(~kept), lines[_LINE].filter(~kept), strict=True):
-            pieces = [*line.split(self.file.delimiter), *line.split('"')]
-            kept[row] = not labels.isdisjoint(map(meaning, pieces))
+        worded = self.categories | ({self.target: self.classes} if self.classes else {})
+        fitting = [codes(cells[name], declared) >= 0 for name, declared in worded.items()]
+        fitting += [cells[name].is_not_null().to_numpy() for name in self.numeric]
+        kept: Flags = np.logical_or.reduce(fitting)
+        broken = np.flatnonzero(~records.whole & (2 * records.delimiters >= len(records.names)))
+        marks = re.compile(f'["{re.escape(self.file.delimiter)}]')
+        pieces = [marks.split(line) for line in records.text.gather(broken)]
+        targets = self._are_targets(
+            pl.Series([p for line in pieces for p in line], dtype=pl.String)
+        )
+        kept[broken.repeat(list(map(len, pieces)))[targets]] = True
         return kept
 
-
-def _require(columns: list[str], names: list[str], source: str) -> None:
-    if len(set(names)) < len(names):
-        raise FileError(f"{source} names a column twice.")
-    if missing := [name for name in columns if name not in names]:
-        raise FileError(f"{source} has no column {missing[0]!r}.")
+    def _are_targets(self, text: pl.Series) -> Flags:
+        if self.classes is None:
+            return plain_numbers(text.str.strip_chars(), self.file.decimal).is_not_null().to_numpy()
+        return codes(text, self.classes) >= 0

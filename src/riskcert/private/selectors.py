@@ -1,8 +1,6 @@
 """Private selection of one candidate from a list of error counts."""
 
-from fractions import Fraction
 from numbers import Integral
-from random import Random
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,10 +14,7 @@ from riskcert.errors import InputError
 from riskcert.private.amounts import Amount, spendable
 from riskcert.private.coins import randomness
 from riskcert.private.ledger import LedgerLike, charge
-from riskcert.private.sampler import Errors, draw
-
-# A branch of this many counts is tallied within the cache.
-_BRANCH = 2**16
+from riskcert.private.sampler import Errors, draw_index
 
 
 def select(
@@ -73,13 +68,6 @@ def select_by_risk(
     rate = spendable(epsilon) * n / (2 * max(int(size), n))
     charge(ledger, epsilon, "select_by_risk", adjacency)
     return draw_index(counts, rate, randomness(None))
-
-
-def draw_index(errors: Errors, rate: Fraction, random: Random) -> int:
-    """Return index i with probability proportional to exp(−rate · errors[i])."""
-    runs = [[errors[start : start + _BRANCH]] for start in range(0, len(errors), _BRANCH)]
-    run, (option,) = draw(runs.__getitem__, len(runs), len(errors), rate, random)
-    return run * _BRANCH + option
 
 
 def _counts(errors: ArrayLike) -> Errors:

@@ -51,6 +51,15 @@ def declared_values(name: str, values: Any, least: int) -> tuple[Value, ...]:
     return plain
 
 
+def finite_range(name: str, pair: Any) -> tuple[float, float]:
+    """Return a declared ``(low, high)``."""
+    with suppress(TypeError, ValueError, OverflowError):
+        ends = np.asarray(pair, dtype=float)
+        if ends.shape == (2,) and -1e307 <= ends[0] <= ends[1] <= 1e307:
+            return float(ends[0]), float(ends[1])
+    raise bad_argument(name, "two finite numbers, the lower first", pair)
+
+
 def column_at(rows: Batch, position: int, width: int) -> Any:
     """Return one column. In a list, a row that does not have ``width`` cells is all missing."""
     if isinstance(rows, list):

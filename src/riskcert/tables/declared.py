@@ -7,11 +7,15 @@ could change how every other is read, or show in a message.
 import codecs
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from riskcert.errors import FileError, bad_argument
 from riskcert.formats.files import PathLike
@@ -20,14 +24,145 @@ from riskcert.tables.options import Decimal, checked
 from riskcert.tables.spelling import plain_numbers
 from riskcert.tables.table import folded
 
+Columns = Mapping[str, Literal["number", "text"]]
+Flags = NDArray[np.bool_]
+
 # In these a line end is one byte that no other character holds, so bad bytes stay in their line.
 _ENCODINGS = re.compile(r"utf-8(-sig)?|ascii|cp125\d|cp437|cp850|iso8859-\d+|mac-roman|koi8-[ru]")
 _ENDS_IN_CR = re.compile(rb"[^\r\n]*+\r++(?!\n)")
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Records:
+    """The records of a text table: one for each line, until they are `joined`.
+
+    Attributes:
+        names: The columns, from the header or as declared.
+        text: Each record as it stands.
+        numbers: The line on which each starts, from 1.
+    """
+
+    source: PathLike
+    names: Sequence[str]
+    text: pl.Series
+    numbers: NDArray[np.int64]
+    delimiter: str
+    decimal: Decimal
+
+    @classmethod
+    def read(
+        cls,
+        source: PathLike,
+        names: Sequence[str] | None,
+        *,
+        encoding: str,
+        delimiter: str,
+        decimal: Decimal,
+        skip_rows: int,
+    ) -> Self:
+        """Read the lines. Without ``names``, the first is the header. See `read_declared`."""
+        checked({"delimiter": delimiter, "decimal": decimal, "skip_rows": skip_rows})
+        lines = _lines(source, _line_safe(encoding), names is None).slice(skip_rows)
+        if names is None:
+            header = _cells(lines.head(1), delimiter).drop_nulls()
+            names = tidied(_unquoted(header[0])).fill_null("").to_list() if len(header) else []
+            lines, skip_rows = lines.slice(1), skip_rows + 1
+        return cls(source, names, lines, np.arange(len(lines)) + skip_rows + 1, delimiter, decimal)
+
+    @cached_property
+    def whole(self) -> Flags:
+        """Which records have no stray quote, and one cell for each column."""
+        return (self._cells.list.len() == len(self.names)).fill_null(False).to_numpy()
+
+    @property
+    def delimiters(self) -> NDArray[np.uint32]:
+        """How many delimiters each record has, quoted or not."""
+        return self.text.str.count_matches(self.delimiter, literal=True).to_numpy()
+
+    def columns(self, wanted: Columns) -> pl.DataFrame:
+        """Return these columns, tidied. They are null in a record that is not `whole`."""
+        cells = {name: tidied(self._column(self._position(name))) for name in wanted}
+        numeric = (name for name, kind in wanted.items() if kind == "number")
+        return pl.DataFrame(cells | {n: plain_numbers(cells[n], self.decimal) for n in numeric})
+
+    def raw(self) -> pl.DataFrame:
+        """Return every column as text, changed only by the loss of its quotes."""
+        columns: dict[str, pl.Series] = {}
+        for position, name in enumerate(self.names):
+            while not name or name in columns:
+                name = f"{name or 'column'}_{position + 1}"
+            columns[name] = self._column(position).replace("", None)
+        return pl.DataFrame(columns)
+
+    def without_blanks(self) -> Self:
+        """Return the records that hold more than spaces and delimiters."""
+        return self._only((self.text.str.strip_chars(f" \t{self.delimiter}") != "").to_numpy())
+
+    def joined(self, are_rows: Callable[[Self], Flags] | None = None) -> Self:
+        """Return these with each run of lines joined that is one record, with line breaks in cells.
+
+        A run must close its quote and have one cell for each column, so a stray quote swallows
+        nothing. Two stray quotes can pass for a cell. Given ``are_rows``, a run is left apart if
+        it holds a row and both of its ends have the delimiters of one.
+        """
+        if not (runs := self._runs()):
+            return self
+        lines, kept = self.text.to_list(), np.ones(len(self.text), bool)
+        rows = np.zeros_like(kept) if are_rows is None else are_rows(self)
+        long_enough, reached = self.delimiters >= len(self.names) - 1, -1
+        for first, last in runs:
+            apart = long_enough[first] and long_enough[last] and rows[first + 1 : last].any()
+            if first > reached and not apart:
+                lines[first] = "\n".join(lines[first : last + 1])
+                kept[first + 1 : last + 1], reached = False, last
+        return replace(self, text=pl.Series(lines, dtype=pl.String))._only(kept)
+
+    @cached_property
+    def _cells(self) -> pl.Series:
+        return _cells(self.text, self.delimiter)
+
+    def _runs(self) -> list[tuple[int, int]]:
+        """Return the first and the last line of each run that would be one whole record."""
+        if not self._cells.has_nulls():
+            return []
+        # A line without a quote neither opens a cell nor closes one.
+        quoted = np.flatnonzero(self.text.str.contains('"', literal=True))
+        text = self.text.gather(quoted)
+        opening, closing, within = (
+            _cells(completed, self.delimiter).list.len().fill_null(0).to_numpy().astype(int)
+            for completed in (text + '"', '"' + text, '"' + text + '"')
+        )
+        firsts, stops = np.flatnonzero(opening), np.flatnonzero(within == 0)
+        firsts = firsts[firsts < stops.max(initial=0)]
+        lasts, gained = stops[np.searchsorted(stops, firsts, side="right")], np.cumsum(within - 1)
+        width = opening[firsts] + gained[lasts - 1] - gained[firsts] + closing[lasts] - 1
+        whole = (closing[lasts] > 0) & (width == len(self.names))
+        return list(zip(quoted[firsts[whole]].tolist(), quoted[lasts[whole]].tolist(), strict=True))
+
+    def _only(self, kept: Flags) -> Self:
+        if kept.all():
+            return self
+        return replace(self, text=self.text.filter(kept), numbers=self.numbers[kept])
+
+    def _column(self, position: int) -> pl.Series:
+        column = self._cells.list.get(position, null_on_oob=True)
+        return _unquoted(column.set(pl.Series(~self.whole), None))
+
+    def _position(self, name: str) -> int:
+        if self.names.count(name) == 1:
+            return self.names.index(name)
+        if (spellings := list(map(folded, self.names))).count(folded(name)) != 1:
+            # The line is not quoted: were the schema wrong about the header, it would be a row.
+            raise FileError(
+                f"The first line of {self.source} must name the column {name!r} once. Check the "
+                "declared header, delimiter and encoding."
+            )
+        return spellings.index(folded(name))
+
+
 def read_declared(
     source: PathLike,
-    columns: Mapping[str, Literal["number", "text"]],
+    columns: Columns,
     *,
     header: bool,
     encoding: str = "utf-8",
@@ -53,22 +188,19 @@ def read_declared(
         skip_rows: How many public lines, such as a title, stand above the table.
         line_column: The name of a further column, for each line as it stands.
     """
-    checked({"header": header, "delimiter": delimiter, "decimal": decimal, "skip_rows": skip_rows})
+    checked({"header": header})
     if not columns or not set(columns.values()) <= {"number", "text"}:
         raise bad_argument("columns", 'names, each with the type "number" or "text"', columns)
-    lines = _lines(source, _line_safe(encoding), header).slice(skip_rows)
-    cells = _cells(lines, delimiter)
-    positions, width = list(range(len(columns))), len(columns)
-    if header:
-        positions, width = _positions(cells[0] if len(cells) else None, list(columns), source)
-        lines, cells = lines.slice(1), cells.slice(1)
-    is_whole = cells.list.len() == width
-    result = []
-    for (name, kind), position in zip(columns.items(), positions, strict=True):
-        column = cells.list.get(position, null_on_oob=True).alias(name)
-        column = _unquoted(column.set(~is_whole.fill_null(False), None))
-        result.append(plain_numbers(column, decimal) if kind == "number" else column)
-    return pl.DataFrame(result if line_column is None else [*result, lines.alias(line_column)])
+    lines = Records.read(
+        source,
+        None if header else list(columns),
+        encoding=encoding,
+        delimiter=delimiter,
+        decimal=decimal,
+        skip_rows=skip_rows,
+    )
+    frame = lines.columns(columns)
+    return frame if line_column is None else frame.hstack([lines.text.alias(line_column)])
 
 
 def _line_safe(encoding: str) -> str:
@@ -113,22 +245,7 @@ def _cells(lines: pl.Series, delimiter: str) -> pl.Series:
 
 
 def _unquoted(cells: pl.Series) -> pl.Series:
-    if cells.str.contains('"', literal=True).any():  # Only saves time: the rest would not change.
-        bare = cells.str.strip_chars().str.strip_prefix('"').str.strip_suffix('"')
-        cells = bare.str.replace_all('""', '"', literal=True)
-    return tidied(cells)
-
-
-def _positions(
-    header: pl.Series | None, wanted: list[str], source: PathLike
-) -> tuple[list[int], int]:
-    """Return where each wanted column stands, and how many columns there are."""
-    names = [] if header is None else [folded(name or "") for name in _unquoted(header)]
-    for name in wanted:
-        if names.count(folded(name)) != 1:
-            # The line is not quoted: were the schema wrong about the header, it would be a row.
-            raise FileError(
-                f"The first line of {source} must name the column {name!r} once. Check the "
-                "declared header, delimiter and encoding."
-            )
-    return [names.index(folded(name)) for name in wanted], len(names)
+    if not (quoted := cells.str.contains('"', literal=True)).any():
+        return cells
+    bare = cells.str.strip_chars().str.strip_prefix('"').str.strip_suffix('"')
+    return bare.str.replace_all('""', '"', literal=True).zip_with(quoted.fill_null(False), cells)

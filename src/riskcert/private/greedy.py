@@ -1,0 +1,185 @@
+"""A deep tree, grown level by level. Each test is one private choice.
+
+The nodes of a level hold disjoint rows, so they share that level's epsilon. The levels add up.
+Empty and pure nodes split like any other, so the work done shows nothing.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import partial
+
+import numpy as np
+
+from riskcert.private.budget import Budget
+from riskcert.private.catalogue import coarser_trees
+from riskcert.private.domain import Domain
+from riskcert.private.losses import Loss
+from riskcert.private.pairs import Trees
+from riskcert.private.passes import Parts, Passes
+from riskcert.private.rules import POINTS_PER_NAT, Rule
+from riskcert.private.sampler import draw, draw_index
+from riskcert.private.values import Floats
+from riskcert.samples.batches import Indices
+
+# The first two levels gain little from more than this many rows times their rate.
+_ENOUGH_FOR_TOP = 1200
+_LEAVES = Fraction(1, 4)
+_LEAST_PROBABILITY = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """A full binary tree. Node i leads to 2i where its test passes, and else to 2i + 1.
+
+    Attributes:
+        tests: For each level, the test of each node.
+        points: By [leaf, answer]. A leaf gives the first answer with the most.
+    """
+
+    domain: Domain
+    tests: tuple[Indices, ...]
+    points: Indices
+
+    def leaves(self, levels: Indices) -> Indices:
+        """Return the leaf of each row."""
+        nodes, rows = np.zeros(levels.shape[1], np.int64), np.arange(levels.shape[1])
+        for tests in self.tests:
+            column, lowest, highest = self.domain.passing_levels[:, tests]
+            found = levels.ravel().take((column * len(rows)).take(nodes) + rows)
+            nodes = 2 * nodes + ((found < lowest.take(nodes)) | (found > highest.take(nodes)))
+        return nodes
+
+    def answers(self, levels: Indices) -> Indices:
+        """Return the number of each row's answer."""
+        answers: Indices = self.points.argmax(axis=1)[self.leaves(levels)]
+        return answers
+
+    def paths(
+        self, values: Indices, path: tuple[int, ...] = ()
+    ) -> Iterator[tuple[tuple[int, ...], Indices]]:
+        """Yield the literals that lead to each subtree whose leaves have the same ``values``."""
+        if self.domain.conditions(path) is None:
+            return
+        if (values == values[0]).all():
+            yield path, values[0]
+            return
+        node = sum((literal % 2) << height for height, literal in enumerate(reversed(path)))
+        for side, half in enumerate(np.split(values, 2)):
+            yield from self.paths(half, (*path, 2 * int(self.tests[len(path)][node]) + side))
+
+    def rule(self) -> Rule:
+        """Return the tree as clauses."""
+        paths = self.paths(self.points.argmax(axis=1))
+        return self.domain.rule([(path, int(answer)) for path, answer in paths])
+
+
+def grow(
+    passes: Passes, domain: Domain, budget: Budget, share: Fraction, depth: int, strength: float
+) -> list[Tree]:
+    """Return a tree of ``depth``, and then its first two levels if they were drawn at once.
+
+    Args:
+        passes: The rows, binned by ``domain``.
+        domain: The columns and their tests.
+        budget: What pays.
+        share: How much of it.
+        depth: The number of levels.
+        strength: The number of rows times the whole budget's rate, as far as that is public.
+    """
+    tree, tops = Tree(domain, (), np.zeros((1, len(domain.classes)), np.int64)), []
+    if depth > 2 and (family := coarser_trees(domain)) is not None:
+        wanted = _ENOUGH_FOR_TOP / max(strength * share, 1)
+        part = share * Fraction(round(100 * min(max(wanted, 0.12), 0.4)), 100)
+        tree, share = _top(passes, domain, family, budget, part), share - part
+        tops.append(tree)
+    each = share * (1 - _LEAVES) / (depth - len(tree.tests))
+    while len(tree.tests) < depth:
+        counts = passes.total(partial(_histograms, tree))
+        tests, in_leaves = _splits(domain, counts, budget, each)
+        tree = Tree(domain, (*tree.tests, tests), tree.points.repeat(2, axis=0))
+    label = _from_noisy_counts if domain.loss.tolerance is None else _by_choice
+    return [replace(tree, points=label(tree, in_leaves, budget, share * _LEAVES)), *tops]
+
+
+def _top(passes: Passes, domain: Domain, family: Trees, budget: Budget, share: Fraction) -> Tree:
+    """Draw two levels at once, by their errors: that takes less epsilon than one after another."""
+    steps = np.array([[column.step] for column in family.domain.columns], np.uint8)
+    counts = passes.total(
+        lambda parts: family.count_levels(parts.choosing.features // steps, parts.choosing.kinds)
+    )
+    weights = domain.loss.weights
+    rate = budget.take(share, "tree") / int(weights.max())
+    root, options = draw(
+        family.errors(counts, weights), family.branches, family.size, rate, budget.random
+    )
+    sides = np.array([family.stump(option) for option in options])
+    finer = np.array([family.domain.finer_test(test, domain) for test in (root, *sides[:, 2])])
+    points = np.eye(len(domain.classes), dtype=np.int64)[sides[:, :2].ravel()]
+    return Tree(domain, (finer[:1], finer[1:]), points)
+
+
+def _histograms(tree: Tree, parts: Parts) -> Indices:
+    """Count the choosing rows by [level of a column, leaf, kind]."""
+    levels, kinds = parts.choosing
+    shape = len(tree.points), len(tree.domain.loss.weights)
+    return tree.domain.histograms(
+        levels, tree.leaves(levels) * shape[1] + kinds, math.prod(shape)
+    ).reshape(-1, *shape)
+
+
+def _splits(
+    domain: Domain, counts: Indices, budget: Budget, share: Fraction
+) -> tuple[Indices, Indices]:
+    """Draw a test for each node. Also return the secret counts by [child, kind]."""
+    passing = domain.passing(counts)
+    failing = counts[domain.spans[0]].sum(axis=0) - passing
+    (yes, sensitivity), (no, _) = (impurity(side, domain.loss) for side in (passing, failing))
+    rate = budget.take(share, "tree") / sensitivity
+    tests = np.array([draw_index(scores, rate, budget.random) for scores in (yes + no).T.copy()])
+    children = [side[tests, np.arange(len(tests))] for side in (passing, failing)]
+    return tests, np.stack(children, axis=1).reshape(2 * len(tests), -1)
+
+
+def impurity(counts: Indices, loss: Loss) -> tuple[Indices, int]:
+    """Score counts by kind, on the last axis. A row adds from 0 to the second result.
+
+    For labels it is the Gini mass, which a row of weight w raises by 0 to 2w, plus twice the
+    errors of the best label. Errors stand out more from the noise; Gini also sees a split that
+    changes no label yet.
+    """
+    if loss.tolerance is not None:
+        # Floats are exact for counts, and their product is many times faster.
+        return (counts @ loss.misses.astype(float)).min(axis=-1).astype(np.int64), 1
+    weighted = counts * loss.weights
+    if weighted.sum(axis=-1).max(initial=0) >= 2**31:
+        weighted = weighted.astype(object)  # The squares would overflow.
+    total = weighted.sum(axis=-1)
+    gini = (total**2 - (weighted**2).sum(axis=-1)) // np.maximum(total, 1)
+    scores = gini + 2 * (total - weighted.max(axis=-1))
+    return scores.astype(np.int64), 4 * int(loss.weights.max())
+
+
+def _from_noisy_counts(tree: Tree, counts: Indices, budget: Budget, share: Fraction) -> Indices:
+    """Return log-probabilities. A node whose counts drown in the noise follows its parent."""
+    noisy, scale = budget.noisy(counts, share, "tree")
+    weights = tree.domain.loss.weights
+    shares: Floats = 1 / weights[None, :] / np.sum(1 / weights)
+    for level in range(len(tree.tests) + 1):
+        below = noisy.reshape(2**level, -1, len(weights))
+        deviation = scale * math.sqrt(2 * below.shape[1])
+        mass = np.maximum(below.sum(axis=1) - deviation, 0)
+        mass += (2 * deviation + 2) * shares.repeat(len(mass) // len(shares), axis=0)
+        shares = mass / mass.sum(axis=1, keepdims=True)
+    weighted = shares * weights / (shares @ weights)[:, None]
+    points: Indices = np.rint(POINTS_PER_NAT * np.log(weighted + _LEAST_PROBABILITY)).astype(int)
+    return points
+
+
+def _by_choice(tree: Tree, counts: Indices, budget: Budget, share: Fraction) -> Indices:
+    """Draw each leaf's answer. One with too few rows tends to keep the answer above it."""
+    rate, answers = budget.take(share, "tree"), len(tree.domain.classes)
+    head_start = min(math.ceil(answers.bit_length() / rate), 2**40)
+    errors = counts @ tree.domain.loss.misses + head_start * (1 - tree.points)
+    return np.eye(answers, dtype=np.int64)[[draw_index(e, rate, budget.random) for e in errors]]

@@ -1,0 +1,95 @@
+"""Passes over the private rows. Each sees the same rows in the same parts, and adds up counts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add, iadd
+from typing import NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from riskcert.private.domain import Domain
+from riskcert.private.holdout import CHOOSING, HELD_OUT, SecretSplit
+from riskcert.private.inputs import BatchLayout, Inputs
+from riskcert.private.losses import Loss
+from riskcert.samples import batches
+from riskcert.samples.batches import Batch, Indices
+from riskcert.samples.block import Block
+
+T = TypeVar("T")
+
+# Binned cells take a byte each. A larger table is read again in each pass.
+_MOST_KEPT = 2**28
+_BLOCKS_JOINED = 8
+
+
+class Rows(NamedTuple):
+    """Features, as they came or as levels by [column, row], and the kind of each target."""
+
+    features: Batch
+    kinds: Indices
+
+
+class Parts(NamedTuple):
+    """One block, split. ``unknown`` counts the held-out rows on which every answer is wrong."""
+
+    choosing: Rows
+    held_out: Rows
+    unknown: int
+
+
+@dataclass(frozen=True)
+class Passes:
+    """The rows of one fit, to be counted as often as a model needs."""
+
+    inputs: Inputs
+    loss: Loss
+    split: SecretSplit
+    domain: Domain | None = None
+    kept: list[Parts] | None = None
+
+    def binned(self, domain: Domain) -> Self:
+        """Return passes whose features are the levels of ``domain``."""
+        passes = replace(self, domain=domain)
+        # Dask may order rows anew at each reading. A row would then meet another coin, and could
+        # both choose and be held out.
+        if not self.inputs.on_dask and len(self.inputs.samples) * len(domain.columns) > _MOST_KEPT:
+            return passes
+        blocks = passes.total(_listed, iadd)
+        kept = []
+        while blocks:
+            kept.append(_joined(blocks[:_BLOCKS_JOINED]))
+            del blocks[:_BLOCKS_JOINED]
+        return replace(passes, kept=kept)
+
+    def total(self, count: Callable[[Parts], T], merge: Callable[[T, T], T] = add) -> T:
+        """Return the sum of ``count`` over the blocks."""
+        if self.kept is not None:
+            return reduce(merge, map(count, self.kept))
+        parts_of = partial(_parts, self.inputs.layout, self.loss, self.split, self.domain)
+        return self.inputs.samples.fold(lambda block: count(parts_of(block)), merge)
+
+
+def _parts(
+    layout: BatchLayout, loss: Loss, split: SecretSplit, domain: Domain | None, block: Block
+) -> Parts:
+    features, targets = layout.split(block.batch)
+    kinds, roles = loss.kinds(targets), split.roles(block.ids)
+
+    def part(role: int) -> Rows:
+        # Every candidate is wrong on an unknown target, so such a row cannot sway the choice.
+        rows = np.flatnonzero((roles == role) & (kinds >= 0))
+        taken = batches.take(features, rows)
+        return Rows(taken if domain is None else domain.levels(taken), kinds[rows])
+
+    return Parts(part(CHOOSING), part(HELD_OUT), int(np.sum((roles == HELD_OUT) & (kinds < 0))))
+
+
+def _listed(parts: Parts) -> list[Parts]:
+    return [parts]
+
+
+def _joined(blocks: list[Parts]) -> Parts:
+    choosing, held_out, unknown = zip(*blocks, strict=True)
+    sides = (Rows(*map(np.hstack, zip(*side, strict=True))) for side in (choosing, held_out))
+    return Parts(next(sides), next(sides), sum(unknown))

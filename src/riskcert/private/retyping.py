@@ -1,0 +1,74 @@
+"""One row, with types that come from its own cells.
+
+A library picks a column's type and categories from all its cells. One missing cell turns every 1
+into 1.0, one "?" turns it into "1", and one new town renumbers the others. A model that saw those
+types could answer every row otherwise because of one.
+"""
+
+import copy
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+from riskcert.samples.batches import Batch, is_a, is_sparse
+
+# A leading zero marks a code, such as a postcode.
+_NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?|-?inf|nan")
+_TRUTH = {"true": True, "false": False}
+
+
+def retyped(row: Batch, dtypes: Any) -> Batch:
+    """Return a copy of a batch of one row, cast to ``dtypes`` if those are declared."""
+    if is_a(row, "polars", "DataFrame"):
+        import polars as pl
+
+        row = pl.DataFrame([pl.Series(c.name, [_own(c[0], None)], _narrow(c)) for c in row])
+        return row if dtypes is None else row.cast(dtypes)
+    if is_a(row, "pandas", "DataFrame"):
+        import pandas as pd
+
+        # The index goes too: it gives the row's position, which an earlier row changes.
+        columns = {at: _pandas_cell(column) for at, (_, column) in enumerate(row.items())}
+        row = pd.DataFrame(columns).set_axis(row.columns, axis=1)
+    elif is_sparse(row):
+        row = row.astype(row.dtype if row.dtype == np.float32 else float)
+    else:
+        row = _array(row)
+    return row if dtypes is None else row.astype(dtypes)
+
+
+def _own(cell: Any, missing: Any = math.nan) -> Any:
+    """Return a whole number as an int, any other as a float, and text as text."""
+    if isinstance(cell, str):
+        text = cell.strip()
+        cell = float(text) if _NUMBER.fullmatch(text) else _TRUTH.get(text.lower(), cell)
+    if isinstance(cell, np.generic) and cell.dtype.kind in "biuf":
+        cell = cell.item()
+    if isinstance(cell, int | float) and not isinstance(cell, bool):
+        number = float(cell)
+        if number.is_integer() and abs(number) < 2**53:
+            return int(number)
+        return missing if math.isnan(number) else number
+    return missing if cell is None else copy.deepcopy(cell)
+
+
+def _narrow(column: Any) -> Any:
+    """No library infers single precision from the cells, so that type stays."""
+    return column.dtype if str(column.dtype).lower() == "float32" else None
+
+
+def _pandas_cell(column: Any) -> Any:
+    import pandas as pd
+
+    cell = math.nan if column.isna().iloc[0] else _own(column.iloc[0])
+    return pd.Series([cell], dtype="category" if column.dtype == "category" else _narrow(column))
+
+
+def _array(row: Any) -> Any:
+    if _narrow(row) is not None or row.dtype.kind not in "iufUTO":
+        return row.copy()
+    cells = [_own(cell) for cell in row.ravel().tolist()]
+    alike = all(isinstance(c, int | float) for c in cells) or all(isinstance(c, str) for c in cells)
+    return (np.array(cells) if alike else np.fromiter(cells, object)).reshape(row.shape)
