@@ -20,6 +20,7 @@ _COMMANDS = {
     "backtest": "Measure on a record how a bound fares in the next stretch.",
     "monitor": "Take new cases, and say whether they refute a certificate.",
     "private": "Choose a rule with differential privacy, and certify it.",
+    "schema": "Draft or check the schema of a private run, on public rows.",
     "ledger": "Create a privacy budget, or show what is spent.",
     "verify": "Check a certificate, and replay it on its data.",
     "report": "Write a certificate as one HTML page for a reviewer.",

@@ -98,12 +98,16 @@ class Format:
 
 
 CERTIFICATE = Format("certificate", "certificate.json", (migrations.certificate_with_ids,))
-PRIVATE_CERTIFICATE = Format("private certificate", CERTIFICATE.file)
+PRIVATE_CERTIFICATE = Format("private certificate", CERTIFICATE.file, (migrations.unchanged,))
 RECIPE = Format("recipe", migrations=(migrations.recipe_with_reading_rules,))
 DESIGN = Format("design", "design.json")
 REGION = Format("region", "region.json", (migrations.unchanged,))
 MODEL = Format("model", "model.skops", (migrations.unchanged,))
+<<<<<<< ours
 RULE = Format("rule", "rule.json")
 MONITOR = Format("monitor", "monitor.json")
+=======
+RULE = Format("rule", "rule.json", (migrations.unchanged,))
+>>>>>>> theirs
 LEDGER = Format("ledger")
 TIGHTNESS = Format("tightness", "tightness.json")
