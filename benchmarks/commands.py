@@ -1,6 +1,7 @@
 """Whole-process time and peak memory of each command, at a usual size and at ten times that.
 
-Run ``python -m benchmarks.commands``, or name parts: ``demo``, ``region``, ``learn``, ``solvers``.
+Run ``python -m benchmarks.commands``, or name parts: ``demo``, ``region``, ``learn``, ``solvers``,
+``start``, ``wide``.
 """
 
 import os
@@ -34,17 +35,49 @@ if mixed:
     )
 frame.write_csv(path)
 """
+MAKE_WIDE_TABLE = """
+import sys, numpy as np, polars as pl
+generator = np.random.default_rng(0)
+codes = generator.integers(0, 40, (54_000, 100))
+score = generator.normal(size=(100, 40))[np.arange(10), codes[:, :10]].sum(axis=1)
+words = np.array([f"kind{j:02}" for j in range(40)])
+frame = pl.DataFrame({f"c{j}": words[codes[:, j]] for j in range(100)})
+frame.with_columns(y=pl.Series(np.where(score > 0, "good", "bad"))).write_csv(sys.argv[1])
+"""
+# The two models of `riskcert learn`, each trained on half of the rows and tested on the rest.
+BY_HAND = """
+import sys, pandas as pd
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
+X = pd.read_csv(sys.argv[1])
+y = X.pop("y")
+X, X_test, y, y_test = train_test_split(X, y, test_size=0.5, random_state=0)
+flags = OneHotEncoder(handle_unknown="ignore", max_categories=33)
+ranks = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1, max_categories=33)
+boosting = HistGradientBoostingClassifier(early_stopping=False, min_samples_leaf=5)
+for steps in [(flags, LogisticRegression(max_iter=1000)), (ranks, boosting)]:
+    print(make_pipeline(*steps).fit(X, y).score(X_test, y_test))
+"""
 
 
 def measured(*arguments: object) -> tuple[float, int]:
     """Return the seconds and the peak megabytes of one riskcert process."""
     started = time.perf_counter()
-    command = [sys.executable, "-m", "riskcert", *map(str, arguments)]
+    megabytes = python("-m", "riskcert", *arguments)[1]
+    return time.perf_counter() - started, megabytes
+
+
+def python(*arguments: object) -> tuple[float, int]:
+    """Return the CPU seconds and the peak megabytes of one Python process."""
+    command = [sys.executable, *map(str, arguments)]
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise RuntimeError(f"This failed: {' '.join(command)}")
-    return time.perf_counter() - started, usage.ru_maxrss // 1024
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss // 1024
 
 
 def table_in(folder: Path, rows: int, mixed: bool) -> Path:
@@ -63,7 +96,7 @@ def afterwards(out: Path, table: Path, rows: int, kind: str) -> Iterator[Row]:
 
 
 def demo(folder: Path) -> None:
-    print_table("The demo", HEADER, [("`demo`", 569, *measured("demo"))])
+    print_table("The demo", HEADER, [("`demo`", 442, *measured("demo"))])
 
 
 def region(folder: Path) -> None:
@@ -124,7 +157,35 @@ def solvers(folder: Path) -> None:
     print_table("Regions against a conic solver", header, (row(*case) for case in cases))
 
 
-PARTS = {part.__name__: part for part in (demo, region, learn, solvers)}
+def start(folder: Path) -> None:
+    table, few = table_in(folder, 2_000, mixed=True), folder / "few.csv"
+    few.write_text("".join(table.read_text().splitlines(keepends=True)[:6]))
+
+    def row(model: str) -> Row:
+        options = ["--target", "verdict", "--exclude", "size", "--model", model]
+        measured("learn", table, *options, "--out", folder / model)
+        runs = [["-m", "riskcert", "apply", folder / model, few], ["-c", "import sklearn"]]
+        pairs = [[python(*run)[0] for run in runs] for _ in range(5)]
+        ours, theirs = map(min, zip(*pairs, strict=True))
+        return model, ours, theirs, ours / theirs
+
+    header = ["Model", "`apply`, CPU s", "`import sklearn`, CPU s", "Ratio"]
+    print_table("Applying a model to five rows", header, map(row, ["linear", "boosting"]))
+
+
+def wide(folder: Path) -> None:
+    python("-c", MAKE_WIDE_TABLE, table := folder / "wide.csv")
+    ours = python("-m", "riskcert", "learn", table, "--target", "y", "--out", folder / "wide")
+    theirs = python("-c", BY_HAND, table)
+    ratios = [mine / other for mine, other in zip(ours, theirs, strict=True)]
+    print_table(
+        f"100 text columns, {table.stat().st_size / 1e6:.0f} MB",
+        ["", "CPU s", "Peak MB"],
+        [("`learn`", *ours), ("scikit-learn by hand", *theirs), ("Ratio", *ratios)],
+    )
+
+
+PARTS = {part.__name__: part for part in (demo, region, learn, solvers, start, wide)}
 
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:

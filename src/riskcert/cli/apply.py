@@ -1,5 +1,8 @@
 """riskcert apply"""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -41,6 +44,7 @@ def command(
         if out.suffix.lower() in (".xlsx", ".xls", ".parquet"):
             raise click.BadParameter("the answers are CSV; name a .csv file.", param_hint="--out")
         reserve(out.parent, [out.name], force)
+    click.get_current_context().with_resource(_without_collector())
     from riskcert.tables import write_csv
     from riskcert.tables.table import counted
     from riskcert.workflows.answers import apply
@@ -56,3 +60,14 @@ def command(
         emit(write_csv(applied.table).encode())
     else:
         show(as_json, {}, f"Wrote {counted(len(applied.answers), 'row')} to {out}.")
+
+
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """Spare the garbage collector's passes over imports, which take a quarter of a short run."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

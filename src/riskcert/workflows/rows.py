@@ -13,7 +13,7 @@ from riskcert.tables.options import checked
 from riskcert.tables.spelling import decimal_mark
 
 # The options that say what a cell means. The others say where one file keeps its cells.
-_OF_CELLS = ("decimal", "missing", "encoding", "header", "label_case")
+_OF_CELLS = ("decimal", "missing", "code_page", "header", "label_case")
 _ROWS_THAT_SHOW_THE_MARK = 10_000
 
 
@@ -40,6 +40,7 @@ def read_rows(result: Any, certificate: Any, source: PathLike, given: Mapping[st
     reading = recipe.get("reading", {}) if recorded is None else recorded
     checked(reading)
     of_cells = {name: reading[name] for name in _OF_CELLS if name in reading}
+    of_cells |= {"code_page": reading["encoding"]} if "encoding" in reading else {}
     table = read_raw(source, **_joined(of_cells, given))
     if recorded is not None or "decimal" in table.options:
         return table

@@ -58,9 +58,9 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.is_wide_ = sum(map(len, self.categories_.values())) > _MOST_DENSE_FLAGS
         if self.is_wide_ and self.for_trees:
             y = y if y.dtype.kind == "f" else np.unique(y, return_inverse=True)[1]
-            for name, kinds in self.categories_.items():
-                codes = _codes(X[name], kinds) + 1
-                means = np.bincount(codes, y)[1:] / np.bincount(codes)[1:]
+            for name, codes in self._codes(X).items():
+                kinds = self.categories_[name]
+                means = np.bincount(codes + 1, y)[1:] / np.bincount(codes + 1)[1:]
                 kinds[:] = [kinds[j] for j in np.argsort(means, kind="stable")]
         self.n_features_in_ = X.width
         return self
@@ -71,12 +71,12 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             scaled = np.nan_to_num((self._matrix(X) - self.means_) / self.scales_)
         gaps = [X[name].is_null().to_numpy()[:, None] for name in self.gappy_]
         blocks: list[Any] = [scaled.clip(-_FARTHEST, _FARTHEST), *gaps]
-        for name, kinds in self.categories_.items():
-            codes = _codes(X[name], kinds)[:, None]
-            if not self.is_wide_:
-                blocks.append(codes == np.arange(len(kinds)))
-            else:
-                blocks.append(codes if self.for_trees else _sparse_flags(codes[:, 0], len(kinds)))
+        codes, sizes = list(self._codes(X).values()), list(map(len, self.categories_.values()))
+        if not self.is_wide_:
+            blocks += [each[:, None] == np.arange(n) for each, n in zip(codes, sizes, strict=True)]
+        else:
+            ranks = np.column_stack(codes)
+            blocks.append(ranks if self.for_trees else _sparse_flags(ranks, sizes))
         for name, terms in self.terms_.items():
             flags = _term_flags(X[name], terms)
             blocks.append(flags.toarray() if self.for_trees else flags)
@@ -88,9 +88,8 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def unknown_words(self, X: pl.DataFrame) -> dict[int, NDArray[np.bool_]]:
         """Return which cells hold none of the known categories, by the position of their column."""
         return {
-            X.get_column_index(name): self._words(X[name]).is_not_null().to_numpy()
-            & (_codes(X[name], kinds) < 0)
-            for name, kinds in self.categories_.items()
+            X.get_column_index(name): self._words(X[name]).is_not_null().to_numpy() & (codes < 0)
+            for name, codes in self._codes(X).items()
             if name not in self.terms_
         }
 
@@ -98,6 +97,15 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
+
+    def _codes(self, X: pl.DataFrame) -> dict[str, NDArray[np.int32]]:
+        """Return each cell's position among the categories of its column, or −1."""
+        known = [
+            pl.col(name).cast(pl.Enum(kinds), strict=False)
+            for name, kinds in self.categories_.items()
+        ]
+        codes = X.select(each.to_physical().cast(pl.Int32).fill_null(-1) for each in known)
+        return {column.name: column.to_numpy() for column in codes}
 
     def _numbers(self, column: pl.Series) -> pl.Series:
         """Return the cells that are numbers, as they are wherever they stand. Others are null."""
@@ -123,16 +131,11 @@ def _commonest(words: pl.Series) -> list[str]:
     return sorted(ranked["word"].head(_MOST_CATEGORIES))
 
 
-def _codes(column: pl.Series, kinds: list[str]) -> NDArray[np.int32]:
-    """Return each cell's position among ``kinds``, or −1."""
-    known = column.cast(pl.Enum(kinds), strict=False).to_physical()
-    return known.cast(pl.Int32).fill_null(-1).to_numpy()
-
-
-def _sparse_flags(codes: NDArray[np.int32], width: int) -> Any:
-    known = codes >= 0
-    starts = np.concatenate([[0], np.cumsum(known)]).astype(np.int32)
-    return sparse.csr_array((np.ones(starts[-1]), codes[known], starts), (len(codes), width))
+def _sparse_flags(codes: NDArray[np.int32], sizes: list[int]) -> Any:
+    known, offsets = codes >= 0, np.cumsum([0, *sizes], dtype=np.int32)
+    starts = np.concatenate([[0], np.cumsum(known.sum(axis=1))]).astype(np.int32)
+    flags = (np.ones(starts[-1]), (codes + offsets[:-1])[known], starts)
+    return sparse.csr_array(flags, (len(codes), offsets[-1]))
 
 
 def _is_free_text(words: pl.Series, common: list[str]) -> bool:

@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from riskcert.certificate import Certificate
 from riskcert.errors import InputError
-from riskcert.samples import as_samples
 from riskcert.tables import Table
 from riskcert.tables.table import listed
 from riskcert.workflows.answers import labels_of
@@ -103,7 +102,7 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
         if task == "classification" and self.prediction:
             _require_labels(table, columns.names[0], target)
         y = self.truths(table, task)
-        self.admitted((X, y), table, columns.names, target)
+        samples = self.admitted((X, y), table, columns.names, target)
         groups = self.group_labels(table)
         predictor, options = self._predictor(table, y)
         certificate = certify_model(
@@ -122,7 +121,7 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
         predictor = getattr(certificate, "predictor", predictor)
         about = (columns, target, certificate.tolerance, predictor, reading_of(table))
         model = TableModel("another tool's", *about)
-        counted = self.counted(as_samples((X, y), groups=groups), self._spent())
+        counted = self.counted(samples, self._spent())
         return self.outcome(table, model, certificate, y, counted, [str(model)])
 
     def _predictor(self, table: Table, y: NDArray[Any]) -> tuple[Any, dict[str, Any]]:

@@ -93,10 +93,8 @@ class LearnRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="learn"):
         task, alternatives = self._task(table.frame.get_column(target))
         columns, notes = self._features(table)
         X, y = columns.inputs(table), self.truths(table, task)
-        samples, groups = (
-            self.admitted((X, y), table, columns.names, target),
-            self.group_labels(table),
-        )
+        samples = self.admitted((X, y), table, columns.names, target)
+        groups = self.group_labels(table)
 
         from riskcert.workflows.models.catalogue import candidates
         from riskcert.workflows.models.table_model import TableModel, predictor_of, threads_for
