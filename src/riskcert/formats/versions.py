@@ -103,11 +103,7 @@ RECIPE = Format("recipe", migrations=(migrations.recipe_with_reading_rules,))
 DESIGN = Format("design", "design.json")
 REGION = Format("region", "region.json", (migrations.unchanged,))
 MODEL = Format("model", "model.skops", (migrations.unchanged,))
-<<<<<<< ours
-RULE = Format("rule", "rule.json")
-MONITOR = Format("monitor", "monitor.json")
-=======
 RULE = Format("rule", "rule.json", (migrations.unchanged,))
->>>>>>> theirs
+MONITOR = Format("monitor", "monitor.json")
 LEDGER = Format("ledger")
 TIGHTNESS = Format("tightness", "tightness.json")
