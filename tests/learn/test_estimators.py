@@ -30,7 +30,6 @@ import riskcert as rc
 from riskcert import CertifiedClassifier, CertifiedRegressor
 from riskcert.compression import find_counterexample
 from riskcert.errors import InputError, LearnerError, UnsoundError
-from riskcert.samples import Samples
 from tests.support import assert_covers
 
 X, Y = make_classification(300, 4, n_redundant=0, flip_y=0.05, weights=[0.7], random_state=0)
@@ -151,20 +150,23 @@ def test_where_picks_would_not_help_the_default_is_the_holdout(pretrain):
 
 
 def test_where_picks_help_the_default_picks_as_far_as_the_pretraining_rows_say():
-    def fitted(y, **options):
-        # The split follows the fingerprint, which is held fixed here.
-        with mock.patch.object(Samples, "fingerprint", "0"):
-            return CertifiedClassifier(SVC(C=1000), **options).fit(rows[:600], y)
+    def first_half(samples, count, seed):
+        return np.arange(count), samples.without(np.arange(count))
 
-    rows = np.random.default_rng(0).normal(size=(5000, 8))
+    def fitted(y, **options):
+        # A real split follows the fingerprint, and so the labels.
+        with mock.patch("riskcert.learn.pretraining.set_aside", first_half):
+            return CertifiedClassifier(SVC(C=1000), **options).fit(rows[:2000], y)
+
+    rows = np.random.default_rng(0).normal(size=(6000, 5))
     y = rows[:, 0] * rows[:, 1] > rows[:, 2]
-    default, holdout = fitted(y[:600]), fitted(y[:600], method="holdout")
+    default, holdout = fitted(y[:2000]), fitted(y[:2000], method="holdout")
     assert default.certificate_.theorem == "preferent-compression"
     assert (
-        default.validate((rows[600:], y[600:])).rate
-        < 0.95 * holdout.validate((rows[600:], y[600:])).rate
+        default.validate((rows[2000:], y[2000:])).rate
+        < 0.85 * holdout.validate((rows[2000:], y[2000:])).rate
     )
-    flipped = y[:600].copy()
+    flipped = y[:2000].copy()
     flipped[default.certificate_.support] ^= True
     assert fitted(flipped).certificate_.settings == default.certificate_.settings
 
