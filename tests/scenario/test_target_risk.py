@@ -62,6 +62,10 @@ def test_each_name_gets_its_own_claim_in_the_order_of_risk(tmp_path):
     assert 0.02 < stats.norm.sf(x[0]) < lines.risk <= 0.05
     assert result.certificate.risk <= 0.06
     assert np.all(z[lines.support, 0] > x[0]) and np.all(z[reserve.support, 1] > x[1])
+    assert {name: rows for (name, _), rows in result.binding.items()} == {
+        "lines": lines.support,
+        "reserve": reserve.support,
+    }
     result.certificate.save(tmp_path / "certificate.json")
     assert rc.load_certificate(tmp_path / "certificate.json").mismatches() == []
 

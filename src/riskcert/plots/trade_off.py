@@ -57,6 +57,10 @@ def plot_allowance(
         if plain_cost is not None:
             axes.axhline(plain_cost, color=GREY, ls="--", label="meeting every scenario")
         axes.margins(0.08)
+        # The first designs are far safer than any that matters, and would flatten the rest.
+        shown = np.append(points[points[:, 0] >= points[0, 0] / 4, 1], plain_cost or points[0, 1])
+        if span := np.ptp(shown):
+            axes.set_ylim(shown.min() - span / 4, shown.max() + span / 4)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.set(xlabel="share of scenarios violated", ylabel="objective")
         axes.set_title("What the allowance saves")

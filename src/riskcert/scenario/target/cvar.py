@@ -7,6 +7,7 @@ from scipy import sparse
 from riskcert.samples import batches
 from riskcert.scenario.cvx.residuals import Array, Point, anywhere, relaxed
 from riskcert.scenario.search.design import Design
+from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.search.tolerances import NO_TOLERANCES
 from riskcert.scenario.solvers.faults import Failure
 from riskcert.scenario.target.affine import AffineRows
@@ -14,11 +15,21 @@ from riskcert.scenario.target.uncounted import Uncounted, is_certain
 
 # A wider tail than the target's averages more scenarios; the margin makes up the difference.
 _TAIL_SHARE, _TAIL_IN_AIMS = 0.2, 3
-_LARGEST_TAIL, _LARGEST_CURVED_TAIL, _LARGEST_TAIL_ONE_BY_ONE = 300, 100, 30
-_LARGEST_INTEGER_TAIL = 40
+# Each row of the tail costs time: least in a simplex run, most if it is built or branched on.
+_LARGEST_TAIL, _LARGEST_CURVED_TAIL, _LARGEST_COSTLY_TAIL = 300, 100, 35
+_INTERIOR_POINT_COEFFICIENTS = 8000
 _MOST_ROUNDS = 8
 # In units of the scales: how far the true CVaR may exceed that of the rows that were given.
-_OVERLOOKED, _NEAR = 0.1, 0.5
+_OVERLOOKED, _NEAR, _REACH = 0.1, 0.5, 20
+
+
+def _largest_tail(program: ProgramLearner, is_affine: bool) -> int:
+    if program.is_mixed_integer or (program.template.is_one_by_one and not is_affine):
+        return _LARGEST_COSTLY_TAIL
+    if is_affine and program.is_linear:
+        return _LARGEST_TAIL
+    most = _LARGEST_TAIL if is_affine else _LARGEST_CURVED_TAIL
+    return max(_LARGEST_COSTLY_TAIL, min(most, _INTERIOR_POINT_COEFFICIENTS // program.dimension))
 
 
 class CVaR:
@@ -30,11 +41,7 @@ class CVaR:
     def __init__(self, uncounted: Uncounted, rows: AffineRows | None) -> None:
         self._uncounted, self._rows = uncounted, rows
         template, count = uncounted.program.template, batches.count(uncounted.batch)
-        largest = _LARGEST_TAIL
-        if rows is None:
-            largest = _LARGEST_TAIL_ONE_BY_ONE if template.is_one_by_one else _LARGEST_CURVED_TAIL
-        if uncounted.program.is_mixed_integer:
-            largest = min(largest, _LARGEST_INTEGER_TAIL)
+        largest = _largest_tail(uncounted.program, rows is not None)
         share = min(max(_TAIL_SHARE, _TAIL_IN_AIMS * uncounted.aims.max()), 0.5)
         self._tail = max(1, min(int(share * count), largest))
         self._scale = np.zeros(template.width)
@@ -76,6 +83,8 @@ class CVaR:
         if self._rows is not None:
             # No residual's own CVaR is above that of the worst: one cheap cut for each.
             self._own_tails = self._rows.averaged(table >= top[1:].min(axis=0))
+            self._in_reach = top[0] >= -_REACH * spread
+            self._in_reach[np.argmax(top[0])] = True
         scaled = self._scaled(table)
         with np.errstate(invalid="ignore"):
             return np.asarray(self._uncounted.worst(scaled) - self._cvar(scaled))
@@ -128,9 +137,9 @@ class CVaR:
         )
         if self._rows is not None:
             residuals = self._rows.expression(self._rows.coefficients(rows, columns))
-            own = self._rows.expression(self._own_tails)
+            own = self._rows.expression(self._own_tails[self._in_reach])
             limits = -self._scale * margins[self._uncounted.claim_of]
-            return [*constraints, residuals <= allowance @ tail, own <= limits]
+            return [*constraints, residuals <= allowance @ tail, own <= limits[self._in_reach]]
         program = self._uncounted.program
         point, pairs = anywhere(program.variables), np.arange(len(rows)).reshape(len(distinct), -1)
         start = 0

@@ -26,7 +26,7 @@ from riskcert.scenario.target.refusals import out_of_reach
 from riskcert.scenario.target.uncounted import Uncounted
 from riskcert.scenario.target.walk import Trial, Walk
 
-_TIGHTEST = 16
+_TIGHTEST, _MOST_LISTED = 16, 10_000
 
 
 class PathRoutes:
@@ -106,7 +106,16 @@ class PathRoutes:
             details={"allowance": curve},
         )
         fields["violated"] = Rows(np.append(fields["violated"], pool.rows(given_up)))
-        return result_of(program, replace(design, objective=design.cost, duals={}), fields)
+        return self._with_binding(design, np.sort(passed.violators)[:_MOST_LISTED], fields)
+
+    def _with_binding(self, design: Design, violators: Indices, fields: dict[str, Any]) -> Result:
+        """Return the result. Its binding constraints are those that spend the allowance."""
+        design = replace(design, objective=design.cost, duals={})
+        if len(violators):
+            table = self._program.template.table(design.point, self._counted.take(violators))
+            rows, columns = np.nonzero(~(table <= design.tolerances.tolerance))
+            design = replace(design, binding=(rows, columns))
+        return result_of(self._program, design, fields, given=self._counted.rows(violators))
 
     def _part(self, design: Design, claim: Claim, violators: Indices, budget: int) -> Certificate:
         fields = self._fields(design, partial(claim.score, self._program), violators, budget)

@@ -15,7 +15,7 @@ from riskcert.scenario.search.tolerances import measured_tolerances
 from riskcert.scenario.target.claims import Claim
 
 # An outlier lies this many widths of the central range beyond that range.
-_OUTLYING, _ROWS_FOR_RANGE = 5, 500
+_OUTLYING, _ROWS_FOR_RANGE, _OUTLIERS_TRIED = 5, 500, 8
 _ROWS_FOR_TOLERANCES = 128
 _PERTURBATION, _ROUNDING, _SOLVER_ERROR = 1e-6, 1e-13, 1e-7
 # A solver's error in an entry: as a share of its variable's largest, and of the design's.
@@ -51,8 +51,11 @@ class Uncounted:
         )
         reach = np.where(high > low, _OUTLYING * (high - low), np.inf)
         kept = ((table >= low - reach) & (table <= high + reach)).all(axis=1)
-        # More than the target allows are no outliers: a design has to reckon with them.
-        return np.asarray(kept | (np.mean(~kept) > self.aims.min() / 2))
+        if np.mean(~kept) <= self.aims.min() / 2:
+            return np.asarray(kept)
+        # So many may be more than the target allows, and a design has to meet them if it can.
+        some = batches.take(self.pool.held.batch, np.flatnonzero(~kept)[:_OUTLIERS_TRIED])
+        return np.asarray(kept | (kept.mean() < 0.5 or not self.program.is_infeasible(some)))
 
     @cached_property
     def batch(self) -> batches.Batch:
