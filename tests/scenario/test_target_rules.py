@@ -50,18 +50,20 @@ def first_rows_aside(monkeypatch):
     monkeypatch.setattr(path_routes, "set_aside", aside)
 
 
-@pytest.mark.parametrize("curved", [False, True])
-def test_no_counted_scenario_shapes_a_path(curved, first_rows_aside, monkeypatch):
-    x, paths = cp.Variable(2), []
+@pytest.mark.parametrize("kind", ["linear", "curved", "integer"])
+def test_no_counted_scenario_shapes_a_path(kind, first_rows_aside, monkeypatch):
+    x, paths = cp.Variable(2, integer=kind == "integer"), []
 
     class Recorded(Walk):
         def along(self, path):
             paths.append([design.point.value(x) for design in path])
 
+    def rule(z):
+        return [(cp.abs(z @ x) if kind == "curved" else z @ x) <= 10]
+
     monkeypatch.setattr(path_routes, "Walk", Recorded)
     for seed in (1, 2):
         z = np.vstack([normal(400, 2), seed * normal(600, 2, seed=seed)])
-        rule = (lambda z: [cp.abs(z @ x) <= 1]) if curved else (lambda z: [z @ x <= 1])
         rc.scenario.solve(cp.Maximize(cp.sum(x)), rule, z, risk=0.1, independent=True)
     assert len(paths) == 4 and min(map(len, paths)) >= 5
     assert np.array_equal(np.vstack(paths[:2]), np.vstack(paths[2:]))

@@ -46,6 +46,7 @@ class PathRoutes:
         self._aside, self._counted = set_aside(samples, plan.uncounted, seed)
         self._first_trials: list[Trial] = []
         self._errors: list[SolverError] = []
+        self._unchecked: dict[str, Design] = {}
 
     def result(self, number: int) -> Result:
         """Return the last design of this path that passes its test."""
@@ -61,6 +62,19 @@ class PathRoutes:
             self._errors.append(error)
             raise
         raise TargetError("The path has no design that passes.")
+
+    def is_sound(self, result: Result) -> bool:
+        """Check the design of a ``result`` that is to be handed over, if a path made it."""
+        if (design := self._unchecked.get(result.certificate.method)) is None:
+            return True
+        program, pool = self._program, self._uncounted.pool
+        tightest = scan(pool, program.score, design, _TIGHTEST, above=-np.inf).ids
+        try:  # On all samples: a model that was made from them has seen the counted ones.
+            require_sound(program, self._samples, Solved(design, tightest))
+        except SolverError as error:
+            self._errors.append(error)
+            return False
+        return True
 
     def refusal(self) -> RiskcertError:
         """Return the error that says why no path earned the target, and what would."""
@@ -79,12 +93,8 @@ class PathRoutes:
 
     def _certified(self, name: str, passed: Trial, solved: list[Trial]) -> Result:
         program, pool, design = self._program, self._uncounted.pool, passed.design
-        given_up = scan(pool, program.score, design).ids
-        tightest = scan(pool.without(given_up), program.score, design, _TIGHTEST, above=-np.inf)
-        # All samples: a model that was made from them has seen the counted ones.
-        require_sound(program, self._samples, Solved(design, tightest.ids))
-
         budgets, method = self._plan.budgets, f"scenario-{name}"
+        self._unchecked[method] = design
         parts = (
             replace(self._part(design, claim, violators, budget), method=method)
             for claim, violators, budget in zip(self._claims, passed.by_claim, budgets, strict=True)
@@ -105,6 +115,7 @@ class PathRoutes:
             notes=(f"{len(pool):,} other {pool.unit}s shaped the design, and are not counted.",),
             details={"allowance": curve},
         )
+        given_up = scan(pool, program.score, design).ids
         fields["violated"] = Rows(np.append(fields["violated"], pool.rows(given_up)))
         return self._with_binding(design, np.sort(passed.violators)[:_MOST_LISTED], fields)
 

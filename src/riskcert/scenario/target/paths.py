@@ -21,6 +21,7 @@ Path = tuple[str, Iterator[Design]]
 # A start that is borrowed from another path may violate this share of what the target allows.
 _SAFE_ENOUGH = 0.2
 _ROUGH_ROUNDS = 3
+_MOST_TERMS = 100
 _WORST_COMPARED = 24
 
 
@@ -29,6 +30,8 @@ def paths_for(uncounted: Uncounted, count: int) -> list[Path]:
     rows, paths = affine_rows(uncounted), dict[str, Iterator[Design]]()
     if by_moments := _by_moments(uncounted, rows):
         paths["moments"] = chain(by_moments.start, by_moments.rest())
+        if rows and np.count_nonzero(rows.deviations[:, :, 1:].any(2), axis=1).max() > _MOST_TERMS:
+            return list(paths.items())  # No tail holds enough rows to estimate so many.
     pieces = uncounted.program.template.pieces(batches.take(uncounted.batch, slice(2)))
     if not any(isinstance(piece.constraint, PowCone3D) for piece in pieces):
         paths["cvar"] = _by_cvar(uncounted, rows, by_moments)

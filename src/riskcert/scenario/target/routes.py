@@ -48,9 +48,9 @@ def design_for_risk(
         results = [result for _, result in tried if result.certificate.risk <= allowed]
     except (TargetError, SolverError):
         results = []
-    if not results:
+    results.sort(key=lambda result: sign * result.cost)
+    if (best := next(filter(paths.is_sound, results), None)) is None:
         raise paths.refusal() if plan.paths else too_few(samples, claims, beta)
-    best = min(results, key=lambda result: sign * result.cost)
 
     certificate, plain_cost = best.certificate, None if plain is None else plain.cost
     stated = {claim.name: claim.risk for claim in claims} if isinstance(risk, Mapping) else allowed
