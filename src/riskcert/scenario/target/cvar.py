@@ -117,9 +117,9 @@ class CVaR:
         decisive[self._extremes[:, certain], certain] = True
         decisive[table[:, certain].argmax(axis=0), certain] = True
         if self._rows is not None:
-            return decisive
+            return np.asarray(decisive)
         decisive[table.argmax(axis=0)] = True
-        return decisive | decisive.any(axis=1, keepdims=True)
+        return np.asarray(decisive | decisive.any(axis=1, keepdims=True))
 
     def _constraints(self, margins: Array) -> list[cp.Constraint]:
         rows, columns = np.nonzero(self._given)
