@@ -197,6 +197,20 @@ def test_code_pages(file, encoding, names, site):
         assert read_raw(file(f"x,y\n1,{site[-1]}\n", saved_as), **table.settled).frame[0, 1] in site
 
 
+@pytest.mark.parametrize(
+    ("encoding", "header"),
+    [
+        ("cp1252", "Größe,Höhe"),
+        ("cp1252", "año,región"),
+        ("cp1250", "Šířka,Délka"),
+        ("cp1251", "Вес,x"),
+    ],
+)
+def test_accents_in_the_header_alone(file, encoding, header):
+    rows = "".join(f"{a:.3f},{b:.2f}\n" for a, b in np.random.default_rng(0).random((300, 2)))
+    assert read_table(file(f"{header}\n{rows}", encoding)).columns == header.split(",")
+
+
 def test_a_workbook_keeps_long_codes_and_durations(tmp_path):
     codes = [f"894410000000000000{i}" for i in range(3)]
     with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:

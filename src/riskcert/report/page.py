@@ -122,11 +122,19 @@ def _public(certificate: Certificate, result: Any, data: Any) -> dict[str, Any]:
 def _private(certificate: Any) -> dict[str, Any]:
     headline = [("Privacy, epsilon", certificate.epsilon or "none")]
     if certificate.risk is not None:
-        headline.append(("Risk at most", risk_text(certificate.risk)))
+        above = (
+            "" if certificate.tolerance is None else f" of an error above {certificate.tolerance:g}"
+        )
+        headline.append((f"Risk{above} at most", risk_text(certificate.risk)))
+        headline += [
+            (f"Class {label} at most", risk_text(risk)) for label, risk in certificate.class_risks
+        ]
         headline.append(("Confidence", confidence_text(certificate.beta)))
+    if certificate.class_size is not None:
+        headline.append(("Candidates", f"{certificate.class_size:,}"))
     return {
         "title": "Private certificate",
-        "headline": [*headline, ("Candidates", f"{certificate.class_size:,}")],
+        "headline": headline,
         "parts": (),
         "listings": (),
         "rows": None,

@@ -1,23 +1,30 @@
 """Bytes to text."""
 
 import codecs
+import io
+from typing import BinaryIO
 
 from riskcert.errors import FileError
 
-BYTES_SEEN = 2**20
+_BLOCK = 2**17
 
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 # A table has few letters to judge by. Given every encoding, chardet takes "°C" for Chinese.
 _CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp932")
 
 
-def encoding_of(content: bytes, name: str, code_page: str | None = None) -> str:
+def encoding_of(file: BinaryIO, name: str, code_page: str | None = None) -> str:
     """Return chardet's choice among Unicode and the usual code pages, or the one that is named."""
+    # ASCII tells nothing, and rows of digits drown out the few letters that do.
+    blocks = iter(lambda: file.read(_BLOCK) + file.readline(_BLOCK), b"")
+    lines = next(filter(_is_telling, blocks), b"").splitlines(keepends=True)
+    if not (content := b"".join(filter(_is_telling, lines))):
+        return "utf-8"
     import chardet
 
     among = (*_UNICODE, *([code_page] if code_page else _CODE_PAGES))
     try:
-        found = chardet.detect(content, include_encodings=among, max_bytes=BYTES_SEEN)["encoding"]
+        found = chardet.detect(content, include_encodings=among, max_bytes=len(content))["encoding"]
     except ValueError as error:
         raise FileError(f"Cannot tell the encoding of {name}: {error}. Give --encoding.") from error
     if found is None:
@@ -25,9 +32,13 @@ def encoding_of(content: bytes, name: str, code_page: str | None = None) -> str:
     return codecs.lookup(found).name.replace("ascii", "utf-8")
 
 
+def _is_telling(content: bytes) -> bool:
+    return not content.isascii() or b"\0" in content
+
+
 def as_utf8(content: bytes, name: str, encoding: str | None = None) -> bytes:
     """Return a text file in UTF-8 without a byte-order mark."""
-    encoding = encoding or encoding_of(content, name)
+    encoding = encoding or encoding_of(io.BytesIO(content), name)
     try:
         return content.decode(encoding).removeprefix("\ufeff").encode()
     except (LookupError, ValueError) as error:

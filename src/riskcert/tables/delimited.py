@@ -12,7 +12,7 @@ import polars as pl
 from riskcert.errors import FileError
 from riskcert.tables import spelling
 from riskcert.tables.cells import column_names, without_empty_rows
-from riskcert.tables.decoding import BYTES_SEEN, as_utf8, encoding_of
+from riskcert.tables.decoding import as_utf8, encoding_of
 from riskcert.tables.dialect import find_delimiter, rough_cells, single_spaced
 from riskcert.tables.fast import read_fast
 from riskcert.tables.layout import find_layout
@@ -27,7 +27,7 @@ _GROUPED_BY_POINTS = re.compile(r"-?(0|[1-9]\d{0,2}(\.\d{3})*)")
 def read_delimited(file: BinaryIO, name: str, options: Options, raw: bool) -> Table:
     """Return the cells of a text file. Unless they must stay ``raw``, plain numbers are parsed."""
     code_page = "cp1252" if options.rules == 1 else options.code_page
-    encoding = options.encoding or encoding_of(file.read(BYTES_SEEN), name, code_page)
+    encoding = options.encoding or encoding_of(file, name, code_page)
     # UTF-8 is read where it lies: a copy would take half as long as parsing it.
     if encoding not in ("utf-8", "utf-8-sig") or options.skip_footer:
         file.seek(0)
