@@ -45,6 +45,12 @@ def _two_units(celsius):
     return np.column_stack([celsius, 1.8 * celsius + 32])
 
 
+def _curve(rng, n):
+    x = rng.normal(size=n) if rng.random() < 0.5 else rng.uniform(-3, 3, n)
+    y = np.sin(rng.uniform(1, 6) * x) + 10 ** rng.uniform(-5, 0) * rng.normal(size=n)
+    return sorted_by(np.column_stack([x, y]).round(rng.integers(2, 9)), 0)
+
+
 def _by_city(rng, n):
     city = np.sort(rng.integers(30, size=n))
     return beside(rng, [f"city {j}" for j in city], "city")
@@ -68,6 +74,7 @@ INDEPENDENT = {
     "with dates": lambda rng, n: pd.DataFrame(related(rng, n), index=hours(n)),
     "sorted by a measurement": lambda rng, n: sorted_by(related(rng, n), 0)[::-1],
     "sorted by a rounded one": lambda rng, n: sorted_by(related(rng, n).round(1), 0),
+    "a sorted curve": _curve,
     "sorted by two": lambda rng, n: sorted_by(related(rng, n).round(1), 2, 0),
     "sorted by label": lambda rng, n: classes(rng, n, rng.integers(2, 11)),
     "sorted by 20 equal classes": lambda rng, n: classes(rng, n, 20, balanced=True),
@@ -111,6 +118,9 @@ ORDERED = {
             "share": ["a", "b", "c"] * (n // 3),
             "price": series(rng, n // 3, 0.95, 3).ravel() + [0, 10, 20] * (n // 3),
         }
+    ),
+    "beside a meter reading": lambda rng, n: np.column_stack(
+        [np.cumsum(rng.exponential(size=n)), np.cumsum(series(rng, n, 0.9))]
     ),
     "drift": lambda rng, n: rng.normal(size=n) + 3 * np.arange(n) / n,
     "units of 20 rows": lambda rng, n: units(rng, n, 20),

@@ -26,7 +26,7 @@ _DAY = 86_400
 _SECONDS = {"s": 1, "min": 60, "h": 3600, "d": _DAY, "w": 7 * _DAY}
 _UNITS = r"(s)(?:ec|econd)?s?|(min)(?:ute)?s?|(h)(?:our)?s?|(d)(?:ay)?s?|(w)(?:eek)?s?"
 _DURATIONS = "1s 5s 15s 1min 5min 15min 30min 1h 2h 3h 6h 12h 1d 2d 3d 1w 2w 4w".split()  # noqa: SIM905
-_NONE_WILL_DO = "Its changes from one step to the next, or the errors of a forecast, may do."
+_NONE_WILL_DO = "Changes from one step to the next, or the errors of a forecast, may do."
 
 
 @dataclass(frozen=True)

@@ -127,6 +127,25 @@ def alike_within_units(ranks: Floats, breaks: Flags) -> Dependence | None:
     return _strongest("units", strength, is_sure & is_rough & (strength >= _STRONG_WITHIN_UNITS))
 
 
+def beside_sorted(values: Floats, ranks: Floats, key: Floats) -> Dependence | None:
+    """Return a column that moves as a record does, though the rows are sorted by ``key``.
+
+    Beside a sorted measurement a column is some function of it, plus noise. Where the noise shows,
+    the column turns at two rows in three. Where it does not, its steps grow with those of the key.
+    A record beside a meter reading, or an irregular clock, does neither.
+    """
+    steps, gaps = np.diff(values), np.abs(np.diff(key))
+    too_few_turns = 2 / 3 - np.mean(steps[:, 1:] * steps[:, :-1] < 0, axis=1)
+    growing = np.nan_to_num(np.sign(np.diff(np.abs(steps))) * np.sign(np.diff(gaps))).mean(axis=1)
+    strength, is_sure = correlations(ranks[:, :-1], ranks[:, 1:])
+    # A step of 0 is no turn. Nor does it tell a sorted column from a record.
+    ties = np.mean(~(np.abs(steps) > 0), axis=1)
+    margin = too_few_turns - 2 * ties - growing - 0.05
+    is_sure &= (margin > _STANDARD_ERRORS / np.sqrt(len(key))) & (np.mean(gaps > 0) > 0.95)
+    is_sure &= np.minimum(np.mean(steps > 0, axis=1), np.mean(steps < 0, axis=1)) > 0.2
+    return _strongest("neighbours", strength, is_sure & (strength >= _STRONG))
+
+
 def unseen_classes(ranks: Floats) -> Flags | None:
     """Return the breaks between a few sharp steps, as in a table sorted by a label that it lacks.
 

@@ -47,7 +47,12 @@ def in_given_order(excerpt: Excerpt, counters: Collection[int]) -> Finding | Non
     for key, breaks in keys:
         column, runs, others = excerpt.columns[key], breaks.sum() + 1, tested != key
         if runs > 0.75 * len(breaks):
-            return None
+            if key != keys[0][0] or column.kind != "number":
+                return None
+            numbers = excerpt.where("number")[tested]
+            values = excerpt.means[tested[numbers]]
+            seen = neighbours.beside_sorted(values, ranks[numbers], excerpt.means[key])
+            return _finding(seen, tested[numbers])
         # Where rows are sorted by several measurements, those jump between runs as units do.
         may_jump = column.kind == "number" and any(
             j != key and excerpt.columns[j].kind == "number" for j, _ in keys
