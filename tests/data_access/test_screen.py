@@ -65,6 +65,11 @@ def test_seeds_and_a_date_that_need_not_be_used_pass_but_a_model_gets_no_clock(r
         admit((frame, rng.integers(2, size=300)))
 
 
+def test_classes_with_irregular_codes_are_no_copies(rng):
+    truth = rng.choice(rng.integers(10_000, 99_999, size=80), 2000)
+    assert len(admit((truth[:, None], truth))) == 2000
+
+
 def test_a_name_of_its_own_hides_no_copy(rng):
     frame = pl.DataFrame(np.tile(rng.random((100, 2)), (3, 1))).sample(fraction=1, seed=0)
     with pytest.raises(UnsoundError, match="67% are exact copies"):
@@ -97,7 +102,7 @@ def test_the_screen_and_the_fingerprint_share_one_pass(rng):
 
 
 def test_text_has_the_same_keys_in_any_container():
-    words = ["a", None, "é", "a", ""]
+    words = ["a", None, "é", "a", ""] * 200
     assert row_keys(pl.DataFrame({"w": words})).tolist() == row_keys(words).tolist()
 
 

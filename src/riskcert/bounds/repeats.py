@@ -72,7 +72,7 @@ def _lonely_copy(distinct: Floats, ordered: NDArray[np.bool_], counts: Counts) -
     codes = np.array([np.unique(column, return_inverse=True)[1] for column in distinct])
     levels = codes.max(axis=1) + 1
     fine = ordered & (levels >= FINE_LEVELS)
-    if fine.sum() == 1 and _is_list_of_settings(distinct[fine][0], counts):
+    if fine.sum() == 1 and _is_list_of_settings(distinct[fine][0], counts, len(distinct)):
         return None
     examined = repeated[:: -(-len(repeated) // _ROWS_EXAMINED)]
     steps = [_steps(distinct[j]) for j in np.argsort(-levels) if fine[j]]
@@ -103,13 +103,15 @@ def _is_lonely(row: int, steps: list[Counts], coarse: Counts) -> bool:
     return int(np.count_nonzero((coarse != own).sum(axis=0) <= 2)) == 1
 
 
-def _is_list_of_settings(values: Floats, counts: Counts) -> bool:
+def _is_list_of_settings(values: Floats, counts: Counts, width: int) -> bool:
     """Whether a few values such as 250, 315, 400 were drawn: copying would give equal counts."""
-    return (
-        len(counts) <= _LISTED_LEVELS
-        and np.allclose([float(f"{x:.4g}") for x in values], values, 1e-7, 0, equal_nan=True)
-        and 2 * np.unique(counts, return_counts=True)[1].max() < len(counts)
+    are_short = len(counts) <= _LISTED_LEVELS and np.allclose(
+        [float(f"{x:.4g}") for x in values], values, 1e-7, 0, equal_nan=True
     )
+    # A column of codes, such as a model's predicted classes, may stand beside the true ones.
+    are_codes = width <= 2 and np.array_equal(values, values.round())
+    are_unequal = 2 * int(np.unique(counts, return_counts=True)[1].max()) < len(counts)
+    return (are_short or are_codes) and are_unequal
 
 
 def _steps(values: Floats) -> Counts:

@@ -21,6 +21,7 @@ Keys = NDArray[np.uint64]
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _ODD = np.uint64(0xBF58476D1CE4E5B9)
 _WORDS_IN_CACHE = 2**15
+_FEW_ROWS = 500
 
 
 def row_keys(batch: Batch) -> Keys:
@@ -92,7 +93,7 @@ def _coded_matrices(leaf: Any) -> Iterator[Any]:
     if is_a(leaf, "polars", "DataFrame"):
         for column in leaf.iter_columns():
             yield from _coded_matrices(column)
-    elif is_a(leaf, "polars", "Series") and leaf.dtype == str and len(leaf):
+    elif is_a(leaf, "polars", "Series") and str(leaf.dtype) == "String" and len(leaf) > _FEW_ROWS:
         distinct = leaf.unique()
         words = np.fromiter(map(_word, distinct.to_list()), np.uint64, len(distinct))
         yield leaf.replace_strict(distinct, words).to_numpy().view(np.float64)[:, None]

@@ -14,7 +14,7 @@ from riskcert.samples.screen.excerpts import Column, Excerpt
 from riskcert.samples.screen.neighbours import Dependence, Flags
 
 _MOST_SORT_KEYS = 4
-_STRETCHES_OF_A_CLASS = 4
+_STRETCHES_OF_A_CLASS = 12
 _AS_IN_A_RECORD = 0.9
 _SERIES_TRIED = 3
 _SHORTEST_SERIES = 24
@@ -29,10 +29,10 @@ class Finding:
 
 
 def is_sorted(values: Floats, breaks: Flags | None = None) -> bool:
-    """Return whether a column only rises, or only falls, within runs, but for a few strays."""
+    """Return whether a column only rises, or only falls, within runs, but for a few restarts."""
     steps = np.diff(values) if breaks is None else np.diff(values)[~breaks]
     fewer, more = sorted([int(np.count_nonzero(steps > 0)), int(np.count_nonzero(steps < 0))])
-    return more > 0 and fewer <= min(more // 100, FINE_LEVELS)
+    return more > 0 and fewer <= min(more // 10, FINE_LEVELS)
 
 
 def in_given_order(excerpt: Excerpt, counters: Collection[int]) -> Finding | None:
