@@ -57,7 +57,7 @@ def marked_up(tmp_path_factory):
     frame = pl.read_csv(EXAMPLES / "welds.csv").rename({"speed": MARKUP})
     frame.with_columns(pl.col("verdict").replace("weak", MARKUP)).write_csv(folder / "table.csv")
     options = ["--target", "verdict", "--model", "linear", "--per-class", "--out", folder]
-    run_json("learn", folder / "table.csv", "--method", "p2l", *options)
+    run_json("learn", folder / "table.csv", *options)
     return folder, page_of(folder, folder / "table.csv")
 
 
@@ -66,9 +66,9 @@ def test_the_page_holds_the_claims_and_users_text_stays_text(marked_up):
     certificate = rc.load_certificate(folder / "certificate.json")
     for text in [claim.sentence() for claim in (certificate, *certificate.parts)]:
         assert text in page.text
-    for text in (*certificate.assumptions, MARKUP, "The pick path", "riskcert verify"):
+    for text in (*certificate.assumptions, MARKUP, "riskcert verify"):
         assert text in page.text
-    assert page.tags.count("svg") == 3
+    assert page.tags.count("svg") == 2
     assert not {"img", "script", "link", "iframe"} & set(page.tags)
     assert all(link.startswith("#") for link in page.links)
 
@@ -96,7 +96,7 @@ def test_in_a_browser(marked_up, width, tmp_path):
     seen = json.loads(Page(dom).text)
     assert seen["claim"] == rc.load_certificate(folder / "certificate.json").sentence()
     assert (seen["title"], seen["fetched"], seen["overflow"]) == ("Risk certificate", 0, 0)
-    assert len(seen["plots"]) == 3
+    assert len(seen["plots"]) == 2
     assert min(seen["plots"]) > 150
     assert MARKUP in seen["cells"]
 
@@ -180,3 +180,9 @@ def test_a_result_from_python_shows_its_design_as_text():
     assert "Cost against risk" in page
     assert "<b>" not in page
     assert "<i>" not in page
+
+
+def test_a_run_of_picks_shows_its_path():
+    z = np.random.default_rng(0).normal(size=(200, 3))
+    result = rc.pick_to_learn(z, lambda z, _: z.max(0, initial=-9), lambda x, z: (z - x).max(1))
+    assert "The pick path" in rc.report.render(result, z)

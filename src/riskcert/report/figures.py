@@ -51,7 +51,6 @@ class _TradeOff(msgspec.Struct):
 class _Allowance(msgspec.Struct):
     cost: list[float]
     rate: list[float]
-    chosen: int
     risk: float
     plain_cost: float | None = None
 

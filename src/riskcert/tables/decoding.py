@@ -17,9 +17,11 @@ def encoding_of(file: BinaryIO, name: str, code_page: str | None = None) -> str:
     """Return chardet's choice among Unicode and the usual code pages, or the one that is named."""
     # ASCII tells nothing, and rows of digits drown out the few letters that do.
     blocks = iter(lambda: file.read(_BLOCK) + file.readline(_BLOCK), b"")
-    lines = next(filter(_is_telling, blocks), b"").splitlines(keepends=True)
-    if not (content := b"".join(filter(_is_telling, lines))):
+    if not (content := next(filter(_is_telling, blocks), b"")):
         return "utf-8"
+    if b"\0" not in content:  # UTF-16 cannot be cut at single bytes.
+        lines = content.translate(None, b"0123456789.,").splitlines(keepends=True)
+        content = b"".join(dict.fromkeys(filter(_is_telling, lines)))
     import chardet
 
     among = (*_UNICODE, *([code_page] if code_page else _CODE_PAGES))
