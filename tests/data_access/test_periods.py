@@ -79,7 +79,7 @@ def test_a_length_that_is_too_short_gets_the_shortest_that_will_do():
 )
 def test_no_period_will_do_for_a_record_that_wanders(record):
     for seed in range(10):
-        with pytest.raises(UnsoundError, match=r"No length.*changes.*forecast"):
+        with pytest.raises(UnsoundError, match=r"No length.*Changes.*forecast"):
             periods(record(np.random.default_rng(seed)))
 
 
