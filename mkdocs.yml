@@ -13,6 +13,8 @@ nav:
       - Scenario examples: examples.md
       - Pick-to-Learn: pick-to-learn.md
       - Classifiers and regressors: estimators.md
+      - Prediction intervals: intervals.md
+      - Targets for a class: thresholds.md
       - Regions: regions.md
       - Support vectors: svm.md
       - Private learning: private.md
