@@ -65,6 +65,8 @@ MOST_ROWS = 1500
 
 
 def certified(model: str, tolerance: float | None, **settings: Any) -> Any:
+    # Some of these tables repeat rows or stand in the order of a record. No figure here minds.
+    settings |= {"independent": True}
     if tolerance is None:
         return rc.CertifiedClassifier(MODELS[model][0], **settings)
     return rc.CertifiedRegressor(MODELS[model][1], tolerance, **settings)
@@ -83,8 +85,7 @@ def versus(X: Any, y: Any, rows: int, outcome: Callable[..., tuple[float, ...]])
 def estimator_outcome(
     model: str, tolerance: float | None, method: str, X: Any, y: Any, X_test: Any, y_test: Any
 ) -> tuple[float, ...]:
-    # Some of these tables repeat rows, and their samples are drawn at random from them.
-    fitted = certified(model, tolerance, method=method, independent=True).fit(X, y)
+    fitted = certified(model, tolerance, method=method).fit(X, y)
     errors = np.abs(fitted.predict(X_test) - y_test)
     failures = errors > (tolerance or 0)
     return fitted.certificate_.risk, failures.mean(), np.mean(errors if tolerance else failures)
@@ -160,7 +161,7 @@ def gaussian_line(table: str, tolerance: float) -> list[Any]:
     offsets, scales, results = tuned.offsets_, tuned.scales_, {}
     kernel = tuned.kernel_.clone_with_theta(tuned.kernel_.theta)
     kernel.set_params(**{f"{each.name}_bounds": "fixed" for each in kernel.hyperparameters})
-    one_at_a_time = {"batch": 1, "growth": 0, "expected_k": None}
+    one_at_a_time = {"batch": 1, "growth": 0, "expected_k": None, "independent": True}
 
     def ours() -> None:
         model = rc.CertifiedRegressor(rc.learn.GaussianProcess(kernel), tolerance, **one_at_a_time)

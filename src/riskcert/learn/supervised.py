@@ -26,7 +26,7 @@ _SCORES = (
 
 def tags_of(estimator: Any) -> Tags:
     """Return scikit-learn's tags, or blank ones for an object that has none."""
-    if hasattr(estimator, "__sklearn_tags__"):
+    if hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type):
         return get_tags(estimator)
     return Tags(estimator_type=None, target_tags=TargetTags(required=True))
 

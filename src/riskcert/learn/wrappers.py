@@ -17,11 +17,11 @@ _ROWS_AT_ONCE = 1024
 
 def with_predict(model: Any, labels: NDArray[Any] | None, *, picks_largest: bool) -> Any:
     """Return ``model`` or a wrapper of it. The options are those of `Network`."""
+    if hasattr(model, "predict") and not isinstance(model, type):
+        return model
     if batches.is_a(model, "torch.nn", "Module"):
         # Dropout and batch statistics would make answers vary. The user's copy keeps its mode.
         return Network(copy.deepcopy(model).eval(), labels, picks_largest)
-    if hasattr(model, "predict") and not isinstance(model, type):
-        return model
     if not callable(model) or isinstance(model, type):
         allowed = "an object with a predict method, a function of X, or a torch.nn.Module"
         raise bad_argument("model", allowed, model)
@@ -59,15 +59,14 @@ class Network:
         inputs = X if torch.is_tensor(X) else torch.tensor(batches.dense(X))
         inputs = inputs.to(like.dtype) if inputs.is_floating_point() else inputs
         with torch.inference_mode():
-            parts = [self._answer(part.to(like.device)) for part in inputs.split(_ROWS_AT_ONCE)]
+            parts = [
+                _as_array(self.module(part.to(like.device))) for part in inputs.split(_ROWS_AT_ONCE)
+            ]
         outputs = np.concatenate(parts)
         if not self.picks_largest or outputs.ndim != 2 or outputs.shape[1] == 1:
             return outputs
         largest: NDArray[Any] = outputs.argmax(axis=1)
         return largest if self.labels is None else self.labels[largest]
-
-    def _answer(self, inputs: Any) -> NDArray[Any]:
-        return np.asarray(_as_array(getattr(self.module, "predict", self.module)(inputs)))
 
 
 def _as_array(answers: Any) -> Any:
