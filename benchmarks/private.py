@@ -1,17 +1,11 @@
-"""Private selection: speed against OpenDP, growth with size, accuracy and the risk bound.
+"""Private selection: speed against OpenDP, growth with size, and the risk bound.
 
-    python -m benchmarks.private [select] [scale] [shapes] [accuracy] [bound] [--peer PYTHON]
-
-PYTHON is an interpreter with diffprivlib and scikit-learn 1.7.2, in an environment of its own.
+python -m benchmarks.private [select] [scale] [shapes] [grown] [bound]
 """
 
 import argparse
-import json
-import subprocess
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
@@ -22,11 +16,10 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks import datasets
 from benchmarks.harness import peak_megabytes, print_table, seconds
+from benchmarks.private_models import prepared
 from riskcert.private import ModelSelector, RuleClassifier, select
 
 Rows = Iterator[list[object]]
-
-_SPLITS = {"breast_cancer": 30, "adult": 4}
 
 
 def against_opendp() -> Rows:
@@ -90,63 +83,42 @@ def shapes() -> Rows:
         model = RuleClassifier(1.0, classes=np.unique(y), **{"bounds": (0, 1), **columns})
         fit = partial(model.fit, X, y)
         taken, certificate = seconds(fit, 1), model.certificate_
-        candidates = f"{certificate.class_size:.2g} {certificate.candidates}"
-        yield [name, candidates, taken, peak_megabytes(fit)]
+        yield [name, certificate.candidates, taken, peak_megabytes(fit)]
     X, y = datasets.adult()
     logistic = (make_pipeline(StandardScaler(), LogisticRegression(C=10**-i)) for i in range(5))
-    selector = ModelSelector([model.fit(X[:1000], y[:1000]) for model in logistic])
+    selector = ModelSelector([model.fit(X[:1000], y[:1000]) for model in logistic], 1, [0, 1])
     fit = partial(selector.fit, X[1000:], y[1000:])
     yield ["Adult, ModelSelector", "5 logistic models", seconds(fit, 1), peak_megabytes(fit)]
 
 
-def scaled_splits(name: str) -> dict[str, np.ndarray]:
-    """Return a table scaled by its ranges, which count as public, and 75/25 splits of it."""
-    X, y = getattr(datasets, name)()
-    rng, cut = np.random.default_rng(0), len(y) * 3 // 4
-    orders = np.array([rng.permutation(len(y)) for _ in range(_SPLITS[name])])
-    X = (X - X.min(axis=0)) / np.ptp(X, axis=0)
-    return {"X": X, "y": y, "trains": orders[:, :cut], "tests": orders[:, cut:]}
-
-
-def fits(data: dict[str, np.ndarray], epsilon: float, holdout: float) -> Iterator[tuple]:
-    """Yield each split's certified risk and test accuracy."""
-    X, y = data["X"], data["y"]
-    for train, test in zip(data["trains"], data["tests"], strict=True):
-        model = RuleClassifier(epsilon, (0, 1), [0, 1], holdout).fit(X[train], y[train])
-        yield model.certificate_.risk, model.score(X[test], y[test])
-
-
-def accuracy(peer: str | None) -> Rows:
-    for name in _SPLITS:
-        data = scaled_splits(name)
-        for epsilon in (0.1, 1.0):
-            ours = np.mean([score for _, score in fits(data, epsilon, 0)])
-            theirs = "not run" if peer is None else best_of_peer(peer, data, epsilon)
-            yield [name, epsilon, f"{ours:.3f}", theirs]
-
-
-def best_of_peer(python: str, data: dict[str, np.ndarray], epsilon: float) -> str:
-    with TemporaryDirectory() as folder:
-        np.savez(path := Path(folder, "splits.npz"), **data)
-        command = [python, "-m", "benchmarks.private_peer", str(path), str(epsilon)]
-        scores = json.loads(subprocess.check_output(command))
-    best = max(scores, key=scores.get)
-    return f"{scores[best]:.3f} ({best})"
+def grown_against_single() -> Rows:
+    rng = np.random.default_rng(0)
+    X = rng.random((10**6, 20))
+    score = X[:, :5].sum(axis=1) + rng.normal(0, 0.2, len(X))
+    for classes in (2, 6):
+        y = np.digitize(score, np.quantile(score, np.arange(1, classes) / classes))
+        models = [RuleClassifier(1, (0, 1), range(classes), rules=r) for r in ("single", "auto")]
+        single, grown = (seconds(partial(model.fit, X, y), 2) for model in models)
+        yield [classes, models[1].certificate_.candidates, single, grown, grown / single]
 
 
 def risk_bound() -> Rows:
-    risk, score = np.mean(list(fits(scaled_splits("adult"), 1.0, 0.25)), axis=0)
-    yield ["adult", float(risk), float(1 - score), float(risk - 1 + score)]
+    data = prepared(*datasets.adult_frame(), splits=4)
+    model, found = RuleClassifier(1, (0, 1), np.unique(data.y), categories=data.categories), []
+    for train, test in zip(data.trains, data.tests, strict=True):
+        model.fit(data.X[train], data.y[train])
+        found.append([model.certificate_.risk, 1 - model.score(data.X[test], data.y[test])])
+    risk, error = np.mean(found, axis=0).tolist()
+    yield ["adult", risk, error, risk - error]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*")
-    parser.add_argument("--peer", metavar="PYTHON")
     arguments = parser.parse_args()
     tables = {
         "select": (
-            "One selection among 1e6 (target: 20×)",
+            "One selection among 1e6 (target: towards 100×)",
             ["errors", "epsilon", "riskcert, mean ms", "OpenDP pure DP, ms", "OpenDP zCDP, ms"],
             against_opendp(),
         ),
@@ -156,10 +128,10 @@ def main() -> None:
             growth(),
         ),
         "shapes": ("One private fit", ["table", "candidates", "s", "extra MB"], shapes()),
-        "accuracy": (
-            "Mean test accuracy with holdout=0 (target: at least the peer's)",
-            ["table", "epsilon", "RuleClassifier", "best of diffprivlib"],
-            accuracy(arguments.peer),
+        "grown": (
+            "A fit on 1e6 rows of 20 columns (target: at most 5× one selection)",
+            ["classes", "default model", "one selection, s", "default, s", "ratio"],
+            grown_against_single(),
         ),
         "bound": (
             "The private risk bound at epsilon = 1 (target: within 0.02)",

@@ -65,7 +65,7 @@ def plan_for(
         last = min(Fraction(_STRENGTH_FOR_LAST_CHOICE, math.ceil(strength)), Fraction(1, 10))
         last = max(last.limit_denominator(100), Fraction(1, 100))
         tree, bayes = (1 - last) * Fraction(2, 5), (1 - last) * Fraction(3, 5)
-    bins = 2 ** round(math.log2(max(per_table * bayes, 1)) / 3 + 1)
+    bins = 2 ** round(0.4 * math.log2(max(per_table * bayes, 2)) + 0.4)
     depth = depth or _depth(domain, rows, strength * tree)
     return Plan(model, strength, depth, min(bins, 16), tree, bayes)
 
@@ -77,7 +77,7 @@ def deepest(domain: Domain) -> int:
 
 
 def _best_model(domain: Domain, strength: float, per_table: float) -> str | None:
-    """The limits are where one model overtakes another on real tables: benchmarks/private.py."""
+    """The limits are where one model overtakes another on real tables: benchmarks/private_models.py."""
     classes, columns = len(domain.classes), len(domain.columns)
     if columns > _MOST_COLUMNS or deepest(domain) < 3:
         return None
