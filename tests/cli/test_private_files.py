@@ -156,3 +156,10 @@ def test_a_check_reports_each_kind_of_misfit():
         "  'smoker': no row has 1",
         "  'ill': no row has 1",
     ]
+
+
+def test_the_column_that_an_error_names_does_not_depend_on_the_rows():
+    Path("s.toml").write_text(NOTED)
+    options = "--schema", "s.toml", "--epsilon", 1
+    errors = {run("private", "-", *options, stdin=f"a,b\n{r}").stderr for r in ("", '"\n",1\n')}
+    assert len(errors) == 1

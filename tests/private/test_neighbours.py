@@ -23,7 +23,7 @@ def seen_by_a_model(rows):
     seen = []
 
     def look(row):
-        column = row[:, 0] if isinstance(row, np.ndarray) else row["a"]
+        column = row["a"] if hasattr(row, "columns") else row[:, 0] if row.shape[1:] else row
         seen.append((repr(column.dtype), repr(list(column)), repr(getattr(column, "array", ""))))
 
     answers(look, [0, 1], rows)
@@ -41,6 +41,8 @@ def seen_by_a_model(rows):
         lambda cells: pl.DataFrame({"a": cells}, strict=False),
         lambda cells: pl.DataFrame({"a": cells}, strict=False).cast(str).cast(pl.Categorical),
         lambda cells: np.array(cells)[:, None],
+        pd.Series,
+        lambda cells: pl.Series(cells, strict=False),
     ],
 )
 def test_a_model_sees_a_row_alike_whatever_type_another_forces(form, cells, odd):

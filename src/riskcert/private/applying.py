@@ -14,7 +14,7 @@ import polars as pl
 from riskcert.errors import FileError, InputError
 from riskcert.formats.files import PathLike
 from riskcert.private.files import cells_of, kind_of, lines_of, require_columns
-from riskcert.private.inputs import stored_rows
+from riskcert.private.inputs import hiding_cells, stored_rows
 from riskcert.private.rules import FileFormat, Rule
 from riskcert.private.values import numbers
 from riskcert.tables.cells import tidied
@@ -52,12 +52,9 @@ def answer_file(
     file = _overridden(rule.reading, reading or {})
     numeric = {condition.column for condition in rule.conditions if condition.numeric}
     if kind_of(table) == "parquet":
-        try:
-            cells = values = stored_rows(table).frame.collect()
-        except (OSError, pl.exceptions.PolarsError) as error:
-            raise FileError(f"Cannot read {table} as a Parquet data set: {error}") from error
+        with hiding_cells(table):
+            cells = values = written = stored_rows(table).frame.collect()
         require_columns(rule.needs, cells.columns, table)
-        written = cells
     else:
         records = _whole_records(table, file, rule.target)
         cells, written = records.raw(), cells_of(records, rule.needs, ())

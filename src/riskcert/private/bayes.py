@@ -7,7 +7,8 @@ from fractions import Fraction
 import numpy as np
 
 from riskcert.private.budget import Budget
-from riskcert.private.domain import Domain, Numeric
+from riskcert.private.columns import Numeric
+from riskcert.private.domain import Domain
 from riskcert.private.passes import Passes
 from riskcert.private.rules import POINTS_PER_NAT
 from riskcert.private.values import Floats

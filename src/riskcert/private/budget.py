@@ -42,4 +42,4 @@ class Budget:
         rate = self.take(share, step)
         noisy = (count + discrete_laplace(rate, self.random) for count in counts.ravel().tolist())
         released = np.array([max(-_LARGEST, min(count, _LARGEST)) for count in noisy], float)
-        return released.reshape(counts.shape), float(min(1 / rate, _LARGEST))
+        return released.reshape(counts.shape), float(min(1 / rate, Fraction(_LARGEST)))

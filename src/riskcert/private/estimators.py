@@ -20,7 +20,7 @@ from riskcert.private.answers import answers
 from riskcert.private.choice import Fit, Settings
 from riskcert.private.declaring import declare
 from riskcert.private.growth import fit_rule
-from riskcert.private.inputs import over_rows, private_inputs
+from riskcert.private.inputs import hiding_cells, over_rows, private_inputs
 from riskcert.private.ledger import LedgerLike, in_lasting_worker
 from riskcert.private.losses import Loss, beyond_tolerance, intervals, misclassification
 from riskcert.private.models import Models
@@ -56,7 +56,7 @@ class _RuleEstimator(_PrivateEstimator, ABC):
             groups: Each row's person, or the name of that column. Whole groups are then protected
                 and held out, and a row without a group is left out.
         """
-        with self._fitting():
+        with self._fitting(), hiding_cells(X):
             loss, inputs = self._loss(), private_inputs(X, y, groups, self.n_jobs)
             domain = declare(inputs.layout, self.bounds, self.categories, loss, self.feature_names)
             chosen = fit_rule(domain, inputs, self._settings(), self.rules, self.bins, self.depth)
@@ -225,7 +225,7 @@ class ModelSelector(ClassifierMixin, _PrivateEstimator):
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Spend ``epsilon`` to choose a model. The arguments are those of `RuleClassifier.fit`."""
-        with self._fitting():
+        with self._fitting(), hiding_cells(X):
             loss = misclassification(self.classes, self.class_weight)
             inputs = private_inputs(X, y, groups, self.n_jobs)
             models = Models(self.candidates, loss.answers, inputs.layout, self.dtypes)

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from operator import iadd
@@ -82,11 +83,23 @@ def over_rows(function: Callable[[Batch], Indices], X: Any, n_jobs: int | None =
 
 def stored_rows(path: str | os.PathLike[str]) -> InFileOrder:
     """Open Parquet data. The values in folder names are text, whatever the other folders hold."""
-    try:
+    with hiding_cells(path, FileError):
         return InFileOrder(scan_parquet(path, text_partitions=True))
-    except FileError:
-        # The original message may quote a folder's name, which is a cell.
-        raise FileError(f"Cannot read {path} as a Parquet data set.") from None
+
+
+@contextmanager
+def hiding_cells(X: Any, *also: type[Exception]) -> Iterator[None]:
+    """Replace an error in reading the path ``X``. It may quote a cell, or a folder named by one."""
+    if not isinstance(X, str | os.PathLike):
+        yield
+        return
+    from polars.exceptions import PolarsError
+
+    hidden: tuple[type[Exception], ...] = (OSError, PolarsError, *also)
+    try:
+        yield
+    except hidden:
+        raise FileError(f"Cannot read {X} as a Parquet data set.") from None
 
 
 def _require_one_order(X: Any, y: Any, groups: Any) -> None:
@@ -117,7 +130,7 @@ def _is_shuffled(data: Any) -> bool:
     if is_a(data, "dask.dataframe", "DataFrame", "Series", "Index"):
         steps = (type(step).__name__ for step in data.expr.walk())
     else:
-        steps = map(str, data.__dask_graph__())
+        steps = (str(key) for key in data.__dask_graph__())
     return any(map(_SHUFFLING.search, steps))
 
 

@@ -55,7 +55,7 @@ def plan_for(
     weights = domain.loss.weights
     # Weights are taken to balance the classes. The rate is divided by the largest.
     usable = len(weights) / float(np.sum(1 / weights) * weights.max())
-    strength = max(rows * float(min(rate, 1000)) * usable, 1)
+    strength = max(rows * float(min(rate, Fraction(1000))) * usable, 1)
     per_table = strength / (len(domain.columns) * len(domain.classes))
     model = rules if rules in GROWN else _best_model(domain, strength, per_table)
     if model is None:
@@ -77,7 +77,7 @@ def deepest(domain: Domain) -> int:
 
 
 def _best_model(domain: Domain, strength: float, per_table: float) -> str | None:
-    """The limits are where one model overtakes another on real tables: benchmarks/private_models.py."""
+    """The limits are where one model overtakes another on the benchmark's tables."""
     classes, columns = len(domain.classes), len(domain.columns)
     if columns > _MOST_COLUMNS or deepest(domain) < 3:
         return None

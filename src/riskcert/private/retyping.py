@@ -21,21 +21,23 @@ _TRUTH = {"true": True, "false": False}
 
 def retyped(row: Batch, dtypes: Any) -> Batch:
     """Return a copy of a batch of one row, cast to ``dtypes`` if those are declared."""
-    if is_a(row, "polars", "DataFrame"):
+    if is_a(row, "polars", "DataFrame", "Series"):
         import polars as pl
 
-        row = pl.DataFrame([pl.Series(c.name, [_own(c[0], None)], _narrow(c)) for c in row])
+        is_frame = isinstance(row, pl.DataFrame)
+        row = pl.DataFrame(list(map(_polars_cell, row))) if is_frame else _polars_cell(row)
         return row if dtypes is None else row.cast(dtypes)
     if is_a(row, "pandas", "DataFrame"):
         import pandas as pd
 
-        # The index goes too: it gives the row's position, which an earlier row changes.
         columns = {at: _pandas_cell(column) for at, (_, column) in enumerate(row.items())}
         row = pd.DataFrame(columns).set_axis(row.columns, axis=1)
+    elif is_a(row, "pandas", "Series"):
+        row = _pandas_cell(row)
     elif is_sparse(row):
-        row = row.astype(row.dtype if row.dtype == np.float32 else float)
+        row = row.astype(float if _narrow(row) is None else row.dtype)
     else:
-        row = _array(row)
+        row = _array(row) if isinstance(row, np.ndarray) else copy.deepcopy(row)
     return row if dtypes is None else row.astype(dtypes)
 
 
@@ -59,11 +61,15 @@ def _narrow(column: Any) -> Any:
     return column.dtype if str(column.dtype).lower() == "float32" else None
 
 
-def _pandas_cell(column: Any) -> Any:
-    import pandas as pd
+def _polars_cell(column: Any) -> Any:
+    return type(column)(column.name, [_own(column[0], None)], _narrow(column))
 
+
+def _pandas_cell(column: Any) -> Any:
+    """The index is dropped too: it gives the row's position, which an earlier row changes."""
     cell = math.nan if column.isna().iloc[0] else _own(column.iloc[0])
-    return pd.Series([cell], dtype="category" if column.dtype == "category" else _narrow(column))
+    dtype = "category" if column.dtype == "category" else _narrow(column)
+    return type(column)([cell], dtype=dtype, name=column.name)
 
 
 def _array(row: Any) -> Any:

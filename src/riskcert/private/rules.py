@@ -134,7 +134,7 @@ class Rule:
     @property
     def conditions(self) -> list[Condition]:
         """Every condition that the rule holds, once."""
-        cases = (*self.clauses, *self.terms)
+        cases: tuple[Clause | Term, ...] = (*self.clauses, *self.terms)
         return list(dict.fromkeys(condition for case in cases for condition in case.conditions))
 
     @property
@@ -202,7 +202,7 @@ class Rule:
             points = np.zeros((len(everywhere), len(self.classes)), np.int64)
             for term in self.terms:
                 points[np.flatnonzero(meeting(term))] += term.points
-            return points.argmax(axis=1)
+            return np.asarray(points.argmax(axis=1))
         found = np.full(len(everywhere), self.classes.index(self.otherwise))
         for clause in self.clauses:
             found[meeting(clause)] = self.classes.index(clause.label)

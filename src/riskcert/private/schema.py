@@ -2,8 +2,6 @@
 
 import re
 import tomllib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Literal, Self
 
@@ -18,7 +16,7 @@ from riskcert.private.declaring import declare
 from riskcert.private.domain import Domain
 from riskcert.private.files import cells_of, kind_of, lines_of, require_columns
 from riskcert.private.growth import fit_rule
-from riskcert.private.inputs import BatchLayout, private_inputs, stored_rows
+from riskcert.private.inputs import BatchLayout, hiding_cells, private_inputs, stored_rows
 from riskcert.private.losses import Loss, beyond_tolerance, misclassification
 from riskcert.private.rules import FileFormat, Rule
 from riskcert.private.values import Value, codes
@@ -81,18 +79,10 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
         if group in (self.target, *domain.names):
             raise InputError(f"The group column {group!r} cannot also be the target or a feature.")
         columns = [*domain.names, self.target, *([] if group is None else [group])]
-        with self.reading_parquet(table):
+        with hiding_cells(table):
             inputs = private_inputs(self._read(table, columns), self.target, group, None)
             chosen = fit_rule(domain, inputs, settings, rules, bins, depth)
         return replace(chosen, choice=replace(chosen.choice, target=self.target, reading=self.file))
-
-    @contextmanager
-    def reading_parquet(self, table: str) -> Iterator[None]:
-        """Hide the library's own message about a damaged file, which may quote a row."""
-        try:
-            yield
-        except (OSError, pl.exceptions.PolarsError):
-            raise FileError(f"Cannot read {table} as a Parquet data set.") from None
 
     def stored(self, table: str, columns: list[str]) -> InFileOrder:
         """Return these columns of a Parquet file or folder."""
@@ -107,6 +97,8 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
         if self.file.names is not None:
             require_columns(columns, self.file.names, "The schema's file.names")
         lines = lines_of(table, self.file)
+        # Here, lest the column that an error names depend on whether any row spans lines.
+        lines.require(columns)
         if self.file.line_breaks is None:
             return lines.joined(
                 lambda each: self._are_targets(each.columns({self.target: "text"})[self.target])

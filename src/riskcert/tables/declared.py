@@ -85,6 +85,11 @@ class Records:
         numeric = (name for name, kind in wanted.items() if kind == "number")
         return pl.DataFrame(cells | {n: plain_numbers(cells[n], self.decimal) for n in numeric})
 
+    def require(self, names: Sequence[str]) -> None:
+        """Refuse a header that does not name each of these columns once."""
+        for name in names:
+            self._position(name)
+
     def raw(self) -> pl.DataFrame:
         """Return every column as text, changed only by the loss of its quotes."""
         columns: dict[str, pl.Series] = {}

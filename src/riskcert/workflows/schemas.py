@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from riskcert.errors import FileError
 from riskcert.formats.files import PathLike, write_atomically
 from riskcert.private.files import cells_of, kind_of, lines_of
+from riskcert.private.inputs import hiding_cells
 from riskcert.private.rules import FileFormat
 from riskcert.private.schema import Schema
 from riskcert.private.values import Value, codes, meaning, numbers
@@ -212,7 +213,7 @@ def check_schema(schema: Schema, source: str) -> SchemaCheck:
             to.append(Misfit(cells.name or None, problem, int(flagged.sum()), first, shown))
 
     if kind_of(source) == "parquet":
-        with schema.reading_parquet(source):
+        with hiding_cells(source):
             written = values = schema.stored(source, columns).frame.collect()
         word, places = "row", np.arange(1, len(values) + 1)
     else:
