@@ -1,6 +1,6 @@
 """Stock four products for a week, when demand and the share that arrives fit to sell both vary.
 
-First cover every recorded week. Then see what giving up the worst few weeks would save.
+Milk may run out in 1% of weeks. Any of the other three may run out in 10%.
 """
 
 import cvxpy as cp
@@ -25,22 +25,19 @@ def draw_weeks(count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
 order = cp.Variable(4, nonneg=True)
 
 
-def no_empty_shelf(weeks: dict[str, np.ndarray]) -> list[cp.Constraint]:
-    return [cp.multiply(weeks["saleable"], order) >= weeks["demand"]]
+def no_empty_shelf(weeks: dict[str, np.ndarray]) -> dict[str, list[cp.Constraint]]:
+    left = cp.multiply(weeks["saleable"], order) - weeks["demand"]
+    return {"milk": [left[:, 0] >= 0], "others": [left[:, 1:] >= 0]}
 
 
-weeks = draw_weeks(2000, np.random.default_rng(0))
-spending, fits = cp.Minimize(UNIT_COST @ order), [UNIT_VOLUME @ order <= COLD_ROOM]
-
-cautious = rc.scenario.solve(spending, no_empty_shelf, weeks, fits, beta=1e-4)
-print(f"Order {order.value.round()} for {cautious.cost:.0f}.")
-print(cautious.certificate.sentence())
-
-# The list is fixed beforehand and beta is shared, so any of these may be chosen afterwards.
-choices = rc.scenario.trade_off(
-    spending, no_empty_shelf, weeks, fits, beta=1e-4, discards=[0, 10, 40, 100]
+result = rc.scenario.solve(
+    cp.Minimize(UNIT_COST @ order),
+    no_empty_shelf,
+    draw_weeks(5000, np.random.default_rng(0)),
+    constraints=[UNIT_VOLUME @ order <= COLD_ROOM],
+    risk={"milk": 0.01, "others": 0.1},
 )
-print(choices)
-result = choices.cheapest(risk=0.05)
 print(f"Order {order.value.round()} for {result.cost:.0f}.")
-print(result.certificate.sentence())
+print(f"Covering every week would cost {result.plain_cost:.0f}.")
+for part in result.certificate.parts:
+    print(part.sentence())

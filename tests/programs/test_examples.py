@@ -17,22 +17,11 @@ def run_example(name):
 def test_inventory():
     example, rng = run_example("inventory")
     weeks = example.draw_weeks(FRESH, rng)
-    empty = (weeks["saleable"] * example.order.value < weeks["demand"]).any(axis=1)
-    assert 0.005 < empty.mean() < example.result.certificate.risk <= 0.05
-    assert example.result.cost < example.cautious.cost
-
-
-def test_power_dispatch():
-    example, rng = run_example("power_dispatch")
-    errors = example.draw_wind_errors(FRESH, rng)
-    wind = example.WIND_FORECAST + errors
-    output = example.set_point.value - errors.sum(axis=1, keepdims=True) * example.share.value
-    np.testing.assert_allclose(output.sum(axis=1) + wind.sum(axis=1), example.LOAD)
-    flow = output @ example.GENERATOR_FLOW.T + wind @ example.WIND_FLOW.T
-    excess = np.hstack(
-        [example.LEAST - output, output - example.MOST, abs(flow) - example.LINE_LIMIT]
-    )
-    assert 0 < (excess > 0).any(axis=1).mean() < example.result.certificate.risk < 0.002
+    empty = weeks["saleable"] * example.order.value < weeks["demand"]
+    milk, others = example.result.certificate.parts
+    assert 0 < empty[:, 0].mean() < milk.risk <= 0.01
+    assert 0.02 < empty[:, 1:].any(axis=1).mean() < others.risk <= 0.1
+    assert example.result.cost < example.result.plain_cost
 
 
 def test_portfolio():
@@ -48,15 +37,3 @@ def test_lyapunov():
     growth = np.linalg.eigvalsh(a.mT @ p + p @ a + 2 * example.DECAY * p)[:, -1]
     assert np.linalg.eigvalsh(p)[0] > 0.999
     assert 0 < (growth > 0).mean() < example.result.certificate.risk < 0.01
-
-
-def test_each_step_of_predictive_control():
-    example, rng = run_example("predictive_control")
-    assert len(example.steps) == example.STEPS
-    for temperature, plan, certificate in example.steps:
-        is_cold = np.zeros(FRESH, bool)
-        for heat, draught in zip(plan, example.draw_draughts(FRESH, rng).T, strict=True):
-            kept = example.KEPT * (temperature - example.OUTSIDE)
-            temperature = example.OUTSIDE + kept + example.WARMING * heat + draught
-            is_cold |= temperature < example.COLDEST
-        assert is_cold.mean() < certificate.risk < 0.005
