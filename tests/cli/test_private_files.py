@@ -163,3 +163,10 @@ def test_the_column_that_an_error_names_does_not_depend_on_the_rows():
     options = "--schema", "s.toml", "--epsilon", 1
     errors = {run("private", "-", *options, stdin=f"a,b\n{r}").stderr for r in ("", '"\n",1\n')}
     assert len(errors) == 1
+
+
+def test_a_draft_tells_of_numbers_that_a_private_run_would_take_as_missing():
+    Path("t.csv").write_text('amount,y\n"1,250.00",3\n20.50,4.5\nNA,9\n')
+    done = run("schema", "draft", "t.csv", "--target", "y", "--tolerance", 2)
+    assert tomllib.loads(done.stdout)["target_range"] == [3, 9]
+    assert "'amount': 1 cell with no plain number, first on line 2: 1,250.00" in done.stderr

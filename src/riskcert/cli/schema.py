@@ -58,6 +58,8 @@ def draft(
         reserve(out.parent, [out.name], force)
     note(_PUBLIC_ONLY)
     drafted = draft_schema(load_table(source, reading, [target]), source, target, tolerance)
+    for misfit in drafted.misfits:
+        note(f"A private run would not read this: {misfit}")
     if out is not None:
         write_results(out.parent, {out.name: drafted.save})
     show(as_json, drafted.to_dict(), str(drafted) if out is None else f"Wrote {out}.")

@@ -53,9 +53,9 @@ class _Buckets:
         least, most = int(errors.min()), int(errors.max())
         starts = [least + start for start in self.starts[: self.of(most - least) + 1]]
         # Errors within the last bucket need no order, and narrow integers sort faster.
-        narrow = np.promote_types(np.min_scalar_type(starts[-1]), np.uint32)
-        ordered = np.empty(len(errors), narrow)
-        np.minimum(errors, np.array(starts[-1], errors.dtype), out=ordered, casting="unsafe")
+        narrow = np.promote_types(np.min_scalar_type(most), np.uint32)
+        ordered = errors.astype(narrow)
+        ordered.clip(np.array(least, narrow), np.array(starts[-1], narrow), out=ordered)
         ordered.sort()
         below = ordered.searchsorted(np.array(starts, narrow)).tolist()
         counts = [stop - start for start, stop in pairwise([*below, len(errors)])]

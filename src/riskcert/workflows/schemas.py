@@ -22,6 +22,7 @@ from riskcert.private.rules import FileFormat
 from riskcert.private.schema import Schema
 from riskcert.private.values import Value, codes, meaning, numbers
 from riskcert.tables import Table
+from riskcert.tables.spelling import is_missing_mark
 from riskcert.tables.table import counted, folded, listed
 
 _MOST_CATEGORIES = 200
@@ -30,14 +31,16 @@ _EXAMPLES = 8
 
 @dataclass(frozen=True)
 class Draft:
-    """A schema, and why it leaves out each column that it does."""
+    """A schema, why it leaves out each column that it does, and the cells that it cannot read."""
 
     schema: Schema
     left_out: dict[str, str]
+    misfits: list["Misfit"]
 
     def to_dict(self) -> dict[str, Any]:
         """Return JSON values."""
-        return {"schema": msgspec.to_builtins(self.schema), "left_out": self.left_out}
+        content: dict[str, Any] = msgspec.to_builtins(self)
+        return content
 
     def save(self, path: PathLike) -> None:
         """Write the TOML file."""
@@ -83,7 +86,9 @@ def draft_schema(table: Table, source: str, target: str, tolerance: float | None
             declared["categories"][cells.name] = kinds
     schema = Schema(target=column.name, file=_file_format(table, source), **declared)
     schema.domain()
-    return Draft(schema, left_out)
+    # The reader of public tables makes numbers of more spellings than the private one does.
+    can_reread = Path(source).is_file() and kind_of(source) != "other"
+    return Draft(schema, left_out, check_schema(schema, source).misfits if can_reread else [])
 
 
 def _distinct(cells: pl.Series) -> list[Value]:
@@ -229,6 +234,8 @@ def check_schema(schema: Schema, source: str) -> SchemaCheck:
         if name in schema.numeric:
             low, high = schema.bounds.get(name) or schema.target_range or (0, 0)
             found = numbers(values[name])
+            if cells.dtype == pl.String:
+                empty = empty | is_missing_mark(cells).to_numpy()
             report(misfits, cells, np.isnan(found) & ~empty, "with no plain number")
             report(remarks, cells, (found < low) | (found > high), "outside the range")
         else:
