@@ -2,6 +2,7 @@
 
 import json
 from fractions import Fraction
+from pathlib import Path
 
 import dask.array as da
 import numpy as np
@@ -186,6 +187,8 @@ def test_regression_counts_targets_outside_the_range_as_they_are(rules, most, tm
     [
         (RuleClassifier(1, (0, 1)), "classes must be declared"),
         (rc.private.ModelSelector([len]), "classes must be declared"),
+        (rc.private.ModelSelector([len], 1, [0, 1], dtypes="flaot"), "dtypes"),
+        (rc.private.ModelSelector([len], 1, [0, 1], dtypes={"age": str}), "dtypes"),
         (classifier(class_weight="balanced"), "may not come from the rows"),
         (classifier(class_weight={"six": 2}), "declared classes"),
         (classifier(class_weight={1: 0}), "each class weight"),
@@ -212,3 +215,13 @@ def test_a_damaged_sum_is_refused(points, tmp_path):
     (tmp_path / "rule.json").write_text(json.dumps(content))
     with pytest.raises(RiskcertError, match="damaged"):
         Rule.load(tmp_path / "rule.json")
+
+
+def test_saved_files_of_version_2():
+    samples = Path(__file__).parents[1] / "samples"
+    rule = Rule.load(samples / "rule-2.json")
+    rows = [[60, 150, "no"], [60, 100, "no"], [60, None, "yes"], [20, 100, "?"]]
+    assert rule.predict(rows).tolist() == ["ill", "well", "ill", "well"]
+    assert (rule.target, rule.reading.delimiter) == ("outcome", ",")
+    certificate = rc.load_certificate(samples / "private-certificate-2.json")
+    assert "at most 44.8% of class 'ill' is misclassified" in str(certificate)

@@ -1,7 +1,7 @@
 """The user's own models as candidates."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from riskcert.errors import InputError, bad_argument
 from riskcert.private.answers import answers
 from riskcert.private.inputs import BatchLayout
 from riskcert.private.listed import Listed
+from riskcert.private.retyping import check_dtypes
 from riskcert.private.values import Value, codes
 from riskcert.samples.batches import Batch, Indices
 
@@ -31,8 +32,7 @@ class Models(Listed):
         self._models = [_working_copy(position, model) for position, model in enumerate(models)]
         for position, model in enumerate(models):
             _require_a_chance(position, model, classes, layout)
-        if isinstance(dtypes, Mapping) and not set(map(str, dtypes)) <= set(layout.names or ()):
-            raise bad_argument("dtypes", "one type, or a dict of types by the columns of X", dtypes)
+        check_dtypes(dtypes, layout.names)
         self._classes, self._dtypes = classes, dtypes
         self.size = len(models)
 

@@ -8,15 +8,32 @@ types could answer every row otherwise because of one.
 import copy
 import math
 import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from riskcert.errors import bad_argument
 from riskcert.samples.batches import Batch, is_a, is_sparse
 
 # A leading zero marks a code, such as a postcode.
 _NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?|-?inf|nan")
 _TRUTH = {"true": True, "false": False}
+
+
+def check_dtypes(dtypes: Any, names: Sequence[str] | None) -> None:
+    """Refuse a declaration under which every row would fail to be cast, in silence."""
+    by_column = dtypes if isinstance(dtypes, Mapping) else {}
+    kinds = by_column.values() if isinstance(dtypes, Mapping) else [dtypes]
+    if not set(map(str, by_column)) <= set(names or ()) or not all(map(_is_type, kinds)):
+        raise bad_argument("dtypes", "one type, or a dict of types by the columns of X", dtypes)
+
+
+def _is_type(kind: Any) -> bool:
+    """Only a name can be misspelt. Besides NumPy's, pandas has "Int64", "category" and others."""
+    if not isinstance(kind, str) or kind in ("category", "string", "boolean"):
+        return True
+    return kind.lower() in np.sctypeDict or re.fullmatch(r"[<>]?[USfiu]\d+", kind) is not None
 
 
 def retyped(row: Batch, dtypes: Any) -> Batch:
