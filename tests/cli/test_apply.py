@@ -10,6 +10,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+from riskcert.errors import FileError
+from riskcert.tables import read_raw, read_table
+from riskcert.workflows import load_result
 from tests.support import run, run_json
 
 ROOT = Path(__file__).parents[2]
@@ -46,6 +49,10 @@ def test_the_decimal_mark_is_that_of_the_training_file(shown_by, options, tmp_pa
     model, region = tmp_path / "learn" / "model.skops", tmp_path / "region" / "region.json"
     for result in (model, region):
         (result.parent / "certificate.json").unlink()
+    (path := tmp_path / "new.csv").write_text(new)
+    assert load_result(model).predict(read_raw(path)).tolist() == ["high", "low"]
+    with pytest.raises(FileError, match="decimal comma"):
+        load_result(model).predict(read_table(path))
     assert run_json("apply", model, "-", stdin=new)["prediction"] == ["high", "low"]
     assert run_json("apply", region, "-", stdin=new)["inside"] == [True, True]
     assert run_json("apply", region, "-", "--decimal", ".", stdin=new)["inside"] == [False, False]

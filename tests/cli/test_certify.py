@@ -47,6 +47,11 @@ def test_a_miss_rate_sets_the_threshold_at_an_order_statistic(tmp_path):
     assert [label == "fault" for label in answers["prediction"]] == list(FRAME["p"] >= threshold)
 
 
+def test_a_missing_score_is_not_taken_for_a_low_one(tmp_path):
+    run_json("certify", TABLE, *SCORES, "--threshold", "fault=0.5", "--out", tmp_path)
+    assert "line 3, column 'p'" in run("apply", tmp_path, "-", stdin="id,p\na,0.9\nb,NA\n").stderr
+
+
 def test_a_precision_holds_among_the_flagged_rows(tmp_path):
     certificate, answers = certified(tmp_path, *SCORES, "--target-precision", "fault=0.7")
     assert certificate["risk"] <= 0.3

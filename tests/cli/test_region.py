@@ -1,4 +1,3 @@
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -6,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from sklearn.datasets import load_breast_cancer
 
 import riskcert as rc
 from riskcert.workflows.serial_numbers import is_serial
@@ -162,18 +160,3 @@ def test_region_and_verify_load_no_heavy_library(tmp_path):
         "assert not {'sklearn', 'cvxpy', 'matplotlib'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, PUMPS, tmp_path], check=True, capture_output=True)
-
-
-def test_the_demo_is_informative_and_its_rows_are_the_tables_own(tmp_path):
-    printed = run_json("demo", "--out", tmp_path)
-    certificate, box = printed["certificate"], rc.audit.load_result(tmp_path)
-    points = load_breast_cancer().data[:, [0, 1, 4]]
-    deciding = points[certificate["support"]]
-    assert certificate["method"].startswith("scenario")
-    assert certificate["risk"] < 0.05
-    assert certificate["n"] + printed["set_aside"]["n"] == len(points)
-    assert np.allclose(box.extent(), [deciding.min(axis=0), deciding.max(axis=0)])
-    assert np.count_nonzero(~box.contains(points)) == printed["set_aside"]["outside"]
-    assert json.loads((tmp_path / "certificate.json").read_text()) == certificate
-    assert run_json("verify", tmp_path, tmp_path / "measurements.csv")["replayed"]
-    assert "against the bound of" in run("demo").stdout

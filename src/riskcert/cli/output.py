@@ -33,9 +33,6 @@ def reserve(folder: Path | None, names: Collection[str], force: bool) -> None:
         click.get_current_context().with_resource(reserved(folder, names, force))
 
 
-refuse_overwrite = reserve
-
-
 def write_results(folder: Path | None, writers: "Writers") -> None:
     """Write the files that `reserve` was given, all or none."""
     if folder is not None:

@@ -122,9 +122,11 @@ def judged(model: Any, claim: Any, answered: pl.DataFrame, truth: pl.Series) -> 
 
 
 def _apply_rule(rule: Any, source: PathLike, reading: Mapping[str, Any]) -> Applied:
-    from riskcert import private
+    from riskcert.private import answer_file
 
-    if hasattr(private, "answer_file") and (found := private.answer_file(rule, source, reading)):
+    # A rule finds its own columns, and all others pass through.
+    layout = {k: v for k, v in reading.items() if k not in ("columns", "exclude", "text")}
+    if found := answer_file(rule, source, layout):
         return Applied(found.cells, found.answers, found.remarks)
     # This rule declares no reading. It takes a cell that is no plain number as missing.
     table = read_rows(None, None, source, reading)
@@ -141,8 +143,7 @@ def _apply_rule(rule: Any, source: PathLike, reading: Mapping[str, Any]) -> Appl
                 "rule was learnt from plain numbers, name the decimal mark with --decimal.",
             )
         columns.append(numbers.cast(pl.String).fill_null(column) if decimal else column)
-    predicted = pl.DataFrame({"prediction": rule.predict(pl.DataFrame(columns))})
-    return Applied(table.frame, predicted, [table.summary()])
+    return Applied(table.frame, rule.answers(pl.DataFrame(columns)), [table.summary()])
 
 
 def _remarks(result: Any, table: Table) -> list[str]:

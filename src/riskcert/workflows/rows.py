@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from riskcert.certificate.recipe import recorded_recipe
+from riskcert.errors import FileError
 from riskcert.formats.files import PathLike
 from riskcert.tables import Table, converted, read_raw
 from riskcert.tables.options import checked
@@ -25,6 +26,13 @@ def reading_of(table: Table) -> dict[str, Any]:
 
 def as_trained(table: Table, reading: Mapping[str, Any] | None) -> Table:
     """Return ``table`` with a result's ``reading`` behind the options that it was given."""
+    is_parsed = table.line_word == "line" and table.numeric_columns
+    by_default = "decimal" not in {**table.options, **table.settled}
+    if (reading or {}).get("decimal") == "," and is_parsed and by_default:
+        raise FileError(
+            f"This result was made from numbers with a decimal comma, but {table.name} was read "
+            "with a point, so 2.520 may have changed. Use read_raw, or give read_table decimal=."
+        )
     return replace(table, options=_joined(reading or {}, table.options))
 
 

@@ -20,11 +20,13 @@ class Columns(msgspec.Struct, frozen=True, tag="cells"):
         names: All of them, in order.
         wordy: Those in which a word is expected. Elsewhere one is refused as a slip.
         declared_text: Those in which the user wants even numbers taken as words.
+        complete: Whether a missing cell is refused, as the model has no answer for one.
     """
 
     names: tuple[str, ...]
     wordy: tuple[str, ...]
     declared_text: tuple[str, ...] = ()
+    complete: bool = False
 
     @classmethod
     def of(cls, table: Table, declared_text: Collection[str]) -> Self:
@@ -39,6 +41,8 @@ class Columns(msgspec.Struct, frozen=True, tag="cells"):
         return pl.DataFrame([self._input(values, column) for column in values.frame])
 
     def _input(self, table: Table, column: pl.Series) -> pl.Series:
+        if self.complete and column.has_nulls():
+            raise table.cell_error(column, column.is_null(), "is missing, so it has no answer.")
         if column.name in self.declared_text:
             return column
         if column.name in self.wordy:

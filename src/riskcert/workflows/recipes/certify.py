@@ -88,10 +88,10 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
             raise InputError("The model's column and the target must be different columns.")
         if self.score or self._task() == "regression":
             table.numbers([name])
-            return Columns((name,), ())
+            return Columns((name,), (), complete=True)
         labels_of(table, name)
         is_text = not table.frame[self.target_column(table)].dtype.is_numeric()
-        return Columns((name,), (name,) * is_text, (name,) * is_text)
+        return Columns((name,), (name,) * is_text, (name,) * is_text, complete=True)
 
     def _run(self, table: Table) -> Outcome:
         from riskcert.learn import certify_model
