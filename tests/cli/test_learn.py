@@ -12,6 +12,7 @@ from sklearn.preprocessing import FunctionTransformer
 import riskcert as rc
 from riskcert.errors import FileError
 from riskcert.tables import Table, read_table
+from riskcert.workflows.models.archive import _is_trusted
 from riskcert.workflows.models.catalogue import candidates
 from riskcert.workflows.models.columns import Columns
 from riskcert.workflows.models.encoder import Encoder
@@ -160,7 +161,7 @@ def test_a_model_that_does_nothing_is_shown_up(rare_faults):
     said = run("learn", rare_faults, "--target", "y", *QUICK).stdout
     assert "always answering ok" in said
     assert "any better" in " ".join(made["certificate"]["notes"])
-    assert "misses every counted row of class fault" in " ".join(made["certificate"]["notes"])
+    assert "misses nearly all counted rows of class fault" in " ".join(made["certificate"]["notes"])
 
 
 @pytest.mark.parametrize(
@@ -311,6 +312,12 @@ def test_the_first_saved_format_still_opens():
     model = rc.audit.load_result(ROOT / "tests" / "samples" / "model-1.skops")
     rows = table_of(alloy=["steel"] * 2, current=[100, 250], speed=[7, 7], gap=[0.5, None])
     assert model.predict(rows).tolist() == ["weak", "sound"]
+
+
+def test_a_trusted_module_lends_no_trust_to_what_it_imports():
+    assert _is_trusted("sklearn.metrics._ranking.roc_auc_score")
+    assert not _is_trusted("sklearn.metrics._scorer.signature")
+    assert not _is_trusted("sklearn.datasets._base.clear_data_home")
 
 
 def test_a_file_with_a_foreign_function_or_version_is_refused(tmp_path, monkeypatch):

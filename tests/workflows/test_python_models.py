@@ -59,6 +59,27 @@ def test_categories_keep_their_codes_in_a_file_that_lacks_some(library, tmp_path
     assert answers["prediction"] == ["ill", "well"]
 
 
+@pytest.mark.parametrize(
+    ("library", "name", "options"),
+    [
+        ("xgboost", "XGBClassifier", {"enable_categorical": True}),
+        ("lightgbm", "LGBMClassifier", {"verbose": -1}),
+        (
+            "catboost",
+            "CatBoostClassifier",
+            {"cat_features": ["work"], "allow_writing_files": False, "verbose": 0},
+        ),
+    ],
+)
+def test_other_libraries_boosted_trees_can_be_saved(library, name, options, tmp_path):
+    (X, y), fresh = people(200, 0), people(50, 1)[0]
+    X, fresh = (each[["dose", "work"]].astype({"work": "category"}) for each in (X, fresh))
+    model = getattr(pytest.importorskip(library), name)(n_estimators=5, **options)
+    rc.workflows.save_model(model.fit(X, (y == "ill").astype(int)), tmp_path, X)
+    answers = run_json("apply", tmp_path, "-", stdin=fresh.to_csv(index=False))
+    assert answers["prediction"] == list(model.predict(fresh))
+
+
 def test_arrays_need_names_and_intervals_come_along(tmp_path):
     X = np.random.default_rng(0).normal(size=(400, 2))
     y = X @ [1, 2] + np.random.default_rng(1).normal(size=400)
@@ -89,4 +110,6 @@ def test_what_a_file_cannot_reproduce_is_refused_and_nothing_is_saved(tmp_path):
     model = make_pipeline(FunctionTransformer(lambda x: x), LogisticRegression()).fit(X, y)
     with pytest.raises(InputError, match="riskcert certify"):
         rc.workflows.save_model(model, tmp_path, X)
+    with pytest.raises(InputError, match="several outputs"):
+        rc.workflows.save_model(Ridge().fit(X, np.eye(10, 2)), tmp_path, X)
     assert not list(tmp_path.iterdir())

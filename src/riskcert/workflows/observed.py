@@ -10,6 +10,7 @@ from riskcert.certificate import Certificate
 from riskcert.tables.table import listed
 
 _CLASSES_SHOWN = 20
+_MOSTLY = 0.9
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,10 @@ class Observed:
         ]
         if self.bound is not None and self.bound >= self.baseline:
             found[0] += " The bound does not show that the model is any better."
-        missed = [str(k) for k, n, wrong in self._classes() if wrong == n]
+        missed = [str(k) for k, n, wrong in self._classes() if wrong > _MOSTLY * n]
         if missed:
             found.append(
-                f"The model misses every counted row of class {listed(missed)}. To limit that, "
+                f"The model misses nearly all counted rows of class {listed(missed)}. To limit that, "
                 "give --target-risk CLASS=RISK."
             )
         return found

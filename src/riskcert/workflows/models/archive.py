@@ -20,6 +20,7 @@ _OWN_TYPES = {
     "boosting": "riskcert.workflows.models.boosting.WeightedBoosting",
     "encoder": "riskcert.workflows.models.version_1.HashedEncoder",
     "features": "riskcert.workflows.models.encoder.Encoder",
+    "gaussian": "riskcert.learn.gaussian.GaussianProcess",
     "given": "riskcert.workflows.models.given.Given",
     "intervals": "riskcert.learn.predictors.Intervals",
     "kernel": "riskcert.svm.kernels.Kernel",
@@ -28,15 +29,18 @@ _OWN_TYPES = {
     "thresholds": "riskcert.learn.predictors.Thresholds",
     "widths": "riskcert.learn.predictors.Widths",
 }
-# Beyond NumPy's types and scikit-learn's estimators. A file cannot add to this list.
+# Beyond NumPy's types and scikit-learn's estimators. A file cannot add to these lists.
 _TRUSTED_TYPES = [
     *_OWN_TYPES.values(),
+    "catboost.core.CatBoostClassifier",
+    "catboost.core.CatBoostRegressor",
     "collections.OrderedDict",
     "functools.partial",
-    "numpy.dtype",
     "lightgbm.basic.Booster",
     "lightgbm.sklearn.LGBMClassifier",
     "lightgbm.sklearn.LGBMRegressor",
+    "numpy.dtype",
+    "numpy.number",
     "scipy.sparse._csr.csr_array",
     "sklearn._loss._loss.CyHalfBinomialLoss",
     "sklearn._loss._loss.CyHalfMultinomialLoss",
@@ -44,11 +48,27 @@ _TRUSTED_TYPES = [
     "sklearn.compose._column_transformer.make_column_selector",
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
     "sklearn.tree._tree.Tree",
+    "sklearn.utils._bunch.Bunch",
     "sklearn.utils.validation.check_array",
     "xgboost.core.Booster",
     "xgboost.sklearn.XGBClassifier",
     "xgboost.sklearn.XGBRegressor",
 ]
+# What these modules define only computes, and stays inside fitted estimators.
+_TRUSTED_MODULES = {
+    "sklearn.calibration",
+    "sklearn.feature_selection._univariate_selection",
+    "sklearn.gaussian_process.kernels",
+    "sklearn.metrics._classification",
+    "sklearn.metrics._dist_metrics",
+    "sklearn.metrics._ranking",
+    "sklearn.metrics._regression",
+    "sklearn.metrics._scorer",
+    "sklearn.model_selection._split",
+    "sklearn.neighbors._ball_tree",
+    "sklearn.neighbors._kd_tree",
+    "sklearn.neural_network._stochastic_optimizers",
+}
 _SAVED_AS = {path: f"riskcert.{key}" for key, path in _OWN_TYPES.items()}
 _LOADED_AS = {
     **{saved: path for path, saved in _SAVED_AS.items()},
@@ -64,12 +84,12 @@ def packed(content: object) -> bytes:
 def unpacked(archive: bytes) -> Any:
     """Return what `packed` was given. A type outside a fixed list is refused."""
     archive, types = _renamed(archive, _LOADED_AS, zipfile.ZIP_STORED)
-    return _skops().loads(archive, trusted=[*_TRUSTED_TYPES, *filter(_is_estimator, types)])
+    return _skops().loads(archive, trusted=[*_TRUSTED_TYPES, *filter(_is_trusted, types)])
 
 
 @cache
 def _skops() -> Any:
-    """Return skops without its list of estimators, for which `_is_estimator` stands in.
+    """Return skops without its list of estimators, for which `_is_trusted` stands in.
 
     To make that list it imports every module of scikit-learn, and with them PyTorch and Dask.
     """
@@ -85,14 +105,17 @@ def _skops() -> Any:
             del sys.modules[name]
 
 
-def _is_estimator(path: str) -> bool:
-    """Return whether ``path`` is where one of scikit-learn's estimators is defined."""
-    (library, package, *_), name = path.split("."), path.rpartition(".")[2]
-    if library != "sklearn" or package not in set(sklearn.__all__) - {"externals"}:
+def _is_trusted(path: str) -> bool:
+    """Return whether scikit-learn defines an estimator at ``path``, or a trusted part of one."""
+    module, _, name = path.rpartition(".")
+    public = (f"sklearn.{package}." for package in sklearn.__all__ if package != "externals")
+    if module not in _TRUSTED_MODULES and not path.startswith(tuple(public)):
         return False
-    found: Any = getattr(import_module(path.rpartition(".")[0]), name, None)
+    found: Any = getattr(import_module(module), name, None)
     is_estimator = isinstance(found, type) and issubclass(found, BaseEstimator)
-    return is_estimator and path == f"{found.__module__}.{name}"
+    # A name that the module only imports could be anything.
+    is_own = getattr(found, "__module__", None) == module
+    return is_own and (is_estimator or module in _TRUSTED_MODULES)
 
 
 def _renamed(archive: bytes, names: Mapping[str, str], compression: int) -> tuple[bytes, set[str]]:

@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from riskcert import formats
+from riskcert.errors import InputError
 from riskcert.formats.files import PathLike, json_text, read_limited, to_plain, write_atomically
 from riskcert.samples import batches
 from riskcert.samples.labelled import as_input_errors
@@ -69,6 +70,8 @@ class TableModel:
     def answers_to(self, X: Any) -> pl.DataFrame:
         """Return the `answers` for rows that `inputs` made."""
         predicted = self._call("predict", X)
+        if predicted.ndim > 1:
+            raise InputError("A table's model predicts one column; this one has several outputs.")
         found = {"prediction": predicted.tolist() if predicted.dtype == object else predicted}
         if hasattr(self.predictor, "predict_interval"):
             found["low"], found["high"] = self._call("predict_interval", X).T
