@@ -26,29 +26,29 @@ class HashedColumns(Columns, frozen=True, tag="hashes"):
 
     Attributes:
         missing: What the user declared to mean a missing cell, such as -999.
-        as_spelt: The columns in which the model knows TRUE, and not true.
+        known: The hashes of the words that the model knows, by column.
     """
 
     missing: tuple[str, ...] = ()
-    as_spelt: tuple[str, ...] = ()
+    known: dict[str, list[float]] = {}
 
     def known_to(self, encoder: Any) -> Self:
-        """Return the columns with ``as_spelt`` read from the model's ``encoder``."""
-        # That release lowered TRUE only in a column that held nothing else.
-        capitals = _hashes(pl.Series(["TRUE", "FALSE", "True", "False"]))
+        """Return the columns with the words that the model's ``encoder`` knows."""
         words = getattr(encoder, "words_", [])
-        found = tuple(self.names[j] for j, known in words if np.isin(capitals, known).any())
-        return msgspec.structs.replace(self, as_spelt=found)
+        return msgspec.structs.replace(self, known={self.names[j]: w.tolist() for j, w in words})
 
     def inputs(self, table: Table) -> Matrix:
         missing = [*self.missing, *table.options.get("missing", [])]
+        cells = converted(table, self.names, text=list(self.wordy), missing=missing, rules=1).frame
+        return self.matrix(cells.with_columns(self._as_known(cells[name]) for name in self.known))
 
-        def values(name: str) -> pl.Series:
-            rules = 1 if name in self.as_spelt or name not in self.wordy else 2
-            read = converted(table, [name], text=list(self.wordy), missing=missing, rules=rules)
-            return read.frame[name]
-
-        return self.matrix(pl.DataFrame(list(map(values, self.names))))
+    def _as_known(self, column: pl.Series) -> pl.Series:
+        """Spell TRUE as true, or 1 as 1.0, where the rest of the training column made it so."""
+        kinds, known = column.drop_nulls().unique(), self.known[column.name]
+        lower = kinds.str.to_lowercase()
+        others = lower.zip_with(lower.is_in(["true", "false"]), kinds + ".0")
+        is_meant = np.isin(_hashes(others), known) & ~np.isin(_hashes(kinds), known)
+        return column.replace(kinds.filter(is_meant), others.filter(is_meant))
 
     def matrix(self, values: pl.DataFrame) -> Matrix:
         """Return the matrix of columns that are typed already."""
