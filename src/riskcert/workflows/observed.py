@@ -58,8 +58,8 @@ class Observed:
         missed = [str(k) for k, n, wrong in self._classes() if wrong > _MOSTLY * n]
         if missed:
             found.append(
-                f"The model misses nearly all counted rows of class {listed(missed)}. To limit that, "
-                "give --target-risk CLASS=RISK."
+                f"The model misses nearly all counted rows of class {listed(missed)}. To limit "
+                "that, give --target-risk CLASS=RISK."
             )
         return found
 

@@ -30,7 +30,7 @@ class HashedColumns(Columns, frozen=True, tag="hashes"):
     """
 
     missing: tuple[str, ...] = ()
-    known: dict[str, list[float]] = {}
+    known: dict[str, list[float]] = msgspec.field(default_factory=dict)
 
     def known_to(self, encoder: Any) -> Self:
         """Return the columns with the words that the model's ``encoder`` knows."""
