@@ -13,7 +13,7 @@ from riskcert.samples import Source, admit, as_samples
 from riskcert.samples.keys import row_keys
 from riskcert.tables import Table
 from tests.data_access.made_up import CLOCKS, COPIED, INDEPENDENT, ORDERED, series, units
-from tests.support import run, run_json
+from tests.support import run
 
 SIGNS = {
     **dict.fromkeys(COPIED, r"exact copies.*row \d+ repeats row \d+.*groups="),
@@ -154,9 +154,11 @@ def test_a_few_runs_are_classes_unless_their_name_says_units(rng):
         admitted("machine")
 
 
-def test_leaving_out_serial_numbers_is_a_stated_assumption(rng, tmp_path):
-    table = pl.DataFrame({"v": rng.normal(size=200)})
-    for name, frame in [("plain", table), ("numbered", table.with_row_index("n"))]:
-        frame.write_csv(tmp_path / f"{name}.csv")
-        assumed = run_json("region", tmp_path / f"{name}.csv")["certificate"]["assumption_ids"]
-        assert ("serial-numbers" in assumed) == (name == "numbered")
+@pytest.mark.parametrize(("rows", "status"), [(30, 2), (60, 0)])
+def test_serial_numbers_are_left_out_only_on_evidence_that_beta_pays_for(
+    rows, status, rng, tmp_path
+):
+    pl.DataFrame({"no": np.arange(rows), "x": rng.random(rows)}).write_csv(tmp_path / "t.csv")
+    result = run("region", tmp_path / "t.csv")
+    assert result.exit_code == status
+    assert ("may only number" if status else "as they only number the rows: no") in result.output

@@ -15,8 +15,10 @@ from riskcert.errors import SolverError
 Equation = Callable[[Numbers], tuple[Numbers, Numbers]]
 """From a hazard to the equation's value and slope there."""
 
-SLACK = 2e-12
-"""Allowed for the absolute error of an equation's value, a logarithm."""
+UNSPENT = 1e-13
+"""The share of beta that every bound leaves over, to pay for the test for serial numbers."""
+SLACK = 2e-12 + UNSPENT
+"""That, and the absolute error of an equation's value, which is a logarithm."""
 MARGIN = 1e-13
 """Allowed for the relative error of a hazard."""
 

@@ -10,10 +10,11 @@ import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from riskcert.bounds import check_beta
-from riskcert.certificate import Certificate, Wording
+from riskcert.bounds.roots import UNSPENT
+from riskcert.certificate import Certificate
 from riskcert.certificate.recipe import RecipeSettings
 from riskcert.certificate.record import Kind
-from riskcert.errors import FileError
+from riskcert.errors import FileError, UnsoundError
 from riskcert.formats import Format
 from riskcert.samples import Samples, Source, admit
 from riskcert.samples.batches import Batch
@@ -24,14 +25,8 @@ from riskcert.workflows.serial_numbers import is_serial
 
 RecordedSeed = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
 
-# As a share of beta, the chance that independent draws are taken for serial numbers, at the most.
+# As a share of beta, the chance below which a column looks too much like serial numbers to be used.
 _SERIAL_BY_CHANCE = 1e-3
-# Leaving a column out is a choice made on every row. If the column is a measurement after all, this
-# assumption fails and the certificate claims nothing. So the choice adds nothing to beta.
-_ONLY_NUMBERING = Wording(
-    "serial-numbers", "The columns that were left out as serial numbers are no measurements."
-)
-_LEFT_OUT = "Left out, as they only number the rows"
 
 
 @dataclass(frozen=True)
@@ -135,7 +130,15 @@ class TableRecipe(Recipe, frozen=True, kw_only=True):
         found = [column.name for column in table.frame if is_serial(column, chance)]
         if self.reading.get("columns") or len(found) in (0, len(table.columns)):
             return table, []
-        return table.drop(found), [f"{_LEFT_OUT}: {listed(found)}."]
+        # Leaving a column out is a choice made on every row, so its chance of error comes out of
+        # beta. Where the evidence is too weak for that share, a refusal costs nothing.
+        paid = self.beta * UNSPENT / len(table.columns)
+        if doubtful := [name for name in found if not is_serial(table.frame[name], paid)]:
+            raise UnsoundError(
+                f"In {table.name}, {listed(doubtful)} may only number the rows. Leave that out with "
+                "--exclude, or name the columns to use with --columns."
+            )
+        return table.drop(found), [f"Left out, as they only number the rows: {listed(found)}."]
 
     def admitted(
         self, data: Batch, table: Table, used: Sequence[str], target: str | None = None
@@ -148,7 +151,4 @@ class TableRecipe(Recipe, frozen=True, kw_only=True):
     def recorded_in(self, certificate: Certificate, *notes: str) -> Certificate:
         if self.group is not None:
             notes = (*notes, f"A group is all rows with the same {self.group!r}.")
-        if any(note.startswith(_LEFT_OUT) for note in notes):
-            assumed = (*certificate.assumptions, _ONLY_NUMBERING)
-            certificate = certificate.recomputed(assumptions=assumed)
         return super().recorded_in(certificate, *notes)
