@@ -5,36 +5,46 @@ theme:
   highlightjs: false
 nav:
   - First steps: index.md
-  - Which method: choosing.md
   - What a certificate means: certificates.md
-  - Methods:
-      - Scenario programs: scenario.md
-      - More scenario routes: scenario-options.md
-      - Scenario examples: examples.md
-      - Pick-to-Learn: pick-to-learn.md
-      - Classifiers and regressors: estimators.md
-      - Prediction intervals: intervals.md
-      - Targets for a class: thresholds.md
-      - Regions: regions.md
-      - Support vectors: svm.md
-      - Private learning: private.md
-      - Privacy ledger: ledger.md
-      - Your own compression: compressions.md
-  - Without Python:
-      - From a spreadsheet: spreadsheets.md
-      - Models from other tools: predictions.md
-      - Program files: programs.md
-      - Tables: tables.md
-  - Checking:
+  - Which method: choosing.md
+  - Tutorials:
+      - Overview: examples.md
+      - Power flow at 5%: examples/power-flow.md
+      - A controller in closed loop: examples/closed-loop.md
+      - A fault detector: examples/fault-detector.md
+      - A design from a time series: examples/time-series.md
+      - CasADi and Pyomo: examples/other-solvers.md
+  - Tasks:
+      - Design under uncertainty:
+          - Scenario programs: scenario.md
+          - A target risk: target-risk.md
+          - Penalties, discarding and other solvers: scenario-options.md
+          - Program files: programs.md
+      - Certify a model:
+          - Classifiers and regressors: estimators.md
+          - Prediction intervals: intervals.md
+          - Targets for a class: thresholds.md
+          - Regions: regions.md
+          - Support vectors: svm.md
+          - Your own learner: pick-to-learn.md
+          - PyTorch networks: networks.md
+          - From a spreadsheet: spreadsheets.md
+          - Models from other tools: predictions.md
+      - Keep rows private:
+          - Private learning: private.md
+          - The ledger: ledger.md
+      - Time series and dependent rows: independence.md
+      - Large data: scale.md
       - Verify and report: checking.md
-      - Comparing and auditing: auditing.md
+      - Compare and audit: auditing.md
   - Theory:
       - Bounds: bounds.md
+      - Compressions: compressions.md
       - Tightness: tightness.md
   - Reference:
-      - Large data: scale.md
       - Commands: commands.md
       - Python: api.md
+      - Reading tables: tables.md
       - File formats: formats.md
       - Limits: limits.md
       - Benchmarks: benchmarks.md

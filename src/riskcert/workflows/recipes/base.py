@@ -135,8 +135,8 @@ class TableRecipe(Recipe, frozen=True, kw_only=True):
         paid = self.beta * UNSPENT / len(table.columns)
         if doubtful := [name for name in found if not is_serial(table.frame[name], paid)]:
             raise UnsoundError(
-                f"In {table.name}, {listed(doubtful)} may only number the rows. Leave that out with "
-                "--exclude, or name the columns to use with --columns."
+                f"In {table.name}, {listed(doubtful)} may only number the rows. Leave that out "
+                "with --exclude, or name the columns to use with --columns."
             )
         return table.drop(found), [f"Left out, as they only number the rows: {listed(found)}."]
 
