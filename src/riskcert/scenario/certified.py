@@ -14,11 +14,12 @@ from riskcert.certificate import Wording
 from riskcert.compression import scan
 from riskcert.errors import InputError, SolverError, bad_argument
 from riskcert.samples import Samples, batches
-from riskcert.samples.batches import Batch, Indices
+from riskcert.samples.batches import Indices
 from riskcert.samples.pool import probe
 from riskcert.samples.workers import one_thread
 from riskcert.scenario.cvx.affine import AffineForm, Comparison, MismatchError, features
 from riskcert.scenario.cvx.residuals import anywhere
+from riskcert.scenario.cvx.template import Built
 from riskcert.scenario.notes import notes_on
 from riskcert.scenario.progress import shown_progress
 from riskcert.scenario.results import Result, judged, result_of
@@ -159,7 +160,8 @@ def _result(rounds: ProgramRounds, samples: Samples, asked: _Asked) -> Result:
     program, form = rounds.program, _form(rounds)
     has_slack = program.penalty is not None
     evidence = discard_in_rounds(samples, rounds, asked.discard, may_drop_impossible=has_slack)
-    others = probe(rest) if len(rest := samples.without(evidence.counted)) else None
+    rest = samples.without(evidence.counted)
+    others = Built(program.template, probe(rest)) if len(rest) else None
     claim = _claim(rounds, samples, evidence, asked, others)
     settings = {
         **settings_of(program),
@@ -186,12 +188,12 @@ def _result(rounds: ProgramRounds, samples: Samples, asked: _Asked) -> Result:
             **claim,
         )
 
-    require_sound(program, samples, evidence.last, is_compared=form is not None)
-    solved = evidence.last if others is None else moved_inside(program, evidence.last, others)
+    require_sound(program, samples, evidence.last, others, is_compared=form is not None)
+    solved = evidence.last if others is None else moved_inside(evidence.last, others)
     fields, missed = judge(solved)
-    if len(missed):  # Scenarios on the boundary that are too rare to be among the others.
-        some = batches.concatenate([samples.take(missed[:_MISSES_TRIED]), others])
-        moved = moved_inside(program, solved, some)
+    if len(missed) and others:  # Scenarios on the boundary that are too rare to be among those.
+        some = batches.concatenate([samples.take(missed[:_MISSES_TRIED]), others.batch])
+        moved = moved_inside(solved, Built(program.template, some))
         fields = fields if moved is solved else judge(moved)[0]
         solved = moved
     return result_of(
@@ -220,7 +222,7 @@ def settings_of(program: ProgramLearner) -> Mapping[str, Any]:
 
 
 def _claim(
-    rounds: ProgramRounds, samples: Samples, evidence: Evidence, asked: _Asked, others: Batch | None
+    rounds: ProgramRounds, samples: Samples, evidence: Evidence, asked: _Asked, others: Built | None
 ) -> dict[str, Any]:
     """Return the theorem that the evidence earns, with the price of each choice that data made."""
     program, shares, obstacle, largest_k = rounds.program, 1, None, None
@@ -238,7 +240,7 @@ def _claim(
         is_plain = not (asked.discard or asked.two_sided) and program.penalty is None
         if asked.uses_largest_k and is_plain:
             largest_k = largest_support(
-                program, len(samples), batches.take(probe(samples), slice(1))
+                program, len(samples), samples.take(samples.at_ranks(np.arange(1)))
             )
     interval = asked.two_sided and not obstacle
     return {

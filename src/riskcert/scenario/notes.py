@@ -4,8 +4,7 @@ import numpy as np
 
 from riskcert.certificate.display import rows_text
 from riskcert.samples import Samples
-from riskcert.samples.batches import Batch
-from riskcert.scenario.cvx.template import label_text
+from riskcert.scenario.cvx.template import Built, label_text
 from riskcert.scenario.search.discarding import Evidence
 from riskcert.scenario.search.learner import ProgramLearner
 
@@ -13,7 +12,7 @@ _NAMED = 4
 
 
 def notes_on(
-    program: ProgramLearner, samples: Samples, evidence: Evidence, others: Batch | None
+    program: ProgramLearner, samples: Samples, evidence: Evidence, others: Built | None
 ) -> list[str]:
     """Return the remarks. ``others`` holds a few scenarios that are not counted."""
     notes = []
@@ -41,11 +40,11 @@ def _why(program: ProgramLearner) -> str:
 
 
 def _limits_that_always_bind(
-    program: ProgramLearner, evidence: Evidence, others: Batch
+    program: ProgramLearner, evidence: Evidence, others: Built
 ) -> list[str]:
     """One scenario can bear only the penalty's price, so a dearer limit needs many to hold it."""
     design = evidence.last.design
-    residuals = program.template.table(design.point, others)
+    residuals = others.table(design.point)
     always = np.all(np.abs(residuals) <= design.tolerances.active, axis=0)
     rows, columns = design.binding
     idle = len(np.setdiff1d(rows, rows[~always[columns]]))

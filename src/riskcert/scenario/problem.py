@@ -200,9 +200,10 @@ class Problem:
         options, seconds = limits.checked(solver_options, time_limit)
         tolerance = None if tolerance is None else check_tolerance(tolerance)
         key = solver, options, tolerance, batches.map_leaves(_layout, some)
-        if self._compiled and self._compiled[0] == key and self._compiled[1].is_unchanged_on(some):
-            program = self._compiled[1].refreshed()
-        else:
+        program = (
+            self._compiled[1].refreshed() if self._compiled and self._compiled[0] == key else None
+        )
+        if program is None or not program.is_unchanged_on(some):
             program = ProgramLearner(*self._model, some, solver, tolerance, options)
         self._compiled = key, program
         with working_on(program, seconds):

@@ -19,13 +19,14 @@ from riskcert.scenario.cvx.residuals import (
     has_residual,
     least_eigenvalues,
 )
+from riskcert.scenario.cvx.template import Built, shared_constants
 from riskcert.scenario.own_rows import FixedNumbers
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.search.picks import Solved
 from riskcert.scenario.search.tolerances import TIED_IF_CURVED, TIED_IF_LINEAR
 
-_ROWS_IN_TURN = 16
+_ROWS_IN_TURN = _FEWEST_OTHERS = 16
 _CLEAR_OF_ROUNDING = 1e-3
 # A hard constraint may miss by this share of its terms, and by the next where those are near 0.
 _HARD_PRECISION, _SOLVER_ZERO = 1e-6, 1e-8
@@ -35,14 +36,26 @@ _MIXED_UNITS = 100
 
 
 def require_sound(
-    program: ProgramLearner, samples: Samples, solved: Solved, *, is_compared: bool = False
+    program: ProgramLearner,
+    samples: Samples,
+    solved: Solved,
+    others: Built | None = None,
+    *,
+    is_compared: bool = False,
 ) -> None:
     """Refuse coupled rows, a model made from the counted rows, and an inaccurate design.
 
-    If every row ``is_compared`` with matrices, which cannot couple rows, that test is left out.
+    A few ``others`` of the samples show how much they differ. If every row ``is_compared`` with matrices, which
+    cannot couple rows, that test is left out.
     """
-    template, design, others = program.template, solved.design, probe(samples)
-    fixed = [*program.constants, *program.parameters.values(), *template.fixed_constants(others)]
+    template, design = program.template, solved.design
+    if others is None or others.count < _FEWEST_OTHERS:
+        others = Built(template, probe(samples))
+    if is_compared and not template.is_one_by_one:  # Two batches are built already.
+        own = shared_constants(program.example(others.batch).pieces, others.pieces)
+    else:
+        own = template.fixed_constants(others.batch)
+    fixed = [*program.constants, *program.parameters.values(), *own]
     FixedNumbers(fixed).refuse_rows_of(samples)
 
     nearby = design.point.perturbed(_CLEAR_OF_ROUNDING)
@@ -53,12 +66,12 @@ def require_sound(
         template.require_rowwise(nearby, samples)
 
     require_hard_met(program, design)
-    here = template.table(design.point, others)
-    further = template.table(design.point.moved(_CLEAR_OF_ROUNDING), others)
+    here = others.table(design.point)
+    further = others.table(design.point.moved(_CLEAR_OF_ROUNDING))
     tied_within = TIED_IF_LINEAR if template.is_polyhedral else TIED_IF_CURVED
     design.tolerances.require_accurate(program.tolerance, here, further, tied_within)
     if program.tolerance is None and template.has_matrices:
-        _require_every_coordinate(program, samples, design, others)
+        _require_every_coordinate(program, samples, design, others.batch)
 
 
 def require_hard_met(program: ProgramLearner, design: Design) -> None:

@@ -5,7 +5,7 @@ only serve the search: before a design is certified, they must agree with the ca
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import cvxpy as cp
@@ -17,11 +17,11 @@ from riskcert.samples import batches
 from riskcert.samples.batches import Batch, Indices, is_a, is_frame
 from riskcert.scenario.cvx.linear import entries, inequalities
 from riskcert.scenario.cvx.residuals import Array, Point, anywhere
-from riskcert.scenario.cvx.template import Template
+from riskcert.scenario.cvx.template import Built, Template
 
 # A step this long leaves no rounding error of the offset in a slope.
 _STEP = 2.0**64
-_TRIED_SIZES = 10.0 ** np.array([-9, -6, -3, -1, 0, 0, 1, 2, 3, 6, 9])
+_TRIED_SIZES = 10.0 ** np.array([-6, -1, 0, 1, 3, 9])
 _MOST_FEATURES, _MOST_ROWS = 3000, 2**22
 _AGREEMENT = 1e-11
 
@@ -54,6 +54,19 @@ def scenarios_like(batch: Batch, table: Array) -> Batch:
     return batches.map_leaves(filled, batch)
 
 
+def made_up_scenarios(template: Template, like: Batch) -> Built | None:
+    """Return the origin, a long step along each feature, and scenarios to test an affine form on.
+
+    They have the layout of ``like``. There are none if that is too wide, or not plain numbers.
+    """
+    width = batches.numbers_per_row(like)
+    is_small = width <= _MOST_FEATURES and (1 + width) * template.width <= _MOST_ROWS
+    if not is_small or not all(map(_holds_exact_numbers, batches.leaves(like))):
+        return None
+    table = np.vstack([np.zeros(width), _STEP * np.eye(width), _tried(width)])
+    return Built(template, scenarios_like(like, table))
+
+
 @dataclass(frozen=True)
 class AffineForm:
     """Branch j of scenario z has the residual ``(1, z) @ (slopes[j] @ v + offsets[j])``.
@@ -71,35 +84,31 @@ class AffineForm:
     components: Indices
 
     @classmethod
-    def of(
-        cls, template: Template, like: Batch, variables: list[cp.Variable], earlier: Self | None
-    ) -> Self | None:
-        """Return the form of the callable, if it has one, for scenarios laid out ``like`` these.
+    def of(cls, made_up: Built, variables: list[cp.Variable], earlier: Self | None) -> Self | None:
+        """Return the form of the callable, if it has one, from its `made_up_scenarios`.
 
         The slopes of an ``earlier`` form are kept if new parameters have left them as they were.
         """
-        width = batches.numbers_per_row(like)
-        small = width <= _MOST_FEATURES and (1 + width) * template.width <= _MOST_ROWS
-        if not small or not all(map(_holds_exact_numbers, batches.leaves(like))):
-            return None
-        table, point = _made_up(width), anywhere(variables)
+        table, point = features(made_up.batch), anywhere(variables)
+        steps = 1 + table.shape[1]
         try:
-            with np.errstate(all="ignore"):
-                steps = template.pieces(scenarios_like(like, table[: 1 + width]))
-                tried = template.table(point, scenarios_like(like, table[1 + width :]))
-                for known in [None] if earlier is None else [earlier, None]:
-                    read = inequalities(steps, 1 + width, variables, with_slopes=known is None)
-                    if known is not None and known.blocks != read.blocks:
-                        continue
-                    offsets = read.offsets[read.places.T]
-                    offsets[:, 1:] = (offsets[:, 1:] - offsets[:, :1]) / _STEP
-                    if known is None:
-                        slopes = _differences(read.places.T) @ read.slopes
-                        form = cls(variables, slopes, offsets, read.blocks, read.components)
-                    else:
-                        form = replace(known, offsets=offsets)
-                    if form.agrees(point, table[1 + width :], tried).all():
-                        return form
+            tried = made_up.table(point)[steps:]
+            for known in [None] if earlier is None else [earlier, None]:
+                read = inequalities(
+                    made_up.pieces, len(table), variables, with_slopes=known is None
+                )
+                places = read.places[:steps].T
+                offsets = read.offsets[places]
+                offsets[:, 1:] = (offsets[:, 1:] - offsets[:, :1]) / _STEP
+                if known is None:
+                    slopes = _differences(places, len(read.offsets)) @ read.slopes
+                    form = cls(variables, slopes, offsets, read.blocks, read.components)
+                elif known.blocks == read.blocks:
+                    form = replace(known, offsets=offsets)
+                else:
+                    continue
+                if form.agrees(point, table[steps:], tried).all():
+                    return form
         except (RiskcertError, ValueError, ArithmeticError):
             pass  # The callable takes no such numbers, as an affine one would.
         return None
@@ -193,18 +202,19 @@ def _holds_exact_numbers(leaf: Any) -> bool:
     return is_array and (array.dtype.kind in "biu" or array.dtype == np.float64)
 
 
-def _made_up(width: int) -> Array:
-    """Return the origin, a long step along each feature, and then scenarios to test the form on."""
+@lru_cache(maxsize=8)
+def _tried(width: int) -> Array:
+    """Return numbers of all sizes, each with both signs, and small whole ones such as codes."""
     generator = np.random.default_rng(0)
     tried = _TRIED_SIZES[:, None] * generator.uniform(-2, 2, (len(_TRIED_SIZES), width))
-    whole = generator.permuted(np.tile(np.arange(-1.0, 11), (width, 1)), axis=1).T
-    return np.vstack([np.zeros(width), _STEP * np.eye(width), tried, -tried, whole])
+    whole = generator.permuted(np.tile(np.arange(4.0), (width, 1)), axis=1).T
+    return np.vstack([tried, -tried, whole])
 
 
-def _differences(places: Indices) -> Any:
+def _differences(places: Indices, total: int) -> Any:
     """Return the matrix that takes the origin's row from each step's, and shortens the steps."""
     weights = np.zeros((*places.shape, 2))
     weights[:, 0, 0], weights[:, 1:] = 1, np.array([1, -1]) / _STEP
     pairs = np.stack([places, np.broadcast_to(places[:, :1], places.shape)], axis=-1)
     starts = 2 * np.arange(places.size + 1)
-    return sparse.csr_array((weights.ravel(), pairs.ravel(), starts), (places.size, places.size))
+    return sparse.csr_array((weights.ravel(), pairs.ravel(), starts), (places.size, total))

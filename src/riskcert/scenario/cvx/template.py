@@ -157,10 +157,8 @@ class Template:
 
     def fixed_constants(self, probe: Batch) -> list[Any]:
         """Return the numbers that the constraints hold whatever the scenario."""
-        ends = (self._call(batches.take(probe, np.array([row]))) for row in (0, -1))
-        first, last = ([leaf.value for each in end for leaf in each.constants()] for end in ends)
-        pairs = zip(first, last, strict=False)
-        return [one for one, other in pairs if one is other or _are_equal(one, other)]
+        ends = (self.pieces(batches.take(probe, np.array([row]))) for row in (0, -1))
+        return shared_constants(*ends)
 
     def _call(self, batch: Batch) -> list[cp.Constraint]:
         if not (constraints := list(_flattened(self._returned(batch)))):
@@ -230,6 +228,33 @@ class Template:
                     self._view = partial(copied, form)
                 return
         self._view = forms_of(batch)[0]
+
+
+class Built:
+    """A few scenarios whose constraints are built once, to be judged at several points."""
+
+    def __init__(self, template: Template, batch: Batch) -> None:
+        self._template, self.batch, self.count = template, batch, batches.count(batch)
+
+    @cached_property
+    def pieces(self) -> list[Piece]:
+        """Their constraints."""
+        return self._template.pieces(self.batch)
+
+    def table(self, point: Point) -> Array:
+        """Return a row of residuals for each of them."""
+        if self._template.is_one_by_one:
+            return self._template.table(point, self.batch)
+        return self._template.residuals(point, self.pieces, self.count)
+
+
+def shared_constants(*two: list[Piece]) -> list[Any]:
+    """Return the numbers that the constraints of two different batches have in common."""
+    first, last = (
+        [leaf.value for each in end for leaf in each.constraint.constants()] for end in two
+    )
+    pairs = zip(first, last, strict=False)
+    return [one for one, other in pairs if one is other or _are_equal(one, other)]
 
 
 def constraint_text(name: str | int) -> str:

@@ -241,7 +241,7 @@ class Generation:
             return None
         if not live.all():
             columns, table, limits = columns[live], table[live], limits[live]
-        step = max(self._step, len(held) // 2) if self._program.penalty else self._step
+        step = max(self._step, len(held[held.duals != 0].scenarios)) if paid.any() else self._step
         more = source.rows(*self._worst(columns, table, limits, step), v)
         return None if np.isin(more.keys, held.keys).all() else more
 
@@ -251,12 +251,22 @@ class Generation:
         """Return about ``count`` scenarios and columns: each column's worst above its limit."""
         scenarios, has_slack = table.shape[1], self._program.penalty is not None
         each = min(math.ceil(count / len(columns)), scenarios)
-        if each == 1 or (not has_slack and self._source.is_parallel[columns].all()):
+        if each == 1 or has_slack or self._source.is_parallel[columns].all():
             worst = table.argmax(axis=1)[:, None]
         else:
             worst = np.argpartition(table, scenarios - each, axis=1)[:, scenarios - each :]
         which, rank = np.nonzero(np.take_along_axis(table, worst, axis=1) > limits[:, None])
-        return worst[which, rank], columns[which]
+        positions = worst[which, rank]
+        if has_slack:  # A scenario's slack covers all its rows, so its worst one says the most.
+            excess = table - np.maximum(limits, 0)[:, None]
+            excess[self._source.is_shared[columns]] = -np.inf
+            own, largest = excess.argmax(axis=0), excess.max(axis=0)
+            first = np.argsort(-largest)[:count]
+            first = first[table[own[first], first] > limits[own[first]]]
+            positions, which = np.unique(
+                [np.append(positions, first), np.append(which, own[first])], axis=1
+            )
+        return positions, columns[which]
 
     def _tightest(self, v: Array) -> Held:
         """Return the rows that will probably hold an optimum near ``v`` in place."""

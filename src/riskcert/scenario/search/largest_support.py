@@ -73,7 +73,7 @@ def _has_loosening_columns(program: ProgramLearner) -> bool:
 
 def _can_always_give_way(program: ProgramLearner, hard: list[cp.Constraint], batch: Batch) -> bool:
     """Return whether each constraint has a variable that loosens it without end, as in z <= x."""
-    uncertain = [piece.constraint for piece in program.template.pieces(batch)]
+    uncertain = [piece.constraint for piece in program.example(batch).pieces]
     if any(_has_domain(side) for each in uncertain for side in each.args):
         return False
     signs: dict[int, set[int]] = defaultdict(set)
@@ -96,7 +96,10 @@ def _has_domain(side: Any) -> bool:
         or any(map(_has_domain, side.args))
     ):
         return True  # A transform may hide constraints of its own.
-    return len(side.domain) > sum(len(argument.domain) for argument in side.args)
+    if side.is_atom_affine():
+        return False
+    inherited = sum(len(argument.domain) for argument in side.args)
+    return any(rule.variables() for rule in side.domain[: -inherited or None])
 
 
 def _signs_in(constraint: cp.Constraint) -> Iterator[tuple[cp.Variable, int]]:

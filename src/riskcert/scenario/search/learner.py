@@ -18,7 +18,7 @@ from riskcert.errors import InputError, bad_argument
 from riskcert.samples import as_samples, batches
 from riskcert.samples.batches import Batch
 from riskcert.scenario.cvx.residuals import Array, Point, anywhere, relaxed, tightened
-from riskcert.scenario.cvx.template import Piece, ScenarioConstraints, Template
+from riskcert.scenario.cvx.template import Built, Piece, ScenarioConstraints, Template
 from riskcert.scenario.search.design import STALLED, Design
 from riskcert.scenario.search.matrices import Matrices
 from riskcert.scenario.search.scoring import score
@@ -98,11 +98,16 @@ class ProgramLearner:
         if self.template.is_one_by_one:
             return False
         try:
-            made = [piece.constraint for piece in self.template.pieces(some)]
+            made = [piece.constraint for piece in self.example(some).pieces]
         except InputError:
             return False
         leaves = {leaf.id for each in made for leaf in (*each.variables(), *each.parameters())}
         return leaves == {leaf.id for leaf in (*self.template.variables, *self.template.parameters)}
+
+    def example(self, some: Batch) -> Built:
+        """Return ``some`` scenarios, or others whose constraints are built in any case."""
+        matrices = self.matrices
+        return (matrices and matrices.form and matrices.made_up) or Built(self.template, some)
 
     def refreshed(self) -> Self:
         """Return this program at the present values of its parameters."""

@@ -9,9 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from riskcert.errors import SolverError
-from riskcert.samples import batches
-from riskcert.samples.batches import Batch
-from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.cvx.template import Built
 from riskcert.scenario.search.picks import Solved
 from riskcert.scenario.solvers.faults import RowFault
 from riskcert.scenario.solvers.limits import seconds_left
@@ -22,14 +20,13 @@ _GROWTH = (1, 30, 900)
 _SAME_DECISION = 1e-6
 
 
-def moved_inside(program: ProgramLearner, solved: Solved, others: Batch) -> Solved:
+def moved_inside(solved: Solved, others: Built) -> Solved:
     """Return the same decision, such that it misses none of the ``others`` even by rounding.
 
     A design that misses none, such as one at round numbers, stays. So does one that cannot move.
     """
     design, tolerances = solved.design, solved.design.tolerances
-    pieces, count = program.template.pieces(others), batches.count(others)
-    worst = program.template.residuals(design.point, pieces, count).max(axis=0)
+    worst = others.table(design.point).max(axis=0)
     if solved.again is None or not np.any(worst > 0) or not np.isfinite(worst).all():
         return solved
     margins = np.maximum(_OF_MISS * np.maximum(worst, tolerances.error), _OF_SIZE * tolerances.size)
@@ -42,7 +39,7 @@ def moved_inside(program: ProgramLearner, solved: Solved, others: Batch) -> Solv
             moved = None
         if moved is None or not moved.has_decision_of(design, _SAME_DECISION):
             chosen = worst > 0  # The others may leave no room, as two limits that meet do.
-        elif program.template.residuals(moved.point, pieces, count).max() <= 0:
+        elif others.table(moved.point).max() <= 0:
             moved = replace(moved, dual_sizes=design.dual_sizes, binding=design.binding)
             return replace(solved, design=moved)
     return solved

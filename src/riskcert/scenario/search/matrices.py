@@ -5,13 +5,14 @@ from functools import cached_property, partial
 from typing import Any, Self
 
 import cvxpy as cp
+import numpy as np
 
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch
-from riskcert.scenario.cvx.affine import AffineForm
+from riskcert.scenario.cvx.affine import AffineForm, made_up_scenarios
 from riskcert.scenario.cvx.fixed_part import FixedModel, FixedPart
 from riskcert.scenario.cvx.linear import NotLinearError, inequalities
-from riskcert.scenario.cvx.template import Template
+from riskcert.scenario.cvx.template import Built, Template
 from riskcert.scenario.search.picks import Score
 from riskcert.scenario.search.scoring import quick_score, score
 from riskcert.scenario.solvers.added_rows import Extensible
@@ -67,9 +68,15 @@ class Matrices:
     @cached_property
     def form(self) -> AffineForm | None:
         """The scenarios' constraints, if they are affine in the scenario too."""
-        if not self.may_be_affine:
+        if not self.may_be_affine or self.made_up is None:
             return None
-        return AffineForm.of(self.template, self.like, self.model.variables, self.earlier)
+        with np.errstate(all="ignore"):
+            return AffineForm.of(self.made_up, self.model.variables, self.earlier)
+
+    @cached_property
+    def made_up(self) -> Built | None:
+        """The scenarios that the form is read from."""
+        return made_up_scenarios(self.template, self.like)
 
     @property
     def score(self) -> Score:

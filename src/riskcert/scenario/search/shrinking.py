@@ -18,6 +18,8 @@ from riskcert.scenario.solvers.added_rows import Added
 from riskcert.scenario.solvers.backends import Solution
 
 _TIGHT, _ZERO = 1e-9, 1e-9
+# Under a penalty, more owners than this are needed for their prices, and few of them could go.
+_MOST_TRIED_WITH_SLACK = 16
 _MOST_NUMBERS_DECOMPOSED = 2 * 10**6
 
 
@@ -108,8 +110,8 @@ def _greedy(
         return duals
     optional, which, sizes = np.unique(owners[is_optional], return_inverse=True, return_counts=True)
     loads = np.bincount(which, best[is_optional])
-    if capacities is not None and np.count_nonzero(loads) > len(target):
-        return best  # Nearly all of these are full.
+    if capacities is not None and np.count_nonzero(loads) > _MOST_TRIED_WITH_SLACK:
+        return best
     for owner in optional[np.lexsort((loads, sizes))].tolist():
         allow(columns := np.flatnonzero(owners == owner), 0.0)
         if best[columns].any():
