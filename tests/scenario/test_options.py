@@ -41,7 +41,7 @@ def test_a_penalty_gives_a_quantile_and_the_solver_sees_few_rows(solver, monkeyp
 
 def test_a_penalty_counts_every_copy_of_a_violated_scenario():
     z = np.repeat(cube(50, 1), 4, axis=0)
-    result, x = cover(z, penalty=1 / 10.5)
+    result, x = cover(z, penalty=1 / 10.5, independent=True)
     assert x.value == np.sort(z[:, 0])[-11]
     assert (len(result.violated), result.certificate.k) == (8, 11)
 
@@ -221,3 +221,68 @@ def test_a_local_solver_is_certified_by_its_picks():
 def test_a_faulty_solver_is_refused(solver, residuals, error, message):
     with pytest.raises(error, match=message):
         rc.scenario.solve_with(solver, residuals, LEVELS[:100])
+
+
+def test_scenarios_that_no_design_meets_are_given_up_counted_and_listed():
+    z, u = np.random.default_rng(0).normal(0, 0.3, 1000), cp.Variable(bounds=[-1, 1])
+    z[[5, 50, 500]] = 5, -6, 7
+    arguments = cp.Minimize(u), lambda w: [cp.abs(u + w) <= 1.5], z
+    result, inliers = rc.scenario.solve(*arguments, discard=4), np.sort(z)[1:-2]
+    assert u.value == pytest.approx(-1.5 - inliers[1])
+    assert (result.impossible, len(result.violated)) == ([5, 50, 500], 4)
+    assert set(result.violated) < set(result.certificate.support)
+    with pytest.raises(SolverError, match=r"infeasible.*after 2 were discarded"):
+        rc.scenario.solve(*arguments, discard=2)
+
+
+def test_scenarios_in_conflict_with_each_other_are_discarded_too():
+    z, x = cube(200, 1)[:, 0], cp.Variable()
+    z[[20, 120]] = -1.2, 2.2
+    result = rc.scenario.solve(cp.Minimize(x), lambda z: [cp.abs(x - z) <= 1], z, discard=3)
+    assert {20, 120} <= set(result.violated) <= set(result.certificate.support)
+    assert not result.impossible
+
+
+def test_a_penalty_gives_up_what_no_slack_can_meet():
+    z, x = 0.1 + cube(200, 1)[:, 0], cp.Variable()
+    z[77] = -1
+    rule = lambda z: [cp.inv_pos(z * x) <= 30]  # noqa: E731
+    result = rc.scenario.solve(cp.Minimize(x), rule, z, [x >= 0.01], penalty=1)
+    assert result.impossible == result.violated == [77]
+    assert x.value == pytest.approx(1 / (30 * z[z > 0].min()))
+
+
+def test_a_fall_back_that_the_data_chose_pays_for_itself():
+    repeated = np.vstack([cube(100, 3), np.zeros((2, 3))])
+    certificate = cover(repeated, two_sided=True)[0].certificate
+    assert certificate.risk == pytest.approx(rc.bounds.compression(3, 102, 0.005))
+    assert certificate.risk >= rc.bounds.compression_interval(3, 102, 0.01)[1]
+    assert cover(repeated, two_sided=True, discard=1)[0].certificate.shares == 1
+
+
+@pytest.mark.parametrize(
+    ("rule", "hard", "largest_k"),
+    [
+        (lambda z, x: [x >= z], lambda x: [x >= 0], 2),
+        (lambda z, x: [z @ x <= 1], lambda x: [x >= -5], 2),
+        (lambda z, x: [cp.abs(z[:, 0] - x[0]) <= 2 * x[1]], lambda x: [], 3),
+        (lambda z, x: [cp.norm(z - x[0], axis=1) <= x[1]], lambda x: [], 3),
+        (lambda z, x: [x >= z], lambda x: [x <= 2], 3),
+        (lambda z, x: [z @ x >= 1], lambda x: [x >= 0], 3),
+        (lambda z, x: [z @ x <= 1], lambda x: [x >= 0.1], 3),
+    ],
+)
+def test_the_largest_k_is_one_more_unless_no_scenario_could_be_infeasible(rule, hard, largest_k):
+    x, z = cp.Variable(2), cube(50, 2)
+    objective = cp.Minimize(cp.sum_squares(x + 1))
+    found = rc.scenario.solve(objective, lambda z: rule(z, x), z, hard(x)).certificate.largest_k
+    assert found == largest_k
+    assert cover(z, penalty=0.6)[0].certificate.largest_k is None
+
+
+def test_a_sampler_that_repeats_itself_is_refused():
+    x = cp.Variable()
+    with pytest.raises(UnsoundError, match="given before"):
+        rc.scenario.solve_in_stages(
+            cp.Minimize(x), lambda z: [x >= z], lambda _, n: cube(n, 1), risk=0.01, stages=[30, 60]
+        )

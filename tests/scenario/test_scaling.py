@@ -64,3 +64,71 @@ def test_points_on_a_circle_are_all_active_and_not_refused(seed):
     result = solve(cp.Minimize(radius), lambda z: [cp.norm(z - centre, axis=1) <= radius], z)
     assert result.objective == pytest.approx(1)
     assert result.certificate.k <= 6
+
+
+@pytest.mark.parametrize("bound", [1e12, 1e20, 1e30])
+@pytest.mark.parametrize("curved", [False, True])
+def test_an_idle_bound_of_any_size_changes_nothing(bound, curved):
+    z, x = 0.5 + cube(200, 3), cp.Variable(3)
+
+    def rule(z):
+        return [cp.norm(cp.multiply(z, x[None, :]), axis=1) <= 1 if curved else z @ x <= 1]
+
+    result = solve(cp.Maximize(cp.sum(x)), rule, z, [cp.abs(x) <= bound])
+    optimum = cp.Problem(cp.Maximize(cp.sum(x)), rule(z)).solve(cp.CLARABEL)
+    assert result.objective == pytest.approx(optimum, rel=1e-6)
+
+
+def test_a_remote_limit_of_the_scenarios_bounds_the_program():
+    z, x = 1 + cube(200, 2), cp.Variable(2)
+    solve(
+        cp.Maximize(x @ [1e-7, 1]), lambda z: [cp.multiply(z, x[None]) <= np.array([[1e7, 1]])], z
+    )
+    np.testing.assert_allclose(x.value, [1e7, 1] / z.max(axis=0))
+
+
+def test_an_equality_that_holds_in_every_scenario_is_not_taken_for_an_error():
+    z, x, a = NOISE[:, 0], cp.Variable(2, nonneg=True), cp.Variable(2)
+    rule = lambda z: [z * a[0] + z * a[1] == z, z * a[0] <= x[0], z * a[1] <= x[1]]  # noqa: E731
+    objective = cp.Minimize(x @ [1, 2] + cp.sum_squares(a))
+    result = solve(objective, rule, z)
+    assert result.objective == pytest.approx(cp.Problem(objective, rule(z)).solve(cp.CLARABEL))
+
+
+def test_a_remote_bound_that_binds_is_kept():
+    x = cp.Variable(2)
+    solve(cp.Maximize(x[0] / 1e12 - x[1]), lambda z: [x[1] >= z], TIMES[:, 0], [x[0] <= 1e12])
+    np.testing.assert_allclose(x.value, [1e12, TIMES.max()])
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e-13])
+def test_small_coefficients_hold_in_an_integer_program(unit):
+    z, x, n = 0.5 + cube(50, 3), cp.Variable(3, nonneg=True), cp.Variable(3, integer=True)
+    hard = [unit * cp.sum(x) <= unit * 3, n <= 20]
+    solve(cp.Maximize(cp.sum(x - n)), lambda z: [unit * 10 * z <= unit * n, z @ x <= n[0]], z, hard)
+    assert (x.value.sum(), n.value.tolist()) == (pytest.approx(3), np.ceil(10 * z.max(0)).tolist())
+
+
+def test_powers_of_timestamps_are_not_taken_for_infeasible():
+    times, w, h = 1.7e9 + 3e6 * TIMES[:, 0], cp.Variable(3), cp.Variable()
+    y, rule = NOISE[:, 0], lambda z: [cp.abs(z[1] - z[0] @ w) <= h]
+    result = solve(cp.Minimize(h), rule, (np.vander(times, 3), y))
+    optimum = cp.Problem(cp.Minimize(h), rule((np.vander(TIMES[:, 0], 3), y))).solve()
+    assert result.objective == pytest.approx(optimum, rel=1e-6)
+
+
+@pytest.mark.parametrize("cost", [cp.sum, cp.sum_squares, cp.norm])
+@pytest.mark.parametrize("mixing", [np.eye(3), np.eye(3) + 0.1 * cube(3, 3)])
+def test_scenarios_at_a_cap_pass_the_users_exact_test(cost, mixing):
+    z, x = np.minimum(np.random.default_rng(0).poisson(4, (500, 3)), 5.0), cp.Variable(3)
+    result = solve(cp.Minimize(cost(x)), lambda z: [z <= mixing @ x], z)
+    assert np.all(z <= mixing @ x.value)
+    np.testing.assert_allclose(mixing @ x.value, 5, rtol=1e-7 if mixing[0, 1] else 0)
+    assert "more than" not in result.certificate.sentence()
+
+
+def test_a_boundary_that_rounding_cannot_meet_is_in_the_sentence():
+    z, point, x = halfspaces(100, 3)
+    result = solve(cp.Minimize(cp.sum(x)), lambda z: [cp.abs(z @ x - z @ point / 3) <= 0], z)
+    certificate = result.certificate
+    assert f"violates this design by more than {certificate.tolerance:g}" in certificate.sentence()

@@ -17,7 +17,7 @@ from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Indices
 from riskcert.samples.pool import probe
 from riskcert.samples.workers import one_thread
-from riskcert.scenario.cvx.affine import AffineForm, Comparison, MismatchError, features
+from riskcert.scenario.cvx.affine import AffineForm, Comparison, MismatchError, Tabulated, features
 from riskcert.scenario.cvx.residuals import anywhere
 from riskcert.scenario.cvx.template import Built
 from riskcert.scenario.notes import notes_on
@@ -35,7 +35,7 @@ from riskcert.scenario.search.scoring import compared_score
 from riskcert.scenario.search.tolerances import NO_TOLERANCES
 from riskcert.scenario.solvers import limits
 from riskcert.scenario.solvers.faults import Failure, UnconfirmedError, no_optimum
-from riskcert.scenario.soundness import require_hard_met, require_sound
+from riskcert.scenario.soundness import require_met, require_sound
 
 FIXED_MODEL = Wording(
     "fixed-model", "The model and its settings were fixed without looking at these scenarios."
@@ -161,7 +161,8 @@ def _result(rounds: ProgramRounds, samples: Samples, asked: _Asked) -> Result:
     has_slack = program.penalty is not None
     evidence = discard_in_rounds(samples, rounds, asked.discard, may_drop_impossible=has_slack)
     rest = samples.without(evidence.counted)
-    others = Built(program.template, probe(rest)) if len(rest) else None
+    build = Built if form is None else partial(Tabulated, form=form)
+    others = build(program.template, probe(rest)) if len(rest) else None
     claim = _claim(rounds, samples, evidence, asked, others)
     settings = {
         **settings_of(program),
@@ -172,7 +173,7 @@ def _result(rounds: ProgramRounds, samples: Samples, asked: _Asked) -> Result:
 
     def judge(solved: Solved) -> tuple[Callable[[], dict[str, Any]], Indices]:
         if solved is not evidence.last:
-            require_hard_met(program, solved.design)
+            require_met(program.all_hard, solved.design.point, program.tolerance)
         compared = None
         if form is not None:
             compared = partial(
@@ -184,6 +185,7 @@ def _result(rounds: ProgramRounds, samples: Samples, asked: _Asked) -> Result:
             program.score,
             settings,
             exact=compared,
+            meets_all=not (has_slack or len(evidence.discarded)),
             can_be_exact=not program.template.has_equalities,
             **claim,
         )

@@ -50,13 +50,11 @@ class FixedNumbers:
         """Refuse if these numbers hold the samples' cells, a function of them, or a statistic."""
         if len(samples) < _FEWEST_SAMPLES:
             return
-        width = batches.numbers_per_row(samples.take(samples.at_ranks(np.arange(1))))
-        is_whole = len(samples) * width <= _CELLS_READ
-        count = (
-            len(samples)
-            if is_whole
-            else min(len(samples), _CELLS_COMPARED // min(width, _COLUMNS_COMPARED))
-        )
+        first = samples.take(samples.at_ranks(np.arange(1)))
+        rows, width = batches.count(first), batches.numbers_per_row(first)
+        is_whole = len(samples) * rows * width <= _CELLS_READ
+        compared = -(-_CELLS_COMPARED // (rows * min(width, _COLUMNS_COMPARED)))
+        count = len(samples) if is_whole else min(len(samples), compared)
         table = _numbers(samples.take(samples.at_ranks(np.arange(count))))
         if table.size == 0:
             return

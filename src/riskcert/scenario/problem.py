@@ -121,7 +121,7 @@ class Problem:
         10.0
         >>> spare.value = 2
         >>> problem.solve([5, 1, 2]).certificate.settings["parameters"]
-        {'spare': 2.0}
+        {'spare': 2}
     """
 
     def __init__(

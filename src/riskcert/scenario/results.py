@@ -227,6 +227,7 @@ def judged(
     *,
     exact: Score | None = None,
     can_be_exact: bool = True,
+    meets_all: bool = False,
     **claim: Any,
 ) -> tuple[Callable[[], dict[str, Any]], Indices]:
     """Give the last word to the exact test, in which any residual above 0 is a violation.
@@ -234,6 +235,7 @@ def judged(
     Args:
         exact: A quicker form of ``score`` for that test.
         can_be_exact: False if the model shows that rounding alone fails it.
+        meets_all: The counted samples were measured as met, so they fail by rounding at most.
 
     Returns:
         What makes the `certified_fields`; and the uncounted samples that fail the exact test. If
@@ -276,9 +278,9 @@ def judged(
         strictly = partial(exact or score, design.within(0))
         certificate, failures = certify(strictly, counted, count_failures=True, event=event)
         if is_exact and not len(missed := np.setdiff1d(failures, counted)):
-            violated = (
-                scan(Pool(samples, failures), _called, judge).ids if len(failures) else failures
-            )
+            violated = NO_INDICES
+            if len(failures) and not meets_all:
+                violated = scan(Pool(samples, failures), _called, judge).ids
             return partial(fields, certificate, violated), missed
     return partial(beyond_tolerance, missed), missed
 

@@ -11,6 +11,7 @@ from riskcert.errors import SolverError
 from riskcert.samples import Samples, as_samples, batches
 from riskcert.samples.batches import Batch
 from riskcert.samples.pool import probe
+from riskcert.scenario.cvx.affine import holds_a_step
 from riskcert.scenario.cvx.residuals import (
     Array,
     Point,
@@ -19,7 +20,7 @@ from riskcert.scenario.cvx.residuals import (
     has_residual,
     least_eigenvalues,
 )
-from riskcert.scenario.cvx.template import Built, shared_constants
+from riskcert.scenario.cvx.template import Built
 from riskcert.scenario.own_rows import FixedNumbers
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.learner import ProgramLearner
@@ -45,14 +46,16 @@ def require_sound(
 ) -> None:
     """Refuse coupled rows, a model made from the counted rows, and an inaccurate design.
 
-    A few ``others`` of the samples show how much they differ. If every row ``is_compared`` with matrices, which
-    cannot couple rows, that test is left out.
+    A few ``others`` of the samples show how much they differ. If every row ``is_compared`` with
+    matrices, which cannot couple rows, that test is left out.
     """
     template, design = program.template, solved.design
     if others is None or others.count < _FEWEST_OTHERS:
         others = Built(template, probe(samples))
-    if is_compared and not template.is_one_by_one:  # Two batches are built already.
-        own = shared_constants(program.example(others.batch).pieces, others.pieces)
+    if is_compared and not template.is_one_by_one:
+        made_up = program.example(others.batch)
+        own = [leaf.value for piece in made_up.pieces for leaf in piece.constraint.constants()]
+        own = [each for each in own if made_up.count not in each.shape or not holds_a_step(each)]
     else:
         own = template.fixed_constants(others.batch)
     fixed = [*program.constants, *program.parameters.values(), *own]
@@ -65,19 +68,14 @@ def require_sound(
     elif not template.is_one_by_one and not is_compared:
         template.require_rowwise(nearby, samples)
 
-    require_hard_met(program, design)
+    require_met(program.all_hard, design.point, program.tolerance)
     here = others.table(design.point)
     further = others.table(design.point.moved(_CLEAR_OF_ROUNDING))
-    tied_within = TIED_IF_LINEAR if template.is_polyhedral else TIED_IF_CURVED
+    is_sharp = template.is_polyhedral and (program.is_linear or not template.has_equalities)
+    tied_within = TIED_IF_LINEAR if is_sharp else TIED_IF_CURVED
     design.tolerances.require_accurate(program.tolerance, here, further, tied_within)
     if program.tolerance is None and template.has_matrices:
         _require_every_coordinate(program, samples, design, others.batch)
-
-
-def require_hard_met(program: ProgramLearner, design: Design) -> None:
-    """Refuse a design that breaks a hard constraint, or a variable's attributes."""
-    domains = (rule for variable in program.variables for rule in variable.domain)
-    require_met([*program.hard, *domains], design.point, program.tolerance)
 
 
 def require_met(hard: Iterable[cp.Constraint], point: Point, stated: float | None) -> None:

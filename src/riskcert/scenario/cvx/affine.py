@@ -67,6 +67,11 @@ def made_up_scenarios(template: Template, like: Batch) -> Built | None:
     return Built(template, scenarios_like(like, table))
 
 
+def holds_a_step(constant: Any) -> bool:
+    """Return whether a ``constant`` of the made-up scenarios' constraints is made from them."""
+    return bool(abs(constant).max() > np.sqrt(_STEP))
+
+
 @dataclass(frozen=True)
 class AffineForm:
     """Branch j of scenario z has the residual ``(1, z) @ (slopes[j] @ v + offsets[j])``.
@@ -93,22 +98,19 @@ class AffineForm:
         steps = 1 + table.shape[1]
         try:
             tried = made_up.table(point)[steps:]
-            for known in [None] if earlier is None else [earlier, None]:
-                read = inequalities(
-                    made_up.pieces, len(table), variables, with_slopes=known is None
-                )
-                places = read.places[:steps].T
-                offsets = read.offsets[places]
-                offsets[:, 1:] = (offsets[:, 1:] - offsets[:, :1]) / _STEP
-                if known is None:
-                    slopes = _differences(places, len(read.offsets)) @ read.slopes
-                    form = cls(variables, slopes, offsets, read.blocks, read.components)
-                elif known.blocks == read.blocks:
-                    form = replace(known, offsets=offsets)
-                else:
-                    continue
+            if earlier is not None and earlier.offsets.shape == (tried.shape[1], steps):
+                origin = Point({key: 0 * value for key, value in point.variables.items()}, {})
+                form = replace(earlier, offsets=_per_unit(made_up.table(origin)[:steps].T))
                 if form.agrees(point, table[steps:], tried).all():
                     return form
+            read = inequalities(made_up.pieces, len(table), variables)
+            places = read.places[:steps].T
+            slopes = _differences(places, len(read.offsets)) @ read.slopes
+            form = cls(
+                variables, slopes, _per_unit(read.offsets[places]), read.blocks, read.components
+            )
+            if form.agrees(point, table[steps:], tried).all():
+                return form
         except (RiskcertError, ValueError, ArithmeticError):
             pass  # The callable takes no such numbers, as an affine one would.
         return None
@@ -171,6 +173,18 @@ class AffineForm:
         return np.asarray(((gaps <= allowed) & np.isfinite(allowed)).all(axis=1))
 
 
+class Tabulated(Built):
+    """A few scenarios whose residuals come from the matrices, for checks that only refuse."""
+
+    def __init__(self, template: Template, batch: Batch, form: AffineForm) -> None:
+        super().__init__(template, batch)
+        self._form, self._features = form, features(batch)
+
+    def table(self, point: Point) -> Array:
+        form = self._form
+        return form.residuals(form.at(entries(point, form.variables)), self._features)
+
+
 class Comparison:
     """`AffineForm.agrees` for many rows at one point, by one weighted sum of their residuals."""
 
@@ -179,7 +193,7 @@ class Comparison:
         self._form, self._coefficients = form, form.at(v)
         self._sizes = form.largest(form.sizes(v))
 
-    def require(self, batch: Batch, residuals: Array) -> None:
+    def require(self, batch: Batch, residuals: list[Array]) -> None:
         """Raise `MismatchError` unless these are the ``residuals`` that the matrices give."""
         table = features(batch)
         with np.errstate(all="ignore"):
@@ -191,7 +205,10 @@ class Comparison:
                 expected = table @ summed[1:] + summed[0]
             else:
                 expected = self._form.residuals(self._coefficients, table) @ weights
-            if not np.abs(residuals @ weights - expected).max(initial=0) <= _AGREEMENT:
+            for part in residuals:
+                expected -= part @ weights[: part.shape[1]]
+                weights = weights[part.shape[1] :]
+            if not np.abs(expected).max(initial=0) <= _AGREEMENT:
                 raise MismatchError
 
 
@@ -209,6 +226,11 @@ def _tried(width: int) -> Array:
     tried = _TRIED_SIZES[:, None] * generator.uniform(-2, 2, (len(_TRIED_SIZES), width))
     whole = generator.permuted(np.tile(np.arange(4.0), (width, 1)), axis=1).T
     return np.vstack([tried, -tried, whole])
+
+
+def _per_unit(at_steps: Array) -> Array:
+    """Turn each row's values at the origin and after each step into coefficients of (1, z)."""
+    return np.hstack([at_steps[:, :1], (at_steps[:, 1:] - at_steps[:, :1]) / _STEP])
 
 
 def _differences(places: Indices, total: int) -> Any:

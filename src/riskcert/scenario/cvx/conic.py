@@ -172,15 +172,20 @@ class Compiled:
         data, self._chain, self._inverse = problem.get_problem_data(
             _ANY_CONE, ignore_dpp=not reusable, solver_opts={}
         )
-        self._stuffed = stuffed = data[cp.settings.PARAM_PROB]
+        self._data, self._variables = data, variables
+        self._stuffed, self.q, self.b = data[cp.settings.PARAM_PROB], data["c"], data["b"]
+
+    @cached_property
+    def conic(self) -> Conic:
+        """The conic form."""
+        data, stuffed, variables = self._data, self._stuffed, self._variables
         q, A, b = data["c"], sparse.csc_array(data["A"], copy=True), data["b"]
         cones, sizes = _cones(data["dims"])
         boolean, integer = (
             np.array(places, int).ravel()
             for places in (stuffed.x.boolean_idx, stuffed.x.integer_idx)
         )
-        self._rows = len(b)
-        self.conic = Conic(
+        conic = Conic(
             P=sparse.csc_array(data.get("P", (len(q), len(q)))),
             q=q,
             A=A,
@@ -196,7 +201,21 @@ class Compiled:
         if len(boolean):
             chosen = sparse.eye_array(len(q), format="csr")[boolean]
             limits = np.repeat([1.0, 0.0], len(boolean))
-            self.conic = self.conic.with_rows(sparse.vstack([chosen, -chosen]), limits)
+            conic = conic.with_rows(sparse.vstack([chosen, -chosen]), limits)
+        return conic
+
+    def has_matrices_of(self, other: "Compiled") -> bool:
+        """Return whether the two differ at most in q, and in finite entries of b."""
+        pairs = [(self._data.get(key), other._data.get(key)) for key in ("P", "A")]
+        return (
+            self._stuffed is other._stuffed
+            and np.isfinite([self.b, other.b]).all()
+            and all(
+                np.array_equal(getattr(one, part, None), getattr(two, part, None))  # type: ignore[arg-type]
+                for one, two in pairs
+                for part in ("data", "indices", "indptr")
+            )
+        )
 
     def rows_of(self, constraint: cp.Constraint) -> slice:
         """Return the rows of a linear ``constraint`` of the problem."""
@@ -210,13 +229,13 @@ class Compiled:
     def unpack(self, x: Array, duals: Array) -> None:
         """Give the problem's variables and constraints these values, as a solver would."""
         solution = SimpleNamespace(
-            status="Solved", x=x, z=duals[: self._rows], obj_val=0.0, solve_time=0, iterations=0
+            status="Solved", x=x, z=duals[: len(self.b)], obj_val=0.0, solve_time=0, iterations=0
         )
         self._problem.unpack_results(solution, self._chain, self._inverse)
 
     def duals(self, constraints: list[cp.Constraint], x: Array, prices: Array) -> dict[int, Any]:
         """Return what these ``prices`` of the rows make of the ``constraints``' dual variables."""
-        if not constraints or len(self.conic.integers):
+        if not constraints or self._stuffed.is_mixed_integer():
             return {}
         self.unpack(x, prices)
         return dual_values(constraints)

@@ -6,8 +6,9 @@ from typing import Any
 import clarabel
 import cvxpy as cp
 import numpy as np
+from scipy import sparse
 
-from riskcert.scenario.cvx.conic import Compiled
+from riskcert.scenario.cvx.conic import Compiled, Conic
 from riskcert.scenario.cvx.residuals import Array
 
 # Beyond this many numbers in parameters, CVXPY's reusable form costs more than compiling again.
@@ -36,9 +37,18 @@ class FixedPart:
         entries: The matrix from that form's columns to the entries of the user's variables.
     """
 
-    def __init__(self, model: FixedModel) -> None:
+    def __init__(self, model: FixedModel, earlier: "FixedPart | None" = None) -> None:
         self._hard = model.hard
         self._compiled = Compiled(model.problem, model.variables, reusable=model.is_reusable)
+        self.entries: Any
+        self.conic: Conic
+        self._kept: Array
+        if earlier is not None and self._compiled.has_matrices_of(earlier._compiled):
+            self.entries, self._kept, b = earlier.entries, earlier._kept, earlier.conic.b.copy()
+            given = self._compiled.b[self._kept[: len(self._compiled.b)]]
+            b[: len(given)] = given
+            self.conic = replace(earlier.conic, q=self._compiled.q, b=b)
+            return
         marked, whole = self._compiled.rows_of(model.marker), self._compiled.conic
         rows, self._kept = whole.A.tocsr(), np.ones(len(whole.b), bool)
         self._kept[marked] = False
@@ -50,6 +60,17 @@ class FixedPart:
             b=whole.b[self._kept],
             cones=[zero, clarabel.NonnegativeConeT(nonnegative.dim - model.marker.size), *others],
             blocks=np.unique(whole.blocks[self._kept], return_inverse=True)[1],
+        )
+
+    def in_columns(self, rows: Any) -> Any:
+        """Turn sparse ``rows`` in the variables' entries into rows in the conic form's columns."""
+        if self.entries.nnz != self.entries.shape[0] or self.entries.nnz != len(
+            self.conic.decision
+        ):
+            return rows @ self.entries
+        columns = self.entries.indices[rows.indices]  # Each entry has a column of its own.
+        return sparse.csr_array(
+            (rows.data.copy(), columns, rows.indptr), (rows.shape[0], len(self.conic.q))
         )
 
     def duals(self, x: Array, prices: Array) -> dict[int, Any]:

@@ -115,6 +115,13 @@ class Template:
             return self._trace.residuals(point, self._view(batch))
         return self.residuals(point, self.pieces(batch), batches.count(batch))
 
+    def tables(self, point: Point, batch: Batch) -> list[Array]:
+        """Return the `table` in parts that stand side by side, which saves joining them."""
+        if self.is_one_by_one:
+            return [self.table(point, batch)]
+        rows = batches.count(batch)
+        return [part.reshape(rows, -1) for part in _evaluate(point, self.pieces(batch))]
+
     def residuals(self, point: Point, pieces: list[Piece], rows: int) -> Array:
         """Return a row of residuals for each of the ``rows`` scenarios behind ``pieces``."""
         if not self.is_one_by_one:
@@ -157,8 +164,10 @@ class Template:
 
     def fixed_constants(self, probe: Batch) -> list[Any]:
         """Return the numbers that the constraints hold whatever the scenario."""
-        ends = (self.pieces(batches.take(probe, np.array([row]))) for row in (0, -1))
-        return shared_constants(*ends)
+        ends = (self._call(batches.take(probe, np.array([row]))) for row in (0, -1))
+        first, last = ([leaf.value for each in end for leaf in each.constants()] for end in ends)
+        pairs = zip(first, last, strict=False)
+        return [one for one, other in pairs if one is other or _are_equal(one, other)]
 
     def _call(self, batch: Batch) -> list[cp.Constraint]:
         if not (constraints := list(_flattened(self._returned(batch)))):
@@ -246,15 +255,6 @@ class Built:
         if self._template.is_one_by_one:
             return self._template.table(point, self.batch)
         return self._template.residuals(point, self.pieces, self.count)
-
-
-def shared_constants(*two: list[Piece]) -> list[Any]:
-    """Return the numbers that the constraints of two different batches have in common."""
-    first, last = (
-        [leaf.value for each in end for leaf in each.constraint.constants()] for end in two
-    )
-    pairs = zip(first, last, strict=False)
-    return [one for one, other in pairs if one is other or _are_equal(one, other)]
 
 
 def constraint_text(name: str | int) -> str:

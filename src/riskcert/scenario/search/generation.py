@@ -74,7 +74,7 @@ class Generation:
         """Find an optimum roughly, from the rows that are tightest at a design ``near`` it."""
         solve, may_drop = self.extensible.search(self._typical)
         if near is not None and near.point is not None:
-            self.held = self._tightest(entries(near.point, self._program.variables))
+            self.held = self._tightest(near)
         return self.grow(lambda: solve(self.added(self.held)), may_drop=may_drop)
 
     def confirm(self, rough: Solution, near: Design | None) -> Solution:
@@ -135,7 +135,7 @@ class Generation:
             _, first, which = np.unique(held.owners[owned], return_index=True, return_inverse=True)
             slacks[owned] = np.argsort(np.argsort(first))[which]
         b = held.b if margins is None else held.b - margins[held.components]
-        return Added(held.A @ self._entries, b, slacks, held.duals)
+        return Added(self._matrices.fixed.in_columns(held.A), b, slacks, held.duals)
 
     def conflict(self) -> Exception:
         """Return the error that names a few scenarios whose rows cannot all be met."""
@@ -268,11 +268,12 @@ class Generation:
             )
         return positions, columns[which]
 
-    def _tightest(self, v: Array) -> Held:
-        """Return the rows that will probably hold an optimum near ``v`` in place."""
+    def _tightest(self, design: Design) -> Held:
+        """Return the rows that will probably hold an optimum near ``design`` in place."""
+        v = entries(design.point, self._program.variables)
         columns, table, noise = self._source.residuals(v, -np.inf)
         near = table.max(axis=1) >= -0.2 * _range(table) - _ACTIVE * noise
-        if not near.any():
+        if design.failure or not near.any():
             near[:] = True
         count = 2 * self._step
         if self._program.penalty is not None:
@@ -306,12 +307,17 @@ class Generation:
             scenarios, busiest[counts[busiest] > counts[paid[:-1] == 0].min() + 1]
         )
         which, places = np.nonzero(active[:, candidates])
+        conic = self.extensible.conic
+        if (
+            len(which) == len(holding) <= self._program.dimension
+            and len(conic.b) == conic.equalities
+        ):
+            return violated + holding  # Every tight row has a dual.
         rows = (
             holding + self._source.rows(candidates[places], columns[which], v)
             if len(which)
             else holding
         )
-        conic = self.extensible.conic
         duals = fewest_owners(conic, found, self.added(rows), rows.owners, self._program.penalty)
         return violated + replace(rows, duals=duals)[duals != 0]
 

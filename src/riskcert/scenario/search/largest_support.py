@@ -32,19 +32,15 @@ def largest_support(program: ProgramLearner, n: int, batch: Batch) -> int | None
     count = sum(map(freedom, program.template.variables))
     if not program.has_unique_optimum or not 0 < count <= min(_MOST_VARIABLES, n - 1):
         return None
-    domains = [rule for each in program.variables for rule in each.domain]
-    if _has_domain(program.objective.expr):
-        return count + 1
-    hard = [*program.hard, *domains]
     is_feasible = (
-        _holds_at_origin(program, hard)
+        _holds_at_origin(program)
         or _has_loosening_columns(program)
-        or _can_always_give_way(program, hard, batch)
-    )
+        or _can_always_give_way(program, batch)
+    ) and not _has_domain(program.objective.expr)
     return count if is_feasible else count + 1
 
 
-def _holds_at_origin(program: ProgramLearner, hard: list[cp.Constraint]) -> bool:
+def _holds_at_origin(program: ProgramLearner) -> bool:
     """Return whether the design 0 meets every scenario, as it does z @ x <= 1."""
     form = program.matrices and program.matrices.form
     if not form or form.offsets[:, 1:].any() or np.any(form.offsets[:, 0] > 0):
@@ -53,7 +49,9 @@ def _holds_at_origin(program: ProgramLearner, hard: list[cp.Constraint]) -> bool
         {each.id: np.zeros(each.shape) for each in program.variables}, program.parameters
     )
     with np.errstate(all="ignore"):
-        return all(has_residual(each) and np.all(origin.residual(each) <= 0) for each in hard)
+        return all(
+            has_residual(each) and np.all(origin.residual(each) <= 0) for each in program.all_hard
+        )
 
 
 def _has_loosening_columns(program: ProgramLearner) -> bool:
@@ -71,20 +69,19 @@ def _has_loosening_columns(program: ProgramLearner) -> bool:
     return len(np.unique(slopes.row[loosens[slopes.col]] // width)) == len(form.offsets)
 
 
-def _can_always_give_way(program: ProgramLearner, hard: list[cp.Constraint], batch: Batch) -> bool:
+def _can_always_give_way(program: ProgramLearner, batch: Batch) -> bool:
     """Return whether each constraint has a variable that loosens it without end, as in z <= x."""
     uncertain = [piece.constraint for piece in program.example(batch).pieces]
-    if any(_has_domain(side) for each in uncertain for side in each.args):
-        return False
     signs: dict[int, set[int]] = defaultdict(set)
-    for constraint in (*uncertain, *hard):
+    for constraint in (*uncertain, *program.all_hard):
         for variable, sign in _signs_in(constraint):
             is_plain = all(name in _UNSHAPED for name, on in variable.attributes.items() if on)
             signs[variable.id].add(sign * is_plain)
-    return all(
+    gives_way = all(
         any(signs[variable.id] in ({1}, {-1}) for variable in each.variables())
         for each in uncertain
     )
+    return gives_way and not any(_has_domain(side) for each in uncertain for side in each.args)
 
 
 def _has_domain(side: Any) -> bool:

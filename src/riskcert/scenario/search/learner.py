@@ -38,6 +38,7 @@ class ProgramLearner:
     Attributes:
         variables: The decisions.
         dimension: How many numbers they hold.
+        all_hard: The hard constraints, and those that the variables' attributes stand for.
         is_solved_here: Whether it goes to our own solvers, and not to one that CVXPY calls.
         has_unique_optimum: Whether the program is convex, and solved here with the tie-break.
         matrices: The program as matrices, if each scenario makes linear inequalities.
@@ -71,6 +72,7 @@ class ProgramLearner:
         self.leaves: list[cp.Parameter] = list({each.id: each for each in leaves}.values())
         self.parameters = _parameter_values(self.leaves)
         self.constants = [each.value for each in stated.constants()]
+        self.all_hard = [*self.hard, *(rule for each in self.variables for rule in each.domain)]
         self.score = partial(score, self.template)
         pieces = self.template.pieces(probe)
         whole = self._problem(pieces, None)
@@ -184,9 +186,11 @@ class ProgramLearner:
             duals=outcome.duals,
         )
 
-    def solve_under(self, constraints: list[cp.Constraint]) -> Design:
-        """Solve with these ``constraints`` in place of any scenario's, and break no ties."""
-        outcome = self._solve(self._problem([Piece(each, 0) for each in constraints], None))
+    def solve_under(self, constraints: list[cp.Constraint], break_ties: bool = False) -> Design:
+        """Solve with these ``constraints`` in place of any scenario's."""
+        outcome = self._solve(
+            self._problem([Piece(each, 0) for each in constraints], None), break_ties
+        )
         if outcome.failure:
             return Design.missing(outcome.failure)
         return self.design(self._point(), [], np.zeros(0), np.zeros(0))

@@ -26,6 +26,7 @@ class Matrices:
     Attributes:
         like: A batch with the layout of the scenarios. Its numbers are never read.
         earlier: The affine form under earlier parameters.
+        earlier_fixed: The fixed part under those.
         may_be_affine: False once real scenarios have shown that the callable is not.
     """
 
@@ -33,6 +34,7 @@ class Matrices:
     template: Template
     like: Batch
     earlier: AffineForm | None = None
+    earlier_fixed: FixedPart | None = None
     may_be_affine: bool = True
     _extensible: dict[Any, Extensible] = field(default_factory=dict, init=False)
 
@@ -57,13 +59,14 @@ class Matrices:
 
     def refreshed(self) -> Self:
         """Return these matrices for the present values of the parameters."""
-        return replace(self, earlier=vars(self).get("form", self.earlier))
+        known = vars(self)
+        return replace(self, earlier=known.get("form"), earlier_fixed=known.get("fixed"))
 
     @cached_property
     def fixed(self) -> FixedPart:
         """The objective and the hard constraints."""
         with as_our_errors():
-            return FixedPart(self.model)
+            return FixedPart(self.model, self.earlier_fixed)
 
     @cached_property
     def form(self) -> AffineForm | None:

@@ -65,9 +65,7 @@ class ProgramRounds(Rounds):
                 alone = [
                     self.program.is_infeasible(samples.take(np.array([each]))) for each in conflict
                 ]
-                return (
-                    (picks, conflict[alone], True) if any(alone) else (picks, conflict[-1:], False)
-                )
+                return (picks, conflict[alone], True) if any(alone) else (picks, conflict, False)
         return NO_INDICES, NO_INDICES, False
 
     def _support(self, samples: Samples, solved: Solved) -> tuple[Indices, Indices]:

@@ -57,6 +57,8 @@ class Held:
         return len(self.b)
 
     def __getitem__(self, which: Array) -> Self:
+        if which.dtype == bool and which.all():
+            return self
         return type(self)(*(getattr(self, each.name)[which] for each in fields(self)))
 
     def __add__(self, other: Self) -> Self:

@@ -37,12 +37,16 @@ def quick_score(form: AffineForm, design: Design, batch: Batch) -> Array:
 def compared_score(
     template: Template, comparison: Comparison, design: Design, batch: Batch
 ) -> Array:
-    """Return each scenario's largest residual by the callable, if the matrices give the same."""
+    """Return by how much each scenario fails by the callable, if the matrices say the same."""
     largest = [np.zeros(0)]
     for part in parts(batch, template.width):
-        table = template.table(design.point, part)
-        comparison.require(part, table)
-        largest.append(table[:, 0] if table.shape[1] == 1 else table.max(axis=1))
+        tables = template.tables(design.point, part)
+        comparison.require(part, tables)
+        worst = np.zeros(len(tables[0]))
+        for table in tables:
+            if table.max() > 0:
+                np.maximum(worst, table.max(axis=1), out=worst)
+        largest.append(worst)
     return np.concatenate(largest)
 
 

@@ -80,6 +80,11 @@ class Extensible:
 
     def exactly(self, added: Added) -> Solution:
         """Solve with the tie-break, and with no memory of earlier solves."""
+        if added.slack_count and self._is_below_price(added, added.duals):
+            # A price that nobody pays would only blur the cost.
+            found = self._unpriced.exactly(replace(added, slacks=np.full(len(added.b), -1)))
+            if not found.failure and self._is_below_price(added, found.duals):
+                return replace(found, x=np.pad(found.x, (0, added.slack_count)))
         dense = self._dense
         if dense and dense.is_strictly_convex and (found := dense.solve(added.A, added.b)):
             x, duals = found
@@ -117,6 +122,14 @@ class Extensible:
             slack_unit = float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
             return _Simplex(conic, units, self._price, slack_unit), False
         return lambda added: solve_conic(self.whole(added), self._solver, False), not self._price
+
+    def _is_below_price(self, added: Added, duals: Array) -> bool:
+        borne = np.bincount(added.slacks + 1, duals[len(duals) - len(added.b) :])[1:]
+        return bool(borne.max() < self._price / 2)
+
+    @cached_property
+    def _unpriced(self) -> "Extensible":
+        return Extensible(self.conic, self._solver)
 
     @cached_property
     def _dense(self) -> DenseProgram | None:

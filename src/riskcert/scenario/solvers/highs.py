@@ -42,6 +42,8 @@ def model(*, own_options: bool = False, **options: Any) -> Any:
             is_set = False
         if not is_set:
             raise unknown_option("HiGHS", name, value)
+    if "threads" in limits.user_options():  # HiGHS would keep the number that it first ran with.
+        highs.resetGlobalScheduler(True)
     return highs
 
 

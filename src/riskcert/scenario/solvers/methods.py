@@ -161,8 +161,7 @@ def _centre(conic: Conic, attempts: list[_Attempt], least_dual: float) -> Optimu
                 duals = np.array(solution.z)
                 gaps = np.bincount(conic.blocks, duals * solution.s)
                 active = np.bincount(conic.blocks, duals**2) > least_dual * np.abs(gaps)
-                duals *= active[conic.blocks]
-                return Optimum(np.array(solution.x), duals, duals)
+                return Optimum(np.array(solution.x), duals * active[conic.blocks], duals)
             case "PrimalInfeasible":
                 return Failure.INFEASIBLE
             case "DualInfeasible":
