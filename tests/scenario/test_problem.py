@@ -60,6 +60,25 @@ def test_real_programs_cost_what_a_hand_written_loop_finds(case, rows_solved):
     assert "more than" not in result.certificate.event
 
 
+@pytest.mark.parametrize("penalty", [None, 0.5])
+def test_beside_a_cone_the_solver_gets_single_linear_rows(penalty, monkeypatch):
+    case, sizes, solve_compiled = power_flow("case30", 5), [], learner.solve_compiled
+    z, share = drawn(case, 150), case.hard[1].variables()[0]
+
+    def watched(problem, *others):
+        sizes.append(sum(each.size for each in problem.constraints))
+        return solve_compiled(problem, *others)
+
+    def uncertain(z):
+        return [*case.uncertain(z), cp.norm(cp.outer(z[:, 0], share), axis=1) <= 9]
+
+    plain = solve(case.objective, case.uncertain, z, case.hard, penalty=penalty)
+    monkeypatch.setattr(learner, "solve_compiled", watched)
+    result = solve(case.objective, uncertain, z, case.hard, penalty=penalty)
+    assert result.objective == pytest.approx(plain.objective, rel=1e-6)
+    assert max(sizes) <= 1100
+
+
 def test_no_counted_scenario_of_a_degenerate_program_could_be_left_out():
     case = predictive_control(8)
     z, problem = drawn(case, 300), rc.scenario.Problem(case.objective, case.uncertain)

@@ -81,7 +81,7 @@ def test_a_solver_that_is_too_coarse_for_the_units_is_refused():
 @both_methods
 @pytest.mark.parametrize("z", [cube(300, 6).round(1), np.repeat(cube(60, 6), 5, axis=0)])
 def test_repeated_scenarios_leave_a_subset_that_gives_the_design(solver, z):
-    result, x = cover(z, solver=solver)
+    result, x = cover(z, solver=solver, independent=True)
     certificate = result.certificate
     np.testing.assert_array_equal(z[certificate.support].max(axis=0), z.max(axis=0))
     assert 1 <= certificate.k <= 12
@@ -216,7 +216,7 @@ def test_coupling_that_only_a_large_batch_shows_is_refused():
 def test_a_branch_that_few_scenarios_take_is_not_passed_over(share):
     z, x = np.column_stack([np.linspace(0.6, 1, 1000), np.ones(1000)]), cp.Variable()
     z[40:60, 1] = 0
-    solve(cp.Minimize(x), lambda z: [share(row[1]) * x >= row[0] for row in z], z)
+    solve(cp.Minimize(x), lambda z: [share(row[1]) * x >= row[0] for row in z], z, independent=True)
     assert x.value == pytest.approx(2 * z[59, 0])
 
 

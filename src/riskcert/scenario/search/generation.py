@@ -122,10 +122,11 @@ class Generation:
             self.held = held + more
         return found
 
-    def add_violated(self, found: Solution) -> None:
-        """Hold the worst rows that ``found``, a solution for the rows held so far, violates."""
+    def add_violated(self, found: Solution) -> bool:
+        """Hold the worst rows that ``found`` violates; return whether there are any."""
         if (more := self._violated(found)) is not None:
             self.held += more
+        return more is not None
 
     def added(self, held: Held, margins: Array | None = None) -> Added:
         """Return ``held`` in the solver's columns. Slacks are numbered as their owners appear."""

@@ -23,6 +23,7 @@ from riskcert.scenario.search.design import STALLED, Design
 from riskcert.scenario.search.matrices import Matrices
 from riskcert.scenario.search.scoring import score
 from riskcert.scenario.search.tolerances import NO_TOLERANCES, measured_tolerances
+from riskcert.scenario.search.wide_rows import WideRows
 from riskcert.scenario.solvers import limits
 from riskcert.scenario.solvers.backends import Status, check_solver, solve_by_name, solve_compiled
 from riskcert.scenario.solvers.faults import Failure, conflict_among, not_finite
@@ -144,7 +145,7 @@ class ProgramLearner:
 
     def fit(self, batch: Batch, previous: Design | None) -> Design:
         """Solve for the picks in ``batch``."""
-        return self.for_picking(self.solve(batch), previous)
+        return self.for_picking(self.solve(batch, near=previous), previous)
 
     def for_picking(self, design: Design, previous: Design | None) -> Design:
         """Return what the next picks are judged by, where a solve gave ``design``."""
@@ -156,11 +157,18 @@ class ProgramLearner:
             return design
         return design.within(self.tolerance)  # Without a tie-break, that saves picks.
 
-    def solve(self, batch: Batch, break_ties: bool = True, margins: Array | None = None) -> Design:
+    def solve(
+        self,
+        batch: Batch,
+        break_ties: bool = True,
+        margins: Array | None = None,
+        near: Design | None = None,
+    ) -> Design:
         """Solve for the scenarios in ``batch``, and for nothing else.
 
         An unbounded program may give a point far along its way out. ``margins`` tighten the
-        constraints, with one number for each residual of a scenario.
+        constraints, with one number for each residual of a scenario. A design ``near`` the optimum
+        shows which linear rows to give the solver first.
         """
         rows, pieces = batches.count(batch), self.template.pieces(batch)
         if not _are_finite(pieces):
@@ -169,18 +177,30 @@ class ProgramLearner:
             )
             raise not_finite(np.flatnonzero([not _are_finite(single) for single in alone]))
         slack = cp.Variable(rows, nonneg=True) if self.penalty and rows else None
-        problem = self._problem(pieces, slack, margins)
-        outcome = self._solve(problem, break_ties)
-        if outcome.failure is Failure.INFEASIBLE:
-            raise conflict_among(rows, lambda kept: self.is_infeasible(batches.take(batch, kept)))
-        if outcome.failure is not None and not outcome.has_point:
-            return Design.missing(outcome.failure)
-        paid = np.zeros(rows) if slack is None else slack.value
+        wide = WideRows(self._tightened(pieces, margins), rows, self.variables)
+        if near is not None and near.point is not None:
+            wide.hold_tight(near.point)
+        while True:
+            held = wide.constraints(slack)
+            problem = self._problem(wide.others, slack, held)
+            outcome = self._solve(problem, break_ties)
+            if outcome.failure is Failure.INFEASIBLE:
+                raise conflict_among(
+                    rows, lambda kept: self.is_infeasible(batches.take(batch, kept))
+                )
+            if outcome.failure is not None and not outcome.has_point:
+                if wide.hold_all():
+                    continue
+                return Design.missing(outcome.failure)
+            point, paid = self._point(), np.zeros(rows) if slack is None else slack.value
+            if not (wide.hold_violated(point, paid) or (outcome.failure and wide.hold_all())):
+                break
+        dual_sizes = _dual_sizes(wide.others, problem.constraints[len(self.hard) :], rows)
         return self.design(
-            self._point(),
+            point,
             pieces,
             paid,
-            _dual_sizes(pieces, problem.constraints[len(self.hard) :], rows),
+            dual_sizes + wide.dual_sizes(held, rows),
             failure=outcome.failure,
             ties_broken=outcome.ties_broken,
             duals=outcome.duals,
@@ -239,6 +259,12 @@ class ProgramLearner:
             anything = problem.objective  # Its domain is a constraint too.
         return self._solve(cp.Problem(anything, problem.constraints)).failure is Failure.INFEASIBLE
 
+    def _tightened(self, pieces: list[Piece], margins: Array | None) -> list[Piece]:
+        if margins is None:
+            return pieces
+        pairs = zip(pieces, cycle(self.template.columns))
+        return [Piece(tightened(piece.constraint, margins[at]), piece.rows) for piece, at in pairs]
+
     def _point(self) -> Point:
         values = {
             each.id: _frozen(each, each.value_sparse if each.attributes["sparsity"] else each.value)
@@ -255,17 +281,14 @@ class ProgramLearner:
         return sum(0 * cp.sum(variable) for variable in real)
 
     def _problem(
-        self, pieces: list[Piece], slack: cp.Variable | None, margins: Array | None = None
+        self, pieces: list[Piece], slack: cp.Variable | None, more: Iterable[cp.Constraint] = ()
     ) -> cp.Problem:
         cost = self.objective.expr
         constraints = [piece.constraint for piece in pieces]
         if slack is not None:
             cost = cost + self._price * cp.sum(slack)
             constraints = [relaxed(piece.constraint, slack[piece.rows]) for piece in pieces]
-        if margins is not None:
-            columns = cycle(self.template.columns)
-            constraints = [tightened(each, margins[next(columns)]) for each in constraints]
-        problem = cp.Problem(type(self.objective)(cost), self.hard + constraints)
+        problem = cp.Problem(type(self.objective)(cost), [*self.hard, *constraints, *more])
         if not pieces or {v.id for v in self.variables} - {v.id for v in problem.variables()}:
             # A variable that is left out would keep its value from another subset. And some
             # solvers need a constraint.

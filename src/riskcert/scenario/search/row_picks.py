@@ -58,13 +58,16 @@ class RowPicker:
             found = generation.grow(lambda: self._solve_linear(generation))
             if not found.failure:
                 return replace(self._design(generation, found, previous), is_provisional=True)
-        found = generation.grow(
-            lambda: generation.extensible.exactly(generation.added(generation.held))
-        )
+        while len((found := generation.extensible.exactly(generation.added(generation.held))).x):
+            generation.held = generation.held.with_duals(found.duals)
+            if not found.failure:
+                self._whole = np.round(found.x[generation.extensible.conic.integers])
+            if not generation.add_violated(found):
+                break
+            if self._has_fractions:  # Linear programs find the other rows that these integers need.
+                generation.grow(lambda: self._solve_linear(generation))
         if found.failure is Failure.INFEASIBLE:
             raise generation.conflict()
-        if not found.failure:
-            self._whole = np.round(found.x[generation.extensible.conic.integers])
         return self._design(generation, found, previous, is_final=True)
 
     def with_margins(self, margins: Array) -> Design:

@@ -173,14 +173,15 @@ def _any_optimum(
     start = _start(program, samples, near) if start is None else start
     step = max(_batch_size(program, samples), len(start) // 4)
     for _ in range(_ROUNDS_THAT_DROP_SLACK if program.penalty is None else 0):
-        solved = _grow(program, samples, start, step, break_ties=False, rounds=1)
+        solved = _grow(program, samples, start, step, break_ties=False, near=near, rounds=1)
+        near = solved.design
         if len(solved.ids) == len(start):
             return solved
         design, given, start = solved.design, solved.ids[: len(start)], solved.ids
         if not design.failure and len(start) > 2 * step:
             tightest = scan(Pool(samples, start), program.score, design, 2 * step, above=-np.inf)
             start = np.union1d(tightest.ids, _screened(program, samples, Solved(design, given)))
-    return _grow(program, samples, start, step, break_ties=False)
+    return _grow(program, samples, start, step, break_ties=False, near=near)
 
 
 def _with_least_support(
@@ -191,12 +192,14 @@ def _with_least_support(
     if solved.design.failure:
         return solved
     kept = _screened(program, samples, solved)
-    solved = _grow(program, samples, kept, _batch_size(program, samples), break_ties=True)
+    solved = _grow(
+        program, samples, kept, _batch_size(program, samples), break_ties=True, near=solved.design
+    )
     while solved.design.ties_broken:
         kept = _screened(program, samples, solved)
         if len(kept) == len(solved.ids):
             break
-        again = _grow(program, samples, kept, 1, break_ties=True)
+        again = _grow(program, samples, kept, 1, break_ties=True, near=solved.design)
         if not again.design.has_decision_of(solved.design, SAME_DECISION):
             raise UnconfirmedError
         if len(again.ids) >= len(solved.ids):
@@ -204,7 +207,9 @@ def _with_least_support(
         solved = again
     if not solved.design.ties_broken:
         raise UnconfirmedError
-    return replace(solved, again=partial(program.solve, samples.take(solved.ids), True))
+    return replace(
+        solved, again=partial(program.solve, samples.take(solved.ids), True, near=solved.design)
+    )
 
 
 def _grow(
@@ -213,12 +218,13 @@ def _grow(
     start: Indices,
     least: int,
     break_ties: bool,
+    near: Design | None,
     rounds: int | None = None,
 ) -> Solved:
     return grow(
         samples,
         by_content(samples, start),  # The solver rounds alike, whatever the order of the rows.
-        lambda batch, _: program.solve(batch, break_ties),
+        lambda batch, previous: program.solve(batch, break_ties, near=previous or near),
         program.score,
         lambda picked: max(least, picked // 2),
         program.penalty is None,

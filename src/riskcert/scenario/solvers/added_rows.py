@@ -80,10 +80,11 @@ class Extensible:
 
     def exactly(self, added: Added) -> Solution:
         """Solve with the tie-break, and with no memory of earlier solves."""
-        if added.slack_count and self._is_below_price(added, added.duals):
+        is_priced = added.slack_count and not len(self.conic.integers)
+        if is_priced and self._is_below_price(added, added.duals):
             # A price that nobody pays would only blur the cost.
             found = self._unpriced.exactly(replace(added, slacks=np.full(len(added.b), -1)))
-            if not found.failure and self._is_below_price(added, found.duals):
+            if not found.failure and self._is_below_price(added, found.prices):
                 return replace(found, x=np.pad(found.x, (0, added.slack_count)))
         dense = self._dense
         if dense and dense.is_strictly_convex and (found := dense.solve(added.A, added.b)):
@@ -167,7 +168,7 @@ class _Simplex:
         A, self._factors = _normalised(conic.A.tocsr(), units)
         scaled = replace(conic, A=A, b=conic.b * self._factors, q=conic.q * units)
         self._program, self._fixed_rows, self._slacks = (
-            LinearProgram(scaled, _RADIUS),
+            LinearProgram(scaled, _RADIUS, own_options=True),
             len(conic.b),
             0,
         )

@@ -9,6 +9,8 @@ from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import factorized
 
 from riskcert.errors import InputError, SolverError, bad_argument
 from riskcert.scenario.cvx.conic import Compiled, Conic, dual_values
@@ -27,6 +29,7 @@ _PRECISION = 1e-9
 _INTERIOR_ZERO = 1e-10
 _MOST_CENTRINGS = 3
 _ROUGH_MISS = 1e-8
+_DAMPING, _LARGEST_POLISH = 1e-10, 1e-6
 _LEAST_VISIBLE_SLOPE = 1e-2
 _TIGHT_OPTIONS: dict[str, dict[str, Any]] = {
     cp.SCIP: {"numerics/feastol": _PRECISION},
@@ -153,6 +156,8 @@ def _solve(given: Conic, solver: str | None, break_ties: bool) -> Solution:
         conic, found = _refined(conic, found)
         if not found.ties_broken and conic.is_polyhedral:
             conic, found = _or_as_given(conic, found, given)
+        if conic.is_polyhedral:
+            found = _polished(conic, found)
     x = found.x + conic.origin / conic.units
     x = snapped(x, _INTERIOR_ZERO) if method is interior_point else x
     strengths, prices = found.duals[: len(conic.b)], found.prices[: len(conic.b)]
@@ -217,6 +222,25 @@ def _refined(conic: Conic, found: Optimum) -> tuple[Conic, Optimum]:
             break
         conic, found = better, again
     return conic, found
+
+
+def _polished(conic: Conic, found: Optimum) -> Optimum:
+    """Project an interior point onto the rows that hold it, if it then misses the rest no more."""
+    is_equality = np.arange(len(conic.b)) < conic.equalities
+    holding = is_equality | (found.duals != 0)
+    rows, x = conic.A.tocsr()[holding], found.x
+
+    def miss(x: Array) -> float:
+        missed = conic.A @ x - conic.b
+        return float(np.where(is_equality, np.abs(missed), missed).max(initial=0))
+
+    if rows.nnz:
+        damping = _DAMPING * abs(rows).max() ** 2 * sparse.eye_array(len(x))
+        solve = factorized((rows.T @ rows + damping).tocsc())
+        for _ in range(3):
+            x = x + solve(rows.T @ (conic.b[holding] - rows @ x))
+    is_near = np.abs(x - found.x).max() <= _LARGEST_POLISH
+    return replace(found, x=x) if is_near and miss(x) <= max(miss(found.x), 1e-14) else found
 
 
 def _or_as_given(conic: Conic, found: Optimum, given: Conic) -> tuple[Conic, Optimum]:

@@ -72,8 +72,10 @@ def cost_unit(costs: Array) -> float:
 class LinearProgram:
     """A linear program, in which no decision may pass ``radius``."""
 
-    def __init__(self, conic: Conic, radius: float = np.inf) -> None:
-        self._highs = model(presolve="choose" if len(conic.integers) else "off")
+    def __init__(self, conic: Conic, radius: float = np.inf, *, own_options: bool = False) -> None:
+        self._highs = model(
+            own_options=own_options, presolve="choose" if len(conic.integers) else "off"
+        )
         self._unit, rows = cost_unit(conic.q), conic.A.tocsr()
         equal, far = np.arange(len(conic.b)) < conic.equalities, np.full(len(conic.q), np.inf)
         far[conic.decision] = radius
