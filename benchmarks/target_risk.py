@@ -166,16 +166,16 @@ def _least_cost(
 
 def most_discarded(setting: Setting, scenarios: np.ndarray, risk: float) -> float | None:
     """Return the cost after discarding as many as the bound allows, found in hindsight."""
-    largest, cost, discard = int(rc.bounds.largest_k(len(scenarios), risk, BETA)), None, 0
-    first = setting.solve(scenarios)
-    if first.certificate.risk <= risk:
-        cost, discard = first.cost, max(largest - first.certificate.k, 0)
+    if (first := setting.solve(scenarios)).certificate.risk > risk:
+        return None
+    largest = int(rc.bounds.largest_k(len(scenarios), risk, BETA))
+    discard = largest - first.certificate.k
     while discard > 0:
         result = setting.solve(scenarios, discard=discard)
         if result.certificate.risk <= risk:
             return result.cost
         discard -= max(1, result.certificate.k - largest)
-    return cost
+    return first.cost
 
 
 def _cases(words: list[str], sizes: tuple[int, ...]) -> Iterator[tuple[str, Setting, int, float]]:
