@@ -31,7 +31,8 @@ SMALL = {
 }
 LARGE = {"grid118": problems.power_flow, "transport400": problems.transport}
 SIZES, RISKS = (500, 2000, 20_000), (0.05, 0.01)
-_FITTED, _CHECKED, _CHUNK, _BANDWIDTH = 200_000, 2_000_000, 50_000, 0.05
+_FITTED, _CHECKED, _CHUNK = 200_000, 2_000_000, 50_000
+_BANDWIDTHS, _RISK_MISSED_BY = (0.05, 0.01, 0.003), 0.005
 _LEAST_SHARE, _BIG_M, _SECONDS_FOR_BIG_M = 0.01, 10, 2
 
 
@@ -94,10 +95,28 @@ def best_cost(setting: Setting, risk: float) -> float:
     """Return the least cost at this true risk, from 100 times the largest sample.
 
     SLSQP minimises the cost under a smoothed violation rate on 200,000 scenarios. Its limit is
-    then corrected until the plain rate on 2,000,000 others is the target.
+    then corrected until the plain rate on 2,000,000 others is the target. If that fails, as it may
+    at the edge of a distribution, the smoothing is narrowed.
     """
-    model, fitted, checked = setting.matrices, setting.draw(_FITTED, 1), setting.draw(_CHECKED, 2)
-    x = setting.flat(setting.solve(fitted[: _FITTED // 2], risk=risk))
+    fitted, checked = setting.draw(_FITTED, 1), setting.draw(_CHECKED, 2)
+    start = setting.solve(fitted[: _FITTED // 2], risk=risk)
+    for bandwidth in _BANDWIDTHS:
+        for x, true in _refined(setting, setting.flat(start), fitted, checked, risk, bandwidth):
+            if abs(true / risk - 1) < _RISK_MISSED_BY and setting.cost(x)[0] < start.cost:
+                return setting.cost(x)[0]
+    raise RuntimeError("No reference design was found.")
+
+
+def _refined(
+    setting: Setting,
+    x: np.ndarray,
+    fitted: np.ndarray,
+    checked: np.ndarray,
+    risk: float,
+    bandwidth: float,
+) -> Iterator[tuple[np.ndarray, float]]:
+    """Yield designs with their true risks, each from the rows that are worst for the one before."""
+    model = setting.matrices
     slopes = model.tensor @ np.r_[1, x]
     spread = (slopes[:, 1:] @ fitted[:5000].T).std(axis=1)
     varies = spread > 1e-7
@@ -108,14 +127,17 @@ def best_cost(setting: Setting, risk: float) -> float:
     limits = np.vstack([model.inequalities, model.tensor[~varies, 0]])
     limits = limits[np.abs(limits[:, 1:] @ free).max(axis=1, initial=0) > 1e-9]
     tensor, limit = model.tensor[varies] / spread[varies, None, None], risk
-    for _ in range(3):
+    for round in range(5):
         tail = fitted[np.argsort(-setting.scores(x, fitted))[: int(4 * risk * _FITTED)]]
         z = np.column_stack([np.ones(len(tail)), tail])
         near = tensor[(tensor @ np.r_[1, x] @ z.T).max(axis=1) > -1]
-        x = _least_cost(setting, x, free, limits, near, z, limit * _FITTED)
+        x = _least_cost(setting, x, free, limits, near, z, limit * _FITTED, bandwidth)
         true = np.mean(setting.scores(x, checked) > 0)
+        if not risk / 2 < true < 1.3 * risk:
+            return
+        if round:
+            yield x, true
         limit *= risk / true
-    return setting.cost(_least_cost(setting, x, free, limits, near, z, limit * _FITTED))[0]
 
 
 def _least_cost(
@@ -126,6 +148,7 @@ def _least_cost(
     tensor: np.ndarray,
     z: np.ndarray,
     violations: float,
+    bandwidth: float,
 ) -> np.ndarray:
     """Minimise from ``start`` along the ``free`` directions, with so many smoothed violations."""
     typical = np.r_[1, z[:, 1:].std(axis=0)][:, None]
@@ -136,9 +159,9 @@ def _least_cost(
     def room(key: bytes) -> tuple[float, np.ndarray]:
         residuals = tensor @ np.r_[1, start + free @ np.frombuffer(key)] @ z.T
         worst = residuals.argmax(axis=0)
-        soft = special.expit(residuals[worst, np.arange(len(z))] / _BANDWIDTH)
+        soft = special.expit(residuals[worst, np.arange(len(z))] / bandwidth)
         weights = np.zeros(residuals.shape)
-        weights[worst, np.arange(len(z))] = soft * (1 - soft) / _BANDWIDTH
+        weights[worst, np.arange(len(z))] = soft * (1 - soft) / bandwidth
         slope = np.tensordot(weights @ z, tensor, 2)[1:] @ free
         return np.log(violations / soft.sum()), -slope / soft.sum()
 

@@ -72,7 +72,7 @@ class MarginPath:
         if feasible is None:
             return []
         infeasible = min(step for step in self._designs if step > feasible)
-        for _ in range(_BISECTIONS):
+        for _ in range(1 if designs else _BISECTIONS):
             if self._at(middle := (feasible + infeasible) / 2).point is None:
                 infeasible = middle
             else:

@@ -44,6 +44,7 @@ class PathRoutes:
         self._program, self._samples, self._claims = program, samples, claims
         self._beta, self._plan = beta, plan
         self._aside, self._counted = set_aside(samples, plan.uncounted, seed)
+        self._walk = Walk(program, self._counted, claims, list(plan.budgets))
         self._first_trials: list[Trial] = []
         self._errors: list[SolverError] = []
         self._unchecked: dict[str, Design] = {}
@@ -53,15 +54,19 @@ class PathRoutes:
         try:
             if number < len(self._paths):
                 name, path = self._paths[number]
-                walk = Walk(self._program, self._counted, self._claims, list(self._plan.budgets))
-                passed = walk.along(path)
-                self._first_trials += walk.solved[:1]
+                passed = self._walk.along(path)
+                self._first_trials += self._walk.solved[:1]
                 if passed is not None:
-                    return self._certified(name, passed, walk.solved)
+                    return self._certified(name, passed, self._walk.solved)
         except SolverError as error:
             self._errors.append(error)
             raise
         raise TargetError("The path has no design that passes.")
+
+    @property
+    def any_passed(self) -> bool:
+        """Whether some path has given a result."""
+        return bool(self._unchecked)
 
     def is_sound(self, result: Result) -> bool:
         """Check the design of a ``result`` that is to be handed over, if a path made it."""

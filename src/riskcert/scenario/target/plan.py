@@ -18,8 +18,8 @@ _FEWEST_UNCOUNTED = 2
 _ENOUGH_UNCOUNTED = 40
 # More uncounted samples than hold this many violations, or residuals, add only time.
 _MOST_VIOLATIONS, _MOST_RESIDUALS, _ALWAYS_AFFORDABLE = 150, 2**22, 2000
-# With room for more than this, or half the variables, discarding is slow and loses to a path.
-_MOST_DISCARDED = 12
+# Each round of discarding is a solve, and removes at most one scenario for each variable.
+MOST_ROUNDS, _FEW_VARIABLES = 16, 20
 
 
 @dataclass(frozen=True)
@@ -70,5 +70,6 @@ def _discard(program: ProgramLearner, n: int, risk: float, beta: float) -> int |
     if bounds.compression(min(1, n), n, beta) > risk:
         return None
     room = int(bounds.largest_k(n, risk, beta)) - program.dimension
-    is_worthwhile = 0 < room <= max(_MOST_DISCARDED, program.dimension / 2)
-    return room if is_worthwhile and program.has_unique_optimum else 0
+    room -= min(program.dimension - 1, room // 3)  # The last round's support counts in full.
+    is_quick = program.dimension <= _FEW_VARIABLES and room <= MOST_ROUNDS * program.dimension
+    return max(room, 0) if is_quick and program.has_unique_optimum else 0

@@ -20,7 +20,7 @@ from riskcert.scenario.solvers.faults import Failure, UnboundedError
 from riskcert.scenario.target.claims import Target, claims_of
 from riskcert.scenario.target.impossible import impossible_among
 from riskcert.scenario.target.path_routes import PathRoutes
-from riskcert.scenario.target.plan import plan_for
+from riskcert.scenario.target.plan import MOST_ROUNDS, plan_for
 from riskcert.scenario.target.refusals import too_few
 from riskcert.scenario.target.result import TargetResult
 
@@ -39,7 +39,7 @@ def design_for_risk(
     paths = PathRoutes(program, samples, claims, beta, plan, seed)
     routes: list[Callable[[], Result]] = [partial(paths.result, at) for at in range(plan.paths)]
     if plan.discard is not None:
-        routes.append(partial(_discarding, program, samples, beta, plan.discard, plain))
+        routes.append(partial(_discarding, program, samples, beta, plan.discard, plain, paths))
 
     allowed = sum(claim.risk for claim in claims)
     sign = -1 if isinstance(program.objective, cp.Maximize) else 1
@@ -86,8 +86,16 @@ def _plain(program: ProgramLearner, samples: Samples, beta: float) -> Result | N
 
 
 def _discarding(
-    program: ProgramLearner, samples: Samples, beta: float, discard: int, plain: Result | None
+    program: ProgramLearner,
+    samples: Samples,
+    beta: float,
+    discard: int,
+    plain: Result | None,
+    paths: PathRoutes,
 ) -> Result:
+    """Discard as many as were declared. The scenarios may cancel this route, but not change it."""
+    if plain is not None and paths.any_passed and discard > MOST_ROUNDS * plain.certificate.k:
+        raise TargetError("Discarding would take too many rounds.")
     if discard:
         return certified_design(program, samples, beta, discard)
     if plain is None:

@@ -31,10 +31,10 @@ class Trial:
 
 
 class Walk:
-    """One test in fixed sequence.
+    """Tests in fixed sequence, on one set of counted samples.
 
     Attributes:
-        solved: The trials so far, without those of blends.
+        solved: The trials of the latest test, without those of blends.
     """
 
     def __init__(
@@ -43,9 +43,11 @@ class Walk:
         self._program, self._counted, self._claims = program, counted, claims
         self._budgets = budgets
         self.solved: list[Trial] = []
+        self._known: dict[Point, Trial] = {}
 
     def along(self, path: Iterable[Design]) -> Trial | None:
         """Return the last design before the first that is over a budget."""
+        self.solved = []
         return last_to_pass(
             self._trials(path), lambda trial: list(map(len, trial.by_claim)), self._budgets
         )
@@ -53,8 +55,10 @@ class Walk:
     def _trials(self, path: Iterable[Design]) -> Iterator[Trial]:
         stated = self._program.tolerance
         for design in path:
-            trial = self._trial(design if stated is None else design.within(stated), self._counted)
-            self.solved.append(trial)
+            if design.point not in self._known:  # Paths may share designs.
+                judged = design if stated is None else design.within(stated)
+                self._known[design.point] = self._trial(judged, self._counted)
+            self.solved.append(trial := self._known[design.point])
             if len(self.solved) > 1 and can_blend(self._program, self.solved[-2].design, design):
                 yield from self._between(self.solved[-2], trial, _HALVINGS)
             yield trial
