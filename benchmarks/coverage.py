@@ -1,7 +1,8 @@
 """How often is each method's certificate false? ``python -m benchmarks.coverage [name ...]``
 
 Every repeat draws a new data set and runs the whole method at beta = 0.2. The true risk is the
-rate on 20,000 further rows.
+rate on 20,000 further rows, judged by NumPy on what the user is handed. ``--share=0.1`` runs a
+tenth of the repeats. `benchmarks.awkward` goes through files and stored data.
 """
 
 import sys
@@ -23,9 +24,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import riskcert as rc
+from benchmarks.awkward import stated_tolerance
 from benchmarks.harness import print_table
 from riskcert.certificate import Estimate, risk_text
-from riskcert.errors import InputError
+from riskcert.errors import InputError, TargetError, UnsoundError
 
 Array = NDArray[Any]
 Draw = Callable[[np.random.Generator, int], Array]
@@ -40,6 +42,7 @@ KINDS: dict[str, Draw] = {
     "heavy-tailed": lambda rng, n: rng.standard_t(1.5, size=(n, 4)),
     "discrete": lambda rng, n: rng.poisson(4, size=(n, 4)) / 2 - 2,
     "badly scaled": lambda rng, n: rng.normal(size=(n, 4)) * [*UNITS, 1],
+    "rare regime": lambda rng, n: rng.normal(size=(n, 4)) + 6 * (rng.random((n, 1)) < 0.02),
 }
 
 
@@ -88,13 +91,13 @@ def scenario(data: Data, shape: str = "box", **options: Any) -> SimpleNamespace:
         result = rc.scenario.trade_off(*problem, data.z, beta=BETA, **options).cheapest(0.2)
     else:
         result = rc.scenario.solve(*problem, data.z, beta=BETA, **options)
-    z, tolerance = data.fresh.z, result.certificate.tolerance
+    z, tolerance = data.fresh.z, stated_tolerance(result.certificate)
     if shape == "ball":
         misses = np.linalg.norm(z - x.value, axis=1) - radius.value > tolerance
     elif shape == "integer":
         misses = (z / data.units - x.value / 10 > tolerance).any(axis=1)
     else:
-        # Stricter than the certificate: a large column's tolerance must not hide a small one.
+        # Stricter than the sentence: a large column's tolerance must not hide a small one.
         misses = (z - x.value > np.minimum(tolerance, 1e-6 * data.units)).any(axis=1)
     return outcome(result.certificate, misses)
 
@@ -126,13 +129,22 @@ def picked(data: Data, **options: Any) -> SimpleNamespace:
     return outcome(result.certificate, beyond(result.model, data.fresh.z) > 0)
 
 
-def region(data: Data, shape: str, grouped: bool = False) -> SimpleNamespace:
+def region(data: Data, shape: str, grouped: bool = False, **options: Any) -> SimpleNamespace:
     z, groups = data.z, None
     if grouped:
         z = np.repeat(z, GROUP_SIZE, axis=0)
         groups = np.arange(len(z)) // GROUP_SIZE
-    result = rc.learn.smallest_region(z, shape, beta=BETA, groups=groups)
-    return outcome(result.certificate, ~result.contains(data.fresh.z))
+    result = rc.learn.smallest_region(z, shape, beta=BETA, groups=groups, **options)
+    return outcome(result.certificate, outside(result.region.to_dict(), data.fresh.z))
+
+
+def outside(saved: dict[str, Any], z: Array) -> Array:
+    """Judge a region from its saved numbers alone."""
+    if saved["shape"] == "box":
+        return ((z < saved["low"]) | (z > saved["high"])).any(axis=1)
+    if saved["shape"] == "ball":
+        return np.linalg.norm(z - saved["center"], axis=1) > saved["radius"]
+    return np.linalg.norm((z - saved["center"])[:, saved["free"]] @ saved["transform"], axis=1) > 1
 
 
 def classifier(data: Data, make: Callable[[], Any], part: bool = False) -> SimpleNamespace:
@@ -147,6 +159,45 @@ def regressor(data: Data, make: Callable[[], Any]) -> SimpleNamespace:
     model = make().set_params(beta=BETA).fit(data.z, data.response)
     errors = np.abs(model.predict(data.fresh.z) - data.fresh.response)
     return outcome(model.certificate_, errors > model.certificate_.tolerance)
+
+
+def intervals(data: Data) -> SimpleNamespace:
+    model = rc.CertifiedRegressor(ridge(), target_risk=0.2, beta=BETA).fit(data.z, data.response)
+    low, high = model.predict_interval(data.fresh.z).T
+    return outcome(model.certificate_, (data.fresh.response < low) | (data.fresh.response > high))
+
+
+def threshold(data: Data, **target: Any) -> SimpleNamespace:
+    model = rc.CertifiedClassifier(bayes(), beta=BETA, **target).fit(data.z, data.label)
+    flagged, is_one = model.predict(data.fresh.z) == 1, data.fresh.label == 1
+    return outcome(
+        model.certificate_, ~flagged[is_one] if "target_risk" in target else ~is_one[flagged]
+    )
+
+
+def mean_loss(data: Data) -> SimpleNamespace:
+    def guess(z: Array) -> Array:
+        return z[:, 0] / data.units[0]
+
+    certificate = rc.learn.certify_model(
+        guess, data.z, data.response, loss="absolute", loss_range=(0, 2), beta=BETA
+    )
+    return outcome(certificate, np.minimum(np.abs(guess(data.fresh.z) - data.fresh.response), 2))
+
+
+def named_risks(data: Data) -> SimpleNamespace:
+    """Two claims, of which the one that is nearer to being false is returned."""
+    x, risks = cp.Variable(3), {"first": 0.1, "others": 0.25}
+    result = rc.scenario.solve(
+        cp.Minimize(x @ (1 / data.units)),
+        lambda z: {"first": [z[:, 0] <= x[0]], "others": [z[:, 1:] <= x[1:]]},
+        data.z,
+        beta=BETA,
+        risk=risks,
+    )
+    above = data.fresh.z > x.value + stated_tolerance(result.certificate)
+    claims = map(outcome, result.certificate.parts, (above[:, 0], above[:, 1:].any(axis=1)))
+    return max(claims, key=lambda claim: claim.truth - claim.certificate.risk)
 
 
 def novelty(data: Data) -> SimpleNamespace:
@@ -166,7 +217,9 @@ def comparison(data: Data) -> SimpleNamespace:
 def private(data: Data, grouped: bool = False, **options: Any) -> SimpleNamespace:
     data = Data(data.kind, data.rng, 10 * ROWS)
     bounds = (-2 * data.units, 2 * data.units)
-    model = rc.private.RuleClassifier(2, bounds, beta=BETA, rules="thresholds", **options)
+    model = rc.private.RuleClassifier(
+        2, bounds, [0, 1], beta=BETA, **{"rules": "thresholds"} | options
+    )
     rows = np.repeat(np.arange(len(data.z)), GROUP_SIZE if grouped else 1)
     model.fit(data.z[rows], data.label[rows], groups=rows if grouped else None)
     return outcome(model.certificate_, model.predict(data.fresh.z) != data.fresh.label)
@@ -197,7 +250,10 @@ def network(data: Data) -> SimpleNamespace:
     result = rc.pick_to_learn(
         known, learner.fit, learner.score, BETA, 0.5, expected_k=None, batch=4
     )
-    return outcome(result.certificate, learner.score(result.model, fresh) > 0)
+    return outcome(
+        result.certificate,
+        result.model(torch.tensor(fresh[0]).float()).argmax(1).numpy() != fresh[1],
+    )
 
 
 def matrix_inequality(data: Data) -> SimpleNamespace:
@@ -207,7 +263,7 @@ def matrix_inequality(data: Data) -> SimpleNamespace:
     objective = cp.Minimize(cp.trace(P))
     result = rc.scenario.solve(objective, lambda z: [P[None] - z @ z.mT >> 0], known, beta=BETA)
     largest = np.linalg.eigvalsh(fresh @ fresh.mT - P.value)[:, -1]
-    return outcome(result.certificate, largest > result.certificate.tolerance)
+    return outcome(result.certificate, largest > stated_tolerance(result.certificate))
 
 
 def bayes() -> Any:
@@ -240,6 +296,10 @@ STUDIES: dict[str, tuple[Callable[[Data], SimpleNamespace], int]] = {
     "scenario: discard": (partial(scenario, discard=3), 500),
     "scenario: trade-off": (partial(scenario, discards=[0, 3]), 500),
     "scenario: stages": (partial(scenario, staged=True), 500),
+    "scenario: target risk": (partial(scenario, risk=0.15), 500),
+    "scenario: target risk, SOCP": (partial(scenario, shape="ball", risk=0.15), 500),
+    "scenario: target risk, integer": (partial(scenario, shape="integer", risk=0.15), 500),
+    "scenario: a risk for each name": (named_risks, 500),
     "scenario: own solver": (own_solver, 2000),
     "compression: preferent": (own_compression, 2000),
     "compression: any": (partial(own_compression, preferent=False), 2000),
@@ -252,6 +312,10 @@ STUDIES: dict[str, tuple[Callable[[Data], SimpleNamespace], int]] = {
     "region: box, groups": (partial(region, shape="box", grouped=True), 2000),
     "region: ball": (partial(region, shape="ball"), 2000),
     "region: ellipsoid": (partial(region, shape="ellipsoid"), 2000),
+    **{
+        f"region: {shape}, target risk": (partial(region, shape=shape, risk=0.15), 2000)
+        for shape in ("box", "ball", "ellipsoid")
+    },
     "classifier": (partial(classifier, make=around_tree()), 500),
     "classifier: one class": (
         partial(classifier, make=around_tree(per_class=[1]), part=True),
@@ -259,10 +323,10 @@ STUDIES: dict[str, tuple[Callable[[Data], SimpleNamespace], int]] = {
     ),
     "classifier: hold-out": (partial(classifier, make=around_tree(method="holdout")), 2000),
     "regressor": (partial(regressor, make=lambda: rc.CertifiedRegressor(ridge(), 0.5)), 500),
-    "regressor: target risk": (
-        partial(regressor, make=lambda: rc.CertifiedRegressor(ridge(), target_risk=0.2)),
-        500,
-    ),
+    "regressor: intervals": (intervals, 500),
+    "classifier: miss rate": (partial(threshold, target_risk={1: 0.2}), 500),
+    "classifier: precision": (partial(threshold, target_precision={1: 0.7}), 500),
+    "trained model: mean loss": (mean_loss, 2000),
     "regressor: Gaussian process": (
         partial(regressor, make=lambda: rc.CertifiedRegressor(rc.learn.GaussianProcess(), 0.5)),
         500,
@@ -291,13 +355,18 @@ STUDIES: dict[str, tuple[Callable[[Data], SimpleNamespace], int]] = {
     "private risk": (private, 2000),
     "private risk: replace-one": (partial(private, adjacency="replace-one"), 2000),
     "private risk: groups": (partial(private, grouped=True), 2000),
+    "private risk: deep tree": (partial(private, rules="deep-tree"), 500),
+    "private risk: naive Bayes": (partial(private, rules="naive-bayes"), 500),
     "private excess risk": (private_choice, 2000),
 }
 
 
 def _quietly(study: Callable[[Data], SimpleNamespace], data: Data) -> SimpleNamespace:
     with warnings.catch_warnings(action="ignore"):
-        return study(data)
+        try:
+            return study(data)
+        except TargetError as error:  # Saying that a target is out of reach is a refusal.
+            raise UnsoundError(str(error)) from error
 
 
 def row(name: str, share: float) -> list[str]:
@@ -327,8 +396,9 @@ def row(name: str, share: float) -> list[str]:
 
 
 def rows(arguments: list[str]) -> Iterator[list[str]]:
-    share = 0.01 if "--quick" in arguments else 1.0
-    wanted = tuple(argument for argument in arguments if argument != "--quick") or ("",)
+    given = [argument.removeprefix("--share=") for argument in arguments if argument[:2] == "--"]
+    share = float(given[0]) if given else 1.0
+    wanted = tuple(argument for argument in arguments if argument[:2] != "--") or ("",)
     return (row(name, share) for name in STUDIES if name.startswith(wanted))
 
 
