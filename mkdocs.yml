@@ -32,6 +32,8 @@ nav:
           - Models from other tools: predictions.md
       - Keep rows private:
           - Private learning: private.md
+          - Private models: private-models.md
+          - Private tables and schemas: private-tables.md
           - The ledger: ledger.md
       - Time series and dependent rows: independence.md
       - Large data: scale.md
