@@ -1,5 +1,6 @@
 """riskcert demo"""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -36,7 +37,7 @@ def command(beta: float, seed: int, out: Path | None, force: bool, as_json: bool
 
     made = demonstrate(beta, seed)
     result, check = made.result, made.check
-    writers = [
+    writers: list[Callable[[Path], object]] = [
         result.certificate.save,
         *(partial(write_json, content=content) for content in (result.design_json(), PROGRAM)),
         *(partial(write_csv, table.frame) for table in (made.used, made.set_aside)),

@@ -26,7 +26,7 @@ _RISK = click.FloatRange(0, 1, min_open=True, max_open=True)
 def _targets(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> Any:
     """Return one risk, or a risk for each name."""
     pairs = (text.rpartition("=") for text in given)
-    risks = {name.strip(): _RISK.convert(risk, param, ctx) for name, _, risk in pairs}
+    risks = {name.strip(): _RISK(risk, param, ctx) for name, _, risk in pairs}
     if len(risks) < len(given) or ("" in risks and len(risks) > 1):
         raise click.BadParameter("give one risk, or NAME=RISK once for each named constraint.")
     return risks.get("", risks or None)
