@@ -179,6 +179,11 @@ def power_cone(draws):
     )
 
 
+def power_cone_within_limits(draws):
+    (objective, cone), draw, violates = power_cone(draws)
+    return (objective, cone, [objective.expr <= 4.5]), draw, violates  # It cannot meet |z| > 2.45.
+
+
 def with_an_equality(draws):
     x, share = cp.Variable(2), cp.Variable(2)
 
@@ -213,7 +218,7 @@ def tiny_units(draws):
 MODELS = [
     *(ball, interval_from_a_tuple, lyapunov_one_by_one, not_affine_in_a_dict, integers),
     *(categories_in_a_frame, outside_a_domain, power_cone, with_an_equality),
-    *(large_offset, tiny_units),
+    *(power_cone_within_limits, large_offset, tiny_units),
 ]
 
 
@@ -229,6 +234,20 @@ def test_discrete_scenarios_get_the_design_on_their_atoms():
     # By the Poisson law, (7, 7) has a risk of 2.4%, and (6, 7) one of 4.5%, too near to certify.
     _, x = box(np.random.default_rng(0).poisson(3, (2000, 2)), risk=0.05)
     assert x == pytest.approx([7, 7])
+
+
+def test_a_constraint_with_no_room_for_a_margin_is_met_within_rounding():
+    power, share = cp.Variable(3), cp.Variable(3)
+
+    def limits(z):  # The last generator has one setting.
+        output = power[None] + cp.outer(z, share)
+        return [output >= np.array([[0, 0, 2]]), output <= np.array([[6, 6, 2]])]
+
+    objective = cp.Minimize(cp.sum_squares(power - [9, 1, 2]))
+    result = rc.scenario.solve(objective, limits, normal(1000), [cp.sum(share) == 1], risk=0.1)
+    output = power.value + np.outer(normal(20_000, seed=1), share.value)
+    assert np.abs(output[:, 2] - 2).max() < 1e-9 and result.certificate.tolerance < 1e-9
+    assert 0.05 < np.mean((np.abs(output[:, :2] - 3) > 3).any(axis=1)) < 0.1
 
 
 def test_a_finite_set_is_never_blended():

@@ -46,6 +46,7 @@ class CVaR:
         self._tail = max(1, min(int(share * count), largest))
         self._scale = np.zeros(template.width)
         self._given = np.zeros((count, template.width), bool)
+        self.is_precise = False
         self.first_margins = np.zeros(len(uncounted.claims))
         # A design may cancel a constraint's spread, and then shows nothing of its worst rows.
         generic = anywhere(uncounted.program.variables)
@@ -56,7 +57,9 @@ class CVaR:
     def solve(self, margins: Array, rounds: int = _MOST_ROUNDS) -> Design:
         """Return the best design with these margins, or what these ``rounds`` get of it."""
         for _ in range(rounds):
-            design = self._uncounted.program.solve_under(self._constraints(margins))
+            design = self._uncounted.program.solve_under(
+                self._constraints(margins), self.is_precise
+            )
             if design.point is None:
                 if design.failure is Failure.INFEASIBLE or self._given.all():
                     break

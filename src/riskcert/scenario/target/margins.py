@@ -18,14 +18,20 @@ _SAFE_STEPS_IN_DOUBT, _SAFE_STEPS_IN_THE_DARK = (60, 6), (10_000, 500, 60, 6)
 _STEPS = (1.3, 0.3, -0.5, -1.5, -4, -12)
 _LEAST_GAP = 0.2
 _RETREATS = (0, 1, 3, 10, 100, 1e4)
-_BISECTIONS = 3
+_BISECTIONS, _ROUGH = 3, 1e-14
 _LEAST_TAIL, _LEAST_STEP = 12, 0.02
 
 
 class Approximation(Protocol):
-    """A program whose designs get safer as the margin of each claim rises."""
+    """A program whose designs get safer as the margin of each claim rises.
+
+    Attributes:
+        first_margins: A guess that needs no design.
+        is_precise: Whether it is solved to the solver's finest accuracy, which takes longer.
+    """
 
     first_margins: Array
+    is_precise: bool
 
     def solve(self, margins: Array) -> Design: ...
 
@@ -100,10 +106,19 @@ class MarginPath:
 
     def _at(self, step: float) -> Design:
         if step not in self._designs:
-            design = self._approximation.solve(self.centre + step * self._step)
-            solved = design.point is not None
-            self._designs[step] = self._uncounted.with_tolerances(design) if solved else design
+            self._designs[step] = self._solved(self.centre + step * self._step)
         return self._designs[step]
+
+    def _solved(self, margins: Array) -> Design:
+        if (design := self._approximation.solve(margins)).point is None:
+            return design
+        design = self._uncounted.with_tolerances(design)
+        is_rough = np.any(design.tolerances.error > _ROUGH * design.tolerances.size)
+        if is_rough and not self._approximation.is_precise:
+            # Some constraint leaves no room for a margin, so only accuracy can meet it.
+            self._approximation.is_precise = True
+            return precise if (precise := self._solved(margins)).point is not None else design
+        return design
 
 
 def _estimate(uncounted: Uncounted, needed: Array) -> tuple[Array, Array]:

@@ -29,13 +29,14 @@ class Moments:
         order = np.argsort(counts, kind="stable")
         self._given = np.zeros(len(counts), bool)
         self._given[order[np.cumsum(counts[order]) <= _FIRST_COEFFICIENTS]] = True
+        self.is_precise = False
         self.first_margins = np.sqrt(-2 * np.log(uncounted.aims))
 
     def solve(self, margins: Array) -> Design:
         """Return the best design with these margins, by constraint generation."""
         sigmas = margins[self._uncounted.claim_of]
         while True:
-            design = self._uncounted.program.solve_under(self._constraints(sigmas))
+            design = self._uncounted.program.solve_under(self._constraints(sigmas), self.is_precise)
             if design.point is None:
                 if design.failure is Failure.INFEASIBLE or self._given.all():
                     return design

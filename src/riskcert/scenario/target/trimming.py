@@ -11,6 +11,9 @@ from riskcert.samples import Samples, as_samples, batches
 from riskcert.samples.batches import Batch
 from riskcert.scenario.certified import best_design
 from riskcert.scenario.search.design import Design
+from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.search.rounds import ProgramRounds
+from riskcert.scenario.solvers.faults import InfeasibleError
 from riskcert.scenario.target.uncounted import Uncounted
 
 _STRETCHES = (3, 1.5)
@@ -34,14 +37,29 @@ def trimming_path(uncounted: Uncounted, guide: Design | None = None) -> Iterator
         if total >= len(uncounted):
             return
         if design is not None:
-            more = total - len(uncounted) + len(left)
+            if (more := total - len(uncounted) + len(left)) <= 0:
+                continue
             worst = scan(left, program.score, guide or design, more, above=-np.inf)
             left = left.without(worst.ids)
         try:
-            design = best_design(program, left, design).design
+            left, design = _solved(program, left, design, len(left) - 2 * allowed)
         except SolverError:
             return
         yield design
+
+
+def _solved(
+    program: ProgramLearner, samples: Samples, near: Design | None, fewest: float
+) -> tuple[Samples, Design]:
+    """Give up scenarios that conflict until the rest have a design, and return both."""
+    while True:
+        try:
+            return samples, best_design(program, samples, near).design
+        except InfeasibleError:
+            conflicting = ProgramRounds(program).conflicting(samples)[1]
+            samples = samples.without(conflicting)
+            if len(conflicting) == 0 or len(samples) < max(fewest, 1):
+                raise
 
 
 def _stretched(batch: Batch, factor: float) -> Batch:

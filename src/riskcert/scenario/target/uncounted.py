@@ -43,11 +43,11 @@ class Uncounted:
 
     @cached_property
     def kept(self) -> Array:
-        """A mask of the rows that are no gross outliers."""
+        """A mask of the rows that are no gross outliers, and whose residuals are defined."""
         table = self.program.template.table(anywhere(self.program.variables), self.pool.held.batch)
-        table, share = finite_part(table), float(np.clip(self.aims.max(), 0.02, 0.25))
+        share = float(np.clip(self.aims.max(), 0.02, 0.25))
         low, high = np.quantile(
-            table[:: 1 + len(table) // _ROWS_FOR_RANGE], [share, 1 - share], axis=0
+            finite_part(table[:: 1 + len(table) // _ROWS_FOR_RANGE]), [share, 1 - share], axis=0
         )
         reach = np.where(high > low, _OUTLYING * (high - low), np.inf)
         kept = ((table >= low - reach) & (table <= high + reach)).all(axis=1)
