@@ -225,7 +225,7 @@ MODELS = [
 @pytest.mark.parametrize("model", MODELS)
 def test_any_model_spends_most_of_its_allowance_and_no_more(model):
     program, draw, violates = model(np.random.default_rng(0))
-    result = rc.scenario.solve(*program, draw(1000), risk=0.1)
+    result = rc.scenario.solve(*program[:2], draw(1000), *program[2:], risk=0.1)
     assert 0.05 < np.mean(violates(draw(20_000))) < result.certificate.risk <= 0.1
     assert result.certificate.mismatches() == []
 
