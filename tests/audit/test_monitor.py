@@ -78,6 +78,38 @@ def test_a_claim_for_one_class_is_watched_among_that_class():
     assert [watch.alarm_at for watch in monitor.watches] == [None, None, 15]
 
 
+@pytest.mark.parametrize("way", ["estimator", "trained", "compared"])
+def test_the_false_alarms_of_a_threshold_are_watched(way):
+    rng, target = np.random.default_rng(0), {"target_risk": {1: 0.1}}
+    y = (rng.random(2000) < 0.3) * 1
+    X = rng.normal(size=(2000, 1)) + 4 * y[:, None]
+    model = rc.CertifiedClassifier(LogisticRegression(), **target)
+    result = {
+        "estimator": lambda: model.fit(X, y),
+        "trained": lambda: rc.learn.certify_model(lambda X: X[:, 0], X, y, **target),
+        "compared": lambda: rc.audit.compare({"only": model}, X, y),
+    }[way]()
+    # Of 200 sound cases, 60 now look as faults do.
+    new = rng.normal(size=(300, 1)) / 10 + np.repeat([0, 8, 8], [140, 60, 100])[:, None]
+    misses, alarms = Monitor(result).update((new, np.repeat([0, 1], [200, 100]))).watches
+    assert (misses.cases, misses.failed, misses.alarm_at) == (100, 0, None)
+    assert (alarms.cases, alarms.failed, alarms.alarm_at) == (200, 60, 200)
+
+
+def test_each_named_constraint_is_watched_against_its_own_risk():
+    rng, x = np.random.default_rng(0), cp.Variable(2)
+    result = rc.scenario.solve(
+        cp.Minimize(cp.sum(x)),
+        lambda z: {"lines": [z[:, 0] <= x[0]], "reserve": [z[:, 1] <= x[1]]},
+        rng.normal(size=(2000, 2)),
+        risk={"reserve": 0.02, "lines": 0.3},
+    )
+    new = rng.normal([-1, 1], size=(500, 2))
+    overall, reserve, lines = Monitor(result).update(new).watches
+    assert [lines.failed, reserve.failed] == np.sum(new > x.value, axis=0).tolist()
+    assert (overall.alarm_at, reserve.alarm_at, lines.alarm_at) == (None, 500, None)
+
+
 def test_no_case_counts_twice_and_no_fitted_one_at_all():
     rng = np.random.default_rng(0)
     rows, new = rng.random((400, 2)), rng.random((300, 2))

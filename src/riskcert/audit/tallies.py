@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from riskcert.certificate.recipe import recorded_recipe
 from riskcert.compression import CertifiedResult, scan
-from riskcert.compression.results import ValidatingCertificate
 from riskcert.errors import FileError, InputError, bad_argument
 from riskcert.samples import Samples, as_samples
 from riskcert.samples.batches import is_a
@@ -44,25 +43,23 @@ def tallies_of(result: Any, new: Any, groups: ArrayLike | None) -> tuple[list[Ta
     if (groups is not None) != (certificate.unit == "group"):
         need = "Pass groups= too" if groups is None else "Pass no groups"
         raise InputError(f"The certificate is about a new {certificate.unit}. {need}.")
-    judges = [result, *(_judge_of_part(result, part) for part in certificate.parts)]
-    return [_tally(judge, new, groups) for judge in judges], result._samples(new, groups, None)
+    samples = result._samples(new, groups, None)
+    found: Any = result.validate(new, groups=groups) if len(samples) else None
+    if hasattr(found, "by_constraint") and certificate.parts:
+        # A design's parts are its named constraints, in the order in which their risks were given.
+        counts = (found.by_constraint.get(name, 0) for name in certificate.settings["risk"])
+        return [_tally(found), *(Tally(found.n, count) for count in counts)], samples
+    judges = map(result._judge_of, certificate.parts)
+    parts = [
+        judge.validate(new) if judge and len(judge._samples(new, None, None)) else None
+        for judge in judges
+    ]
+    return list(map(_tally, [found, *parts])), samples
 
 
-def _judge_of_part(result: Any, part: Any) -> CertifiedResult | None:
-    """Return what judges a claim about one class. No other kind of part can be told apart."""
-    predictor = getattr(result, "_predictor", None) or getattr(result, "predictor", None)
-    if predictor is None or "class" not in part.settings:
-        return None
-    from riskcert.learn.events import Event
-
-    event = Event(predictor, part)
-    return ValidatingCertificate.of(part, event, event.samples)
-
-
-def _tally(judge: CertifiedResult | None, new: Any, groups: ArrayLike | None) -> Tally:
-    if judge is None or not len(judge._samples(new, groups, None)):
+def _tally(found: Any) -> Tally:
+    if found is None:
         return Tally(0, 0)
-    found: Any = judge.validate(new, groups=groups)
     return Tally(found.n, found.count if hasattr(found, "count") else found.mean * found.n)
 
 

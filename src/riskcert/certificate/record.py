@@ -62,6 +62,7 @@ class Certificate(Record):
         details: By-products for a report, such as the pick path, as JSON values.
         budget: Under a target risk, the largest ``k`` that was allowed. It earns the bound.
         target: The risk that was asked for, where only that is proved, and not the budget's own.
+        tested_at: With a ``target``, the share of beta of each test. A lower one earns nothing.
         largest_k: How many samples always suffice, if that was known before any was seen.
         loss_range: For a bound on a mean, the least and the greatest loss, as declared.
         losses: For a bound on a mean, each sample's loss, in the random order of the bets.
@@ -94,6 +95,7 @@ class Certificate(Record):
     details: dict[str, Any]
     budget: int | None = None
     target: float | None = None
+    tested_at: float | None = None
     largest_k: int | None = None
     loss_range: tuple[float, float] | None = None
     losses: tuple[float, ...] = ()
@@ -150,7 +152,9 @@ class Certificate(Record):
                 budget = bounds.check_count("budget", new.budget)
                 risk = bounds.holdout(budget, new.n, beta) if new.k <= budget else 1.0
                 if new.target is not None:
-                    risk = new.target if risk <= new.target else 1.0
+                    # Only the last test is on record, and it may pass at a beta that others fail.
+                    is_tested = new.beta / new.shares >= (new.tested_at or 0)
+                    risk = new.target if is_tested and risk <= new.target else 1.0
         return replace(new, risk=risk, lower=lower)
 
     def among(self, alternatives: int) -> Self:
@@ -309,6 +313,7 @@ def certify(
         expected_k=None if expected_k is None else int(expected_k),
         budget=None if budget is None else int(budget),
         target=None if target is None else float(target),
+        tested_at=None if target is None else float(beta) / int(shares),
         largest_k=largest_k,
         loss_range=loss_range,
         losses=tuple(losses),

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from numpy.typing import ArrayLike
 
@@ -23,8 +23,26 @@ _log = logging.getLogger(__name__)
 _SPARE = 1 - 1e-12
 
 
+class _OfModel(CertifiedResult):
+    """A result that judges fresh samples as its ``model`` does."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def model(self) -> Any: ...
+
+    def _scores(self, batch: Batch) -> Any:
+        return self.model._scores(batch)
+
+    def _samples(self, data: Any, groups: ArrayLike | None, n_jobs: int | None) -> Any:
+        return self.model._samples(data, groups, n_jobs)
+
+    def _judge_of(self, part: Certificate) -> Any:
+        return self.model._judge_of(part)
+
+
 @dataclass(frozen=True)
-class Entry(CertifiedResult):
+class Entry(_OfModel):
     """One candidate, fitted. Its certificate holds together with those of all the others."""
 
     name: str
@@ -32,23 +50,20 @@ class Entry(CertifiedResult):
     certificate: Certificate
     seconds: float
 
-    def _scores(self, batch: Batch) -> Any:
-        return self.model._scores(batch)
-
     def _with_certificate(self, certificate: Certificate) -> Self:
         self.model.certificate_ = certificate
         return replace(self, certificate=certificate)
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison(CertifiedResult):
+class Comparison(_OfModel):
     """The fitted candidates, in the declared order."""
 
     entries: tuple[Entry, ...]
 
     @property
     def best(self) -> str:
-        """The name of the candidate with the lowest bound."""
+        """The name of the candidate with the lowest bound, or that pays least for their target."""
         return self._tightest.name
 
     @property
@@ -63,13 +78,10 @@ class Comparison(CertifiedResult):
 
     @property
     def _tightest(self) -> Entry:
+        first, *others = (_target_of(entry.model) for entry in self.entries)
+        if any(first) and all(other == first for other in others):
+            return min(self.entries, key=lambda entry: _price(entry.certificate))
         return min(self.entries, key=lambda entry: entry.certificate.risk)
-
-    def _scores(self, batch: Batch) -> Any:
-        return self._tightest._scores(batch)
-
-    def _samples(self, data: Any, groups: ArrayLike | None, n_jobs: int | None) -> Any:
-        return self.model._samples(data, groups, n_jobs)
 
     def __str__(self) -> str:
         table = [["method", "bound", "tolerance", "k", "n", "seconds"]]
@@ -89,6 +101,16 @@ class Comparison(CertifiedResult):
     __repr__ = __str__
 
 
+def _target_of(candidate: Any) -> list[Any]:
+    return [getattr(candidate, name, None) for name in ("target_risk", "target_precision")]
+
+
+def _price(made: Certificate) -> float:
+    """Return the intervals' mean width, or the bound on the false alarms or on the misses."""
+    costs = [part.risk for part in made.parts if part.budget is None]
+    return float(made.details.get("mean_width", costs[0] if costs else made.risk))
+
+
 def compare(
     candidates: Mapping[str, Any],
     X: Any,
@@ -98,6 +120,7 @@ def compare(
     groups: ArrayLike | None = None,
     n_jobs: int | None = None,
     shares: int = 1,
+    independent: bool = False,
 ) -> Comparison:
     """Fit a copy of each candidate on the same data, and return them with the tightest.
 
@@ -109,9 +132,11 @@ def compare(
         groups: One label for each row, if whole groups are the independent samples.
         n_jobs: How many joblib workers fit candidates.
         shares: How many declared alternatives share ``beta``, of which this comparison is one.
+        independent: Vouch, to every candidate, for rows that look dependent.
 
     A candidate with a target meets it at its share of beta, or is left out. If none meets its
-    target, that is an error.
+    target, that is an error. Where all have the same target, the best has the narrowest intervals,
+    the fewest false alarms, or at a precision the fewest misses.
     """
     bounds.check_beta(beta)
     if not isinstance(candidates, Mapping) or not candidates:
@@ -122,24 +147,23 @@ def compare(
             allowed = "a certified estimator, and not a private one"
             raise bad_argument(f"candidate {name!r}", allowed, candidate)
     named, jobs = list(candidates.items()), jobs_for((X, y, groups), n_jobs)
-    fit = partial(
-        _fitted, X, y, groups, beta, len(named) * bounds.check_count("shares", shares, least=1)
-    )
+    in_all = len(named) * bounds.check_count("shares", shares, least=1)
+    fit = partial(_fitted, (X, y, groups), beta, in_all, independent)
     tried = (entry for _, entry in try_each(fit, named, passing_over=TargetError, n_jobs=jobs))
     return Comparison(tuple(e._with_certificate(e.certificate.among(shares)) for e in tried))
 
 
 def _fitted(
-    X: Any, y: Any, groups: ArrayLike | None, beta: float, shares: int, named: tuple[str, Any]
+    data: tuple[Any, Any, Any], beta: float, shares: int, independent: bool, named: tuple[str, Any]
 ) -> Entry:
     from sklearn.base import clone
 
-    name, candidate = named
+    (X, y, groups), (name, candidate) = data, named
     _log.info("fitting %s", name)
     started = time.perf_counter()
-    has_target = any(getattr(candidate, f"target_{k}", None) for k in ("risk", "precision"))
-    own = beta / shares * _SPARE if has_target and shares > 1 else beta
-    model = clone(candidate).set_params(beta=own).fit(X, y, groups=groups)
+    own = beta / shares * _SPARE if any(_target_of(candidate)) and shares > 1 else beta
+    vouching = {} if independent is False else {"independent": independent}
+    model = clone(candidate).set_params(beta=own, **vouching).fit(X, y, groups=groups)
     # The evidence is stated at the whole beta, and the caller then divides that among the shares.
     parts = tuple(part.recomputed(beta=beta) for part in model.certificate_.parts)
     certificate = model.certificate_.recomputed(beta=beta, parts=parts)

@@ -45,10 +45,7 @@ class LossCertificate(ValidatingCertificate):
         n_jobs: int | None = None,
     ) -> MeanEstimate:
         """Measure the mean of the capped loss on ``fresh`` samples, with an interval."""
-        beta, samples = bounds.check_beta(beta), self._samples(fresh, groups, n_jobs)
-        bounds.check_count("the number of fresh samples", len(samples), least=1)
-        if samples.fingerprint == self.fingerprint:
-            raise InputError("These are the samples that earned the certificate. Use fresh ones.")
+        beta, samples = bounds.check_beta(beta), self._fresh(fresh, groups, n_jobs)
         low, high = check_loss_range(self.loss_range)
         losses = _in_random_order(samples, self._score, low, high, seed=0)[0]
         event = self.event if samples.unit == self.unit else f"the loss of a new {samples.unit}"

@@ -37,6 +37,10 @@ class CertifiedResult(ABC):
         """Number ``data`` as the method numbered the samples that it was given."""
         return as_samples(data, groups=groups, n_jobs=n_jobs)
 
+    def _judge_of(self, part: Certificate) -> "CertifiedResult | None":
+        """Return what validates one of the certificate's parts, if anything can."""
+        return None
+
     def _with_certificate(self, certificate: Certificate) -> Self:
         """Return a copy that holds another ``certificate``."""
         other = copy.copy(self)
@@ -59,15 +63,19 @@ class CertifiedResult(ABC):
             groups: One label for each row, if whole groups are the independent samples.
             n_jobs: How many joblib workers score the samples.
         """
-        beta, samples = bounds.check_beta(beta), self._samples(fresh, groups, n_jobs)
-        bounds.check_count("the number of fresh samples", len(samples), least=1)
-        if samples.fingerprint == self.certificate.fingerprint:
-            raise InputError("These are the samples that shaped the result. Use fresh ones.")
+        beta, samples = bounds.check_beta(beta), self._fresh(fresh, groups, n_jobs)
         failures = scan(samples, type(self)._scores, self, 1).violators
         event = self.certificate.event
         if samples.unit != self.certificate.unit:
             event = f"it fails on a new {samples.unit}"
         return Estimate.of(event, failures, len(samples), beta)
+
+    def _fresh(self, data: Any, groups: ArrayLike | None, n_jobs: int | None) -> Samples:
+        samples = self._samples(data, groups, n_jobs)
+        bounds.check_count("the number of fresh samples", len(samples), least=1)
+        if samples.fingerprint == self.certificate.fingerprint:
+            raise InputError("These are the samples that shaped the result. Use fresh ones.")
+        return samples
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import MetaEstimatorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from riskcert.certificate import Certificate
+from riskcert.compression import CertifiedResult
 from riskcert.compression.estimators import (
     BLIND_ESTIMATOR,
     FROZEN_PARTS,
@@ -124,6 +126,9 @@ class CertifiedEstimator(MetaEstimatorMixin, ValidatingEstimator):
 
     def _samples(self, data: Any, groups: ArrayLike | None, n_jobs: int | None) -> Samples:
         return Event(self._predictor, self.certificate_).samples(data, groups, n_jobs)
+
+    def _judge_of(self, part: Certificate) -> CertifiedResult:
+        return Event(self._predictor, part).as_result()
 
     def _call(self, method: str, X: Any, of: Any = None) -> NDArray[Any]:
         check_is_fitted(self)

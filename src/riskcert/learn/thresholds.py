@@ -33,7 +33,7 @@ from riskcert.samples.labelled import Labelled
 WRONGLY_FLAGGED = Wording(
     "wrongly-flagged", "a new sample that is labelled {label!r} is of another class"
 )
-_FALSE_ALARM = Wording("false-alarm", "a new sample of another class is labelled {labels}")
+FALSE_ALARM = Wording("false-alarm", "a new sample of another class is labelled {labels}")
 
 _PATH_LENGTH = 80
 # The same row may score this many last digits lower in another batch.
@@ -132,9 +132,9 @@ def certified_thresholds(
             # Later thresholds cannot take a row from an earlier label, so this claim stands.
             claims += [certified(own, IN_CLASS, theorem="pick-budget", **about)]
         # Only the targets' own rows set the thresholds, so all other rows are a hold-out.
-        if len(others := counted.without(np.flatnonzero(np.isin(y, labels)))):
-            event = _FALSE_ALARM.filled(labels=" or ".join(map(repr, labels)))
-            claims += [certified(others, event, judge=_is_flagged, shares=shares)]
+        if len(others := of_other_classes(counted, y, labels)):
+            event = FALSE_ALARM.filled(labels=" or ".join(map(repr, labels)))
+            claims += [certified(others, event, judge=is_flagged, shares=shares)]
     claims += [
         certified(
             of_class(counted, y, label), IN_CLASS, label=label, shares=shares * len(per_class)
@@ -153,6 +153,11 @@ def certified_thresholds(
 def of_class(samples: Samples, y: NDArray[Any], label: Any) -> Samples:
     """Return the ``samples`` whose true class is ``label``."""
     return samples.without(np.flatnonzero(y != label))
+
+
+def of_other_classes(samples: Samples, y: NDArray[Any], labels: list[Any]) -> Samples:
+    """Return the ``samples`` whose true class is none of ``labels``."""
+    return samples.without(np.flatnonzero(np.isin(y, labels)))
 
 
 def labelled_as(rule: Thresholds, label: Any, samples: Samples) -> Samples:
@@ -285,7 +290,8 @@ def _first_score(rule: Thresholds, rows: Labelled) -> Floats:
     return rule.score_samples(rows[0])
 
 
-def _is_flagged(rule: Thresholds, rows: Labelled) -> NDArray[np.bool_]:
+def is_flagged(rule: Thresholds, rows: Labelled) -> NDArray[np.bool_]:
+    """Mark the rows for which ``rule`` answers a label that has a target."""
     return np.isin(rule.predict(rows[0]), rule.labels)
 
 

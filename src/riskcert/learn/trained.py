@@ -71,6 +71,9 @@ class ModelCertificate(ValidatingCertificate):
     def _samples(self, data: Any, groups: ArrayLike | None, n_jobs: int | None) -> Samples:
         return self._event.samples(data, groups, n_jobs)
 
+    def _judge_of(self, part: Certificate) -> ValidatingCertificate:
+        return Event(self.predictor, part).as_result()
+
     @property
     def _event(self) -> Event:
         assert isinstance(self._score.function, Event)
