@@ -53,3 +53,9 @@ def test_a_backtest_that_can_test_nothing_says_why():
         backtest(WALK, rc.learn.smallest_region)
     with pytest.raises(InputError, match="shorter train"):
         backtest(WALK, box, train=1000)
+
+
+@pytest.mark.parametrize("call", [partial(backtest, procedure=box), box])
+def test_periods_in_place_of_rows_say_what_to_pass(call):
+    with pytest.raises(InputError, match=r"their \.scenarios, or their \.rows"):
+        call(rc.samples.periods(np.diff(WALK), 2))

@@ -48,6 +48,25 @@ class Shift(TransformerMixin, BaseEstimator):
         return X - self.offset
 
 
+class Remembering(TransformerMixin, BaseEstimator):
+    def __init__(self, offset=None):
+        self.offset = offset
+
+    def fit(self, X, y=None):
+        if self.offset is None:
+            self.offset = X.mean(axis=0)
+        return self
+
+    def transform(self, X):
+        return X - self.offset
+
+
+class Flagged(Shift):
+    def fit(self, X, y=None):
+        self.is_fitted_ = True
+        return self
+
+
 class Scaling:
     def __init__(self):
         self.scaler = FITTED
@@ -71,6 +90,8 @@ HIDING = [
         SelectKBest(k=2),
         SimpleImputer(),
         Shift(learn=True),
+        Remembering(),
+        steps.SplineTransformer(),
         FrozenEstimator(FITTED),
         make_pipeline(steps.Normalizer(), PCA()),
         make_union(steps.Normalizer(), StandardScaler()),
@@ -109,6 +130,8 @@ def test_other_enclosures_that_learn_are_refused_with_advice(enclosure):
     [
         "passthrough",
         Shift(),
+        Flagged(),
+        steps.SplineTransformer(knots=np.tile([[-3], [0], [3]], 4)),
         steps.Normalizer(),
         steps.PolynomialFeatures(),
         FunctionTransformer(np.tanh),
@@ -141,6 +164,12 @@ def test_scoring_folds_and_vouching_still_work():
 def test_a_fitted_model_inside_a_function_is_refused(step):
     with pytest.raises(UnsoundError, match="StandardScaler that stays fitted"):
         rc.CertifiedClassifier(make_pipeline(step, GaussianNB())).fit(X, Y)
+
+
+def test_a_function_may_name_a_variable_that_is_assigned_later():
+    step = FunctionTransformer(lambda X: X if len(X) else model)
+    model = rc.CertifiedClassifier(make_pipeline(step, GaussianNB()), "holdout").fit(X, Y)
+    assert model.certificate_ == wrapper().fit(X, Y).certificate_
 
 
 def test_a_step_on_text_that_learns_nothing_is_allowed():

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import ExtraTreeClassifier
 from torch import nn
@@ -165,3 +165,21 @@ def test_a_bad_claim_gets_its_reason(y, options, message):
 def test_a_function_that_couples_rows_is_refused(options):
     with pytest.raises(UnsoundError, match="other rows"):
         certify_model(lambda X: X[:, 0] - X[:, 0].mean(), X, Y, **options)
+
+
+@pytest.mark.parametrize(("levels", "trained", "fresh"), [(10, 20_000, 200), (5, 600, 30)])
+def test_fresh_rows_on_a_grid_that_the_training_rows_fill_are_accepted(levels, trained, fresh):
+    rows = np.random.default_rng(0).integers(levels, size=(trained + fresh, 4)).astype(float)
+    y = rows[:, 0] > 2
+    model = KNeighborsClassifier().fit(rows[:trained], y[:trained])
+    assert certify_model(model, rows[trained:], y[trained:]).n == fresh
+
+
+def test_own_rows_are_known_behind_a_pipeline_and_to_a_threshold():
+    ours = rc.CertifiedClassifier(LogisticRegression())
+    pipeline = make_pipeline(FunctionTransformer(np.tanh), ours).fit(X[:600], Y[:600])
+    with pytest.raises(UnsoundError, match="these very rows"):
+        certify_model(pipeline, X[:300], Y[:300])
+    assert certify_model(pipeline, X[600:], Y[600:]).n == 400
+    with pytest.raises(UnsoundError, match="these very rows"):
+        certify_model(certify_model(first, X, Y, target_risk={1: 0.1}), X, Y)

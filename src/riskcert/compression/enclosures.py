@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import clone
 
 from riskcert.compression.coupling import require_rowwise
-from riskcert.compression.trained_state import holds_trained_state
+from riskcert.compression.trained_state import holds_trained_state, names_in
 from riskcert.errors import UnsoundError
 from riskcert.samples import batches
 from riskcert.samples.keys import row_keys
@@ -25,7 +25,10 @@ _REFITTERS = {
     "BaseWeightBoosting": "with weights that it learns",
 }
 # Fitted state that comes from the table's layout, or from scikit-learn's own bookkeeping.
-_LAYOUT = {"n_features_in_", "feature_names_in_", "_n_features_out", "_parent_callback_ctx"}
+_LAYOUT = {
+    *("n_features_in_", "feature_names_in_", "_n_features_out", "_parent_callback_ctx"),
+    *("is_fitted_", "_is_fitted", "fitted_"),
+}
 _LEARNS_LAYOUT_ONLY: dict[str, Callable[[Any], bool]] = {
     **dict.fromkeys(
         [
@@ -45,6 +48,7 @@ _LEARNS_LAYOUT_ONLY: dict[str, Callable[[Any], bool]] = {
         ),
     ),
     "RBFSampler": lambda step: step.gamma != "scale",
+    "SplineTransformer": lambda step: not isinstance(step.knots, str),
     "SimpleImputer": lambda step: step.strategy == "constant" and not step.add_indicator,
     "CountVectorizer": lambda step: step.vocabulary is not None,
 }
@@ -136,6 +140,10 @@ def _learns(step: Any, trusted: bool) -> bool:
         return bool(getattr(step, "__dict__", None))
     new, settings = clone(step), step.get_params(deep=False)
     if hasattr(step, "fit_resample") or (not trusted and holds_trained_state(new)):
+        return True
+    # What a fit writes over a setting is in the clone too.
+    fits = (inspect.unwrap(getattr(type(step), name, len)) for name in ("fit", "fit_transform"))
+    if any(name in settings for fit in fits for name in names_in(fit, "STORE_ATTR")):
         return True
     return any(
         name not in vars(new) or (name not in settings and repr(value) != repr(vars(new)[name]))

@@ -3,6 +3,7 @@
 import dis
 import inspect
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -63,6 +64,12 @@ def holds_trained_state(model: Any) -> bool:
     return any(_has_weights(part) or trained_within(part) is not None for part in parts_of(model))
 
 
+def names_in(function: Any, operation: str) -> list[str]:
+    """Return the names that the code of ``function`` gives to one bytecode ``operation``."""
+    steps = dis.get_instructions(function) if inspect.isfunction(function) else ()
+    return [each.argval for each in steps if each.opname == operation]
+
+
 def _has_weights(value: Any) -> bool:
     return is_network(value) and len(value.state_dict()) > 0
 
@@ -71,6 +78,9 @@ def _referred_to(part: Any) -> list[Any]:
     if not inspect.isfunction(part):
         return [] if inspect.ismodule(part) else list(getattr(part, "__dict__", {}).values())
     # Unlike inspect.getclosurevars, this takes no attribute's name for a global's.
-    names = [each.argval for each in dis.get_instructions(part) if each.opname == "LOAD_GLOBAL"]
-    cells = [cell.cell_contents for cell in part.__closure__ or ()]
+    names = names_in(part, "LOAD_GLOBAL")
+    cells = []
+    for cell in part.__closure__ or ():
+        with suppress(ValueError):  # A variable that is yet to be assigned.
+            cells.append(cell.cell_contents)
     return [*map(part.__globals__.get, names), *cells, part.__defaults__, part.__kwdefaults__]

@@ -9,7 +9,7 @@ from riskcert.learn.predictors import last_input
 from riskcert.samples import Samples, batches
 from riskcert.samples.keys import row_keys
 from riskcert.samples.labelled import Labelled
-from riskcert.samples.overlap import shared_rows
+from riskcert.samples.overlap import shared_rows, sketch
 
 # Where scikit-learn's neighbours, support vectors, Gaussian processes and kernel ridge keep rows.
 _STORES = ("_fit_X", "support_vectors_", "X_train_", "X_fit_")
@@ -21,20 +21,24 @@ def refuse_own_rows(model: Any, samples: Samples, table: Labelled) -> None:
     """Refuse the rows that ``model`` was fitted on, in whatever order. It can only refute."""
     # A bound method, such as model.predict, belongs to the same model.
     model = getattr(model, "__self__", model)
-    own = getattr(getattr(model, "certificate_", None), "fingerprint", None)
-    seen = getattr(model, "_seen_", ())
-    if own == samples.fingerprint or any(shared_rows(each, table) for each in seen):
-        advice = "Use its certificate_, or bring fresh rows."
-    elif own is None and _shows_rows(model, table[0]):
+    (X, y), last = table, _last_step(model)
+    own = getattr(getattr(last, "certificate", None), "fingerprint", None)
+    seen = getattr(last, "_seen_", ())
+    if own == samples.fingerprint or any(shared_rows(s, (last_input(model, X), y)) for s in seen):
+        advice = "Use its own certificate, or bring fresh rows."
+    elif own is None and _shows_rows(model, last, X):
         advice = "Bring rows that it has never seen, or train with CertifiedClassifier."
     else:
         return
     raise UnsoundError(f"The model was trained on these very rows, or on some of them. {advice}")
 
 
-def _shows_rows(model: Any, X: Any) -> bool:
+def _last_step(model: Any) -> Any:
     last = getattr(model, "best_estimator_", model)
-    last = last.steps[-1][1] if hasattr(last, "steps") else last
+    return last.steps[-1][1] if hasattr(last, "steps") else last
+
+
+def _shows_rows(model: Any, last: Any, X: Any) -> bool:
     held = getattr(last, "__dict__", {})
     if stored := [held[name] for name in _STORES if hasattr(held.get(name), "shape")]:
         return _holds_stored(last_input(model, X), stored[0])
@@ -50,7 +54,9 @@ def _holds_stored(X: Any, stored: Any) -> bool:
     keys, copies = np.unique(row_keys(X), return_counts=True)
     lone, known = keys[copies == 1], np.unique(row_keys(stored))
     is_telling = len(known) >= _LEAST_STORED and len(lone) >= _MOSTLY_DISTINCT * copies.sum()
-    return bool(is_telling and np.isin(known, lone).sum() >= _MANY * min(len(known), len(lone)))
+    are_many = np.isin(known, lone).sum() >= _MANY * min(len(known), len(lone))
+    # On a grid that the stored rows fill, a few fresh rows are all among them by chance.
+    return bool(is_telling and are_many and shared_rows(sketch(stored), X))
 
 
 def _fills_every_leaf(last: Any, trees: list[Any], model: Any, X: Any) -> bool:

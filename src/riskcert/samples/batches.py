@@ -78,6 +78,11 @@ def _length(leaf: Any) -> int:
         return int(leaf.select(sys.modules["polars"].len()).collect().item())
     if len(getattr(leaf, "shape", ())) == 0:
         allowed = "an array, a data frame or a list, or a tuple or dict of those"
+        if is_a(leaf, "riskcert.samples.records", "Periods"):
+            raise InputError(
+                "Periods are no samples as they are. Pass their .scenarios, or their .rows with "
+                "groups= set to their .groups."
+            )
         raise bad_argument("samples", allowed, leaf)
     return int(leaf.shape[0])
 

@@ -47,11 +47,12 @@ class Record:
     def of(cls, data: Batch, time: Any = None) -> "Record":
         """Sort ``data`` by ``time``: a column's name, the times, or else its index or dates."""
         data = batches.map_leaves(lambda x: np.asarray(x) if isinstance(x, list) else x, data)
+        rows = np.arange(batches.count(data))
         name, seconds = _times(data, time)
         if name is not None:
             data = batches.map_leaves(lambda leaf: _without(leaf, name), data)
         if seconds is None:
-            return cls(data, np.arange(batches.count(data)), None)
+            return cls(data, rows, None)
         order = np.argsort(seconds, kind="stable")
         return cls(batches.take(data, order), order, seconds[order])
 
