@@ -61,6 +61,13 @@ def test_declared_types_reach_the_models():
         assert selector.fit(frame, FRAME["y"]).score(frame, FRAME["y"]) == 1
 
 
+@pytest.mark.parametrize("form", [np.array, lambda rows: pl.DataFrame(np.array(rows))])
+def test_one_word_does_not_make_a_linear_model_fail_on_every_row(form):
+    model = LogisticRegression().fit([[-1.0], [1.0]], [0, 1])
+    found = answers(model, [0, 1], form([[-2.5], [3.0], ["?"], [0.5]]))
+    assert found.tolist() == [0, 1, -1, 1]
+
+
 def test_rows_that_dask_may_reorder_are_not_matched_by_position():
     plain = dd.from_pandas(FRAME, npartitions=3)
     merged = plain.merge(plain[["person"]], on="person")

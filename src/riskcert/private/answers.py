@@ -64,7 +64,9 @@ def _takes_batches(model: Any) -> bool:
 def _by_halves(model: Any, classes: Sequence[Value], rows: Batch) -> Indices:
     """Ask about all rows at once, and halve a batch that raises until the odd row is alone."""
     if (count := batches.count(rows)) <= 1:
-        return _one_by_one(model, classes, rows)
+        found = _one_by_one(model, classes, rows)
+        # A linear model refuses numbers that another row's "?" has turned into text.
+        return found if (found >= 0).all() else _one_by_one(model, classes, rows, retyped)
     # One null makes Polars hand over a whole column in another type.
     if not is_a(rows, "polars", "DataFrame") or not any(column.has_nulls() for column in rows):
         with suppress(Exception):

@@ -36,7 +36,7 @@ def _is_type(kind: Any) -> bool:
     return kind.lower() in np.sctypeDict or re.fullmatch(r"[<>]?[USfiu]\d+", kind) is not None
 
 
-def retyped(row: Batch, dtypes: Any) -> Batch:
+def retyped(row: Batch, dtypes: Any = None) -> Batch:
     """Return a copy of a batch of one row, cast to ``dtypes`` if those are declared."""
     if is_a(row, "polars", "DataFrame", "Series"):
         import polars as pl
