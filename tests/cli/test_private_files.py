@@ -46,7 +46,10 @@ def fit(table, schema, *options):
         ('61,1,"open,0\n70,1,ok,1\n70,1,"ok",1\n', "", 3),
         ('61,1,"open,0\n70,1,ok,1\n70,1,5",1\n', "", 3),
         ('61,1,"open,0\n70,1,ok,1\n70,1,5",1\n', "line_breaks = true", 1),
-        ('61,1,"open,0\n70,1,5",1\n', "line_breaks = false", 2),
+        ('61,1,"open,0\n70,1,5",1\n', "", 2),
+        ('61,1,"a, b\nc, d, e",1\n', "", 1),
+        ('61,1,"open,0\n70,1,5""x,1\n70,1,5",?\n', "", 3),
+        ('61,1,"open\n70,1,5",1\n', "line_breaks = false", 2),
     ],
 )
 def test_each_person_is_one_held_out_row(record, declared, rows, monkeypatch):

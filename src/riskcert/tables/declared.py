@@ -108,15 +108,17 @@ class Records:
 
         A run must close its quote and have one cell for each column, so a stray quote swallows
         nothing. Two stray quotes can pass for a cell. Given ``are_rows``, a run is left apart if
-        it holds a row and both of its ends have the delimiters of one.
+        its ends are rows but for their quotes, or have a row's delimiters and a row between them.
         """
         if not (runs := self._runs()):
             return self
         lines, kept = self.text.to_list(), np.ones(len(self.text), bool)
-        rows = np.zeros_like(kept) if are_rows is None else are_rows(self)
+        bare = replace(self, text=self.text.str.replace_all('"', "", literal=True))
+        rows = np.zeros_like(kept) if are_rows is None else are_rows(bare)
         long_enough, reached = self.delimiters >= len(self.names) - 1, -1
         for first, last in runs:
-            apart = long_enough[first] and long_enough[last] and rows[first + 1 : last].any()
+            holds_rows = (rows[first] and rows[last]) or rows[first + 1 : last].any()
+            apart = long_enough[first] and long_enough[last] and holds_rows
             if first > reached and not apart:
                 lines[first] = "\n".join(lines[first : last + 1])
                 kept[first + 1 : last + 1], reached = False, last
