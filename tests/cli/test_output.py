@@ -73,6 +73,8 @@ def test_a_run_that_fails_leaves_no_folder(tmp_path):
     [
         ('"$@" >/dev/full', "", 1),
         ('"$@" >&-', "", 1),
+        ('"$@" --help >/dev/full', "", 1),
+        ('"$1" "$2" "$3" --version >/dev/full', "1", 1),
         ('"$@" >/dev/full 2>&1', "1", 0),
         ('ulimit -f 1; printf %500s > cut; "$@" >> cut', "1", 1),
     ],

@@ -46,6 +46,20 @@ class _Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl(list(_COMMANDS.items()))
 
+    def main(self, *args: Any, **options: Any) -> Any:
+        try:
+            return super().main(*args, **options)
+        except OSError as error:
+            from traceback import extract_tb
+
+            from riskcert.cli.output import unwritable
+
+            # Click prints --help and --version itself.
+            if extract_tb(error.__traceback__)[-1].name != click.echo.__name__:
+                raise
+            (failure := unwritable(error)).show()
+            raise SystemExit(failure.exit_code) from None
+
     def invoke(self, ctx: click.Context) -> Any:
         from riskcert.cli.output import Failure
         from riskcert.cli.progress import shown_progress

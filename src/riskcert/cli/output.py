@@ -60,8 +60,13 @@ def emit(content: bytes) -> None:
             rest = rest[sys.stdout.buffer.write(rest) or 0 :]
         sys.stdout.buffer.flush()
     except OSError as error:
-        _give_up(sys.stdout)
-        raise Failure(f"Cannot write to standard output: {error.strerror}.") from error
+        raise unwritable(error) from error
+
+
+def unwritable(error: OSError) -> Failure:
+    """Give up standard output, and return the failure that says why."""
+    _give_up(sys.stdout)
+    return Failure(f"Cannot write to standard output: {error.strerror}.")
 
 
 def note(text: str) -> None:
