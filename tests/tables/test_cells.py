@@ -72,6 +72,16 @@ def test_labels_that_differ_by_case_get_a_question(file):
         assert read_table(path, **options).labels("y")[0] == "Pass"
 
 
+@pytest.mark.parametrize("odd", ["sound.", "\uff53ound", "Sound;"])
+def test_labels_that_differ_by_a_slip_of_typing_get_a_question(file, odd):
+    path = file(f"x,y\n1,sound\n2,A+\n3,{odd}\n4,sound\n5,A-\n6,A\n")
+    for answer in (None, "merge"):
+        with pytest.raises(FileError, match=r"line 4.*differs from 'sound'.*--label-case keep"):
+            read_table(path, label_case=answer).labels("y")
+    assert len(set(read_table(path, label_case="keep").labels("y"))) == 5
+    assert len(set(read_table(file("x,y\n1,A+\n2,A-\n3,A\n4,A\n")).labels("y"))) == 3
+
+
 @pytest.mark.parametrize(
     "spelling",
     [

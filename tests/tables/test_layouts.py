@@ -267,3 +267,20 @@ def test_json(file, content, names, indent):
 def test_json_that_is_no_table(file, text, message):
     with pytest.raises(FileError, match=message):
         read_table(file(text))
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t", " "])
+@pytest.mark.parametrize(
+    "first", ["#DIV/0!,2.5,3.5", "#N/A,#N/A,#N/A", "#NV,2.5,3.5", "#VALUE!,#REF!,#REF!", "!x,1,2"]
+)
+def test_a_first_row_that_starts_like_a_comment_is_a_row(tmp_path, first, delimiter):
+    (tmp_path / "t.csv").write_text(f"flow,p,temp\n{first}\n{body()}".replace(",", delimiter))
+    table = read_raw(tmp_path / "t.csv")
+    assert (len(table), table.frame["flow"][0]) == (len(VALUES) + 1, first.partition(",")[0])
+
+
+@pytest.mark.parametrize("header", ["tag,flow,p\n", ""])
+def test_every_row_may_start_like_a_comment(tmp_path, header):
+    (tmp_path / "t.csv").write_text(header + body("#A{i},{0},{1}"))
+    table = read_table(tmp_path / "t.csv")
+    np.testing.assert_array_equal(table.numbers(table.columns[1:]), VALUES[:, :2])

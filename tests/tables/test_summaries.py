@@ -133,3 +133,9 @@ def test_a_word_among_times_is_no_sample(tmp_path):
     (tmp_path / "t.csv").write_text("\n".join(["time,flow,p,t", "Gain,1,1,1", *rows]))
     with pytest.raises(FileError, match="line 2 looks like"):
         read_table(tmp_path / "t.csv")
+
+
+def test_one_cell_that_equals_the_mean_to_four_digits_is_chance():
+    values = np.random.default_rng(0).lognormal(3, 1, 300).round(2)
+    assert count_kept(pl.DataFrame({"x": [*values, values.mean().round(2)]})) == 301
+    assert count_kept(pl.DataFrame({"x": [*values, values.sum().round(2)]})) == 300

@@ -4,10 +4,12 @@ import re
 from collections.abc import Sequence
 from itertools import dropwhile, takewhile
 
-from riskcert.tables.shape import Shape, TextRow, extent, is_figure, is_word
+from riskcert.tables.shape import SHEET_ERROR, Shape, TextRow, extent, is_figure, is_word
 
-# Neither the name "#" nor one such as "%RH".
-_COMMENT = re.compile(r'(#+|%+(?![A-Z]\w{0,2}\b)|//|!)(?![,;|"]|$)\s*')
+# Neither the name "#", nor one such as "%RH", nor a spreadsheet's error.
+_COMMENT = re.compile(
+    rf'(?!{SHEET_ERROR.pattern}|#N/A)(#+|%+(?![A-Z]\w{{0,2}}\b)|//|!)(?![,;|"]|$)\s*'
+)
 _DIRECTIVE = re.compile(r"@(\w* |data$)")
 # Ways to split names that are not written like the rows. A unit in brackets stays with its name.
 _SPLITS = (r"\s*[,;\t]\s*", r"\s{2,}", r"\s+(?![(\[])", r"\s+")

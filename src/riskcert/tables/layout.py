@@ -101,10 +101,11 @@ def _under_names(
     if options.header_rows:
         return rest[: options.header_rows - 1]
     below: list[TextRow] = []
-    for record in top:
+    for record, written in zip(top, rest, strict=False):
         # After the units, one word is enough: the other columns have no remark.
         is_remark = below and sum(map(bool, record.cells)) == 1 and shape.is_named_by(record)
         is_comment = is_commented(record) and not is_figure(record.cells[0])
+        is_comment &= not shape.is_sample(written)
         if not (is_remark or is_comment or is_heading(record, shape)):
             break
         below.append(record)

@@ -12,7 +12,7 @@ LONGEST_TITLE = 5000
 _RECORDS_SEEN = 60
 _RUN_OF_DATA = 5
 
-_SHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
+SHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 # Numbers, dates and amounts: digits with no letter but an exponent's, or an ISO time's.
 _FIGURE = re.compile(
     r"[\W_]*\d[\W\d]*([eET][-+−]?\d[\W\d]*Z?)?|[-+]?(inf(inity)?|\d*\.\d*D[-+]?\d+)", re.IGNORECASE
@@ -73,6 +73,12 @@ class Shape:
         """Whether it starts with #, and has not the width of a row."""
         return record.cells[0].startswith("#") and len(record.cells) != self.width
 
+    def is_sample(self, record: TextRow) -> bool:
+        """Whether it is a row of data, though its first cell may start as a comment does: #A7."""
+        if len(record.cells) != self.width or re.match(r"[#%/!]+\s", record.text):
+            return False
+        return any(is_figure(record.cells[j]) for j in self.numeric)
+
     def numeric_cells(self, record: TextRow) -> list[str]:
         """Return its cells in the columns of numbers."""
         return [record.cells[j] for j in self.numeric if j < len(record.cells)]
@@ -106,7 +112,7 @@ def is_figure(cell: str) -> bool:
 
 def is_word(cell: str) -> bool:
     """Return whether it is neither a figure nor a mark for a missing one."""
-    is_gap = not cell or cell.lower() in MISSING_MARKS or _SHEET_ERROR.fullmatch(cell)
+    is_gap = not cell or cell.lower() in MISSING_MARKS or SHEET_ERROR.fullmatch(cell)
     return not is_gap and not is_figure(cell)
 
 

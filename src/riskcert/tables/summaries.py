@@ -43,8 +43,8 @@ _MISSES_ALLOWED = 15
 _QUARTILES = (0, 25, 50, 75, 100)
 _LONGEST_SORTED = 10_000
 # The largest probability of a match by chance: for a last row that is set apart from the samples,
-# in another place where summaries stand, and elsewhere.
-_APART, _EXPECTED, _UNEXPECTED = 2e-2, 1e-3, 1e-6
+# for one with a label or under a summary, for the very last row, and elsewhere.
+_APART, _EXPECTED, _LAST, _UNEXPECTED = 2e-2, 1e-3, 3e-5, 1e-6
 
 
 def without_summaries(table: Table, options: Options) -> Table:
@@ -201,8 +201,9 @@ def _by_arithmetic(
             statistics.append(np.transpose(quartiles))
         cells = np.array([each[row] for each in columns])
         chance = _chance(cells, statistics, samples, has_label, is_last)
-        is_expected = has_label or found[row - 1] or doubtful[row - 1] or row == count - 1
-        limit = _APART if is_apart else _EXPECTED if is_expected else _UNEXPECTED
+        is_expected = has_label or found[row - 1] or doubtful[row - 1]
+        by_place = _LAST if row == count - 1 else _UNEXPECTED
+        limit = _APART if is_apart else _EXPECTED if is_expected else by_place
         found[row], doubtful[row] = chance < limit, chance < _EXPECTED
         for kind in kinds:
             misses[kind] = 0 if found[row] else misses[kind] + 1

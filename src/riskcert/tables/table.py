@@ -115,7 +115,7 @@ class Table:
         """Return one column, such as a target or a group, in which no cell may be missing."""
         column = self.frame.get_column(self.find(name))
         self._refuse_missing(column)
-        return (self._in_one_case(column) if column.dtype == pl.String else column).to_numpy()
+        return (self._in_one_spelling(column) if column.dtype == pl.String else column).to_numpy()
 
     def place(self, row: int) -> str:
         """Return where row number ``row``, from 0, stands in the file: "line 7"."""
@@ -160,29 +160,37 @@ class Table:
             raise self.cell_error(column, words, problem)
         return values
 
-    def _in_one_case(self, column: pl.Series) -> pl.Series:
-        """Ask about "Pass" among "pass", which would be a class or a group of its own."""
+    def _in_one_spelling(self, column: pl.Series) -> pl.Series:
+        """Ask about "Pass" or "pass." among "pass", which would be a class or a group by itself."""
         answer = "keep" if self.options.get("rules") == 1 else self.options.get("label_case")
         kinds = column.unique()
-        if answer == "keep" or kinds.str.to_lowercase().n_unique() == len(kinds):
+        if answer == "keep" or _plain(kinds).n_unique() == len(kinds):
             return column
-        lower = column.str.to_lowercase()
         if answer == "merge":  # The commonest spelling would depend on the other rows.
-            return lower
-        commonest = pl.col("label").mode().max().over("lower")
-        usual = pl.DataFrame({"label": column, "lower": lower}).select(commonest).to_series()
-        odd = column != usual
-        raise self.cell_error(
-            column,
-            odd,
-            f"differs from {reprlib.repr(usual.filter(odd)[0])} only by letter case. Correct it, "
-            "or add --label-case merge if they mean the same, or --label-case keep if they do not.",
-        )
+            column = column.str.to_lowercase()
+        commonest = pl.col("label").mode().max().over("plain")
+        usual = pl.DataFrame({"label": column, "plain": _plain(column)}).select(commonest)["label"]
+        if not (odd := column != usual).any():
+            return column
+        first, other = column.filter(odd)[0], usual.filter(odd)[0]
+        how = "in how it is typed. Correct it, or add --label-case keep if they differ."
+        if first.lower() == other.lower():
+            how = (
+                "by letter case. Correct it, or add --label-case merge if they mean the same, or "
+                "--label-case keep if they do not."
+            )
+        raise self.cell_error(column, odd, f"differs from {reprlib.repr(other)} only {how}")
 
     def _refuse_missing(self, column: pl.Series) -> None:
         if column.has_nulls():
             problem = f"is missing ({counted(column.null_count(), 'cell')} in this column)."
             raise self.cell_error(column, column.is_null(), f"{problem} No row is ever dropped.")
+
+
+def _plain(labels: pl.Series) -> pl.Series:
+    """Signs stay: A+ and A- are two grades."""
+    plain = labels.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ")
+    return plain.str.replace(r"(\w)[.,;。]+$", "${1}")
 
 
 def folded(name: str) -> str:
