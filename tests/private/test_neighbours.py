@@ -98,6 +98,17 @@ def test_a_folder_name_does_not_type_the_others(waves, odd, tmp_path, exponents)
     assert set(exponents[1] - exponents[0]) <= {0, 1}
 
 
+@pytest.mark.parametrize("folder", ["wave={}", "part[{}]"])
+@pytest.mark.parametrize("odd", [None, 0.5, "?"])
+def test_a_file_of_other_types_does_not_stop_the_fit(odd, folder, tmp_path, exponents):
+    model = RuleClassifier(1, {"person": (0, 40)}, [0, 1], 0, rules="thresholds")
+    for number, rows in [(2, FRAME), (1, FRAME[:1].assign(person=odd))]:
+        (place := tmp_path / folder.format(number)).mkdir()
+        rows.to_parquet(place / "0.parquet", index=False)
+        model.fit(tmp_path, "y")
+    assert set(exponents[1] - exponents[0]) == {0, 1}
+
+
 def test_a_relative_ledger_is_the_callers_in_a_worker_too(tmp_path, monkeypatch):
     model, spent = RuleClassifier(1, (0, 1), [0, 1], ledger="ledger"), []
     for study in "ab":

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +78,7 @@ def scan_parquet(path: str | os.PathLike[str], *, text_partitions: bool = False)
     Args:
         path: Taken literally, never as a pattern.
         text_partitions: Read the values in folder names, such as ``wave=3``, as text. Otherwise
-            their type is inferred from all the names.
+            their type is inferred from all the names. Files may then also differ in their types.
     """
     import polars as pl
 
@@ -101,12 +102,14 @@ def _scan_folder(folder: Path, text_partitions: bool) -> Any:
         raise FileNotFoundError("the folder has no files.")
     outer = _partition_keys(folder)
     inner = _partition_keys(Path(files[0]).parent.relative_to(folder))
-    if not inner:
-        return pl.scan_parquet(files, glob=False, hive_partitioning=False)
-    types = dict.fromkeys(outer + inner, pl.String) if text_partitions else None
-    frame = pl.scan_parquet(files, glob=False, hive_partitioning=True, hive_schema=types)
+    types = dict.fromkeys(outer + inner, pl.String) if inner and text_partitions else None
+    scan = partial(pl.scan_parquet, glob=False, hive_partitioning=bool(inner), hive_schema=types)
+    frame = scan(files)
+    # A file that was written on its own has types that its own rows chose.
+    if text_partitions and len({tuple(scan(f).collect_schema().items()) for f in files}) > 1:
+        frame = pl.concat(map(scan, files), how="diagonal_relaxed")
     # Polars also makes columns of the folders above this one.
-    return frame.drop(set(outer) - set(inner))
+    return frame.drop(set(outer) - set(inner)) if inner else frame
 
 
 def _visible_files(folder: Path) -> Iterator[Path]:
