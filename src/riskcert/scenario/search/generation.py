@@ -28,10 +28,10 @@ from riskcert.scenario.solvers.backends import Solution
 from riskcert.scenario.solvers.faults import Failure, RowFault, UnconfirmedError, conflict_among
 
 _TYPICAL_ROWS, _TYPICAL_SCENARIOS = 256, 16
-_FEWEST_ADDED = 16
+_FEWEST_ADDED, _LONG = 16, 1000
 _ROUNDS_THAT_DROP_SLACK = 40
 # A residual within this many times its noise of 0 may stand in for a row that has a dual.
-_ACTIVE = 1e5
+_ACTIVE = 1e3
 
 _log = logging.getLogger(__name__)
 
@@ -68,7 +68,9 @@ class Generation:
         self.extensible = program.matrices.extensible(program.solver, program.penalty)
         self.held = Held.none(self._entries.shape[0]) if held is None else held
         self._anywhere = entries(anywhere(program.variables), program.variables)
-        self._step = max(_FEWEST_ADDED, program.dimension)
+        # Where a pass costs more than a solve, more rows a round save passes.
+        is_long = source.count > _LONG * program.dimension
+        self._step = max(_FEWEST_ADDED, program.dimension) * (3 if is_long else 1)
 
     def search(self, near: Design | None) -> Solution:
         """Find an optimum roughly, from the rows that are tightest at a design ``near`` it."""
@@ -89,15 +91,17 @@ class Generation:
             fewer = self.held if found.failure else self._fewest(found)
         else:
             fewer = self.held[self.held.duals != 0]
+        is_screened = False  # Whether ``fewer`` is simply the rows that have duals.
         while not found.failure and len(fewer.scenarios) < len(self.held.scenarios):
             before, self.held = self.held, fewer
             again = self.grow(self._exactly)
             if again.failure or not self._is_same(again, found):
                 raise UnconfirmedError
             if len(self.held.scenarios) >= len(before.scenarios):
-                self.held = before
-                break
-            found, fewer = again, self.held[self.held.duals != 0]
+                self.held, again = before, found
+                if is_screened:
+                    break
+            found, fewer, is_screened = again, self.held[self.held.duals != 0], True
         if found.failure is Failure.INFEASIBLE:
             raise self.conflict()
         if found.failure is not Failure.UNBOUNDED and not found.ties_broken:

@@ -16,11 +16,12 @@ from riskcert.scenario.cvx.linear import NotLinearError, inequalities
 from riskcert.scenario.cvx.residuals import Array, finite_part
 from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.search.scoring import parts
+from riskcert.scenario.search.tolerances import median
 from riskcert.scenario.solvers.faults import not_finite
 
 # A residual is told from 0 above these shares of how much scenarios differ, and of its terms.
 _OF_SPREAD, _OF_SIZE = 1e-12, 1e-14
-_ROWS_FOR_SCALE = 64
+_ROWS_FOR_SCALE = 16
 # With fewer branches, skipping those that no scenario can reach saves less than it costs.
 _FEWEST_SCREENED = 16
 # The owner of a row that is the same in every scenario, and so is a hard constraint.
@@ -125,17 +126,16 @@ class AffineRows(RowSource):
         if not np.isfinite(self._table.sum()):
             raise MismatchError
         some = self._table[:: 1 + self.count // _ROWS_FOR_SCALE]
-        self._centre = np.partition(some, len(some) // 2, axis=0)[len(some) // 2]
-        self._spread = np.partition(np.abs(some - self._centre), len(some) // 2, axis=0)[
-            len(some) // 2
-        ]
+        self._centre = median(some)
+        self._some = some - self._centre
+        self._sizes = np.abs(self._centre) + median(np.abs(self._some))
 
     def residuals(self, v: Array, above: float) -> Residuals:
         coefficients = self._form.at(v)
         offsets, slopes = coefficients[:, 0], coefficients[:, 1:]
-        middle, steepness = offsets + slopes @ self._centre, np.abs(slopes)
-        size = np.abs(offsets) + np.abs(self._form.offsets[:, 0]) + steepness @ np.abs(self._centre)
-        noise = _OF_SPREAD * (steepness @ self._spread) + _OF_SIZE * size
+        middle, spread = offsets + slopes @ self._centre, median(np.abs(self._some @ slopes.T))
+        size = np.abs(offsets) + np.abs(self._form.offsets[:, 0]) + np.abs(slopes) @ self._sizes
+        noise = _OF_SPREAD * spread + _OF_SIZE * size
         columns = np.arange(len(noise))
         if len(noise) >= _FEWEST_SCREENED and above > -np.inf:
             low, high, radius = self._extent
@@ -175,16 +175,13 @@ class CalledRows(RowSource):
     def residuals(self, v: Array, above: float) -> Residuals:
         template, point = self._program.template, self._program.point(v, rounded=False)
         tables = [template.table(point, part).T for part in parts(self.batch, template.width)]
-        table = np.hstack(tables) if tables else np.zeros((template.width, 0))
+        table = np.hstack(tables)
         if not np.isfinite(table.sum()):
             table[~np.isfinite(table)] = np.inf
-        some = np.sort(finite_part(table[:, :: 1 + self.count // _ROWS_FOR_SCALE]), axis=1)
-        spread = (
-            np.ptp(some[:, some.shape[1] // 4 : 1 + 3 * some.shape[1] // 4], axis=1)
-            if tables
-            else 0
+        some = finite_part(table[:, :: 1 + self.count // _ROWS_FOR_SCALE]).T
+        return Residuals(
+            np.arange(len(table)), table, _OF_SPREAD * median(np.abs(some - median(some)))
         )
-        return Residuals(np.arange(len(table)), table, np.zeros(len(table)) + _OF_SPREAD * spread)
 
     def rows(self, positions: Indices, columns: Indices, v: Array) -> Held:
         needed, which = np.unique(positions, return_inverse=True)

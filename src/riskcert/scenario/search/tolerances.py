@@ -101,16 +101,19 @@ def measured_tolerances(residuals: Array, terms: Array) -> Tolerances:
         return NO_TOLERANCES
     error = np.where(np.isfinite(residuals), residuals, np.inf).max(axis=0, initial=0)
     residuals, terms, measured = map(finite_part, (residuals, terms, _OF_ERROR * error))
-    size, spread = _median(np.abs(terms)), _spread(residuals) + _spread(terms)
-    tolerance = np.maximum.reduce([_OF_SPREAD * spread, _OF_SIZE * size, measured])
+    size, spread = median(np.abs(terms)), _spread(residuals) + _spread(terms)
+    tolerance = np.maximum.reduce(
+        [_OF_SPREAD * _spread(residuals), _OF_SIZE * (size + spread), measured]
+    )
     scale = np.where(spread > _RANKED_BY_SPREAD * size, spread, np.where(size > 0, size, 1))
     return Tolerances(tolerance, scale, error, np.abs(terms).max(axis=0))
 
 
-def _median(table: Array) -> Array:
+def median(table: Array) -> Array:
+    """Return the lower median of each column."""
     middle = (len(table) - 1) // 2
     return np.asarray(np.partition(table, middle, axis=0)[middle])
 
 
 def _spread(table: Array) -> Array:
-    return _median(np.abs(table - _median(table)))
+    return median(np.abs(table - median(table)))
