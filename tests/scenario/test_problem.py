@@ -10,14 +10,17 @@ import time
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy import sparse
 
 import riskcert as rc
-from benchmarks.problems import power_flow, predictive_control, transport
+from benchmarks.problems import dense, power_flow, predictive_control, transport
 from benchmarks.problems_baseline import RowGeneration
 from riskcert.errors import InputError, SolverError
 from riskcert.scenario import progress
+from riskcert.scenario.cvx.fixed_part import FixedModel, FixedPart
 from riskcert.scenario.search import learner
 from riskcert.scenario.solvers import added_rows
+from riskcert.scenario.solvers.active_set import DenseProgram
 from tests.scenario.programs import cover, cube, halfspaces, maximisers
 
 solve = rc.scenario.solve
@@ -32,9 +35,9 @@ def rows_solved(monkeypatch):
     """How many rows of scenarios each exact solve was given."""
     counts, exactly = [], added_rows.Extensible.exactly
 
-    def watched(self, added):
+    def watched(self, added, *others):
         counts.append(len(added.b))
-        return exactly(self, added)
+        return exactly(self, added, *others)
 
     monkeypatch.setattr(added_rows.Extensible, "exactly", watched)
     return counts
@@ -47,6 +50,7 @@ def rows_solved(monkeypatch):
         power_flow("case30", 5, True),
         predictive_control(8),
         transport(3, 8),
+        dense(100),
     ],
 )
 def test_real_programs_cost_what_a_hand_written_loop_finds(case, rows_solved):
@@ -91,6 +95,20 @@ def test_no_counted_scenario_of_a_degenerate_program_could_be_left_out():
 
     assert moved(support) < 1e-8
     assert all(moved([row for row in support if row != out]) > 1e-7 for out in support)
+
+
+def test_a_guessed_vertex_is_taken_only_if_it_is_the_one_optimum():
+    x = cp.Variable(2)
+    rows, limits = sparse.csr_array([[1.0, 0], [0, 1], [1, 1], [1, -1]]), np.array([2, 2, 3, 1.5])
+
+    def vertex(cost, guessed):
+        fixed = FixedPart(FixedModel(cp.Maximize(cost @ x), [], [x]))
+        return DenseProgram.of(fixed.conic).vertex(rows, limits, np.array(guessed))
+
+    np.testing.assert_allclose(vertex(np.array([2, 1]), [1, 0, 1, 0])[0], [2, 1])
+    assert vertex(np.array([2, 1]), [0, 1, 1, 0]) is None  # Feasible, but not the best.
+    assert vertex(np.array([2, 1]), [1, 1, 0, 0]) is None  # Not feasible.
+    assert vertex(np.array([1, 1]), [1, 0, 1, 0]) is None  # One optimum of many.
 
 
 def test_a_problem_follows_its_parameters_and_remembers_no_scenario():

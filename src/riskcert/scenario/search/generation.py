@@ -84,7 +84,9 @@ class Generation:
         spare = self.held
         if not rough.failure and not (near and near.failure):
             self.held = self._fewest(rough)
-        found = self._exactly()
+        found = self._exactly(
+            None if rough.failure else rough.duals[: len(self.extensible.conic.b)]
+        )
         if found.failure or self._violated(found) is not None:
             self.held += spare
             found = self.grow(self._exactly)
@@ -196,7 +198,7 @@ class Generation:
         """Solve for the same rows, each tightened by the margin of its component."""
         return self.design(self.extensible.exactly(self.added(self.held, margins)))[0]
 
-    def _exactly(self) -> Solution:
+    def _exactly(self, guessed: Array | None = None) -> Solution:
         """Solve with the rows in the order of their content, which fixes the rounding."""
         held, scenarios = self.held, self.held.scenarios
         if len(scenarios):
@@ -210,7 +212,7 @@ class Generation:
                     held += self._source.rows(positions, holding.columns, self._anywhere)
             places = np.searchsorted(scenarios, held.owners, side="right")
             self.held = held[np.lexsort((held.branches, np.append(np.uint64(0), keys)[places]))]
-        found = self.extensible.exactly(self.added(self.held))
+        found = self.extensible.exactly(self.added(self.held), guessed)
         if len(found.x):
             self.held = self.held.with_duals(found.duals)
         return found

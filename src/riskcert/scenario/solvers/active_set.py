@@ -1,10 +1,12 @@
 """DAQP's dual active-set method, for dense linear and quadratic programs of moderate size."""
 
+import warnings
 from typing import Any
 
 import daqp
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack, lu_factor, lu_solve
 
 from riskcert.scenario.cvx.conic import Conic
 from riskcert.scenario.cvx.residuals import Array, snapped
@@ -15,6 +17,7 @@ _MOST_NUMBERS = 2 * 10**7
 # With its diagonal at 1, a Hessian whose pivots are above this has one optimum that floats resolve.
 _LEAST_PIVOT = 1e-8
 _ZERO, _PRECISION = 1e-12, 1e-9
+_PROXIMAL_PRECISION = 1e-10
 _INFINITY, _EQUALITY, _SOLVED = 1e30, 5, 1
 # Columns squared times rows: beyond this, a run may outlast a user's patience with Ctrl-C.
 _QUICK_WORK = 10**8
@@ -92,6 +95,8 @@ class DenseProgram:
         costs = self._costs * units
         weight = (np.abs(costs).max() if hessian is None else hessian.max()) or 1.0
         settings: dict[str, Any] = {"primal_tol": 10 * _ZERO, "iter_limit": 200 * len(upper)}
+        if not self.is_strictly_convex:  # Its proximal steps would stop short of a vertex.
+            settings["eta_prox"] = _PROXIMAL_PRECISION
         if start is not None:
             x, duals = start[0][self.columns], start[1]
             own = duals[self._rows]
@@ -123,6 +128,32 @@ class DenseProgram:
         duals[len(self._conic.b) :] = of_rows[len(rows) - len(b) :]
         if start is None and radius == np.inf and not self._meets(x, units, added, b):
             return None
+        return self._lift @ x + self._shift, duals
+
+    def vertex(self, A: Any, b: Array, guessed: Array) -> tuple[Array, Array] | None:
+        """Return what `solve` does, if the rows with ``guessed`` duals meet in the one optimum.
+
+        That is so if they are as many as the columns, their point meets all rows, and their duals
+        are all above 0. Two linear solves show it, whatever solver made the guess.
+        """
+        places = np.append(self._rows, len(self._conic.b) + np.arange(len(b)))
+        added, equal = A.toarray()[:, self.columns], np.pad(self._equal, (0, len(b)))
+        tight = equal | (guessed[places] != 0)
+        if self._hessian is not None or np.count_nonzero(tight) != len(self.columns):
+            return None
+        rows = np.vstack([self._A, added])[tight]
+        sizes, units, *_, failed = lapack.dgeequ(rows)
+        with warnings.catch_warnings(action="ignore"):
+            factors = lu_factor(rows * np.outer(sizes, units), check_finite=False)
+        if failed or not lapack.dgecon(factors[0], len(rows))[0] > _LEAST_PIVOT:
+            return None
+        x = units * lu_solve(factors, sizes * np.append(self._b, b)[tight])
+        found = lu_solve(factors, -units * self._costs, trans=1)
+        is_clear = np.all(found[~equal[tight]] > _LEAST_PIVOT * np.abs(found).max())
+        if not (is_clear and self._meets(x, 0 * units, added, b)):
+            return None
+        duals = np.zeros(len(guessed))
+        duals[places[tight]] = sizes * found
         return self._lift @ x + self._shift, duals
 
     def _units(self, added: Array, b: Array) -> Array:

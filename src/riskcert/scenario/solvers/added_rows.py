@@ -21,6 +21,8 @@ from riskcert.scenario.solvers.highs import LinearProgram
 # In balanced units: how far out a search goes while its rows do not bound the program.
 _RADIUS = 1e4
 _ZERO = 1e-11
+# With more entries, the simplex method is slow from cold.
+_MOST_FOR_SIMPLEX = 8000
 # The dense method is the faster up to so many columns: always, for a quadratic cost, and for rows
 # of which at least a share is filled.
 _FEW, _MOST_IF_QUADRATIC, _MOST_IF_FILLED, _FILLED = 150, 700, 3000, 0.15
@@ -78,16 +80,23 @@ class Extensible:
         conic = self.conic.with_slacks(count, self._price) if count else self.conic
         return conic.with_rows(added.with_slack_columns(), added.b)
 
-    def exactly(self, added: Added) -> Solution:
-        """Solve with the tie-break, and with no memory of earlier solves."""
+    def exactly(self, added: Added, guessed: Array | None = None) -> Solution:
+        """Solve with the tie-break, and with no memory of earlier solves.
+
+        Duals that are ``guessed`` for the fixed rows serve only where they can be proved right.
+        """
         is_priced = added.slack_count and not len(self.conic.integers)
         if is_priced and self._is_below_price(added, added.duals):
             # A price that nobody pays would only blur the cost.
             found = self._unpriced.exactly(replace(added, slacks=np.full(len(added.b), -1)))
             if not found.failure and self._is_below_price(added, found.prices):
                 return replace(found, x=np.pad(found.x, (0, added.slack_count)))
-        dense = self._dense
-        if dense and dense.is_strictly_convex and (found := dense.solve(added.A, added.b)):
+        dense, found = self._dense, None
+        if dense and dense.is_strictly_convex:
+            found = dense.solve(added.A, added.b)
+        elif dense and guessed is not None and added.A.nnz > _MOST_FOR_SIMPLEX:
+            found = dense.vertex(added.A, added.b, np.append(guessed, added.duals))
+        if found:
             x, duals = found
             x = on_bounds(self.conic.A.tocsr(), self.conic.b, x, duals[: len(self.conic.b)])
             x = on_bounds(added.A, added.b, x, duals[len(self.conic.b) :])
