@@ -209,7 +209,7 @@ class Compiled:
         pairs = [(self._data.get(key), other._data.get(key)) for key in ("P", "A")]
         return (
             self._stuffed is other._stuffed
-            and np.isfinite([self.b, other.b]).all()
+            and bool(np.isfinite([self.b, other.b]).all())
             and all(
                 np.array_equal(getattr(one, part, None), getattr(two, part, None))  # type: ignore[arg-type]
                 for one, two in pairs

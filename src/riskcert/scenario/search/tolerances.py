@@ -42,7 +42,8 @@ class Tolerances:
     @property
     def active(self) -> Array:
         """Within what distance of 0 a residual counts as binding."""
-        return np.maximum(_ACTIVE_WITHIN_TOLERANCES * self.tolerance, _ACTIVE_SHARE * self.size)
+        within = _ACTIVE_WITHIN_TOLERANCES * self.tolerance
+        return np.asarray(np.maximum(within, _ACTIVE_SHARE * self.size))
 
     def scores(self, residuals: Array) -> Array:
         """Return one number for each row of ``residuals``: above 0, or NaN, if it is violated."""

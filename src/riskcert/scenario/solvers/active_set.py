@@ -163,9 +163,8 @@ class DenseProgram:
         missed = np.where(np.pad(self._equal, (0, len(added))), np.abs(b), -b)
         sizes = np.abs(rows) @ units
         far = np.divide(missed, sizes, np.zeros(len(b)), where=sizes > 0).max(initial=0)
-        return np.exp2(
-            np.round(np.log2(units * (max(far, np.abs(self._costs * units).max()) or 1)))
-        )
+        size = max(far, np.abs(self._costs * units).max()) or 1.0
+        return np.asarray(np.exp2(np.round(np.log2(units * size))))
 
     def _bounds_within(self, radius: Array) -> Bounds:
         if (key := radius.tobytes()) not in self._bounds:

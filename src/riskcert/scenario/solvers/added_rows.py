@@ -88,9 +88,9 @@ class Extensible:
         is_priced = added.slack_count and not len(self.conic.integers)
         if is_priced and self._is_below_price(added, added.duals):
             # A price that nobody pays would only blur the cost.
-            found = self._unpriced.exactly(replace(added, slacks=np.full(len(added.b), -1)))
-            if not found.failure and self._is_below_price(added, found.prices):
-                return replace(found, x=np.pad(found.x, (0, added.slack_count)))
+            strict = self._unpriced.exactly(replace(added, slacks=np.full(len(added.b), -1)))
+            if not strict.failure and self._is_below_price(added, strict.prices):
+                return replace(strict, x=np.pad(strict.x, (0, added.slack_count)))
         dense, found = self._dense, None
         if dense and dense.is_strictly_convex:
             found = dense.solve(added.A, added.b)

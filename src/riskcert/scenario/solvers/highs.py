@@ -107,7 +107,8 @@ class LinearProgram:
         rows, columns = (
             -snapped(np.array(each), _ZERO) for each in (solution.row_dual, solution.col_dual)
         )
-        return self._unit * np.append(self._bounds.duals(columns, rows[:first]), rows[first:])
+        duals = np.append(self._bounds.duals(columns, rows[:first]), rows[first:])
+        return np.asarray(self._unit * duals)
 
     def solve_whole(self, integers: Array) -> Array | Failure:
         """Return an optimum in which the ``integers`` are whole, and the rest fit them exactly."""
