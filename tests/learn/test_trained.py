@@ -183,3 +183,10 @@ def test_own_rows_are_known_behind_a_pipeline_and_to_a_threshold():
     assert certify_model(pipeline, X[600:], Y[600:]).n == 400
     with pytest.raises(UnsoundError, match="these very rows"):
         certify_model(certify_model(first, X, Y, target_risk={1: 0.1}), X, Y)
+
+
+def test_a_detector_knows_its_own_rows_though_it_saw_no_labels():
+    detector, normal = rc.svm.SVDD().fit(X[:600]), np.ones(400, int)
+    with pytest.raises(UnsoundError, match="these very rows"):
+        certify_model(detector, X[:400], normal)
+    assert certify_model(detector, X[600:], normal).k == np.sum(detector.predict(X[600:]) < 0)

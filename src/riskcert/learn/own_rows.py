@@ -6,6 +6,7 @@ import numpy as np
 
 from riskcert.errors import UnsoundError
 from riskcert.learn.predictors import last_input
+from riskcert.learn.supervised import tags_of
 from riskcert.samples import Samples, batches
 from riskcert.samples.keys import row_keys
 from riskcert.samples.labelled import Labelled
@@ -23,8 +24,7 @@ def refuse_own_rows(model: Any, samples: Samples, table: Labelled) -> None:
     model = getattr(model, "__self__", model)
     (X, y), last = table, _last_step(model)
     own = getattr(getattr(last, "certificate", None), "fingerprint", None)
-    seen = getattr(last, "_seen_", ())
-    if own == samples.fingerprint or any(shared_rows(s, (last_input(model, X), y)) for s in seen):
+    if own == samples.fingerprint or _has_seen(model, last, X, y):
         advice = "Use its own certificate, or bring fresh rows."
     elif own is None and _shows_rows(model, last, X):
         advice = "Bring rows that it has never seen, or train with CertifiedClassifier."
@@ -36,6 +36,15 @@ def refuse_own_rows(model: Any, samples: Samples, table: Labelled) -> None:
 def _last_step(model: Any) -> Any:
     last = getattr(model, "best_estimator_", model)
     return last.steps[-1][1] if hasattr(last, "steps") else last
+
+
+def _has_seen(model: Any, last: Any, X: Any, y: Any) -> bool:
+    """Return whether one of our estimators has these rows among its sketches."""
+    if not (sketches := getattr(last, "_seen_", ())):
+        return False
+    X = last_input(model, X)
+    is_detector = tags_of(last).estimator_type == "outlier_detector"
+    return any(shared_rows(each, X if is_detector else (X, y)) for each in sketches)
 
 
 def _shows_rows(model: Any, last: Any, X: Any) -> bool:
