@@ -294,3 +294,13 @@ def test_a_precomputed_matrix_must_be_a_kernel():
     assert (
         SVC(kernel="precomputed", independent=True).fit(X @ X.T, y).certificate_.risk < 0.5
     )  # Rank 5 is fine.
+
+
+def test_a_scaler_of_the_users_own_is_tested_for_coupled_rows():
+    class Recentring(StandardScaler):
+        def transform(self, X):
+            return X - X.mean(axis=0)
+
+    rows = np.random.default_rng(0).normal(size=(200, 2))
+    with pytest.raises(UnsoundError, match="other rows in its batch"):
+        rc.svm.SVC(preprocessor=Recentring()).fit(rows, rows[:, 0] > 0)

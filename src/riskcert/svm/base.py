@@ -14,7 +14,6 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from riskcert.certificate.wording import NEW_CASE, Wording
-from riskcert.compression import require_rowwise
 from riskcert.compression.alternatives import try_each
 from riskcert.compression.estimators import (
     BLIND_ESTIMATOR,
@@ -115,8 +114,7 @@ class SupportVectorMachine(ValidatingEstimator):
         pilot_ids = self._fit_pilot(samples, settings["random_state"], given)
 
         points = self._points(X, self.kernel)
-        if self.preprocessor_ is not None:
-            require_rowwise(pilot.output, self.preprocessor_, X)
+        pilot.require_rowwise_preprocessor(self.preprocessor_, X)
         self.kernel_ = Kernel(self.kernel, self._gamma(points), int(self.degree), float(self.coef0))
         gram = Gram.of(self.kernel_, points)
         with one_thread():

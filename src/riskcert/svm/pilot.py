@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.utils import check_array
 
-from riskcert.compression import scan
+from riskcert.compression import require_rowwise, scan
 from riskcert.errors import LearnerError, bad_argument
 from riskcert.samples import Samples, as_samples, batches, set_aside
 from riskcert.samples.batches import Batch, Indices
@@ -17,6 +18,8 @@ from riskcert.samples.splits import share_of
 from riskcert.svm.kernels import Floats, Points
 
 _LEAST_PILOT, _ENOUGH_FOR_A_PREPROCESSOR = 20, 300
+# Once fitted, these map each cell by itself. A subclass may not.
+_CELLWISE = (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler)
 
 
 def first_size(samples: Samples, share: float | str, preprocessor: Any) -> int:
@@ -93,6 +96,12 @@ def transformed(preprocessor: Any, X: Batch) -> Points:
     if points.shape[0] != batches.count(X):
         raise LearnerError("The preprocessor must return one row for each row that it is given.")
     return points
+
+
+def require_rowwise_preprocessor(preprocessor: Any, X: Batch) -> None:
+    """Refuse a fitted ``preprocessor`` whose output for a row depends on the other rows."""
+    if preprocessor is not None and type(preprocessor) not in _CELLWISE:
+        require_rowwise(output, preprocessor, X)
 
 
 def output(preprocessor: Any, X: Batch) -> Any:
