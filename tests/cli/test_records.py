@@ -105,3 +105,18 @@ def test_the_monitor_watches_groups_models_and_designs(rng):
     run_json("scenario", EXAMPLES / "cooling.toml", EXAMPLES / "heat.csv", "--out", "design")
     (pl.read_csv(EXAMPLES / "heat.csv") * 1.5).write_csv("hot.csv")
     assert run("monitor", "design", "hot.csv").exit_code == 1
+
+
+def test_the_monitor_watches_each_named_constraint(rng):
+    named = {"lines": "flow <= a", "reserve": "gap <= b"}
+    program = {"variables": ["a", "b"], "minimize": "a + b", "constraints": named}
+    Path("program.json").write_text(json.dumps(program))
+    written("t.csv", flow=rng.normal(size=2000), gap=rng.normal(size=2000))
+    risks = ["--target-risk", "reserve=0.02", "--target-risk", "lines=0.3"]
+    run_json("scenario", "program.json", "t.csv", *risks, "--out", "design")
+    a, b = json.loads(Path("design/design.json").read_text())["x"]
+    flow, gap = rng.normal(-1, size=500), rng.normal(1, size=500)
+    shown = run("monitor", "design", written("new.csv", flow=flow, gap=gap), "--json")
+    overall, reserve, lines = json.loads(shown.stdout)["watches"]
+    assert (lines["failed"], reserve["failed"]) == (np.sum(flow > a), np.sum(gap > b))
+    assert (overall["alarm_at"], reserve["alarm_at"], shown.exit_code) == (None, 500, 1)

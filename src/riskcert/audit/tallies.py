@@ -45,9 +45,8 @@ def tallies_of(result: Any, new: Any, groups: ArrayLike | None) -> tuple[list[Ta
         raise InputError(f"The certificate is about a new {certificate.unit}. {need}.")
     samples = result._samples(new, groups, None)
     found: Any = result.validate(new, groups=groups) if len(samples) else None
-    if hasattr(found, "by_constraint") and certificate.parts:
-        # A design's parts are its named constraints, in the order in which their risks were given.
-        counts = (found.by_constraint.get(name, 0) for name in certificate.settings["risk"])
+    if names := _constraint_names(certificate):
+        counts = (found.by_constraint.get(name, 0) for name in names)
         return [_tally(found), *(Tally(found.n, count) for count in counts)], samples
     judges = map(result._judge_of, certificate.parts)
     parts = [
@@ -55,6 +54,12 @@ def tallies_of(result: Any, new: Any, groups: ArrayLike | None) -> tuple[list[Ta
         for judge in judges
     ]
     return list(map(_tally, [found, *parts])), samples
+
+
+def _constraint_names(certificate: Any) -> list[str]:
+    """Return the constraint that each part of a design's certificate is about."""
+    are_named = certificate.kind == "scenario" and certificate.parts
+    return list(certificate.settings["risk"]) if are_named else []
 
 
 def _tally(found: Any) -> Tally:
@@ -80,8 +85,11 @@ def tallies_in_table(result: Any, certificate: Any, table: Table) -> list[Tally]
     if isinstance(result, SavedDesign):
         found = read_recipe(recipe).recount(table, result, certificate)
         _refuse_own_rows(found.samples, certificate)
-        failed = scan(found.samples, lambda score, rows: score(rows), found.score, 1).violators
-        return [Tally(len(found.samples), failed)]
+        scans = (
+            scan(found.samples, lambda name, rows: found.score(rows, name), each, 1)
+            for each in [None, *_constraint_names(certificate)]
+        )
+        return [Tally(each.scanned, each.violators) for each in scans]
     groups = None
     if certificate.unit == "group":
         if not recipe.get("group"):

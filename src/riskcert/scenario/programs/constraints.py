@@ -98,15 +98,15 @@ class Residuals:
 
         return for_batch
 
-    def worst(self, x: Floats, batch: Floats) -> Floats:
-        """Return each scenario's largest residual at ``x``, straight from the file's cells."""
+    def worst(self, x: Floats, batch: Floats, name: str | None = None) -> Floats:
+        """Return each scenario's largest residual at ``x``, of all or of one ``name``."""
         extended, delta = np.append(x, 1), dict(zip(self.columns, batch.T, strict=True))
         values = np.tile(self.fixed @ extended, (len(batch), 1))
         for (row, column), formula in self.varying.items():
             values[:, row] += formula(delta) * extended[column]
         if (size := self.matrix_size) is not None:
             values = np.linalg.eigvalsh(values.reshape(-1, size, size))
-        return np.asarray(values.max(axis=1))
+        return np.asarray((values if name is None else values[:, self.names[name]]).max(axis=1))
 
     @cached_property
     def _split(self) -> "_Split":

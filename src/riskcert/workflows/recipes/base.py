@@ -53,13 +53,14 @@ class Recount:
     Attributes:
         kinds: The kinds of certificate that the run can make.
         samples: The samples that the run counted, or more of them.
-        score: Above 0, or NaN, for each row of a batch on which the saved result fails.
+        score: Above 0, or NaN, for each row of a batch on which the saved result fails. A
+            design's also takes the ``name`` of one constraint.
         rebuilds: Whether these samples alone give the saved result again, if that can be asked.
     """
 
     kinds: tuple[Kind, ...]
     samples: Samples
-    score: Callable[[Batch], ArrayLike]
+    score: Callable[..., ArrayLike]
     rebuilds: Callable[[Samples], bool] | None = None
 
 

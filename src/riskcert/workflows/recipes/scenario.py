@@ -30,10 +30,9 @@ class ScenarioRecipe(ProgramRecipe, frozen=True, kw_only=True, tag="scenario"):
         """Return the evidence for a design of any release."""
         program = parse_program(self.program)
 
-        def score(rows: Batch) -> Any:
-            return program.uncertain.worst(np.array(saved.content["x"]), rows) - (
-                certificate.tolerance or 0
-            )
+        def score(rows: Batch, name: str | None = None) -> Any:
+            worst = program.uncertain.worst(np.array(saved.content["x"]), rows, name)
+            return worst - (certificate.tolerance or 0)
 
         def rebuilds(support: Samples) -> bool:
             design = saved.content
