@@ -15,6 +15,8 @@ from sklearn.preprocessing import OneHotEncoder
 from riskcert import RiskcertError
 from riskcert.private import Ledger, ModelSelector, RuleClassifier, select
 from riskcert.private.answers import answers
+from riskcert.private.inputs import stored_rows
+from riskcert.private.values import identities, numbers
 
 FRAME = pd.DataFrame({"person": range(40), "a": np.arange(40) / 40, "y": [0, 1] * 20})
 
@@ -119,3 +121,29 @@ def test_a_relative_ledger_is_the_callers_in_a_worker_too(tmp_path, monkeypatch)
     with pytest.raises(RiskcertError, match="absolute path"):
         Parallel(2)(delayed(select)([0], 1, ledger="ledger") for _ in range(2))
     assert [ledger.statement().spent for ledger in spent] == [2, 2]
+
+
+@pytest.mark.parametrize("odd", [None, 0.5, "?", 7])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        pl.Series([2**60, 2**60 + 1]),
+        pl.Series([0.1, 0.3], dtype=pl.Float32),
+        pl.Series([17.0, np.nan]),
+        pl.Series([True, False]),
+    ],
+)
+def test_one_file_does_not_change_the_values_in_the_others(cells, odd, tmp_path):
+    pl.DataFrame({"a": cells}).write_parquet(tmp_path / "1.parquet")
+    pl.DataFrame({"a": [odd]}).write_parquet(tmp_path / "2.parquet")
+    found = stored_rows(tmp_path).frame.collect()["a"][:2]
+    np.testing.assert_array_equal(numbers(found), cells.to_numpy().astype(float))
+    if cells.dtype in (pl.Int64, pl.Float64):
+        assert identities(found) == cells.cast(pl.Int64, strict=False).to_list()
+
+
+def test_one_file_does_not_turn_dates_into_categories(tmp_path):
+    pl.DataFrame({"a": pl.Series([1], dtype=pl.Date)}).write_parquet(tmp_path / "1.parquet")
+    pl.DataFrame({"a": ["unknown"]}).write_parquet(tmp_path / "2.parquet")
+    with pytest.raises(RiskcertError, match="Cannot read"):
+        stored_rows(tmp_path)

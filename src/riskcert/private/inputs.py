@@ -99,9 +99,7 @@ def hiding_cells(X: Any, *also: type[Exception]) -> Iterator[None]:
     try:
         yield
     except hidden:
-        raise FileError(
-            f"Cannot read {X} as a Parquet data set. Its files need the same columns and types."
-        ) from None
+        raise FileError(f"Cannot read {X} as a Parquet data set.") from None
 
 
 def _require_one_order(X: Any, y: Any, groups: Any) -> None:

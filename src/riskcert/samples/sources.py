@@ -1,6 +1,7 @@
 """From whatever the user holds to numbered samples."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -107,9 +108,32 @@ def _scan_folder(folder: Path, text_partitions: bool) -> Any:
     frame = scan(files)
     # A file that was written on its own has types that its own rows chose.
     if text_partitions and len({tuple(scan(f).collect_schema().items()) for f in files}) > 1:
-        frame = pl.concat(map(scan, files), how="diagonal_relaxed")
+        frame = _joined_exactly(list(map(scan, files)))
     # Polars also makes columns of the folders above this one.
     return frame.drop(set(outer) - set(inner)) if inner else frame
+
+
+def _joined_exactly(frames: list[Any]) -> Any:
+    """Spell as text each column whose types differ. A wider type could change other files' rows."""
+    import polars as pl
+
+    def spelt(name: str, kind: Any) -> Any:
+        if not (kind.is_numeric() or kind in (pl.Boolean, pl.String, pl.Categorical, pl.Enum)):
+            raise pl.exceptions.SchemaError(f"its files differ in the type of {name!r}.")
+        column = pl.selectors.by_name(name).as_expr()
+        if not kind.is_float():
+            return column.cast(pl.String)
+        number = column.cast(pl.Float64).fill_nan(None)
+        whole = pl.when(number % 1 == 0).then(number.cast(pl.Int128, strict=False))
+        return whole.cast(pl.String).fill_null(number.cast(pl.String))
+
+    schemas = [[p for p in each.collect_schema().items() if p[1] != pl.Null] for each in frames]
+    kinds = Counter(name for name, _ in set().union(*schemas))
+    parts = (
+        frame.with_columns(spelt(name, kind) for name, kind in schema if kinds[name] > 1)
+        for frame, schema in zip(frames, schemas, strict=True)
+    )
+    return pl.concat(parts, how="diagonal_relaxed")
 
 
 def _visible_files(folder: Path) -> Iterator[Path]:
