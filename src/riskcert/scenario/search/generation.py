@@ -87,7 +87,11 @@ class Generation:
         found = self._exactly(
             None if rough.failure else rough.duals[: len(self.extensible.conic.b)]
         )
-        if found.failure or self._violated(found) is not None:
+        is_open = bool(found.failure) or self.add_violated(found)
+        if is_open and not found.failure:  # Rounding alone often adds a row or two.
+            found = self._exactly()
+            is_open = bool(found.failure) or self.add_violated(found)
+        if is_open:
             self.held += spare
             found = self.grow(self._exactly)
             fewer = self.held if found.failure else self._fewest(found)

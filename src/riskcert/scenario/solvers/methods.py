@@ -79,14 +79,17 @@ def simplex(conic: Conic, break_ties: bool) -> Optimum | Failure:
 
 def interior_point(conic: Conic, break_ties: bool) -> Optimum | Failure:
     """Solve any conic program."""
-    size, conic = conic.largest_cost or 1.0, conic.normalised()
+    size, found = conic.largest_cost or 1.0, _interior_point(conic.normalised(), break_ties)
+    if isinstance(found, Failure):
+        return found
+    return replace(found, duals=size * found.duals, prices=size * found.prices)
+
+
+def _interior_point(conic: Conic, break_ties: bool) -> Optimum | Failure:
     finer = [_FINEST, _FINE] if conic.is_polyhedral else [_FINE]
     attempts = finer + _USUAL if break_ties else _USUAL
     first = _centre(conic, attempts, least_dual=1.0)
-    if isinstance(first, Failure):
-        return first
-    first = replace(first, prices=size * first.prices)
-    if not break_ties:
+    if isinstance(first, Failure) or not break_ties:
         return first
     wider, norm = conic.with_norm()
 
@@ -135,7 +138,7 @@ def _vertex(conic: Conic, costs: Array, equal: Array) -> Optimum | Failure:
             solution = model.getSolution()
             x, duals = np.array(solution.row_dual), np.array(solution.col_value)
             x, duals = snapped(x, _SIMPLEX_TOLERANCE), snapped(duals, _SIMPLEX_TOLERANCE)
-            return Optimum(x / _SIMPLEX_ZOOM, duals, unit * duals)
+            return Optimum(x / _SIMPLEX_ZOOM, unit * duals, unit * duals)
         case "kUnbounded":
             return Failure.INFEASIBLE
         case "kInfeasible" | "kUnboundedOrInfeasible":
