@@ -149,3 +149,27 @@ def test_with_ties_any_subset_that_holds_the_support_gives_the_design(options, z
     others = data.draw(st.sets(st.integers(0, len(z) - 1), min_size=3))
     rows = data.draw(st.permutations(sorted(others | set(result.certificate.support))))
     np.testing.assert_allclose(plain(z[rows], **options)[1], design, atol=1e-6)
+
+
+def partly_integer(z, **options):
+    """Linear programs choose its picks between the integer solves."""
+    x, open_ = cp.Variable(2), cp.Variable(2, boolean=True)
+    objective, hard = cp.Minimize(cp.sum(x) + [1, 2] @ open_), [cp.sum(x) <= [3, 6] @ open_]
+    return rc.scenario.solve(objective, lambda z: [x >= z], z, hard, **options)
+
+
+def with_outliers(z):
+    x = cp.Variable(2)
+    rule, hard = lambda z: [x >= z], [x <= 2.4]
+    return rc.scenario.solve(cp.Minimize(cp.sum(x)), rule, z, hard, discard=min(3, len(z) - 1))
+
+
+@pytest.mark.parametrize("route", [partly_integer, with_outliers])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_subset_that_holds_what_is_counted_gives_the_same_count(route, seed):
+    z, rng = 2 * cube(30, 2, seed), np.random.default_rng(seed)
+    z[:2] += 1.5
+    support = np.array(route(z).certificate.support)
+    for _ in range(3):
+        rows = rng.permutation(np.union1d(support, rng.choice(30, 8)))
+        assert sorted(rows[route(z[rows]).certificate.support]) == support.tolist()

@@ -88,10 +88,12 @@ class ProgramLearner:
         self.is_solved_here = self.solver in ours
         is_accurate = self.is_solved_here and limits.keep_accuracy(self.options)
         self.has_unique_optimum = is_accurate and not self.is_mixed_integer
-        self.template.require_rowwise(anywhere(self.variables), as_samples(probe))
         self.matrices: Matrices | None = None
         if self.is_solved_here:
             self.matrices = Matrices.of(objective, self.hard, self.variables, self.template, probe)
+        is_compared = self.has_unique_optimum and self.matrices and self.matrices.form
+        if self.template.is_one_by_one or not is_compared:
+            self.template.require_rowwise(anywhere(self.variables), as_samples(probe))
 
     def is_unchanged_on(self, some: Batch) -> bool:
         """Return whether the callable still makes such constraints as it did when it was checked.
