@@ -167,10 +167,10 @@ def test_a_cone_without_a_signed_residual_is_refused_by_name():
         solve(cp.Minimize(cp.sum(x)), lambda z: [cp.FiniteSet(z @ x, [0, 1])], Z[:, :2])
 
 
-def test_a_variable_made_inside_the_callable_is_refused():
+def test_a_shared_variable_made_inside_the_callable_is_refused():
     z, c, x = halfspaces(100, 3)
-    with pytest.raises(UnsoundError, match="spare is made inside the callable"):
-        solve(cp.Minimize(c @ x), lambda z: [z @ x <= cp.Variable(len(z), name="spare")], z)
+    with pytest.raises(UnsoundError, match=r"spare of shape .* is made inside the callable"):
+        solve(cp.Minimize(c @ x), lambda z: [z @ x <= cp.Variable(name="spare")], z)
 
 
 @pytest.mark.parametrize("integer", [False, True])

@@ -2,6 +2,7 @@ from . import programs as programs
 from .own_solver import solve_with as solve_with
 from .problem import Problem as Problem
 from .problem import solve as solve
+from .recourse.values import Recourse as Recourse
 from .results import Certified as Certified
 from .results import Result as Result
 from .stages import StagedResult as StagedResult
@@ -10,3 +11,4 @@ from .target import TargetResult as TargetResult
 from .trade_offs import TradeOff as TradeOff
 from .trade_offs import trade_off as trade_off
 from .validation import Validation as Validation
+from .worst_case import minimax as minimax

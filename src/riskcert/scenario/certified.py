@@ -5,17 +5,18 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
 
 from riskcert import bounds
-from riskcert.certificate import Wording
+from riskcert.certificate import Rows, Wording
 from riskcert.compression import scan
 from riskcert.errors import InputError, SolverError, bad_argument
 from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Indices
-from riskcert.samples.pool import probe
+from riskcert.samples.pool import Pool, probe
 from riskcert.samples.workers import one_thread
 from riskcert.scenario.cvx.affine import AffineForm, Comparison, MismatchError, Tabulated, features
 from riskcert.scenario.cvx.residuals import anywhere
@@ -45,7 +46,7 @@ FIXED_MODEL = Wording(
 _RESERVE_PER_SAMPLE, _UNDER_A_GUESS = 2, 10
 # Up to this bound at k = 0, the other levels outweigh that one, so half of beta replaces it.
 _LARGEST_RISK_WITH_RESERVE = 0.4
-_MISSES_TRIED = 64
+_MISSES_TRIED, _ROUNDING = 64, 1e-9
 
 
 @contextmanager
@@ -117,7 +118,7 @@ def certified_design(
             _require_same_optimum(program, samples, asked)
             return _result(ProgramRounds(program.without_form()), samples, asked)
     except UnconfirmedError:
-        if not _has_reserve(samples, asked):
+        if not _has_reserve(samples.without(program.uncounted), asked):
             raise no_optimum(Failure.INACCURATE, len(samples)) from None
         return _result(ProgramRounds(program, by_picks=True), samples, asked)
 
@@ -163,7 +164,11 @@ def _result(rounds: ProgramRounds, samples: Samples, asked: _Asked) -> Result:
     rest = samples.without(evidence.counted)
     build = Built if form is None else partial(Tabulated, form=form)
     others = build(program.template, probe(rest)) if len(rest) else None
-    claim = _claim(rounds, samples, evidence, asked, others)
+    counted, support = samples, evidence.counted
+    if len(program.uncounted):
+        counted = samples.without(program.uncounted)
+        evidence = replace(evidence, counted=np.setdiff1d(support, program.uncounted))
+    claim = _claim(rounds, counted, evidence, asked, others)
     settings = {
         **settings_of(program),
         "penalty": program.penalty,
@@ -181,7 +186,7 @@ def _result(rounds: ProgramRounds, samples: Samples, asked: _Asked) -> Result:
             )
         return judged(
             replace(evidence, last=solved),
-            samples,
+            counted,
             program.score,
             settings,
             exact=compared,
@@ -201,10 +206,33 @@ def _result(rounds: ProgramRounds, samples: Samples, asked: _Asked) -> Result:
     return result_of(
         program,
         solved.design,
-        fields(),
+        _with_uncounted(rounds, samples, solved.design, support, fields()),
         given=samples.rows(solved.ids),
         impossible=samples.rows(evidence.impossible),
     )
+
+
+def _with_uncounted(
+    rounds: ProgramRounds,
+    samples: Samples,
+    design: Design,
+    support: Indices,
+    fields: dict[str, Any],
+) -> dict[str, Any]:
+    """Give the last word on the objective's samples too, and list those that were given up."""
+    program, form = rounds.program, _form(rounds)
+    if len(program.uncounted) == 0:
+        return fields
+    violated = scan(Pool(samples, program.uncounted), call, fields["_score"]).ids
+    if len(missed := np.setdiff1d(violated, support)):
+        # An objective may put the design on the very limits of its own rows, as a CVaR does.
+        template, batch = program.template, samples.take(missed)
+        none = np.zeros(batches.count(batch))
+        found = program.design(design.point, template.pieces(batch), none, none).tolerances
+        if not np.all(found.error <= _ROUNDING * found.size):
+            raise MismatchError if form else UnconfirmedError
+        violated = np.intersect1d(violated, support)
+    return {**fields, "violated": Rows(np.append(fields["violated"], samples.rows(violated)))}
 
 
 def settings_of(program: ProgramLearner) -> Mapping[str, Any]:

@@ -24,7 +24,7 @@ def notes_on(
             f"No design can meet {count:,} of the {samples.unit}s, which were given up and are "
             f"counted (rows, from 0: {rows})."
         )
-    if program.penalty is not None and others is not None:
+    if program.penalty is not None and others is not None and not program.template.has_recourse:
         notes += _limits_that_always_bind(program, evidence, others)
     return notes
 

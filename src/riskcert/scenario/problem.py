@@ -9,11 +9,13 @@ from numpy.typing import ArrayLike
 
 from riskcert.bounds.checks import check_tolerance
 from riskcert.errors import InputError, bad_argument
-from riskcert.samples import Seed, batches
+from riskcert.samples import Samples, Seed, batches
 from riskcert.samples.batches import Batch
 from riskcert.samples.pool import probe
 from riskcert.scenario.certified import certified_design, working_on
-from riskcert.scenario.cvx.template import ScenarioConstraints
+from riskcert.scenario.cvx.template import HasRecourseError, ScenarioConstraints
+from riskcert.scenario.objectives import SampledObjective, SampleObjective
+from riskcert.scenario.recourse.learner import RecourseLearner
 from riskcert.scenario.results import Result, admit_scenarios
 from riskcert.scenario.search.learner import (
     Objective,
@@ -25,7 +27,7 @@ from riskcert.scenario.solvers import limits
 
 
 def solve(
-    objective: Objective,
+    objective: Objective | SampleObjective,
     scenario_constraints: ScenarioConstraints,
     scenarios: Batch,
     constraints: Iterable[cp.Constraint] = (),
@@ -43,6 +45,7 @@ def solve(
     groups: ArrayLike | None = None,
     n_jobs: int | None = None,
     independent: bool = False,
+    objective_share: float | None = None,
     rng: Seed = 0,
 ) -> Result:
     """Find the best design that meets every scenario, and bound its risk on a new one.
@@ -51,9 +54,11 @@ def solve(
     ``dual_value`` its price. An error leaves neither there.
 
     Args:
-        objective: ``cp.Minimize(...)`` or ``cp.Maximize(...)``.
+        objective: ``cp.Minimize(...)`` or ``cp.Maximize(...)``. Or a function from a batch to one,
+            or to ``(objective, constraints)``. It gets scenarios that are not counted.
         scenario_constraints: Maps a batch of scenarios to constraints whose first axis is the
-            scenario, or to constraints for each scenario in turn. A dict gives them names.
+            scenario, or to constraints for each scenario in turn. A dict gives them names. A
+            variable that it makes is a recourse: it is chosen once its scenario is known.
         scenarios: Independent draws along the first axis: an array, a list or a data frame, a
             tuple or dict of those, or any source that `riskcert.compression.as_samples` takes.
         constraints: Hard constraints, which use no scenario.
@@ -74,7 +79,9 @@ def solve(
         groups: One label for each row, if whole groups are the independent samples.
         n_jobs: How many joblib workers score the scenarios.
         independent: Vouch for rows that look dependent, which are otherwise refused.
-        rng: Under ``risk``, seeds the choice of the scenarios that shape the design.
+        objective_share: The share of the scenarios that an objective over a batch gets. By default
+            a quarter, up to 2,000.
+        rng: Seeds the choice of those, and under ``risk`` of the ones that shape the design.
 
     Raises:
         InputError: The model or the data is not of an allowed kind.
@@ -103,6 +110,7 @@ def solve(
         groups=groups,
         n_jobs=n_jobs,
         independent=independent,
+        objective_share=objective_share,
         rng=rng,
     )
 
@@ -126,7 +134,7 @@ class Problem:
 
     def __init__(
         self,
-        objective: Objective,
+        objective: Objective | SampleObjective,
         scenario_constraints: ScenarioConstraints,
         constraints: Iterable[cp.Constraint] = (),
     ) -> None:
@@ -135,7 +143,7 @@ class Problem:
                 "scenario_constraints", "a callable on a batch", scenario_constraints
             )
         self._model = (
-            checked_objective(objective),
+            objective if callable(objective) else checked_objective(objective),
             scenario_constraints,
             constraint_list(constraints),
         )
@@ -158,6 +166,7 @@ class Problem:
         groups: ArrayLike | None = None,
         n_jobs: int | None = None,
         independent: bool = False,
+        objective_share: float | None = None,
         rng: Seed = 0,
     ) -> Result:
         """Find and certify the best design for ``scenarios``, as `riskcert.scenario.solve` does."""
@@ -167,8 +176,9 @@ class Problem:
                 "penalty=, discard=, two_sided= and expected_k=."
             )
         samples = admit_scenarios(scenarios, groups, n_jobs, independent)
+        sampled = self._sampled(samples, objective_share, rng)
         with self._working(
-            probe(samples), solver, solver_options, time_limit, tolerance
+            probe(samples), solver, solver_options, time_limit, tolerance, sampled
         ) as program:
             if risk is None:
                 result = certified_design(
@@ -184,8 +194,17 @@ class Problem:
                 from riskcert.scenario.target import design_for_risk
 
                 result = design_for_risk(program, samples, risk, beta, rng)
+        result = result if sampled is None else sampled.reported(result)
         result.assign()
         return result
+
+    def _sampled(self, samples: Samples, share: float | None, rng: Seed) -> SampledObjective | None:
+        """Set samples aside for the objective, if it is a function of a batch."""
+        if callable(objective := self._model[0]):
+            return SampledObjective(objective, samples, share, rng)
+        if share is not None:
+            raise InputError("objective_share= needs an objective that is a function of a batch.")
+        return None
 
     @contextmanager
     def _working(
@@ -195,6 +214,7 @@ class Problem:
         solver_options: Mapping[str, Any] | None,
         time_limit: float | None,
         tolerance: float | None,
+        sampled: SampledObjective | None = None,
     ) -> Iterator[ProgramLearner]:
         """Give the program, checked on ``some`` scenarios, to work on within the user's limits."""
         options, seconds = limits.checked(solver_options, time_limit)
@@ -204,8 +224,19 @@ class Problem:
             self._compiled[1].refreshed() if self._compiled and self._compiled[0] == key else None
         )
         if program is None or not program.is_unchanged_on(some):
-            program = ProgramLearner(*self._model, some, solver, tolerance, options)
-        self._compiled = key, program
+            objective, uncertain, hard = self._model
+            if sampled is not None:
+                objective, hard = sampled.stated.objective, [*hard, *sampled.stated.constraints]
+            arguments = checked_objective(objective), uncertain, hard, some, solver, tolerance
+            try:
+                program = ProgramLearner(*arguments, options)
+            except HasRecourseError:
+                program = None
+            program = program or RecourseLearner(*arguments, options)
+        if sampled is None:
+            self._compiled = key, program
+        else:
+            program = sampled.adopted_by(program, self._model[2])
         with working_on(program, seconds):
             yield program
 

@@ -22,6 +22,8 @@ from riskcert.samples.block import NO_INDICES
 from riskcert.samples.pool import Pool
 from riskcert.scenario.cvx.residuals import Array
 from riskcert.scenario.cvx.template import Label, constraint_text
+from riskcert.scenario.recourse.template import RecourseTemplate
+from riskcert.scenario.recourse.values import Recourse
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.discarding import Evidence
 from riskcert.scenario.search.learner import ProgramLearner
@@ -101,12 +103,17 @@ class Result(Certified):
         binding: For each (constraint's name or number, entry of it) that binds, the rows of the
             support in which it does, or in which it is violated at a price.
         impossible: The given-up scenarios that no design could meet.
+        objective_rows: If the objective is a function of a batch, the rows that it was given.
+        counted_cost: Its value on the counted scenarios, which ``cost`` may flatter.
     """
 
     objective: float
     cost: float
     binding: Mapping[Label, Rows] = field(default_factory=dict)
     impossible: Rows = field(default_factory=Rows)
+    objective_rows: Rows = field(default_factory=Rows)
+    counted_cost: float | None = None
+    _recourse: Portable | None = None
     _duals: Values
     _model: tuple[Any, ...]
     _with_failures: Portable
@@ -117,6 +124,14 @@ class Result(Certified):
         return [
             textwrap.shorten(str(part), _LINE_LENGTH, placeholder=" ...") for part in self._model
         ]
+
+    def recourse(self, scenarios: Batch) -> Recourse:
+        """Solve the second stage of a batch of ``scenarios`` under this design."""
+        if self._recourse is None:
+            raise InputError("This program has no recourse: its callable makes no variable.")
+        samples = as_scenarios(scenarios)
+        found: Recourse = self._recourse(samples.take(np.arange(len(samples))))
+        return found
 
     def assign(self) -> None:
         """Put the design in each variable's ``value``, and the duals in each ``dual_value``."""
@@ -177,7 +192,7 @@ def result_of(
     impossible: Indices = NO_INDICES,
 ) -> Result:
     """Return ``design`` with its certified ``fields``. The solver was ``given`` these rows."""
-    template, certificate = program.template, fields["certificate"]
+    template, certificate = program.template, program.worded(fields["certificate"])
     rows, columns = design.binding if len(given) else (NO_INDICES, NO_INDICES)
     binding = {
         template.labels[at]: Rows(given[rows[columns == at]]) for at in np.unique(columns).tolist()
@@ -187,6 +202,7 @@ def result_of(
         by_name.setdefault(constraint_text(name), set()).update(bound)
     recorded = {name: sorted(bound)[:_ROWS_RECORDED] for name, bound in by_name.items()}
     stated = certificate.settings["tolerance"]
+    judged_by = design if stated is None else design.within(stated)
     return Result(
         **{
             **fields,
@@ -203,9 +219,10 @@ def result_of(
             [each for each in program.dual_variables if each.id in design.duals], design.duals
         ),
         _model=(program.objective, *program.hard),
-        _with_failures=Portable(
-            partial(with_failures, template, design if stated is None else design.within(stated))
-        ),
+        _with_failures=Portable(partial(with_failures, template, judged_by)),
+        _recourse=Portable(partial(Recourse, template, judged_by))
+        if isinstance(template, RecourseTemplate)
+        else None,
     )
 
 

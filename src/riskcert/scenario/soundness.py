@@ -69,8 +69,8 @@ def require_sound(
         template.require_rowwise(nearby, samples)
 
     require_met(program.all_hard, design.point, program.tolerance)
-    here = others.table(design.point)
-    further = others.table(design.point.moved(_CLEAR_OF_ROUNDING))
+    here = template.spread_table(design.point, others)
+    further = template.spread_table(design.point.moved(_CLEAR_OF_ROUNDING), others)
     is_sharp = template.is_polyhedral and (program.is_linear or not template.has_equalities)
     tied_within = TIED_IF_LINEAR if is_sharp else TIED_IF_CURVED
     design.tolerances.require_accurate(program.tolerance, here, further, tied_within)

@@ -13,10 +13,12 @@ from riskcert.certificate import Certificate, risk_text
 from riskcert.compression import CertifiedResult
 from riskcert.compression.alternatives import try_each
 from riskcert.errors import InputError, bad_argument
+from riskcert.samples import Seed
 from riskcert.samples.batches import Batch
 from riskcert.samples.pool import probe
 from riskcert.scenario.certified import certified_design
 from riskcert.scenario.cvx.template import ScenarioConstraints
+from riskcert.scenario.objectives import SampleObjective
 from riskcert.scenario.problem import Problem
 from riskcert.scenario.results import Result, admit_scenarios, as_scenarios
 from riskcert.scenario.search.discarding import check_discard
@@ -123,7 +125,7 @@ class TradeOff(CertifiedResult):
 
 
 def trade_off(
-    objective: Objective,
+    objective: Objective | SampleObjective,
     scenario_constraints: ScenarioConstraints,
     scenarios: Batch,
     constraints: Iterable[cp.Constraint] = (),
@@ -138,6 +140,8 @@ def trade_off(
     groups: ArrayLike | None = None,
     n_jobs: int | None = None,
     independent: bool = False,
+    objective_share: float | None = None,
+    rng: Seed = 0,
 ) -> TradeOff:
     """Solve once for each declared penalty or discard, with ``beta`` shared among them.
 
@@ -151,7 +155,10 @@ def trade_off(
     setting, values = _declared(penalties, discards)
     samples = admit_scenarios(scenarios, groups, n_jobs, independent)
     problem = Problem(objective, scenario_constraints, constraints)
-    with problem._working(probe(samples), solver, solver_options, time_limit, tolerance) as program:
+    sampled = problem._sampled(samples, objective_share, rng)
+    with problem._working(
+        probe(samples), solver, solver_options, time_limit, tolerance, sampled
+    ) as program:
         plans = [
             (program.with_penalty(value), 0)
             if setting == "penalty"
@@ -165,11 +172,12 @@ def trade_off(
             priced, discard = plans[number]
             if priced is not rounds.program:
                 rounds = ProgramRounds(priced, rounds.near)
-            return certified_design(priced, samples, beta, discard, rounds=rounds)
+            result = certified_design(priced, samples, beta, discard, rounds=rounds)
+            return result if sampled is None else sampled.reported(result)
 
         results = dict(try_each(solved, range(len(plans)), passing_over=UnboundedError))
     unbounded = tuple(value for number, value in enumerate(values) if number not in results)
-    maximises = isinstance(objective, cp.Maximize)
+    maximises = isinstance(program.objective, cp.Maximize)
     return TradeOff(setting, tuple(results.values()), unbounded, maximises)
 
 

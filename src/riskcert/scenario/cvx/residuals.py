@@ -188,10 +188,9 @@ def tightened(constraint: cp.Constraint, margins: Array) -> cp.Constraint:
 def made_inside(variable: cp.Variable) -> UnsoundError:
     """Return the error for a variable that only some scenarios have."""
     return UnsoundError(
-        f"The variable {variable.name()} is made inside the callable, or only some scenarios use "
-        "it, so a new scenario would have no value for it. Make every variable outside the "
-        "callable. For a slack, use penalty=; for a bound on a term, write the atom (cp.abs, "
-        "cp.maximum, cp.norm) instead."
+        f"Only some scenarios use the variable {variable.name()}, so a new scenario would have no "
+        "value for it. Use the same variables for every scenario: those of the design, which are "
+        "made outside the callable, and any recourse, which is made inside it in every call."
     )
 
 

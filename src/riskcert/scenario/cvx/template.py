@@ -16,7 +16,7 @@ from cvxpy import constraints as kinds
 
 from riskcert.compression.coupling import require_among, require_rowwise
 from riskcert.errors import InputError, RiskcertError, bad_argument
-from riskcert.samples import Samples, batches
+from riskcert.samples import Samples, as_samples, batches
 from riskcert.samples.batches import Batch, dense
 from riskcert.samples.keys import row_keys
 from riskcert.scenario.cvx.residuals import (
@@ -25,7 +25,6 @@ from riskcert.scenario.cvx.residuals import (
     anywhere,
     finite_part,
     generic,
-    made_inside,
     require_supported,
     residuals_of,
 )
@@ -44,6 +43,10 @@ _FORMS = (
     "each scenario in turn, as in `lambda As: [A.T @ P + P @ A << 0 for A in As]`. Data that "
     "varies belongs in the scenarios, and a constraint that uses none belongs in constraints=."
 )
+
+
+class HasRecourseError(Exception):
+    """The callable makes variables of its own, so it needs the template that solves for them."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,8 @@ class Template:
         names: If the callable returns a dict, where each name's constraints stand.
     """
 
+    has_recourse = has_integer_recourse = False
+
     def __init__(self, function: ScenarioConstraints, probe: Batch) -> None:
         if not callable(function):
             raise bad_argument("scenario_constraints", "a callable on a batch", function)
@@ -79,7 +84,8 @@ class Template:
         first, second = self._call(small), self._call(large)
         for constraint in second:
             require_supported(constraint)
-        self.variables, self.parameters = _lasting_leaves(self._call(large), second)
+        calls = dict(zip(_PROBE_SIZES, (first, second), strict=True))
+        self.variables, self.parameters = self._lasting_leaves(self._call(large), calls)
         self.is_polyhedral: bool = cp.Problem(cp.Minimize(0), first).is_lp()
         self.has_matrices = any(isinstance(each, kinds.PSD) for each in first)
         self.has_equalities = any(isinstance(each, kinds.Zero | kinds.Equality) for each in first)
@@ -134,6 +140,10 @@ class Template:
             raise InputError(f"Every scenario needs constraints of the same sizes. {_FORMS}")
         return np.concatenate(_evaluate(point, pieces), axis=None).reshape(rows, -1)
 
+    def try_out(self, point: Point, probe: Batch) -> None:
+        """Refuse plainly coupled rows before a search. The design is checked on all of them."""
+        self.require_rowwise(point, as_samples(probe))
+
     def require_rowwise(self, point: Point, samples: Samples) -> None:
         """Refuse constraints under which a scenario's residual at ``point`` depends on others."""
         if not self.is_one_by_one:
@@ -164,10 +174,21 @@ class Template:
 
     def fixed_constants(self, probe: Batch) -> list[Any]:
         """Return the numbers that the constraints hold whatever the scenario."""
-        ends = (self._call(batches.take(probe, np.array([row]))) for row in (0, -1))
-        first, last = ([leaf.value for each in end for leaf in each.constants()] for end in ends)
-        pairs = zip(first, last, strict=False)
-        return [one for one, other in pairs if one is other or _are_equal(one, other)]
+        return common_constants(*(self._call(batches.take(probe, np.array([r]))) for r in (0, -1)))
+
+    def spread_table(self, point: Point, others: "Built") -> Array:
+        """Return residuals that show how much the ``others`` differ."""
+        return others.table(point)
+
+    def _lasting_leaves(
+        self, again: list[cp.Constraint], calls: dict[int, list[cp.Constraint]]
+    ) -> tuple[list[cp.Variable], list[cp.Parameter]]:
+        """Return the variables and parameters of the largest of the ``calls``, made ``again``."""
+        whole = cp.Problem(cp.Minimize(0), calls[max(calls)])
+        known = {each.id for constraint in again for each in constraint.variables()}
+        if any(each.id not in known for each in whole.variables()):
+            raise HasRecourseError
+        return whole.variables(), lasting_parameters(again, whole)
 
     def _call(self, batch: Batch) -> list[cp.Constraint]:
         if not (constraints := list(_flattened(self._returned(batch)))):
@@ -290,18 +311,20 @@ def _patternless(leaf: Any) -> Any:
     return (1 + 20 * generic(leaf.shape)).astype(leaf.dtype)
 
 
-def _lasting_leaves(
-    first: list[cp.Constraint], second: list[cp.Constraint]
-) -> tuple[list[cp.Variable], list[cp.Parameter]]:
-    """Return the variables and parameters of two calls on one batch, which must be the same."""
-    one, other = (cp.Problem(cp.Minimize(0), constraints) for constraints in (first, second))
-    known = {leaf.id for leaf in (*one.variables(), *one.parameters())}
-    for variable in other.variables():
-        if variable.id not in known:
-            raise made_inside(variable)
-    if any(parameter.id not in known for parameter in other.parameters()):
+def lasting_parameters(again: list[cp.Constraint], whole: cp.Problem) -> list[cp.Parameter]:
+    """Return the parameters of two calls on one batch, which must be the same."""
+    known = {each.id for constraint in again for each in constraint.parameters()}
+    if any(parameter.id not in known for parameter in whole.parameters()):
         raise InputError("A cp.Parameter is made inside the callable. Use the batch itself there.")
-    return other.variables(), other.parameters()
+    return list(whole.parameters())
+
+
+def common_constants(first: list[Any], second: list[Any]) -> list[Any]:
+    """Return the numbers that two calls on different scenarios have in the same places."""
+    ends = ([leaf.value for each in end for leaf in each.constants()] for end in (first, second))
+    return [
+        one for one, other in zip(*ends, strict=False) if one is other or _are_equal(one, other)
+    ]
 
 
 def _shape(constraint: cp.Constraint) -> tuple[int, ...]:

@@ -26,6 +26,10 @@ def obstacle_in_model(program: ProgramLearner, discard: int) -> str | None:
         return "with discarding, k is not the exact support"
     if not program.has_unique_optimum:
         return _PICKS
+    if program.template.has_recourse:
+        return "a second stage does not show which scenarios lie on the design's boundary"
+    if len(program.uncounted):
+        return "the objective's scenarios may hold the design in place too"
     if program.tolerance is not None:
         return "the theorem is about violations of any size, and a tolerance was set"
     return None

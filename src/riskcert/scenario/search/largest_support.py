@@ -33,10 +33,14 @@ def largest_support(program: ProgramLearner, n: int, batch: Batch) -> int | None
     if not program.has_unique_optimum or not 0 < count <= min(_MOST_VARIABLES, n - 1):
         return None
     is_feasible = (
-        _holds_at_origin(program)
-        or _has_loosening_columns(program)
-        or _can_always_give_way(program, batch)
-    ) and not _has_domain(program.objective.expr)
+        not program.template.has_recourse
+        and (
+            _holds_at_origin(program)
+            or _has_loosening_columns(program)
+            or _can_always_give_way(program, batch)
+        )
+        and not _has_domain(program.objective.expr)
+    )
     return count if is_feasible else count + 1
 
 

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
@@ -14,9 +14,11 @@ import cvxpy as cp
 import numpy as np
 
 from riskcert.bounds.checks import check_tolerance
+from riskcert.certificate import Certificate
 from riskcert.errors import InputError, bad_argument
-from riskcert.samples import as_samples, batches
+from riskcert.samples import batches
 from riskcert.samples.batches import Batch
+from riskcert.samples.block import NO_INDICES
 from riskcert.scenario.cvx.residuals import Array, Point, anywhere, relaxed, tightened
 from riskcert.scenario.cvx.template import Built, Piece, ScenarioConstraints, Template
 from riskcert.scenario.search.design import STALLED, Design
@@ -47,7 +49,13 @@ class ProgramLearner:
         parameters: The value of each parameter, by its id.
         penalty: The price of a unit of slack, or None.
         tolerance: The tolerance that the user stated, or None.
+        uncounted: The samples that shaped the objective. They are met too, but never counted.
     """
+
+    template_class = Template
+    uncounted = NO_INDICES
+    # Solves for samples in memory, as `generate` does, where the learner has a way of its own.
+    own_search: Callable[..., Any] | None = None
 
     def __init__(
         self,
@@ -60,7 +68,7 @@ class ProgramLearner:
         options: Mapping[str, Any] | None = None,
     ) -> None:
         self.objective, self.hard = checked_objective(objective), constraint_list(constraints)
-        self.template = Template(scenario_constraints, probe)
+        self.template = self.template_class(scenario_constraints, probe)
         self.penalty: float | None = None
         self.tolerance = None if tolerance is None else check_tolerance(tolerance)
         stated = cp.Problem(objective, self.hard)
@@ -93,7 +101,7 @@ class ProgramLearner:
             self.matrices = Matrices.of(objective, self.hard, self.variables, self.template, probe)
         is_compared = self.has_unique_optimum and self.matrices and self.matrices.form
         if self.template.is_one_by_one or not is_compared:
-            self.template.require_rowwise(anywhere(self.variables), as_samples(probe))
+            self.template.try_out(anywhere(self.variables), probe)
 
     def is_unchanged_on(self, some: Batch) -> bool:
         """Return whether the callable still makes such constraints as it did when it was checked.
@@ -126,6 +134,10 @@ class ProgramLearner:
         called = copy.copy(self)
         called.matrices = self.matrices and replace(self.matrices, may_be_affine=False)
         return called
+
+    def worded(self, certificate: Certificate) -> Certificate:
+        """Return ``certificate`` with its event in the terms of this kind of program."""
+        return certificate
 
     def clear(self) -> None:
         """Forget what the solver left in the user's model: a trial design, and its duals."""
@@ -197,7 +209,8 @@ class ProgramLearner:
             point, paid = self._point(), np.zeros(rows) if slack is None else slack.value
             if not (wide.hold_violated(point, paid) or (outcome.failure and wide.hold_all())):
                 break
-        dual_sizes = _dual_sizes(wide.others, problem.constraints[len(self.hard) :], rows)
+        solved = problem.constraints[len(self.hard) :]
+        dual_sizes = _dual_sizes(wide.others, solved, rows, set(point.variables))
         return self.design(
             point,
             pieces,
@@ -363,10 +376,14 @@ def _are_finite(pieces: list[Piece]) -> bool:
     return all(np.isfinite(each.data if batches.is_sparse(each) else each).all() for each in values)
 
 
-def _dual_sizes(pieces: list[Piece], solved: list[cp.Constraint], rows: int) -> Array:
+def _dual_sizes(
+    pieces: list[Piece], solved: list[cp.Constraint], rows: int, decisions: set[int]
+) -> Array:
     """Return the size of each scenario's duals. Where CVXPY gives none, all are active."""
     dual_sizes = np.zeros(rows)
     for piece, constraint in zip(pieces, solved, strict=False):
+        if decisions.isdisjoint(each.id for each in piece.constraint.variables()):
+            continue  # It is about a recourse alone.
         duals = constraint.dual_variables[: 1 if isinstance(constraint, cp.SOC) else None]
         for dual in duals:
             sizes = np.ones(rows) if dual.value is None else np.abs(dual.value)

@@ -26,8 +26,10 @@ def moved_inside(solved: Solved, others: Built) -> Solved:
     A design that misses none, such as one at round numbers, stays. So does one that cannot move.
     """
     design, tolerances = solved.design, solved.design.tolerances
+    if solved.again is None:
+        return solved
     worst = others.table(design.point).max(axis=0)
-    if solved.again is None or not np.any(worst > 0) or not np.isfinite(worst).all():
+    if not np.any(worst > 0) or not np.isfinite(worst).all():
         return solved
     margins = np.maximum(_OF_MISS * np.maximum(worst, tolerances.error), _OF_SIZE * tolerances.size)
     chosen = worst >= -tolerances.active

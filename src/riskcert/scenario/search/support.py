@@ -41,6 +41,9 @@ def optimum(program: ProgramLearner, samples: Samples, near: Design | None = Non
     """Return the optimum and its support. A design ``near`` it shortens the search."""
     if samples.unit == "group":
         return _by_groups(program, samples, near)
+    if search := program.own_search:
+        with suppress(UnconfirmedError, NotLinearError):
+            return _optimum(program, samples, near, search, partial(search, exact=False))
     if program.matrices is not None:
         with suppress(UnconfirmedError, NotLinearError):
             return _optimum(program, samples, near, _by_rows, partial(_by_rows, exact=False))

@@ -41,6 +41,11 @@ def claims_of(program: ProgramLearner, target: Target) -> list[Claim]:
     every = np.arange(program.template.width)
     if not isinstance(target, Mapping):
         return [Claim(None, check_target("risk", target), every >= 0)]
+    if program.template.has_recourse:
+        raise InputError(
+            "With a recourse, one constraint can be met at the expense of another, so they have "
+            "no risks of their own. Give one number as risk."
+        )
     names = program.template.names
     if not names:
         raise InputError(

@@ -43,7 +43,10 @@ class PathRoutes:
     ) -> None:
         self._program, self._samples, self._claims = program, samples, claims
         self._beta, self._plan = beta, plan
-        self._aside, self._counted = set_aside(samples, plan.uncounted, seed)
+        spent = program.uncounted
+        more = max(plan.uncounted - len(spent), 0)
+        aside, self._counted = set_aside(samples.without(spent), more, seed)
+        self._aside = np.append(spent, aside)
         self._walk = Walk(program, self._counted, claims, list(plan.budgets))
         self._first_trials: list[Trial] = []
         self._errors: list[SolverError] = []

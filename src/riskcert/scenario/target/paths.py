@@ -14,6 +14,7 @@ from riskcert.scenario.target.cvar import CVaR
 from riskcert.scenario.target.margins import MarginPath, first_design
 from riskcert.scenario.target.moments import Moments
 from riskcert.scenario.target.trimming import trimming_path
+from riskcert.scenario.target.two_stage import two_stage_paths
 from riskcert.scenario.target.uncounted import Uncounted
 
 Path = tuple[str, Iterator[Design]]
@@ -27,6 +28,8 @@ _WORST_COMPARED = 24
 
 def paths_for(uncounted: Uncounted, count: int) -> list[Path]:
     """Return up to ``count`` named paths. Their designs are solved for as they are needed."""
+    if uncounted.program.template.has_recourse:
+        return two_stage_paths(uncounted)[:count]
     rows, paths = affine_rows(uncounted), dict[str, Iterator[Design]]()
     if by_moments := _by_moments(uncounted, rows):
         paths["moments"] = chain(by_moments.start, by_moments.rest())

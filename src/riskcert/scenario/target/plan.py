@@ -42,20 +42,20 @@ class Plan:
 def plan_for(program: ProgramLearner, samples: Samples, claims: list[Claim], beta: float) -> Plan:
     """Return the plan with the most routes that this many samples afford."""
     n, strictest = len(samples), min(claim.risk for claim in claims)
-    discard = (
-        _discard(program, n, strictest, beta / MOST_ROUTES) if claims[0].name is None else None
-    )
+    spent, discard = len(program.uncounted), None  # The objective's samples shape the paths too.
+    if claims[0].name is None:
+        discard = _discard(program, n - spent, strictest, beta / MOST_ROUTES)
     for paths, extra in ((2, discard), (2, None), (1, None)):
         shares = paths + (extra is not None)
         own = beta / (shares + 1e-9 * (shares > 1))
         spare = n - int(bounds.holdout_sample_size(0, strictest, own))
-        if spare >= (_ENOUGH_UNCOUNTED if shares > 1 else _FEWEST_UNCOUNTED):
+        if spare >= max(_ENOUGH_UNCOUNTED if shares > 1 else _FEWEST_UNCOUNTED, spent):
             break
     else:
         return Plan(0, 0 if claims[0].name is None else None)
     affordable = max(_MOST_RESIDUALS // program.template.width, _ALWAYS_AFFORDABLE)
     wanted = int(min(UNCOUNTED_SHARE * n, _MOST_VIOLATIONS / strictest, affordable))
-    counted = n - min(max(wanted, _FEWEST_UNCOUNTED), spare)
+    counted = n - min(max(wanted, _FEWEST_UNCOUNTED, spent), spare)
     budgets = [budget_for(counted, claim.risk, beta, shares=shares) for claim in claims]
     # Counted samples that raise no budget would only make the design more cautious.
     needed = (
@@ -72,4 +72,5 @@ def _discard(program: ProgramLearner, n: int, risk: float, beta: float) -> int |
     room = int(bounds.largest_k(n, risk, beta)) - program.dimension
     room -= min(program.dimension - 1, room // 3)  # The last round's support counts in full.
     is_quick = program.dimension <= _FEW_VARIABLES and room <= MOST_ROUNDS * program.dimension
+    is_quick &= not program.template.has_recourse  # Each of its rounds is a run of picks.
     return max(room, 0) if is_quick and program.has_unique_optimum else 0

@@ -29,7 +29,7 @@ def trimming_path(uncounted: Uncounted, guide: Design | None = None) -> Iterator
     program, held = uncounted.program, uncounted.pool.held
     for factor in _STRETCHES:
         with suppress(SolverError, InputError):
-            yield best_design(program, as_samples(_stretched(held.batch, factor))).design
+            yield best_design(program, as_samples(stretched(held.batch, factor))).design
     left: Samples = uncounted.pool
     design = None
     allowed = max(1.0, uncounted.aims.min() * len(uncounted))
@@ -42,13 +42,13 @@ def trimming_path(uncounted: Uncounted, guide: Design | None = None) -> Iterator
             worst = scan(left, program.score, guide or design, more, above=-np.inf)
             left = left.without(worst.ids)
         try:
-            left, design = _solved(program, left, design, len(left) - 2 * allowed)
+            left, design = without_conflicts(program, left, design, len(left) - 2 * allowed)
         except SolverError:
             return
         yield design
 
 
-def _solved(
+def without_conflicts(
     program: ProgramLearner, samples: Samples, near: Design | None, fewest: float
 ) -> tuple[Samples, Design]:
     """Give up scenarios that conflict until the rest have a design, and return both."""
@@ -62,7 +62,7 @@ def _solved(
                 raise
 
 
-def _stretched(batch: Batch, factor: float) -> Batch:
+def stretched(batch: Batch, factor: float) -> Batch:
     """Return ``batch`` with its arrays of floats moved away from their means."""
 
     def moved(leaf: Batch) -> Batch:

@@ -103,6 +103,8 @@ class Walk:
 
 def can_blend(program: ProgramLearner, first: Design, second: Design) -> bool:
     """Return whether two designs agree in all that is discrete, so that blends are designs too."""
+    if program.template.has_integer_recourse:
+        return False  # A scenario that two designs meet may not be met between them.
     sets = (constraint for constraint in program.hard if isinstance(constraint, cp.FiniteSet))
     discrete = [
         *(constraint.args[0] for constraint in sets),

@@ -1,0 +1,167 @@
+"""A linear second stage with fixed matrices, solved by bunching.
+
+Scenarios then move the right-hand side only. An optimal basis is a linear map from that side to the
+recourse, and is optimal for every scenario in which it is feasible. So few need the simplex method.
+"""
+
+from collections.abc import Iterator
+from typing import Self
+
+import cvxpy as cp
+import numpy as np
+from cvxpy import constraints as kinds
+from scipy import sparse
+
+from riskcert.samples.batches import Indices, dense
+from riskcert.scenario.cvx.linear import NotLinearError, inequalities
+from riskcert.scenario.cvx.residuals import Array, Point
+from riskcert.scenario.cvx.template import Piece
+from riskcert.scenario.recourse.simplex import Basis, Simplex, typical
+from riskcert.scenario.recourse.stage import Stage
+
+_EQUALITIES = kinds.Equality | kinds.Zero
+_LINEAR = _EQUALITIES | kinds.Inequality
+_PLAIN_ATTRIBUTES = {"nonneg", "nonpos", "bounds", "integer", "boolean"}
+# A step this long leaves no rounding error of the offset in a slope.
+_STEP, _AGREEMENT = 2.0**100, 1e-12
+_OF_TYPICAL = 1e-12
+_MOST_ENTRIES, _MOST_KEPT = 4 * 10**6, 400
+# A new basis is tried on so many scenarios first. If it serves none, so many may go without one.
+_TRIED_FIRST, _LONGEST_PAUSE = 256, 64
+
+
+class FixedRecourse:
+    """Minimise the shortfall s ≥ 0, with ``A @ (y, s) <= limits``.
+
+    Its rows are the user's inequalities, each equality twice, and then the variables' bounds.
+
+    Attributes:
+        first_stage: The slopes of the user's rows in the first stage's entries.
+        known: Bases from earlier scenarios. They save time, and change no shortfall.
+    """
+
+    def __init__(self, one: Stage, variables: list[cp.Variable]) -> None:
+        inner = [variable for variable, _, _ in one.owned]
+        pieces = [Piece(each.expr <= 0, 0) for each in one.constraints]
+        slopes = inequalities(pieces, 1, [*variables, *inner]).slopes.toarray()
+        sides = [np.full(each.size, isinstance(each, _EQUALITIES)) for each in one.constraints]
+        self._twice = np.flatnonzero(np.concatenate(sides))
+        slopes = np.vstack([slopes, -slopes[self._twice]])
+        self.first_stage, self._slopes = np.hsplit(slopes, [slopes.shape[1] - one.size])
+        self._bounded = [np.isfinite(each[0]) for each in one.bounds]
+        below, above = (np.eye(one.size, one.size + 1)[each] for each in self._bounded)
+        self.A = np.vstack([np.column_stack([self._slopes, -np.ones(len(slopes))]), -below, above])
+        self._integers = np.flatnonzero(one.table_of(is_whole)[0]).astype(np.int32)
+        self.known: list[Basis] = []
+
+    @classmethod
+    def of(cls, one: Stage, variables: list[cp.Variable]) -> Self | None:
+        """Return the matrices of ``one`` scenario, or None if its second stage is not linear."""
+        height = sum(each.size for each in one.constraints) + one.size
+        if height * (height + sum(each.size for each in variables)) > _MOST_ENTRIES:
+            return None
+        if not (is_linear(one) and all(_is_plain(variable) for variable, _, _ in one.owned)):
+            return None
+        try:
+            found = cls(one, variables)
+        except NotLinearError:
+            return None
+        return found if np.isfinite(found.A).all() else None
+
+    def sides(self, stage: Stage, point: Point, values: Array) -> Array:
+        """Return the left sides of the user's rows, by the callable: a column for each scenario."""
+        whole = stage.at(point, values)
+        table = stage.by_row([dense(whole.value(each.expr)) for each in stage.constraints]).T
+        return np.vstack([table, -table[self._twice]])
+
+    def limits(self, stage: Stage, point: Point) -> tuple[Array, Array]:
+        """Return a column of limits for each scenario, and mark those that have these matrices."""
+        offsets = self.sides(stage, point, np.zeros((stage.rows, stage.size)))
+        tried = np.random.default_rng(0).uniform(1, 2, (stage.rows, stage.size))
+        moved = self.sides(stage, point, _STEP * tried)
+        fits = agrees(moved, offsets, self._slopes, tried.T)
+        ends = [-stage.bounds[0], stage.bounds[1]]
+        for end, bounded in zip(ends, self._bounded, strict=True):
+            fits &= np.isposinf(end[:, ~bounded]).all(axis=1)
+        ends = [end.T[bounded] for end, bounded in zip(ends, self._bounded, strict=True)]
+        limits = np.vstack([-offsets, *ends])
+        return limits, fits & np.isfinite(limits.sum(axis=0))
+
+    def has_first_stage_of(self, stage: Stage, point: Point, offsets: Array) -> bool:
+        """Return whether every scenario has these slopes, given its ``offsets`` at the origin."""
+        far = Point({key: _STEP * value for key, value in point.variables.items()}, {})
+        moved = self.sides(stage, far, np.zeros((stage.rows, stage.size)))
+        tried = np.concatenate(list(point.variables.values()), axis=None)[:, None]
+        return bool(agrees(moved, offsets, self.first_stage, tried).all())
+
+    def solve(self, limits: Array, known: list[Basis]) -> Array:
+        """Return the recourse for each column of ``limits``, as a row. NaN if there is none."""
+        values = np.full((limits.shape[1], self.A.shape[1] - 1), np.nan)
+        for columns, found, _ in self.bunches(limits, known):
+            values[columns] = found[:-1].T
+        return values
+
+    def bunches(self, limits: Array, known: list[Basis]) -> Iterator[tuple[Indices, Array, Array]]:
+        """Yield scenarios that share a basis, their (y, s) as columns, and their duals.
+
+        New bases join the ``known`` ones.
+        """
+        left, pause, waited = np.arange(limits.shape[1]), 0, 0
+        sizes = np.abs(limits[:, :: 1 + len(left) // 16])
+        leeway = _OF_TYPICAL * typical(sizes)
+
+        def served_by(basis: Basis, count: int | None = None) -> Array:
+            slack = basis.slack @ limits[:, :count]
+            return np.asarray((slack >= -leeway - basis.spare).all(axis=0))
+
+        def taken(basis: Basis, served: Array) -> tuple[Indices, Array, Array]:
+            nonlocal left, limits
+            columns, found = left[served], basis.solution @ limits.compress(served, 1) + basis.start
+            left, limits = left[~served], limits.compress(~served, 1)
+            return columns, found, -basis.solution[-1]
+
+        for basis in known[:]:
+            if len(left) and (served := served_by(basis)).any():
+                yield taken(basis, served)
+        simplex = Simplex(self.A, self._integers) if len(left) else None
+        while simplex and len(left):
+            one, optimum = left[:1], simplex.solve(limits[:, 0])
+            left, limits = left[1:], limits[:, 1:]
+            if optimum is None:
+                continue
+            waited += 1
+            new = simplex.basis(optimum[0]) if waited > pause else None
+            yield one, optimum[0][:, None], optimum[1]
+            if new is None:
+                continue
+            # Where bases are seldom shared, trying each on all the rest would take quadratic time.
+            is_shared = served_by(new, _TRIED_FIRST).any()
+            pause, waited = 0 if is_shared else min(2 * pause + 1, _LONGEST_PAUSE), 0
+            if len(known) < _MOST_KEPT:
+                known.append(new)
+            if is_shared:
+                yield taken(new, served_by(new))
+
+
+def is_linear(stage: Stage) -> bool:
+    """Return whether every constraint is a linear inequality or equality."""
+    return all(isinstance(each, _LINEAR) and each.expr.is_affine() for each in stage.constraints)
+
+
+def agrees(moved: Array, offsets: Array, slopes: Array, tried: Array) -> Array:
+    """Mark the columns that a long step along ``tried`` has ``moved`` as these ``slopes`` say."""
+    gaps = np.abs((moved - offsets) / _STEP - slopes @ tried)
+    return np.asarray((gaps <= _AGREEMENT * np.abs(slopes).sum(axis=1)[:, None]).all(axis=0))
+
+
+def is_whole(variable: cp.Variable) -> bool:
+    """Return whether ``variable`` has entries that must be whole numbers."""
+    return bool(variable.attributes["integer"] or variable.attributes["boolean"])
+
+
+def _is_plain(variable: cp.Variable) -> bool:
+    given = {name: on for name, on in variable.attributes.items() if on not in (None, False)}
+    bounds = given.pop("bounds", ())
+    return all(name in _PLAIN_ATTRIBUTES and on is True for name, on in given.items()) and not any(
+        isinstance(each, cp.Expression) or sparse.issparse(each) for each in bounds
+    )

@@ -1,0 +1,91 @@
+"""A two-stage program as a learner. Its design, and the tie-break, are the first stage's alone."""
+
+from dataclasses import replace
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from riskcert.certificate import Certificate, Wording
+from riskcert.samples import batches
+from riskcert.samples.batches import Batch
+from riskcert.scenario.cvx.residuals import Array, Point, finite_part
+from riskcert.scenario.cvx.template import Piece
+from riskcert.scenario.recourse.cuts import by_cuts
+from riskcert.scenario.recourse.template import RecourseTemplate
+from riskcert.scenario.search.design import Design
+from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.search.tolerances import Tolerances
+from riskcert.scenario.solvers.backends import Status, solve_compiled
+from riskcert.scenario.solvers.faults import Failure
+
+_EVENTS = {
+    "sample": Wording("no-recourse", "a new scenario comes for which no recourse exists"),
+    "group": Wording("no-recourse", "a new group holds a scenario for which no recourse exists"),
+}
+# The default tolerance, as a share of the terms in the constraints that bind.
+_OF_SIZE_IF_LINEAR, _OF_SIZE_IF_CURVED, _OF_ERROR = 1e-10, 1e-8, 2
+_PERTURBATION, _NEARLY_BINDING = 1e-6, 0.1
+
+
+class RecourseLearner(ProgramLearner):
+    """Solves for a few scenarios with all their variables, or by cuts; scores by shortfalls."""
+
+    template_class = RecourseTemplate
+    template: RecourseTemplate
+    own_search = staticmethod(by_cuts)
+
+    def is_unchanged_on(self, some: Batch) -> bool:
+        return False  # Its matrices and bases came from scenarios, so none is kept.
+
+    def solve(
+        self,
+        batch: Batch,
+        break_ties: bool = True,
+        margins: Array | None = None,
+        near: Design | None = None,
+    ) -> Design:
+        if margins is not None:  # No shortfall is below 0.
+            return Design.missing(Failure.INFEASIBLE)
+        design = super().solve(batch, break_ties, near=near)
+        # Only a scenario shows the units of a tolerance. So the worst one is always taken.
+        return design if batches.count(batch) else design.tightened()
+
+    def design(
+        self, point: Point, pieces: list[Piece], paid: Array, dual_sizes: Array, **outcome: Any
+    ) -> Design:
+        design = super().design(point, [], paid, dual_sizes, **outcome)
+        if not pieces:
+            return design
+        stage = self.template.stage_of(pieces, len(paid))
+        # From cold, so that the tolerance depends on no other scenario.
+        values, shortfalls = self.template.solved(point, stage, cold=True)
+        with np.errstate(all="ignore"):
+            whole = stage.at(point, values)
+            here, beside = stage.residuals(whole), stage.residuals(whole.perturbed(_PERTURBATION))
+            terms = np.abs(finite_part(beside - here)) / _PERTURBATION
+        binding = np.where(here >= -_NEARLY_BINDING * terms, terms, 0).max(axis=1)
+        sizes = np.sort(binding[binding > 0] if binding.any() else terms.max(axis=1))
+        size, error = sizes[(len(sizes) - 1) // 2], finite_part(shortfalls - paid).max(initial=0)
+        is_linear = self.template.is_polyhedral and self.is_linear
+        share = _OF_SIZE_IF_LINEAR if is_linear else _OF_SIZE_IF_CURVED
+        measured = max(share * size, _OF_ERROR * error), size or 1.0, error, size
+        dual_sizes = np.maximum(dual_sizes, shortfalls > measured[0])
+        rows = np.flatnonzero(dual_sizes)
+        return replace(
+            design,
+            tolerances=Tolerances(*np.array(measured)[:, None]).at_most(self.tolerance),
+            dual_sizes=dual_sizes,
+            binding=(rows, 0 * rows),
+        )
+
+    def _solve(self, problem: cp.Problem, break_ties: bool = False) -> Status:
+        # With no scenario there may be no integer, and CVXPY then fails to read SCIP's duals.
+        if self.solver == cp.SCIP and not problem.is_mixed_integer():
+            return solve_compiled(problem, self.variables, self.hard, None, break_ties)
+        return super()._solve(problem, break_ties)
+
+    def worded(self, certificate: Certificate) -> Certificate:
+        event, tolerance = _EVENTS[certificate.unit], certificate.tolerance
+        within = f" (to within {tolerance:g})" if tolerance else ""
+        return certificate.recomputed(event=Wording(event.id, f"{event}{within}"))

@@ -1,0 +1,121 @@
+"""The least shortfall of one linear second stage after another, and the basis that gives it."""
+
+from dataclasses import dataclass
+
+import highspy
+import numpy as np
+from scipy import sparse
+
+from riskcert.scenario.cvx.residuals import Array
+from riskcert.scenario.solvers import highs
+
+# HiGHS's tolerances are absolute, so a typical right-hand side is made this large.
+_ZOOM = 2.0**10
+_ROUNDING, _WHOLE = 1e-12, 1e-11
+# HiGHS's own search takes as long to start as this many nodes do.
+_MOST_NODES = 80
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The optimum is ``solution @ limits + start``, where ``slack @ limits + spare >= 0``."""
+
+    solution: Array
+    start: Array
+    slack: Array
+    spare: Array
+
+
+class Simplex:
+    """Minimise the last entry of u, which is at least 0, with ``A @ u <= limits``."""
+
+    def __init__(self, A: Array, integers: Array) -> None:
+        self._A, self._integers, (height, width) = A, integers, A.shape
+        self._rows, self._free = np.arange(height, dtype=np.int32), np.full(height, -np.inf)
+        # That heuristic takes milliseconds, however small the program.
+        self._model = highs.model(
+            own_options=True, presolve="off", mip_heuristic_run_feasibility_jump=False
+        )
+        is_shortfall, rows = np.arange(width) == width - 1, sparse.csr_array(A)
+        ends = np.where(is_shortfall, 0, -np.inf), np.full(width, np.inf)
+        self._model.addCols(width, is_shortfall.astype(float), *ends, 0, [], [], [])
+        entries = rows.nnz, rows.indptr, rows.indices, rows.data
+        self._model.addRows(height, self._free, -self._free, *entries)
+
+    def solve(self, limits: Array) -> tuple[Array, Array] | None:
+        """Return the optimum and its duals."""
+        model, count = self._model, len(self._integers)
+        zoom = 1.0 if count else float(np.exp2(np.round(np.log2(_ZOOM / typical(np.abs(limits))))))
+        model.changeRowsBounds(len(limits), self._rows, self._free, zoom * limits)
+        if count:
+            if (whole := self._best_integers()) is None:
+                return None
+            model.changeColsBounds(count, self._integers, whole, whole)
+        if highs.run(model) != "kOptimal":
+            model.clearSolver()
+            if highs.run(model) != "kOptimal":
+                return None
+        solution = model.getSolution()
+        return np.array(solution.col_value) / zoom, -np.array(solution.row_dual)
+
+    def basis(self, optimum: Array) -> Basis | None:
+        """Return the basis of the last solve."""
+        A, is_mixed = self._A, len(self._integers) > 0
+        status, basic = self._model.getBasicVariables()
+        if status != highspy.HighsStatus.kOk or (is_mixed and optimum[-1] > 0):
+            return None  # Other integers may leave another scenario less short.
+        columns, loose = basic[basic >= 0], -1 - basic[basic < 0]
+        tight = np.ones(len(A), bool)
+        tight[loose] = False
+        solution, start = np.zeros(A.shape[::-1]), np.zeros(A.shape[1])
+        try:
+            solution[columns[:, None], tight] = np.linalg.inv(A[tight][:, columns])
+        except np.linalg.LinAlgError:
+            return None
+        start[self._integers] = optimum[self._integers]
+        start -= solution @ (A @ start)
+        slack = -A[loose] @ solution
+        slack[np.arange(len(loose)), loose] += 1
+        signs = np.array([1, -1][: 1 + is_mixed])
+        spare = np.append(-A[loose] @ start, signs * start[-1])
+        slack = np.vstack([slack, signs[:, None] * solution[-1]])
+        return Basis(solution, start[:, None], slack, spare[:, None])
+
+    def _best_integers(self) -> Array | None:
+        """Branch depth first from the warm basis. Leave to HiGHS what that does not settle soon."""
+        model, columns, count = self._model, self._integers, len(self._integers)
+        free = np.full(count, -np.inf), np.full(count, np.inf)
+        nodes, best, least = [free], None, np.inf
+        for _ in range(_MOST_NODES):
+            if not nodes or least <= 0:
+                return best
+            lower, upper = nodes.pop()
+            model.changeColsBounds(count, columns, lower, upper)
+            if (status := highs.run(model)) == "kInfeasible":
+                continue
+            if status != "kOptimal":
+                break
+            if (found := np.array(model.getSolution().col_value))[-1] >= least:
+                continue
+            values, whole = found[columns], np.round(found[columns])
+            if (gaps := np.abs(values - whole)).max() <= _WHOLE:
+                best, least = whole, found[-1]
+                continue
+            at = np.arange(count) == gaps.argmax()
+            below = lower, np.where(at, np.floor(values), upper)
+            above = np.where(at, np.ceil(values), lower), upper
+            nodes += [above, below] if (whole < values)[at] else [below, above]
+        model.changeColsBounds(count, columns, *free)
+        model.changeColsIntegrality(count, columns, np.ones(count, np.uint8))
+        is_solved = highs.run(model) == "kOptimal"
+        best = np.round(np.array(model.getSolution().col_value)[columns]) if is_solved else None
+        model.changeColsIntegrality(count, columns, np.zeros(count, np.uint8))
+        return best
+
+
+def typical(sizes: Array) -> float:
+    """Return the median of the ``sizes`` that are not 0."""
+    sizes = np.sort(sizes[sizes > 0])
+    # Of two limits that differ only by rounding, the difference shows no size.
+    sizes = sizes[sizes > _ROUNDING * sizes[-1]] if len(sizes) else np.ones(1)
+    return float(sizes[len(sizes) // 2])

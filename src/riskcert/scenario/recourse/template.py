@@ -1,0 +1,231 @@
+"""A callable with variables of its own, as one constraint on the first stage.
+
+A scenario's residual is its shortfall: the least, over all recourses, of the most by which one of
+its constraints fails. Unlike the recourse, that number is unique. It is always read off the user's
+own constraints, at the recourse that a solver found.
+"""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.lin_ops import lin_utils
+
+from riskcert.compression.coupling import require_among, require_rowwise
+from riskcert.errors import InputError, UnsoundError
+from riskcert.samples import Samples, batches
+from riskcert.samples.batches import Batch
+from riskcert.samples.keys import row_keys
+from riskcert.scenario.cvx.residuals import (
+    Array,
+    Point,
+    anywhere,
+    generic,
+    made_inside,
+    residuals_of,
+)
+from riskcert.scenario.cvx.template import (
+    Built,
+    Piece,
+    ScenarioConstraints,
+    Template,
+    lasting_parameters,
+)
+from riskcert.scenario.recourse.bases import FixedRecourse, is_linear, is_whole
+from riskcert.scenario.recourse.blocks import coupled, solve_blocks
+from riskcert.scenario.recourse.stage import Stage, inner_variables
+from riskcert.scenario.solvers.limits import seconds_left
+
+# How many values of inner variables are solved for at once: by bases, and by compiling.
+_BUNCHED, _COMPILED, _ROWS_IN_TURN = 2**18, 2**13, 64
+_ROWS_FOR_LINKS, _ROUNDING = 5, 1e-10
+
+
+class RecourseTemplate(Template):
+    """Turns a batch of scenarios into constraints on new variables, or into shortfalls.
+
+    Attributes:
+        shapes: The shape of each inner variable, for one scenario.
+        inner_names: Their names, or None where the user gave none.
+        fixed: The matrices that a linear second stage has in the first scenario.
+    """
+
+    has_recourse = True
+
+    def __init__(self, function: ScenarioConstraints, probe: Batch) -> None:
+        self._first_stage: set[int] = set()
+        self._is_checked, self._ids_taken = False, lin_utils.ID_COUNTER.count
+        super().__init__(function, probe)
+        self._written_width, self._is_checked = self.width, True
+        self.width, self.columns, self.names = 1, [slice(0, 1)], {}
+        self.labels = [("recourse", 0)]
+        # A recourse meets its constraints only to the solver's precision, as an equality does.
+        self.has_equalities, self.has_matrices = True, False
+        one = self.stage(batches.take(probe, slice(1)))
+        inner = [variable for variable, _, _ in one.owned]
+        self.inner_names = [None if v.name() == f"var{v.id}" else v.name() for v in inner]
+        self.has_integer_recourse = any(map(is_whole, inner))
+        if any(each.is_complex() for each in inner):
+            raise InputError("A variable that is made inside the callable must be real.")
+        with np.errstate(all="ignore"):
+            self.fixed = FixedRecourse.of(one, self.variables)
+
+    def stage(self, batch: Batch) -> Stage:
+        """Return the second stage of ``batch``."""
+        return self.stage_of(self.pieces(batch), batches.count(batch))
+
+    def stage_of(self, pieces: list[Piece], rows: int) -> Stage:
+        """Return the second stage of the ``rows`` scenarios behind ``pieces``."""
+        return Stage(pieces, rows, self._first_stage, self.shapes)
+
+    def parts(self, batch: Batch) -> list[Batch]:
+        """Cut ``batch`` into parts that are solved at once."""
+        size = max(sum(map(np.prod, self.shapes)), self._written_width)
+        step = max(int((_BUNCHED if self.fixed else _COMPILED) // size), 1)
+        step = min(step, _ROWS_IN_TURN) if self.is_one_by_one else step
+        starts = range(0, batches.count(batch), step)
+        return [batches.take(batch, slice(start, start + step)) for start in starts]
+
+    def solved(self, point: Point, stage: Stage, *, cold: bool = False) -> tuple[Array, Array]:
+        """Return each scenario's recourse and its shortfall, which is NaN if none was found.
+
+        Which of a scenario's recourses is found depends on earlier ones, unless it starts ``cold``.
+        """
+        seconds_left()
+        values = np.full((stage.rows, stage.size), np.nan)
+        with np.errstate(all="ignore"):
+            if self.fixed and is_linear(stage):
+                limits, fits = self.fixed.limits(stage, point)
+                limits = limits if fits.all() else limits[:, fits]
+                values[fits] = self.fixed.solve(limits, [] if cold else self.fixed.known)
+            is_solved = ~np.isnan(values[:, 0])
+            if not is_solved.all():
+                others, are_solved = solve_blocks(stage, point, ~is_solved)
+                values[~is_solved] = others[~is_solved]
+                is_solved |= are_solved
+            values = stage.allowed(values)
+            shortfalls = stage.shortfalls(point, values)
+        return values, np.where(is_solved | (shortfalls == 0), shortfalls, np.nan)
+
+    def table(self, point: Point, batch: Batch) -> Array:
+        found = [self.solved(point, self.stage(part))[1] for part in self.parts(batch)]
+        return np.concatenate([np.zeros(0), *found])[:, None]
+
+    def tables(self, point: Point, batch: Batch) -> list[Array]:
+        return [self.table(point, batch)]
+
+    def residuals(self, point: Point, pieces: list[Piece], rows: int) -> Array:
+        return self.solved(point, self.stage_of(pieces, rows))[1][:, None]
+
+    def spread_table(self, point: Point, others: Built) -> Array:
+        """Shortfalls are mostly 0, so the written constraints show how scenarios differ."""
+        stage = self.stage_of(others.pieces, others.count)
+        size = max((np.abs(value).max() for value in point.variables.values()), default=0) or 1
+        return stage.residuals(stage.at(point, np.full((stage.rows, stage.size), size)))
+
+    def try_out(self, point: Point, probe: Batch) -> None:
+        if not self.is_one_by_one:  # Two calls mostly settle it.
+            half = slice(1 + batches.count(probe) // 2)
+            whole, part = (
+                self._at_own_values(point, z) for z in (probe, batches.take(probe, half))
+            )
+            if np.allclose(whole[half], part, rtol=_ROUNDING, atol=0):
+                return
+        super().try_out(point, probe)
+
+    def require_rowwise(self, point: Point, samples: Samples) -> None:
+        if not self.is_one_by_one:
+            return require_rowwise(self._at_own_values, point, samples)
+        # Such a callable is only ever given one scenario, so here it gets several for once.
+        batch = samples.take(samples.at_ranks(np.arange(len(samples))))
+        whole, stage = self._call(batch), self.stage(batch)
+        ones = {v.id: np.ones(v.shape) for v in inner_variables(whole, self._first_stage)}
+        together = residuals_of(Point({**point.variables, **ones}, point.parameters), whole)
+        alone = stage.residuals(stage.at(point, np.ones((stage.rows, stage.size))))
+        require_among(np.concatenate(together, axis=None), alone)
+        return self._require_unlinked(batches.take(batch, slice(_ROWS_FOR_LINKS)))
+
+    def _at_own_values(self, point: Point, batch: Batch) -> Array:
+        """Return the written residuals at a recourse that follows from each row's content."""
+        stage, own = self.stage(batch), (row_keys(batch) >> np.uint64(44)) / 2**20
+        values = 1 + (1000 * own[:, None] * generic((stage.size,))) % 1
+        return stage.residuals(stage.at(point, values))
+
+    def _require_unlinked(self, batch: Batch) -> None:
+        """Refuse a callable in turn under which one scenario's variables move another's residuals.
+
+        Each residual then follows as many entries of the variables as it does for a lone scenario.
+        """
+
+        def reach(constraints: list[cp.Constraint]) -> list[int]:
+            inner = inner_variables(constraints, self._first_stage)
+            start = {
+                **anywhere(self.variables).variables,
+                **{v.id: np.ones(v.shape) for v in inner},
+            }
+            here = np.concatenate(residuals_of(Point(start, {}), constraints), axis=None)
+            counts = np.zeros(len(here), int)
+            for variable in inner:
+                for index in range(len(start[variable.id])) if self._has_scenario_axis else [...]:
+                    moved = start[variable.id].copy()
+                    moved[index] = np.nan
+                    there = residuals_of(Point({**start, variable.id: moved}, {}), constraints)
+                    counts += np.isnan(np.concatenate(there, axis=None)) & ~np.isnan(here)
+            return sorted(counts.tolist())
+
+        singles = (batches.take(batch, slice(row, row + 1)) for row in range(batches.count(batch)))
+        if reach(self._call(batch)) != sorted(n for one in singles for n in reach(self._call(one))):
+            raise coupled()
+
+    def _call(self, batch: Batch) -> list[cp.Constraint]:
+        # In another process CVXPY counts from 1 again, and would reuse the first stage's ids.
+        counter = lin_utils.ID_COUNTER
+        before = counter.count = max(counter.count, self._ids_taken)
+        constraints = super()._call(batch)
+        if self._is_checked:
+            for variable in inner_variables(constraints, self._first_stage):
+                if variable.id < before:
+                    raise made_inside(variable)
+        return constraints
+
+    def _lasting_leaves(
+        self, again: list[cp.Constraint], calls: dict[int, list[cp.Constraint]]
+    ) -> tuple[list[cp.Variable], list[cp.Parameter]]:
+        """Tell the first stage from the inner variables, and refuse those that scenarios share."""
+        known = {each.id for constraint in again for each in constraint.variables()}
+        (few, small), (many, large) = calls.items()
+        whole = cp.Problem(cp.Minimize(0), large)
+        variables = [each for each in whole.variables() if each.id in known]
+        self._first_stage = {each.id for each in variables}
+        self._ids_taken = lin_utils.ID_COUNTER.count
+        first, second = (inner_variables(each, self._first_stage) for each in (small, large))
+        self._has_scenario_axis = len(first) == len(second)
+        if self._has_scenario_axis:
+            self.shapes = [each.shape[1:] for each in second]
+            for one, other in zip(first, second, strict=True):
+                if (one.shape, other.shape) != tuple((n, *other.shape[1:]) for n in calls):
+                    raise _shared(f"The variable {other.name()} of shape {other.shape}", many)
+        elif len(small) == len(large) or len(first) * many != len(second) * few:
+            raise _shared(f"One of {len(second)} variables", many)
+        else:
+            self.shapes = [each.shape for each in self._inner_of_one()]
+        return variables, lasting_parameters(again, whole)
+
+    def _inner_of_one(self) -> list[cp.Variable]:
+        return inner_variables(self._call(self._one), self._first_stage)
+
+    def _choose_view(self, batch: Batch) -> None:
+        self._one: Any = batches.take(batch, slice(1))
+        super()._choose_view(batch)
+
+    def _traced(self, probe: Batch) -> None:
+        return None
+
+
+def _shared(which: str, rows: int) -> UnsoundError:
+    return UnsoundError(
+        f"{which} is made inside the callable, but does not belong to one of the {rows} scenarios "
+        "that it was given. For a recourse, give it the scenario as its first axis, as in "
+        "`cp.Variable((len(z), 3))`, or make one for each scenario in turn. Make a variable that "
+        "scenarios share outside the callable."
+    )

@@ -1,0 +1,59 @@
+"""Paths for a program with recourse, whose scores do not rank the scenarios that are met."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from riskcert.errors import InputError, SolverError
+from riskcert.samples import Samples, as_samples
+from riskcert.scenario.certified import best_design
+from riskcert.scenario.search.design import Design
+from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.target.trimming import stretched, without_conflicts
+from riskcert.scenario.target.uncounted import Uncounted
+
+_SAFER, _BOLDER = (3, 1.5), (1, 0.85, 0.7, 0.55, 0.4, 0.2)
+# As multiples of the scenarios that the target allows: the step between designs, and the end.
+_STEP, _MOST_GIVEN_UP = 0.2, 4
+
+
+def two_stage_paths(uncounted: Uncounted) -> list[tuple[str, Iterator[Design]]]:
+    """Return the paths by their names. The first needs no arithmetic on the scenarios."""
+    allowed = max(1.0, uncounted.aims.min() * len(uncounted))
+    program = uncounted.program
+    possible: Samples = uncounted.pool
+    with suppress(SolverError):
+        possible = without_conflicts(program, possible, None, len(possible) - 2 * allowed)[0]
+    return [
+        ("peeling", _peeling(program, possible, allowed)),
+        ("stretching", _stretching(program, possible, _SAFER + _BOLDER)),
+    ]
+
+
+def _stretching(
+    program: ProgramLearner, samples: Samples, factors: tuple[float, ...]
+) -> Iterator[Design]:
+    """Yield the designs for scenarios that are moved away from their mean, or towards it."""
+    batch = samples.take(samples.at_ranks(np.arange(len(samples))))
+    for factor in factors:
+        with suppress(SolverError, InputError):
+            yield best_design(program, as_samples(stretched(batch, factor))).design
+
+
+def _peeling(program: ProgramLearner, samples: Samples, allowed: float) -> Iterator[Design]:
+    """Yield safe designs, and then those that are left as one support after another is removed."""
+    yield from _stretching(program, samples, _SAFER)
+    left, due = samples, 0.0
+    while True:
+        try:
+            solved = best_design(program, left)
+        except SolverError:
+            return
+        if (given_up := len(samples) - len(left)) >= due:
+            due = given_up + _STEP * allowed
+            yield solved.design
+        holding = solved.ids if solved.by_picks else solved.with_duals(left)
+        if given_up > _MOST_GIVEN_UP * allowed or len(holding) in (0, len(left)):
+            return
+        left = left.without(holding[: max(1, int(_STEP * allowed))])

@@ -1,0 +1,407 @@
+"""Two-stage programs, against one large program and against closed forms."""
+
+import pickle
+
+import cvxpy as cp
+import dask.array as da
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from cvxpy.lin_ops.lin_utils import ID_COUNTER
+from scipy.optimize import linprog
+
+import riskcert as rc
+from riskcert.errors import InputError, SolverError, UnsoundError
+from riskcert.scenario import Problem, solve
+from riskcert.scenario.recourse import bases, blocks
+from tests.support import assert_covers
+
+x = cp.Variable(2, nonneg=True)
+COST = cp.Minimize(x @ [1, 1.3])
+
+
+def draw(count, seed=0):
+    return np.random.default_rng(seed).uniform(1, 2, (count, 3))
+
+
+def shared_load(z):
+    """Each of two plants serves its own load, and they split a third."""
+    split = cp.Variable((len(z), 2), nonneg=True, name="split")
+    return [cp.sum(split, axis=1) == z[:, 2], z[:, :2] + split <= x]
+
+
+def is_met(z, design):
+    """The closed form of `shared_load`."""
+    return (z[:, :2] <= design + 1e-9).all(axis=1) & (z.sum(axis=1) <= design.sum() + 1e-9)
+
+
+def uncertain_yields(z):
+    y = cp.Variable((len(z), 2), nonneg=True)
+    return [cp.sum(cp.multiply(z[:, :2], y), axis=1) >= z[:, 2], y <= x]
+
+
+def uncertain_capacities(z):
+    y = cp.Variable((len(z), 2), nonneg=True)
+    return [cp.sum(y, axis=1) >= z[:, 2], y <= cp.multiply(z[:, :2], x[None])]
+
+
+def uncertain_bounds(z):
+    y = cp.Variable((len(z), 2), bounds=[0, z[:, :2]])
+    return [cp.sum(y, axis=1) + x[0] >= 3 * z[:, 2], y <= x[1]]
+
+
+def cones(z):
+    y = cp.Variable((len(z), 3))
+    return [cp.norm(y - z, axis=1) <= x[0], cp.sum(y**2, axis=1) <= x[1], y[:, 0] == y[:, 1]]
+
+
+def logarithms(z):
+    y = cp.Variable((len(z), 2))
+    return [cp.sum(cp.log(y), axis=1) >= z[:, 0], y <= x]
+
+
+def powers(z):
+    y = cp.Variable((len(z), 2))
+    return [cp.PowCone3D(y[:, 0], y[:, 1], z[:, 0], 0.3), y <= x]
+
+
+def in_turn(rows):
+    for z in rows:
+        y = cp.Variable(2, nonneg=True)
+        yield [cp.sum(y) == z[2], z[:2] + y <= x]
+
+
+def rows_in_turn(rows):
+    y = cp.Variable((len(rows), 2), nonneg=True)
+    return [[cp.sum(y[i]) == z[2], z[:2] + y[i] <= x] for i, z in enumerate(rows)]
+
+
+def matrices_in_turn(rows):
+    for z in rows:
+        P = cp.Variable((2, 2), PSD=True)
+        yield [P[0, 1] == z[0], cp.diag(P) <= x]
+
+
+def either_plant(z):
+    first, y = cp.Variable(len(z), boolean=True), cp.Variable(len(z))
+    return [y == 1 - first, z[:, 0] + first <= x[0], z[:, 1] + y <= x[1]]
+
+
+def either_plant_for_a_load(z):
+    first = cp.Variable(len(z), boolean=True)
+    moved = cp.multiply(first, z[:, 2])
+    return [z[:, 0] + moved <= x[0], z[:, 1] + z[:, 2] - moved <= x[1]]
+
+
+def near_a_lattice(z):
+    return [cp.norm(cp.Variable(z.shape, integer=True) - z, axis=1) <= x[0]]
+
+
+def whole_program(objective, uncertain, z, hard=()):
+    made = [part if isinstance(part, list) else [part] for part in uncertain(z)]
+    return cp.Problem(objective, [*hard, *(each for part in made for each in part)]).solve()
+
+
+@pytest.mark.parametrize(
+    ("uncertain", "count"),
+    [
+        *((each, 200) for each in (shared_load, uncertain_yields, uncertain_capacities)),
+        *((each, 100) for each in (uncertain_bounds, cones, logarithms, powers)),
+        *((each, 30) for each in (in_turn, rows_in_turn, matrices_in_turn)),
+        *((each, 30) for each in (either_plant, either_plant_for_a_load)),
+        (near_a_lattice, 6),
+    ],
+)
+def test_the_cost_is_that_of_one_large_program(uncertain, count):
+    z = draw(count)
+    result = solve(COST, uncertain, z)
+    certificate = result.certificate
+    assert result.cost == pytest.approx(whole_program(COST, uncertain, z), rel=1e-6)
+    assert result.recourse(z).exists.all()
+    assert certificate.event_id == "no-recourse"
+    assert "no recourse exists" in certificate.sentence()
+    is_integer = uncertain in (either_plant, either_plant_for_a_load, near_a_lattice)
+    assert certificate.method == ("scenario-picks" if is_integer else "scenario-support")
+    assert is_integer or certificate.k <= 2
+    support = z[certificate.support]
+    assert result.cost == pytest.approx(whole_program(COST, uncertain, support), rel=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("yields", [False, True])
+def test_k_is_at_most_the_first_stage_although_some_depots_stay_closed(seed, yields):
+    rng = np.random.default_rng(seed)
+    links = np.argwhere(rng.random((5, 7)) < 0.5 + np.eye(5, 7) + np.eye(5, 7, 2))
+    leaving, arriving = np.eye(5)[links[:, 0]], np.eye(7)[links[:, 1]]
+    capacity = cp.Variable(5, nonneg=True)
+
+    def served(z):
+        flow = cp.Variable((len(z), len(links)), nonneg=True)
+        arrived = cp.multiply(z[:, :1], flow @ arriving) if yields else flow @ arriving
+        return [arrived == z[:, 1:], flow @ leaving <= capacity]
+
+    z, cost = rng.lognormal(0, 0.3, (150, 8)), cp.Minimize(rng.uniform(1, 3, 5) @ capacity)
+    result = solve(cost, served, z)
+    assert result.certificate.k <= 5
+    assert result.certificate.method == "scenario-support"
+    assert result.cost == pytest.approx(whole_program(cost, served, z), rel=1e-7)
+
+
+def test_the_recourse_meets_the_constraints_and_validate_agrees_with_the_closed_form():
+    result, fresh = solve(COST, shared_load, draw(40)), draw(2000, 1)
+    found, met = result.recourse(fresh), is_met(fresh, result.design[x])
+    assert list(found) == ["split"]
+    assert found[0] is found["split"]
+    assert np.array_equal(found.exists, met)
+    assert result.validate(fresh).count == np.sum(~met) > 0
+    split, tolerance = found["split"][met], result.certificate.tolerance
+    assert split.min() >= 0
+    assert np.abs(split.sum(axis=1) - fresh[met, 2]).max() <= tolerance
+    assert (fresh[met, :2] + split - result.design[x]).max() <= tolerance
+
+
+def test_the_shortfall_is_the_least_largest_residual():
+    result, z = solve(COST, shared_load, draw(40)), 3 * draw(20, 1)
+    rows = [[1, 1, -1], [-1, -1, -1], [1, 0, -1], [0, 1, -1]]
+    expected = [
+        linprog([0, 0, 1], rows, [c, -c, *(result.design[x] - [a, b])]).fun for a, b, c in z
+    ]
+    assert result.recourse(z).shortfall == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("uncertain", [shared_load, cones])
+def test_a_scenario_with_a_gap_has_no_recourse_and_spoils_no_other(uncertain):
+    result, z = solve(COST, uncertain, draw(40)), draw(40)[:4]
+    z[1, 0], z[2, 1] = np.nan, np.inf
+    found = result.recourse(z)
+    assert found.exists.tolist() == [True, False, False, True]
+    assert np.isnan(found[0][1:3]).all()
+
+
+def test_a_second_stage_that_was_not_solved_is_a_violation(monkeypatch):
+    result = solve(COST, logarithms, draw(30))
+    monkeypatch.setattr(blocks, "_by_clarabel", lambda *_: None)
+    assert result.validate(draw(20, 1)).count == 20
+
+
+def test_no_certificate_rests_on_what_the_bases_claim(monkeypatch):
+    solved = bases.FixedRecourse.solve
+    monkeypatch.setattr(bases.FixedRecourse, "solve", lambda *given: 0.9 * solved(*given))
+    with pytest.raises((UnsoundError, SolverError)):
+        solve(COST, shared_load, draw(200))
+
+
+def test_a_rare_scenario_with_other_matrices_is_solved_with_its_own():
+    def rarely_lossy(z):
+        y = cp.Variable((len(z), 2), nonneg=True)
+        return [cp.multiply(1 - 0.5 * (z[:, 0] > 1.995), cp.sum(y, axis=1)) >= z[:, 2], y <= x]
+
+    z = draw(600)
+    assert solve(COST, rarely_lossy, z).cost == pytest.approx(
+        np.max(z[:, 2] * (1 + (z[:, 0] > 1.995)))
+    )
+
+
+@pytest.mark.parametrize("unit", [1e-7, 1e7])
+def test_other_units_give_the_same_support(unit):
+    z = draw(200)
+    plain, scaled = (solve(COST, shared_load, factor * z) for factor in (1, unit))
+    assert scaled.certificate.support == plain.certificate.support
+    assert scaled.cost == pytest.approx(unit * plain.cost)
+    assert scaled.certificate.tolerance < 1e-8 * unit
+
+
+def test_a_design_that_no_scenario_holds_is_still_certified():
+    def easy(z):
+        y = cp.Variable((len(z), 2))
+        return [y @ [0.3, 0.7] == z[:, 0], y <= x + 50]
+
+    result = solve(COST, easy, draw(200))
+    assert (result.cost, result.certificate.k, result.validate(draw(500, 1)).count) == (0, 1, 0)
+
+
+def test_an_integer_first_stage_counts_picks():
+    z, units = draw(200), cp.Variable(2, integer=True)
+    result = solve(COST, shared_load, z, [x == 0.25 * units])
+    assert result.certificate.method == "scenario-picks"
+    assert result.cost == pytest.approx(whole_program(COST, shared_load, z, [x == 0.25 * units]))
+
+
+def test_picks_do_not_depend_on_the_other_scenarios():
+    z, hard = draw(200), [x == 0.01 * cp.Variable(2, integer=True)]
+    support = solve(COST, shared_load, z, hard).certificate.support
+    rows = np.random.default_rng(0).permutation(np.union1d(support, np.arange(0, 200, 3)))
+    assert sorted(rows[solve(COST, shared_load, z[rows], hard).certificate.support]) == support
+
+
+def test_a_penalty_prices_each_scenarios_shortfall():
+    z, slack = draw(150), cp.Variable((150, 1), nonneg=True)
+    split = cp.Variable((150, 2), nonneg=True)
+    loose = [cp.abs(cp.sum(split, axis=1) - z[:, 2]) <= slack[:, 0], z[:, :2] + split <= x + slack]
+    expected = cp.Problem(cp.Minimize(COST.expr + 0.2 * cp.sum(slack)), loose).solve()
+    result = solve(COST, shared_load, z, penalty=0.2)
+    assert result.objective == pytest.approx(expected)
+    assert result.violated == np.flatnonzero(~is_met(z, result.design[x])).tolist()
+    assert len(result.violated) <= result.certificate.k <= len(result.violated) + 2
+
+
+@pytest.mark.parametrize("option", [{"discard": 6}, {"risk": 0.1}])
+def test_scenarios_that_no_design_meets_are_given_up(option):
+    z = draw(500)
+    z[[5, 77, 300]] += 50
+    result = solve(COST, shared_load, z, [x <= 10], **option)
+    assert result.impossible == [5, 77, 300]
+    assert result.violated == np.flatnonzero(~is_met(z, result.design[x])).tolist()
+    assert result.cost < solve(COST, shared_load, np.delete(z, [5, 77, 300], 0)).cost
+
+
+def test_a_target_is_met_with_integer_recourse():
+    result = solve(COST, either_plant, draw(60), risk=0.4, beta=0.2)
+    assert result.certificate.risk <= 0.4
+    z, design = draw(60), result.design[x] + 1e-9
+    met = [np.any([(row[:2] + each <= design).all() for each in np.eye(2)]) for row in z]
+    assert result.violated == np.flatnonzero(~np.array(met)).tolist()
+
+
+def test_named_risks_are_refused():
+    with pytest.raises(InputError, match="no risks of their own"):
+        solve(COST, lambda z: {"all": shared_load(z)}, draw(300), risk={"all": 0.1})
+
+
+def test_groups_frames_stored_data_and_workers_give_one_design():
+    z = draw(300)
+    plain = solve(COST, shared_load, z)
+    grouped = solve(COST, shared_load, z, groups=np.arange(300) // 3)
+    assert grouped.certificate.n == 100
+    assert "group" in grouped.certificate.sentence()
+    others = [
+        grouped,
+        solve(COST, shared_load, pd.DataFrame(z)),
+        solve(COST, shared_load, da.from_array(z, (100, 3))),
+    ]
+    with joblib.parallel_config("threading"):
+        others.append(solve(COST, shared_load, z, n_jobs=2))
+    assert [each.cost for each in others] == pytest.approx([plain.cost] * 4)
+
+
+def test_a_problem_follows_its_parameters_and_earlier_results_do_not():
+    growth = cp.Parameter(value=1.0)
+
+    def grown(z):
+        y = cp.Variable((len(z), 2), nonneg=True)
+        return [growth * cp.sum(y, axis=1) >= z[:, 2], y <= x]
+
+    problem, z, fresh = Problem(COST, grown), draw(50), draw(500, 1)
+    first = problem.solve(z)
+    growth.value = 2.0
+    assert [first.cost, 2 * problem.solve(z).cost] == pytest.approx([z[:, 2].max()] * 2)
+    assert first.validate(fresh).count == np.sum(fresh[:, 2] > z[:, 2].max()) > 0
+
+
+def test_a_pickled_result_solves_the_second_stage_where_cvxpy_counts_anew(monkeypatch):
+    """In another process, a new variable could get the id of the first stage."""
+    result = pickle.loads(pickle.dumps(solve(COST, shared_load, draw(40))))
+    monkeypatch.setattr(ID_COUNTER, "count", x.id)
+    fresh = draw(300, 1)
+    assert np.array_equal(result.recourse(fresh).exists, is_met(fresh, result.design[x]))
+
+
+def one_for_all(z):
+    y = cp.Variable()
+    return [z[:, 0] <= x[0] + y, z[:, 1] <= x[1] - y]
+
+
+def one_for_all_in_turn(rows):
+    y = cp.Variable()
+    return [[z[0] <= x[0] + y, z[1] <= x[1] - y] for z in rows]
+
+
+def one_more_for_all_in_turn(rows):
+    y = cp.Variable()
+    return [[z[0] <= x[0] + y, z[1] <= x[1] - y + cp.Variable(nonpos=True)] for z in rows]
+
+
+def transposed(z):
+    y = cp.Variable((2, len(z)))
+    return [z[:, :2] <= y.T, x >= y.T]
+
+
+def through_a_mean(z):
+    y = cp.Variable(len(z), nonneg=True)
+    return [z[:, 0] <= x[0] + y, y + cp.mean(y) <= x[1]]
+
+
+def far_from_the_origin(z):
+    y = cp.Variable(len(z), nonneg=True)
+    return [z[:, 0] <= x[0] + y, y + cp.pos(cp.max(y) - 100) <= x[1]]
+
+
+def with_a_neighbour(rows):
+    y = cp.Variable(len(rows))
+    return [[z[0] <= x[0] + y[i], y[i] + y[i - 1] <= x[1]] for i, z in enumerate(rows)]
+
+
+def through_the_data(z):
+    y = cp.Variable(len(z))
+    return [z[:, 0] - z[:, 0].mean() <= x[0] + y, y <= x[1]]
+
+
+@pytest.mark.parametrize(
+    ("uncertain", "message"),
+    [
+        *((each, "does not belong") for each in (one_for_all, one_for_all_in_turn, transposed)),
+        (one_more_for_all_in_turn, "does not belong"),
+        *((each, "links the variables") for each in (far_from_the_origin, with_a_neighbour)),
+        *((each, "depends on the other rows") for each in (through_a_mean, through_the_data)),
+    ],
+)
+def test_shared_and_coupled_variables_are_refused(uncertain, message):
+    with pytest.raises(UnsoundError, match=message):
+        solve(COST, uncertain, draw(100))
+
+
+def test_an_outer_variable_that_few_scenarios_use_is_no_recourse():
+    reserve = cp.Variable()
+
+    def rarely(rows):
+        for z in rows:
+            y = reserve if z[0] > 1.99 else cp.Variable()
+            yield [y >= z[0], y <= x[0]]
+
+    with pytest.raises(UnsoundError, match="Only some scenarios use"):
+        solve(COST, rarely, draw(200))
+
+
+def test_a_result_without_recourse_says_so():
+    result = pickle.loads(pickle.dumps(solve(COST, lambda z: [z[:, :2] <= x], draw(20))))
+    with pytest.raises(InputError, match="no recourse"):
+        result.recourse(draw(2))
+
+
+def test_the_worst_second_stage_cost_is_that_of_the_worst_scenario():
+    def dispatch(z):
+        y = cp.Variable((len(z), 2), nonneg=True)
+        return y @ [1, 4] + 0.5 * x[0], [cp.sum(y, axis=1) >= z[:, 0], y[:, 0] <= x[0]]
+
+    z = draw(100)
+    result = rc.scenario.minimax(dispatch, z, [x <= 1.5])
+    assert result.cost == pytest.approx(1.5 * 1.5 + 4 * (z[:, 0].max() - 1.5))
+    assert result.certificate.event_id == "costs-more-or-unmet"
+
+
+@pytest.mark.parametrize("option", [{}, {"discard": 2}, {"risk": 0.3}])
+def test_the_bound_covers_the_true_risk(option):
+    """Two plants each serve a load, by way of a recourse. The risk has a closed form."""
+
+    def served(z):
+        y = cp.Variable(z.shape)
+        return [y == z, y <= x]
+
+    true, bounds = [], []
+    for seed in range(40):
+        z = np.random.default_rng(seed).random((39, 2))
+        result = solve(COST, served, z, beta=0.2, **option)
+        true.append(1 - np.minimum(result.design[x], 1).prod())
+        bounds.append(result.certificate.risk)
+    assert_covers(true, bounds, 0.2, shrunk_to=0.3)
