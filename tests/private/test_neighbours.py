@@ -83,6 +83,7 @@ def test_rows_that_dask_may_reorder_are_not_matched_by_position():
         (array, FRAME["y"], FRAME["person"]),
         (array, FRAME["y"]),
         (merged[["a"]], merged["y"]),
+        (plain.groupby("person")[["a"]].transform(np.abs, meta={"a": float}), FRAME["y"]),
     ]:
         with pytest.raises(RiskcertError, match="Dask"):
             model.fit(*given)

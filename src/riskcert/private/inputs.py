@@ -19,7 +19,7 @@ from riskcert.samples.block import NO_INDICES, Block
 from riskcert.samples.sources import InFileOrder, scan_parquet
 
 _UNEVEN = "X, y and groups must have the same number of rows."
-_SHUFFLING = re.compile("[Ss]huffle|Merge|Join|SortValues|SetIndex|DropDuplicates")
+_SHUFFLING = re.compile("[Ss]huffle|Merge|Join|SortValues|SetIndex|DropDuplicates|groupby")
 
 
 @dataclass(frozen=True)
@@ -114,8 +114,8 @@ def _require_one_order(X: Any, y: Any, groups: Any) -> None:
         raise InputError("A Dask frame may reorder its rows, so store it as Parquet to use groups.")
     if shuffled and not isinstance(y, str):
         raise InputError(
-            "After a merge, a sort or a shuffle, Dask orders rows anew at each reading. Pass one "
-            "frame, and the name of its column as y."
+            "After a merge, a sort, a groupby or a shuffle, Dask orders rows anew at each reading. "
+            "Pass one frame, and the name of its column as y."
         )
 
 
@@ -128,7 +128,7 @@ def _is_shuffled(data: Any) -> bool:
         return False
     # A frame's expression is what the user wrote. Its graph would depend on the rows.
     if is_a(data, "dask.dataframe", "DataFrame", "Series", "Index"):
-        steps = (type(step).__name__ for step in data.expr.walk())
+        steps = (str(type(step)) for step in data.expr.walk())
     else:
         steps = (str(key) for key in data.__dask_graph__())
     return any(map(_SHUFFLING.search, steps))
