@@ -88,7 +88,9 @@ def test_without_a_replay_its_evidence_is_checked(name, table, no_replay):
     assert any("outside the support" in text for text in found.checked)
 
 
-@pytest.mark.parametrize("name", ["region-ellipsoid", "scenario", "learn"])
+@pytest.mark.parametrize(
+    "name", ["region-ellipsoid", "scenario", "learn", "learn-p2l", "learn-svm"]
+)
 @pytest.mark.parametrize(
     "forge",
     [

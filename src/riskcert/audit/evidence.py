@@ -15,12 +15,14 @@ from riskcert.workflows.recipes.base import Recount
 def misstated(certificate: Certificate, recount: Recount, beta: float) -> list[str]:
     """Return how the certificate differs from any that its run, at ``beta``, could have made."""
     samples = recount.samples
+    needed = max(recount.least_k, len(_support(certificate, recount)))
     faults = {
         "Its method is not one that the run uses": certificate.kind not in recount.kinds,
         "Its event is not one that riskcert certifies": certificate.event_id == OWN_WORDS,
         "Its beta is not that of the recorded run": certificate.beta != beta,
         f"The run counts {samples.unit}s": certificate.unit != samples.unit,
         f"It counts more {samples.unit}s than the run can": certificate.n > len(samples),
+        f"Its support needs more {samples.unit}s than its k": certificate.k < needed,
     }
     return [fault for fault, applies in faults.items() if applies]
 

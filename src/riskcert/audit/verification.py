@@ -51,6 +51,7 @@ _NO_PROCEDURE = (
     "The support and the violations: the certificate was made in Python, so a replay takes the "
     "same procedure, as in rc.audit.verify(certificate, data, procedure=...)."
 )
+_OTHER_DATA = "a value, the order of the rows or the choice of columns differs."
 _SECRET = "The bound on the error rate and the choice itself: they came from secret noise."
 
 
@@ -151,9 +152,9 @@ def _check_run(
     if trial is found or trial.ok:
         vars(found).update(vars(trial))
         return
-    found.unchecked.append(
-        f"A replay: {other_maker} made it, and this one runs otherwise. {trial.mismatches[0]}"
-    )
+    # The evidence is checked against the fingerprint as the other release made it.
+    how = "" if trial.mismatches[0].endswith(_OTHER_DATA) else f" {trial.mismatches[0]}"
+    found.unchecked.append(f"A replay: {other_maker} made it, and this one runs otherwise.{how}")
     if recipe is None and record.kind != "region":
         _check_python_run(found, data, None, groups)
         return
@@ -252,10 +253,7 @@ def _check_python_run(found: Verification, data: Any, procedure: Any, groups: An
 
 def _check_fingerprint(found: Verification, fingerprint: str | None, given: str) -> bool:
     stated = found.certificate.fingerprint
-    other = (
-        f"The {given} have the fingerprint {fingerprint!r}, not {stated!r}: a value, the order of "
-        "the rows or the choice of columns differs."
-    )
+    other = f"The {given} have the fingerprint {fingerprint!r}, not {stated!r}: {_OTHER_DATA}"
     passed = f"The {given} have the recorded fingerprint, in the columns that the run uses."
     return found._record([other] * (fingerprint != stated), passed)
 

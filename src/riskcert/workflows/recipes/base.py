@@ -56,12 +56,14 @@ class Recount:
         score: Above 0, or NaN, for each row of a batch on which the saved result fails. A
             design's also takes the ``name`` of one constraint.
         rebuilds: Whether these samples alone give the saved result again, if that can be asked.
+        least_k: How many samples the saved result or the record of its run shows to be needed.
     """
 
     kinds: tuple[Kind, ...]
     samples: Samples
     score: Callable[..., ArrayLike]
     rebuilds: Callable[[Samples], bool] | None = None
+    least_k: int = 0
 
 
 class Recipe(RecipeSettings, frozen=True, kw_only=True):

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from riskcert import formats
 from riskcert.certificate import Certificate
 from riskcert.errors import InputError, UnsoundError
-from riskcert.samples import Samples, as_samples, set_aside
+from riskcert.samples import Samples, as_samples, batches, set_aside
+from riskcert.samples.keys import row_keys
 from riskcert.samples.splits import share_of
 from riskcert.tables import Table
 from riskcert.tables.spelling import plain_numbers
@@ -114,7 +115,12 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
         if model is not None and claim.loss_range is None:
             others = np.flatnonzero(~judge(rows)[0])
             samples = samples.without(others) if len(others) else samples
-        return Recount(("learner", "support-vectors"), samples, lambda batch: judge(batch)[1])
+        return Recount(
+            ("learner", "support-vectors"),
+            samples,
+            lambda batch: judge(batch)[1],
+            least_k=_least_k(model, claim, rows[0]),
+        )
 
     def outcome(
         self,
@@ -144,6 +150,21 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
         seen = Observed.of(y[rows], answered["prediction"].to_numpy()[rows], certificate)
         certificate = self.recorded_in(certificate, *notes, *seen.notes())
         return Outcome(model, certificate, [seen, certificate], {"observed": seen.to_dict()})
+
+
+def _least_k(model: Any, claim: Certificate, X: Any) -> int:
+    """Return how many samples shaped the model, which need not fail on them."""
+    if path := claim.details.get("path"):
+        try:
+            return int(path["picked"][path["kept"]])
+        except (LookupError, TypeError, ValueError, OverflowError):
+            return 0
+    machine: Any = getattr(model, "predictor", None)
+    if claim.unit != "sample" or not hasattr(machine, "pilot_rows_"):
+        return 0
+    vectors = np.setdiff1d(machine.support_, machine.pilot_rows_)
+    # Copies may share a weight that one of them could carry.
+    return len(np.unique(row_keys(batches.take(X, vectors[vectors < batches.count(X)]))))
 
 
 def by_label(values: Mapping[str, float], y: NDArray[Any]) -> dict[Any, float]:
