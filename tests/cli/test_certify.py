@@ -110,3 +110,12 @@ def test_bad_input_gets_one_message(options, message):
     result = run("certify", TABLE, *options)
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+def test_numbers_are_compared_with_words_as_they_are_written(tmp_path):
+    truth = np.random.default_rng(0).choice(["1", "low", "high", "other"], 80)
+    path = tmp_path / "t.csv"
+    path.write_text("y,p\n" + "".join(f"{y},{'1' if y == 'low' else '1.0'}\n" for y in truth))
+    command = ["certify", path, "--target", "y", "--prediction", "p"]
+    assert "--text 'p'" in run(*command).stderr
+    assert run_json(*command, "--text", "p")["certificate"]["k"] == len(truth)

@@ -99,3 +99,9 @@ def test_which_columns_are_times(file):
     rows = "2024-03-01,08:15,1.2.3,2024-03,Bern 12,4,1:2\nNA,28:48:00,1.2.4,2024-04,May,5,1:3\n"
     table = read_table(file("day,clock,version,month,site,x,ratio\n" + rows))
     assert table.time_columns == ["day", "clock", "month"]
+
+
+def test_one_leading_zero_does_not_make_words_of_decimal_commas(file):
+    path = file("x;zip\n1,5;10\n07;07\n2,25;20\n3,5;30\n")
+    assert read_table(path).frame.rows()[:2] == [(1.5, "10"), (7, "07")]
+    assert read_table(path, rules=1).frame["x"][0] == "1,5"

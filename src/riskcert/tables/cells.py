@@ -207,11 +207,13 @@ def _sample(column: pl.Series) -> pl.Series:
 
 def _may_be_numbers(column: pl.Series, options: Options) -> bool:
     code = spelling.CODE if options.rules > 1 else f"{spelling.CODE}|{spelling.FORTRAN}"
-    if column.head(spelling.ROWS_THAT_SHOW_CODES).str.contains(code).any():
-        return False
     sample = _sample(column)
     sample = sample.filter(~spelling.is_missing_mark(sample))
-    return 2 * spelling.looks_like_number(sample).sum() >= len(sample)
+    is_number = spelling.looks_like_number(sample)
+    if column.head(spelling.ROWS_THAT_SHOW_CODES).str.contains(code).any():
+        # One 07 among numbers with commas must not make words of them all.
+        return options.rules > 1 and 2 * (is_number & sample.str.contains(",")).sum() > len(sample)
+    return 2 * is_number.sum() >= len(sample)
 
 
 def _are_labels(column: pl.Series, decimal: Decimal | None) -> bool:

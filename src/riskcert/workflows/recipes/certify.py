@@ -158,6 +158,12 @@ def _require_labels(table: Table, prediction: str, target: str) -> None:
         )
     if predicted.dtype.is_float():
         raise InputError(f"{prediction!r} holds scores, not labels. Name it with --score.")
+    if predicted.dtype.is_integer() and not truth.dtype.is_integer():
+        # The table no longer shows whether a cell said 1, 01 or 1.0, as `apply` will answer.
+        raise InputError(
+            f"{target!r} holds text, and {prediction!r} numbers. To compare them as they are "
+            f"written, add --text {prediction!r}."
+        )
     if not set(predicted.cast(str)) & (classes := set(truth.cast(str))):
         raise InputError(f"{prediction!r} holds none of the classes {listed(sorted(classes))}.")
 
