@@ -284,3 +284,8 @@ def test_every_row_may_start_like_a_comment(tmp_path, header):
     (tmp_path / "t.csv").write_text(header + body("#A{i},{0},{1}"))
     table = read_table(tmp_path / "t.csv")
     np.testing.assert_array_equal(table.numbers(table.columns[1:]), VALUES[:, :2])
+
+
+def test_a_spreadsheet_error_is_not_the_unit_of_a_single_column(tmp_path):
+    (tmp_path / "t.csv").write_text("flow\n#NV\n" + body("{0}"))
+    assert len(read_raw(tmp_path / "t.csv")) == len(VALUES) + 1

@@ -8,7 +8,7 @@ from riskcert.tables.shape import SHEET_ERROR, Shape, TextRow, extent, is_figure
 
 # Neither the name "#", nor one such as "%RH", nor a spreadsheet's error.
 _COMMENT = re.compile(
-    rf'(?!{SHEET_ERROR.pattern}|#N/A)(#+|%+(?![A-Z]\w{{0,2}}\b)|//|!)(?![,;|"]|$)\s*'
+    rf'(?!{SHEET_ERROR.pattern}|#N/[ADV]|#NV\b)(#+|%+(?![A-Z]\w{{0,2}}\b)|//|!)(?![,;|"]|$)\s*'
 )
 _DIRECTIVE = re.compile(r"@(\w* |data$)")
 # Ways to split names that are not written like the rows. A unit in brackets stays with its name.
