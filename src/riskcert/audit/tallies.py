@@ -16,7 +16,7 @@ from riskcert.tables import Table, read_table
 from riskcert.workflows import answers
 from riskcert.workflows.registry import read_recipe
 from riskcert.workflows.results import SavedDesign
-from riskcert.workflows.rows import coordinates
+from riskcert.workflows.rows import coordinates, read_rows
 
 # The reading options that say where one file keeps its table.
 _OF_ONE_FILE = ("skip_rows", "skip_footer", "sheet", "delimiter")
@@ -71,7 +71,7 @@ def _tally(found: Any) -> Tally:
 def new_rows(result: Any, certificate: Any, source: str, given: Mapping[str, Any]) -> Table:
     """Read a file of new cases as the rows of a saved ``result`` were read."""
     if not isinstance(result, SavedDesign):
-        return answers.read_rows(result, certificate, source, given)
+        return read_rows(result, certificate, source, given)
     recorded = (recorded_recipe(certificate) or {}).get("reading", {})
     reading = {name: value for name, value in recorded.items() if name not in _OF_ONE_FILE}
     return read_table(source, **{**reading, **given})

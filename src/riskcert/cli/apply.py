@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from riskcert.cli.options import force_option, json_option
+from riskcert.cli.options import force_option, json_option, out_file_option
 from riskcert.cli.output import emit, note, reserve, show, write_results
 from riskcert.cli.table_options import TABLE, table_options
 
@@ -17,12 +17,7 @@ from riskcert.cli.table_options import TABLE, table_options
 @click.command("apply")
 @click.argument("saved", metavar="RESULT", type=click.Path(path_type=Path))
 @click.argument("source", metavar="TABLE", type=TABLE)
-@click.option(
-    "--out",
-    type=click.Path(dir_okay=False, path_type=Path),
-    metavar="FILE",
-    help="Write the CSV here, not to standard output.",
-)
+@out_file_option("Write the CSV here, not to standard output.")
 @force_option
 @json_option
 @table_options

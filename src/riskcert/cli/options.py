@@ -58,3 +58,9 @@ out_option = click.option(
     help="Write certificate.json and the result into this folder.",
 )
 force_option = click.option("--force", is_flag=True, help="Overwrite earlier results.")
+
+
+def out_file_option(text: str) -> Any:
+    """Return --out for a command that writes one file."""
+    file = click.Path(dir_okay=False, path_type=Path)
+    return click.option("--out", type=file, metavar="FILE", help=text)

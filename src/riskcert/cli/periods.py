@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from riskcert.cli.options import force_option, json_option
+from riskcert.cli.options import force_option, json_option, out_file_option
 from riskcert.cli.output import reserve, show, write_results
 from riskcert.cli.table_options import TABLE, load_table, table_options
 
@@ -28,12 +28,7 @@ time_option = click.option(
 @time_option
 @click.option("--changes", is_flag=True, help="Use each number's change from the row before.")
 @click.option("--wide", is_flag=True, help="Write each period as one row, for use as a scenario.")
-@click.option(
-    "--out",
-    type=click.Path(dir_okay=False, path_type=Path),
-    metavar="FILE",
-    help="Write the periods to this CSV file.",
-)
+@out_file_option("Write the periods to this CSV file.")
 @force_option
 @json_option
 @table_options

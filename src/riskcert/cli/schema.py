@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from riskcert.cli.options import force_option, json_option
+from riskcert.cli.options import force_option, json_option, out_file_option
 from riskcert.cli.output import note, reserve, show, write_results
 from riskcert.cli.table_options import TABLE, load_table, table_options
 
@@ -33,12 +33,7 @@ def command() -> None:
 @click.argument("source", metavar="TABLE", type=TABLE)
 @click.option("--target", required=True, metavar="COLUMN", help="The column to predict.")
 @click.option("--tolerance", type=float, help="For a numeric target: the error that is allowed.")
-@click.option(
-    "--out",
-    type=click.Path(dir_okay=False, path_type=Path),
-    metavar="FILE",
-    help="Write the TOML here, not to standard output.",
-)
+@out_file_option("Write the TOML here, not to standard output.")
 @force_option
 @json_option
 @table_options

@@ -13,10 +13,8 @@ from riskcert.formats.files import PathLike
 from riskcert.samples.batches import is_a
 from riskcert.tables import Table, converted, spelling
 from riskcert.tables.table import counted, listed
-from riskcert.workflows.results import SavedDesign
-from riskcert.workflows.results import open_result as open_result
-from riskcert.workflows.rows import as_trained, coordinates
-from riskcert.workflows.rows import read_rows as read_rows
+from riskcert.workflows.results import SavedDesign, open_result
+from riskcert.workflows.rows import as_trained, coordinates, read_rows
 
 Mask = NDArray[np.bool_]
 
