@@ -1,5 +1,6 @@
 """Options that mean the same in every command."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +61,7 @@ out_option = click.option(
 force_option = click.option("--force", is_flag=True, help="Overwrite earlier results.")
 
 
-def out_file_option(text: str) -> Any:
+def out_file_option(text: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Return --out for a command that writes one file."""
     file = click.Path(dir_okay=False, path_type=Path)
     return click.option("--out", type=file, metavar="FILE", help=text)
