@@ -21,7 +21,7 @@ def encoding_of(file: BinaryIO, name: str, code_page: str | None = None) -> str:
         return "utf-8"
     if b"\0" not in content:  # UTF-16 cannot be cut at single bytes.
         lines = content.translate(None, b"0123456789.,").splitlines(keepends=True)
-        content = b"".join(dict.fromkeys(filter(_is_telling, lines)))
+        content = b"".join(dict.fromkeys(line for line in lines if _is_telling(line)))
     import chardet
 
     among = (*_UNICODE, *([code_page] if code_page else _CODE_PAGES))
