@@ -73,7 +73,8 @@ def test_regression_on_groups_gives_ranges(options, tmp_path):
 
 def test_a_comparison_shares_beta_and_keeps_the_tightest():
     made = run_json("learn", WELDS, "--target", "verdict", "--method", "compare", *QUICK)
-    assert made["certificate"]["shares"] == len(made["comparison"]) == 2
+    # Pick-to-Learn wins, and has halved its share for the choice of undoing its picks.
+    assert (made["certificate"]["shares"], len(made["comparison"])) == (4, 2)
     assert made["certificate"]["risk"] == min(entry["risk"] for entry in made["comparison"])
 
 

@@ -8,7 +8,7 @@ import skops.io
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_iris, make_classification
@@ -168,7 +168,14 @@ def test_where_picks_help_the_default_picks_as_far_as_the_pretraining_rows_say()
     )
     flipped = y[:2000].copy()
     flipped[default.certificate_.support] ^= True
-    assert fitted(flipped).certificate_.settings == default.certificate_.settings
+    undone, first = fitted(flipped), fitted(flipped, method="holdout")
+    assert undone.certificate_.settings == default.certificate_.settings
+
+    # Those labels make the picks harmful. The way back is paid for whether or not it is taken.
+    made, k = undone.certificate_, first.certificate_.k
+    assert (default.certificate_.shares, made.shares, made.theorem) == (2, 2, "holdout")
+    assert made.risk == pytest.approx(stats.beta.isf(0.005, k + 1, 1000 - k))
+    assert np.array_equal(undone.predict(rows), first.predict(rows))
 
 
 def test_the_event_is_what_predict_returns():

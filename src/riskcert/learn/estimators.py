@@ -62,7 +62,8 @@ class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):
         beta: The probability that the certificate is wrong.
         pretrain: The share of the rows, drawn at random, that joins every fit and is not counted.
         max_picks: Stop at this many picks. The errors that remain are counted in k. None lets the
-            pre-training rows decide, and they may decide on a hold-out. With ``checkpoints``,
+            pre-training rows decide, and they may decide on a hold-out. Picks that loosen the bound
+            by over a tenth are then undone, for a share of beta. With ``checkpoints``,
             ``pretrain_data`` or no pre-training, None means no limit.
         target_risk: A miss rate for a class, such as ``{"fault": 0.05}``. The threshold with the
             fewest false alarms that certifies it is chosen, and those are bounded too.

@@ -23,14 +23,9 @@ from riskcert.learn import supervised
 from riskcert.learn.events import Event
 from riskcert.learn.fit_parameters import OWN_VALIDATION, FitParameters, for_other_rows
 from riskcert.learn.learner import Guarded, global_generators_restored
-from riskcert.learn.pick_limit import with_pick_limit
+from riskcert.learn.pick_limit import run_to_limit
 from riskcert.learn.plan import Plan
-from riskcert.learn.pretraining import (
-    CrossValidation,
-    Split,
-    informed,
-    split_samples,
-)
+from riskcert.learn.pretraining import CrossValidation, Split, split_samples
 from riskcert.learn.refitting import Refitting, clonable
 from riskcert.learn.result import Learned
 from riskcert.learn.rounds import require_model, run
@@ -65,19 +60,19 @@ class Training:
         self, learner: Guarded, tolerance: supervised.Tolerance | None = None
     ) -> tuple[Learned, CrossValidation | None]:
         """Run the loop. Also return the cross-validation behind its guess of k."""
-        plan, validation, why = with_pick_limit(
-            self.plan, self.split, learner, classify=tolerance is None
-        )
-        result = run(
-            self.split,
-            learner,
-            informed(plan, self.split, validation),
-            event=supervised.event_of(self.split.counted.unit, tolerance),
-            assumptions=self.assumptions,
-            tolerance=tolerance if isinstance(tolerance, float) else None,
-            notes=[*why, *self.notes],
-        )
-        return result, validation
+
+        def under(plan: Plan, notes: list[str]) -> Learned:
+            return run(
+                self.split,
+                learner,
+                plan,
+                event=supervised.event_of(self.split.counted.unit, tolerance),
+                assumptions=self.assumptions,
+                tolerance=tolerance if isinstance(tolerance, float) else None,
+                notes=[*notes, *self.notes],
+            )
+
+        return run_to_limit(self.plan, self.split, learner, under, classify=tolerance is None)
 
     def pretrained(self, learner: Guarded) -> Any:
         """Return the model of the pre-training rows alone."""

@@ -1,11 +1,13 @@
 """How far an estimator picks, which a cross-validation of the loop on pre-training rows decides.
 
 Picks teach a model that lacks data, but on noisy rows they break as many predictions as they mend,
-and each one counts in k. No counted row has a say here, so the choice costs no beta.
+and each one counts in k. No counted row has a say here, so the limit costs no beta. Undoing the
+picks is a choice on the counted rows, and costs half.
 """
 
 import logging
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,18 +27,26 @@ from riskcert.learn.pretraining import (
     cross_validate,
     cross_validate_if_needed,
     guess_k,
+    informed,
 )
+from riskcert.learn.result import Learned
 from riskcert.samples.block import NO_INDICES
+
+# From a plan, and notes for the certificate, to the result.
+Run = Callable[[Plan, list[str]], Learned]
 
 _FOLDS, _STEPS = 3, 4
 _LEAST_SAMPLES, _TELLING_FAILURES, _ENOUGH_FAILURES = 30, 30, 300
 # In logarithms: what a looser bound costs in errors, how loose it may get, and the least net gain.
 _PRICE_OF_BOUND, _LOOSEST, _LEAST_GAIN = 1.25, 0.125, 0.03
+# Picks are undone if their bound ends above this multiple of the hold-out's.
+_LOOSEST_KEPT = 1.1
 # Under this share, the counted rows outnumber any that a cross-validation could pick from.
 _SMALL_SHARE = 0.4
 _PICKED_SHARE, _LEAST_LIMIT = 0.08, 20
 
 _NO_GAIN = "On the pre-training rows, picks did not improve the model enough, so none were made."
+_UNDONE = "Picks loosened the bound by more than a tenth, so the model from before them was kept."
 _ONE_CLASS = "The pre-training rows hold one class, so rows of the others had to be picked."
 
 _log = logging.getLogger(__name__)
@@ -59,11 +69,11 @@ class _Curves:
     tested: int
 
 
-def with_pick_limit(
-    plan: Plan, split: Split, learner: Guarded, *, classify: bool
-) -> tuple[Plan, CrossValidation | None, list[str]]:
-    """Return ``plan`` with a limit unless the user set one, what `informed` needs, and a note."""
-    notes, validation = [], None
+def run_to_limit(
+    plan: Plan, split: Split, learner: Guarded, run: Run, *, classify: bool
+) -> tuple[Learned, CrossValidation | None]:
+    """Call ``run`` with a limit, unless the user set one. Also return what guessed k."""
+    notes, validation, may_fall_back = [], None, False
     if plan.method == "holdout" and classify and _needs_another_class(split, learner):
         plan = replace(plan, method="p2l", max_picks=_LEAST_LIMIT, batch=_LEAST_LIMIT // _STEPS)
         notes = [_ONE_CLASS]
@@ -73,10 +83,23 @@ def with_pick_limit(
             limit = 0 if curves and _shows_no_gain(curves) else _generous_limit(split, split.share)
         else:
             limit, validation = _best_limit(curves, split, learner, plan.beta, classify)
+            may_fall_back = True
         if limit == 0:
-            return plan.without_picks(), None, [_NO_GAIN]
+            return run(plan.without_picks(), [_NO_GAIN]), None
         plan = replace(plan, max_picks=limit)
-    return plan, validation or cross_validate_if_needed(split, learner, plan), notes
+    validation = validation or cross_validate_if_needed(split, learner, plan)
+    result = run(informed(plan, split, validation), notes)
+    return _or_holdout(result, plan, run) if may_fall_back else result, validation
+
+
+def _or_holdout(picked: Learned, plan: Plan, run: Run) -> Learned:
+    """Go back to the first model if the picks cost too much. The two share beta."""
+    made = picked.certificate.among(2)
+    unpicked = bounds.holdout(picked.path.violators[0], made.n, plan.beta / 2)
+    if made.risk <= _LOOSEST_KEPT * unpicked:
+        return replace(picked, certificate=made)
+    first = run(plan.without_picks(), [_UNDONE])
+    return replace(first, certificate=replace(first.certificate.among(2), settings=made.settings))
 
 
 def _best_limit(
