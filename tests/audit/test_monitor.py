@@ -163,3 +163,14 @@ def test_a_state_of_version_1_opens():
 def test_bad_arguments_are_refused(call):
     with pytest.raises(InputError, match="must be"):
         call()
+
+
+def test_a_drift_to_rare_values_raises_the_alarm_and_is_not_taken_for_old_rows():
+    rng = np.random.default_rng(0)
+
+    def cases(n, rare):
+        return rng.integers(0, np.where(rng.random(n) < rare, 150, 5))[:, None]
+
+    monitor = Monitor(rc.learn.smallest_region(cases(100, 0))).update(cases(3000, 0.05))
+    assert not monitor.alarm
+    assert monitor.update(cases(100, 1)).alarm

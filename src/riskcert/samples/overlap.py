@@ -31,13 +31,16 @@ def shared_rows(seen: Keys, data: Batch) -> int:
     if seen.shape[1] >= _LEVELS_OF_NO_COINCIDENCE and np.array_equal(seen, new):
         return int(seen[1].sum())
     for visitors, hosts in [(seen, new), (new, seen)]:
-        # The hosts' sketch says nothing of keys beyond its last.
-        visits = int(visitors[1, visitors[0] <= hosts[0, -1]].sum())
-        shared = int(np.isin(hosts[0, hosts[1] == 1], visitors[0]).sum())
-        if not shared:
+        lone, paired = hosts[0, hosts[1] == 1], 2 * int(np.sum(hosts[1] == 2))
+        if not (shared := int(np.isin(lone, visitors[0]).sum())):
             continue
-        # By Good and Turing, a new row meets a lone row about as often as rows stand in pairs.
-        chance = bounds.holdout(2 * np.sum(hosts[1] == 2), int(hosts[1].sum()), _FALSE_ALARM)
+        # Only rare rows are compared, so that it does not matter how many of the new ones are rare.
+        # The hosts' sketch says nothing of keys beyond its last.
+        is_rare = (visitors[0] <= hosts[0, -1]) & ~np.isin(visitors[0], hosts[0, hosts[1] > 1])
+        visits = int(visitors[1, is_rare].sum())
+        # By Good and Turing, a new row meets a lone row about as often as rows stand in pairs, and
+        # meets none about as often as rows stand alone.
+        chance = bounds.holdout(paired, paired + len(lone), _FALSE_ALARM)
         if bounds.holdout_interval(shared, visits, _FALSE_ALARM)[0] > chance:
             return shared
     return 0
