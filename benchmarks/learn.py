@@ -61,6 +61,8 @@ MODELS = {
     "Gaussian process": (None, rc.learn.GaussianProcess()),
 }
 NEW_TABLES = datasets.NEW_CLASSIFICATION | dict(list(datasets.NEW_REGRESSION.items())[:6])
+REGRESSION = datasets.NEW_REGRESSION | datasets.REGRESSION
+TABLES = NEW_TABLES | datasets.CLASSIFICATION | REGRESSION
 MOST_ROWS = 1500
 
 
@@ -99,16 +101,16 @@ def tolerance_of(model: str, X: Any, y: Any, rows: int) -> float:
 
 
 def tables(*only: str) -> None:
-    names = [name for name in NEW_TABLES if name in only] or NEW_TABLES
+    names = [name for name in TABLES if name in only] or NEW_TABLES
     models = [model for model in MODELS if model in only] or list(MODELS)[:4]
 
     def lines() -> Iterator[list[Any]]:
         found = []
         for table in names:
-            X, y = NEW_TABLES[table]()
+            X, y = TABLES[table]()
             rows = min(MOST_ROWS, 2 * len(y) // 3)
             for model in models:
-                is_regression = table in datasets.NEW_REGRESSION
+                is_regression = table in REGRESSION
                 tolerance = tolerance_of(model, X, y, rows // 2) if is_regression else None
                 found.append(versus(X, y, rows, partial(estimator_outcome, model, tolerance)))
                 mean_error = found[-1][-1] if is_regression else ""
@@ -122,7 +124,7 @@ def tables(*only: str) -> None:
         }.items():
             yield [name, "", "", "", "", bound, "", "", error, ""]
 
-    title = f"The default and a hold-out, on tables that no default was tuned on, {SPLITS} splits"
+    title = f"The default and a hold-out, {SPLITS} splits"
     print_table(title, ["table", "rows", "model", *VERSUS, "mean error, ratio"], lines())
 
 
@@ -290,7 +292,7 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (tables, network, gaussian, overhead, noisy)}
     # One thread for both sides: on small problems, threads only add noise to the ratios.
     with threadpool_limits(1):
-        only = [word for word in sys.argv[1:] if word in MODELS or word in NEW_TABLES]
+        only = [word for word in sys.argv[1:] if word in MODELS or word in TABLES]
         parts["tables"] = partial(tables, *only)
         for name in [word for word in sys.argv[1:] if word not in only] or parts:
             parts[name]()
