@@ -44,7 +44,7 @@ def solved(
 def large_lp(case: Case, scenarios: np.ndarray) -> tuple[float, float]:
     """Return the time of HiGHS alone, with its default options, and the cost."""
     problem = cp.Problem(case.objective, [*case.hard, *case.uncertain(scenarios)])
-    data = problem.get_problem_data(cp.HIGHS)[0]
+    data = problem.get_problem_data(cp.HIGHS, canon_backend="COO")[0]
     rows, costs, upper = data["A"].tocsr(), data["c"], data["b"]
     lower = np.where(np.arange(len(upper)) < data["dims"].zero, upper, -np.inf)
     least, most = (
