@@ -347,13 +347,24 @@ def through_the_data(z):
     return [z[:, 0] - z[:, 0].mean() <= x[0] + y, y <= x[1]]
 
 
+def through_bounds(z):
+    y = cp.Variable(len(z), bounds=[0, z[:, 1].mean()])
+    return [z[:, 0] <= x[0] + y]
+
+
+def through_bounds_in_turn(rows):
+    return [z[0] <= x[0] + cp.Variable(bounds=[0, rows[:, 1].mean()]) for z in rows]
+
+
 @pytest.mark.parametrize(
     ("uncertain", "message"),
     [
         *((each, "does not belong") for each in (one_for_all, one_for_all_in_turn, transposed)),
         (one_more_for_all_in_turn, "does not belong"),
         *((each, "links the variables") for each in (far_from_the_origin, with_a_neighbour)),
-        *((each, "depends on the other rows") for each in (through_a_mean, through_the_data)),
+        (through_a_mean, "links the variables"),
+        *((each, "depends on the other rows") for each in (through_the_data, through_bounds)),
+        (through_bounds_in_turn, "depends on the other rows"),
     ],
 )
 def test_shared_and_coupled_variables_are_refused(uncertain, message):

@@ -95,6 +95,11 @@ def solve_in_stages(
             quarter, up to what the largest possible support needs.
         rng: Seeds the generator.
     """
+    if callable(objective):
+        raise InputError(
+            "Stages take no objective over a batch. Draw scenarios for it beforehand, and write "
+            "the objective with those."
+        )
     fewest, seed = bounds.sample_size(0, risk, beta), seed_of(rng)
     totals = None if stages is None else _checked(stages)
     generator = np.random.default_rng(seed)

@@ -25,7 +25,9 @@ _PLAIN_ATTRIBUTES = {"nonneg", "nonpos", "bounds", "integer", "boolean"}
 # A step this long leaves no rounding error of the offset in a slope.
 _STEP, _AGREEMENT = 2.0**100, 1e-12
 _OF_TYPICAL = 1e-12
-_MOST_ENTRIES, _MOST_KEPT = 4 * 10**6, 400
+_MOST_ENTRIES, _MOST_KEPT = 4 * 10**6, 200
+# With up to so many entries, trying a basis costs so little that one for a lone scenario is kept.
+_ALWAYS_KEPT = 2000
 # A new basis is tried on so many scenarios first. If it serves none, so many may go without one.
 _TRIED_FIRST, _LONGEST_PAUSE = 256, 64
 
@@ -91,7 +93,7 @@ class FixedRecourse:
         """Return whether every scenario has these slopes, given its ``offsets`` at the origin."""
         far = Point({key: _STEP * value for key, value in point.variables.items()}, {})
         moved = self.sides(stage, far, np.zeros((stage.rows, stage.size)))
-        tried = np.concatenate(list(point.variables.values()), axis=None)[:, None]
+        tried = np.concatenate([[], *point.variables.values()], axis=None)[:, None]
         return bool(agrees(moved, offsets, self.first_stage, tried).all())
 
     def solve(self, limits: Array, known: list[Basis]) -> Array:
@@ -107,8 +109,7 @@ class FixedRecourse:
         New bases join the ``known`` ones.
         """
         left, pause, waited = np.arange(limits.shape[1]), 0, 0
-        sizes = np.abs(limits[:, :: 1 + len(left) // 16])
-        leeway = _OF_TYPICAL * typical(sizes)
+        leeway = _OF_TYPICAL * typical(limits[:, :: 1 + len(left) // 16])
 
         def served_by(basis: Basis, count: int | None = None) -> Array:
             slack = basis.slack @ limits[:, :count]
@@ -137,7 +138,7 @@ class FixedRecourse:
             # Where bases are seldom shared, trying each on all the rest would take quadratic time.
             is_shared = served_by(new, _TRIED_FIRST).any()
             pause, waited = 0 if is_shared else min(2 * pause + 1, _LONGEST_PAUSE), 0
-            if len(known) < _MOST_KEPT:
+            if len(known) < _MOST_KEPT and (is_shared or self.A.size <= _ALWAYS_KEPT):
                 known.append(new)
             if is_shared:
                 yield taken(new, served_by(new))
@@ -162,6 +163,5 @@ def is_whole(variable: cp.Variable) -> bool:
 def _is_plain(variable: cp.Variable) -> bool:
     given = {name: on for name, on in variable.attributes.items() if on not in (None, False)}
     bounds = given.pop("bounds", ())
-    return all(name in _PLAIN_ATTRIBUTES and on is True for name, on in given.items()) and not any(
-        isinstance(each, cp.Expression) or sparse.issparse(each) for each in bounds
-    )
+    is_plain = all(name in _PLAIN_ATTRIBUTES and on is True for name, on in given.items())
+    return is_plain and not any(map(sparse.issparse, bounds))

@@ -115,8 +115,8 @@ class _Parts:
         self._A.sort_indices()
         # Tolerances are absolute, so each part is solved in the units of its own limits.
         self._units = np.ones(count)
-        if not len(conic.integers) and conic.b.any():
-            given = np.flatnonzero(conic.b)
+        given = np.flatnonzero(np.where(self._kinds == 1, conic.b < 0, conic.b))  # Never idle.
+        if not len(conic.integers) and len(given):
             logs = np.bincount(of_rows[given], np.log2(np.abs(conic.b[given])).clip(-40), count)
             counts = np.maximum(np.bincount(of_rows[given], minlength=count), 1)
             self._units = np.exp2(np.round(logs / counts)) / (_ZOOM if conic.is_polyhedral else 1)

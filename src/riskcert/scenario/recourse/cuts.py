@@ -72,7 +72,7 @@ class Cuts(RowSource):
             [self._at_origin(template, each) for each in template.parts(batch)]
         )
         own = {each.id: at for at, each in enumerate(template.variables)}
-        edges = np.cumsum([each.size for each in template.variables])
+        edges = np.cumsum([each.size for each in template.variables], dtype=int)
         given = np.hsplit(self._fixed.first_stage, edges)
         slopes = np.hstack(
             [

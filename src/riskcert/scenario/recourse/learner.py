@@ -25,7 +25,7 @@ _EVENTS = {
 }
 # The default tolerance, as a share of the terms in the constraints that bind.
 _OF_SIZE_IF_LINEAR, _OF_SIZE_IF_CURVED, _OF_ERROR = 1e-10, 1e-8, 2
-_PERTURBATION, _NEARLY_BINDING = 1e-6, 0.1
+_PERTURBATION, _NEARLY_BINDING, _ROUNDING = 1e-6, 0.1, 2e-14
 
 
 class RecourseLearner(ProgramLearner):
@@ -61,15 +61,18 @@ class RecourseLearner(ProgramLearner):
         # From cold, so that the tolerance depends on no other scenario.
         values, shortfalls = self.template.solved(point, stage, cold=True)
         with np.errstate(all="ignore"):
-            whole = stage.at(point, values)
-            here, beside = stage.residuals(whole), stage.residuals(whole.perturbed(_PERTURBATION))
-            terms = np.abs(finite_part(beside - here)) / _PERTURBATION
+            here = stage.residuals(stage.at(point, values))
+            moved = (point.perturbed(_PERTURBATION), values), (point, values * (1 + _PERTURBATION))
+            changes = [finite_part(stage.residuals(stage.at(*each)) - here) for each in moved]
+            terms = np.abs(changes).max(axis=0) / _PERTURBATION
         binding = np.where(here >= -_NEARLY_BINDING * terms, terms, 0).max(axis=1)
         sizes = np.sort(binding[binding > 0] if binding.any() else terms.max(axis=1))
         size, error = sizes[(len(sizes) - 1) // 2], finite_part(shortfalls - paid).max(initial=0)
         is_linear = self.template.is_polyhedral and self.is_linear
         share = _OF_SIZE_IF_LINEAR if is_linear else _OF_SIZE_IF_CURVED
-        measured = max(share * size, _OF_ERROR * error), size or 1.0, error, size
+        # Another scenario's recourse may lie on any limit, such as a cost's in far larger units.
+        rounding = _ROUNDING * np.median(terms.max(axis=1))
+        measured = max(share * size, _OF_ERROR * error, rounding), size or 1.0, error, size
         dual_sizes = np.maximum(dual_sizes, shortfalls > measured[0])
         rows = np.flatnonzero(dual_sizes)
         return replace(

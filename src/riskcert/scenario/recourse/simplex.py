@@ -45,7 +45,7 @@ class Simplex:
     def solve(self, limits: Array) -> tuple[Array, Array] | None:
         """Return the optimum and its duals."""
         model, count = self._model, len(self._integers)
-        zoom = 1.0 if count else float(np.exp2(np.round(np.log2(_ZOOM / typical(np.abs(limits))))))
+        zoom = 1.0 if count else float(np.exp2(np.round(np.log2(_ZOOM / typical(limits)))))
         model.changeRowsBounds(len(limits), self._rows, self._free, zoom * limits)
         if count:
             if (whole := self._best_integers()) is None:
@@ -113,9 +113,9 @@ class Simplex:
         return best
 
 
-def typical(sizes: Array) -> float:
-    """Return the median of the ``sizes`` that are not 0."""
-    sizes = np.sort(sizes[sizes > 0])
-    # Of two limits that differ only by rounding, the difference shows no size.
+def typical(limits: Array) -> float:
+    """Return the median size of the ``limits`` that a recourse of 0 misses. Others may be idle."""
+    sizes = np.sort(-limits[limits < 0])
+    # Of two terms that differ only by rounding, the difference shows no size.
     sizes = sizes[sizes > _ROUNDING * sizes[-1]] if len(sizes) else np.ones(1)
-    return float(sizes[len(sizes) // 2])
+    return float(sizes[(len(sizes) - 1) // 2])

@@ -14,8 +14,7 @@ from cvxpy.lin_ops import lin_utils
 from riskcert.compression.coupling import require_among, require_rowwise
 from riskcert.errors import InputError, UnsoundError
 from riskcert.samples import Samples, batches
-from riskcert.samples.batches import Batch
-from riskcert.samples.keys import row_keys
+from riskcert.samples.batches import Batch, dense
 from riskcert.scenario.cvx.residuals import (
     Array,
     Point,
@@ -67,6 +66,10 @@ class RecourseTemplate(Template):
         self.has_integer_recourse = any(map(is_whole, inner))
         if any(each.is_complex() for each in inner):
             raise InputError("A variable that is made inside the callable must be real.")
+        bounds = [end for each in inner for end in each.bounds or ()]
+        if any(isinstance(end, cp.Expression) for end in bounds):
+            raise InputError("Give a recourse numbers as bounds=, or write them as constraints.")
+        self._has_bounds = bool(bounds)
         with np.errstate(all="ignore"):
             self.fixed = FixedRecourse.of(one, self.variables)
 
@@ -105,7 +108,7 @@ class RecourseTemplate(Template):
                 is_solved |= are_solved
             values = stage.allowed(values)
             shortfalls = stage.shortfalls(point, values)
-        return values, np.where(is_solved | (shortfalls == 0), shortfalls, np.nan)
+        return values, np.where(is_solved, shortfalls, np.nan)
 
     def table(self, point: Point, batch: Batch) -> Array:
         found = [self.solved(point, self.stage(part))[1] for part in self.parts(batch)]
@@ -126,16 +129,14 @@ class RecourseTemplate(Template):
     def try_out(self, point: Point, probe: Batch) -> None:
         if not self.is_one_by_one:  # Two calls mostly settle it.
             half = slice(1 + batches.count(probe) // 2)
-            whole, part = (
-                self._at_own_values(point, z) for z in (probe, batches.take(probe, half))
-            )
+            whole, part = (self._written(point, z) for z in (probe, batches.take(probe, half)))
             if np.allclose(whole[half], part, rtol=_ROUNDING, atol=0):
                 return
         super().try_out(point, probe)
 
     def require_rowwise(self, point: Point, samples: Samples) -> None:
         if not self.is_one_by_one:
-            return require_rowwise(self._at_own_values, point, samples)
+            return require_rowwise(self._written, point, samples)
         # Such a callable is only ever given one scenario, so here it gets several for once.
         batch = samples.take(samples.at_ranks(np.arange(len(samples))))
         whole, stage = self._call(batch), self.stage(batch)
@@ -143,13 +144,27 @@ class RecourseTemplate(Template):
         together = residuals_of(Point({**point.variables, **ones}, point.parameters), whole)
         alone = stage.residuals(stage.at(point, np.ones((stage.rows, stage.size))))
         require_among(np.concatenate(together, axis=None), alone)
+        if self._has_bounds:
+            ends, given = (
+                [
+                    dense(end)
+                    for v in inner_variables(each, self._first_stage)
+                    for end in v.bounds or ()
+                ]
+                for each in (whole, stage.constraints)
+            )
+            require_among(np.concatenate(ends, axis=None), np.concatenate(given, axis=None))
         return self._require_unlinked(batches.take(batch, slice(_ROWS_FOR_LINKS)))
 
-    def _at_own_values(self, point: Point, batch: Batch) -> Array:
-        """Return the written residuals at a recourse that follows from each row's content."""
-        stage, own = self.stage(batch), (row_keys(batch) >> np.uint64(44)) / 2**20
-        values = 1 + (1000 * own[:, None] * generic((stage.size,))) % 1
-        return stage.residuals(stage.at(point, values))
+    def _written(self, point: Point, batch: Batch) -> Array:
+        """Return the residuals of the written constraints at one recourse, and any given bounds.
+
+        This shows scenarios that are coupled by their data. Solving shows linked variables.
+        """
+        stage = self.stage(batch)
+        values = np.broadcast_to(generic((stage.size,)), (stage.rows, stage.size))
+        residuals = stage.residuals(stage.at(point, values))
+        return np.hstack([residuals, *stage.bounds]) if self._has_bounds else residuals
 
     def _require_unlinked(self, batch: Batch) -> None:
         """Refuse a callable in turn under which one scenario's variables move another's residuals.
