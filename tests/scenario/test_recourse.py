@@ -212,6 +212,22 @@ def test_other_units_give_the_same_support(unit):
     assert scaled.certificate.tolerance < 1e-8 * unit
 
 
+@pytest.mark.parametrize(("money", "idle"), [(1e6, 100), (1e-6, 100), (1, 1e20)])
+def test_a_cost_in_other_units_or_an_idle_limit_changes_nothing(money, idle):
+    worst, z = cp.Variable(), draw(300)
+
+    def dispatch(z, money=money, idle=idle):
+        y = cp.Variable((len(z), 2), nonneg=True)
+        return [cp.sum(y, axis=1) == z[:, 2], y <= x, y <= idle, money * y @ [3.1, 0.7] <= worst]
+
+    cost = cp.Minimize(COST.expr + worst / money)
+    assert solve(cost, dispatch, z).cost == pytest.approx((1.3 + 0.7) * z[:, 2].max())
+
+
+def test_a_callable_that_uses_no_first_stage():
+    assert solve(COST, lambda z: [cp.Variable(z.shape) >= z], draw(50)).cost == 0
+
+
 def test_a_design_that_no_scenario_holds_is_still_certified():
     def easy(z):
         y = cp.Variable((len(z), 2))

@@ -18,6 +18,7 @@ from riskcert.samples import Samples, Seed, batches, seed_of, set_aside
 from riskcert.samples.batches import Batch
 from riskcert.samples.pool import evenly_spaced
 from riskcert.samples.splits import share_of
+from riskcert.scenario.cvx.conic import backend_for
 from riskcert.scenario.cvx.residuals import Point
 from riskcert.scenario.cvx.template import common_constants
 from riskcert.scenario.cvx.views import View, copied, forms_of
@@ -172,8 +173,9 @@ def _least_cost(stated: cp.Problem, point: Point) -> float:
         type(stated.objective)(with_values(stated.objective.expr, point)),
         [with_values(each, point) for each, ids in own if ids & open_],
     )
+    solver = cp.HIGHS if problem.is_lp() else None
     try:
         with as_our_errors():
-            return float(problem.solve(cp.HIGHS if problem.is_lp() else None))
+            return float(problem.solve(solver, canon_backend=backend_for(problem)))
     except RiskcertError:
         return np.nan

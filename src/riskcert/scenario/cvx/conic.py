@@ -13,6 +13,8 @@ from scipy import sparse
 
 from riskcert.scenario.cvx.residuals import Array, generic
 
+_LARGE_MATRIX = 2000
+
 
 @dataclass(frozen=True)
 class Conic:
@@ -170,7 +172,7 @@ class Compiled:
     ) -> None:
         self._problem = problem
         data, self._chain, self._inverse = problem.get_problem_data(
-            _ANY_CONE, ignore_dpp=not reusable, solver_opts={}
+            _ANY_CONE, ignore_dpp=not reusable, canon_backend=backend_for(problem), solver_opts={}
         )
         self._data, self._variables = data, variables
         self._stuffed, self.q, self.b = data[cp.settings.PARAM_PROB], data["c"], data["b"]
@@ -247,6 +249,12 @@ class Compiled:
         return np.concatenate(
             [stuffed.var_id_to_col[key] + np.arange(sizes[key]) for key in keys if key in sizes]
         )
+
+
+def backend_for(problem: cp.Problem) -> str | None:
+    """Avoid CVXPY's default for large variables: under ``@`` it takes quadratic time and memory."""
+    is_large = any(each.ndim > 1 and each.size > _LARGE_MATRIX for each in problem.variables())
+    return cp.COO_CANON_BACKEND if is_large else None
 
 
 def dual_values(constraints: list[cp.Constraint], factor: float = 1.0) -> dict[int, Any]:

@@ -5,11 +5,12 @@ the first stage that its own constraints imply, so a support of cuts is a suppor
 """
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
-from riskcert.samples import Samples
+from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Batch, Indices
 from riskcert.scenario.cvx.fixed_part import FixedModel
 from riskcert.scenario.cvx.linear import NotLinearError
@@ -23,7 +24,7 @@ from riskcert.scenario.search.matrices import Matrices
 from riskcert.scenario.search.picks import Solved
 from riskcert.scenario.search.rows import Held, Residuals, RowSource
 from riskcert.scenario.solvers.backends import Solution
-from riskcert.scenario.solvers.faults import RowFault, UnconfirmedError
+from riskcert.scenario.solvers.faults import RowFault
 
 _ROUNDING, _SAME_DIGITS = 1e-13, 9
 # A pass ends early with this many new duals, or this many bases after the first of them.
@@ -55,8 +56,15 @@ def by_cuts(
     except RowFault as fault:
         raise fault.in_rows(samples.rows(ids)) from None
     design, positions = generation.design(found)
-    if len(positions) == 0:
-        raise UnconfirmedError  # No scenario has shown the units of a tolerance.
+    if len(positions) == 0 and design.point is not None:
+        # Only a scenario shows the units of a tolerance, so one is counted for that.
+        positions, none = cuts.most_demanding(), np.zeros(1)
+        pieces = template.pieces(batches.take(batch, positions))
+        design = replace(
+            design,
+            tolerances=program.design(design.point, pieces, none, none).tolerances,
+            dual_sizes=none,
+        )
     return Solved(design, ids[positions])
 
 
@@ -99,6 +107,10 @@ class Cuts(RowSource):
         A, b = duals @ self._slopes, -self._offsets[columns, positions]
         A[np.abs(A) <= _ROUNDING * (duals @ np.abs(self._slopes))] = 0
         return Held(sparse.csr_array(A), b, positions, columns, columns, 0 * columns, 0 * b)
+
+    def most_demanding(self) -> Indices:
+        """Return the position of the scenario that is furthest from met with no design at all."""
+        return np.atleast_1d(np.minimum(self._limits, 0).sum(axis=0).argmin())
 
     def find_duals(self, v: Array, paid: Array, count: int | None = None) -> bool:
         """Solve second stages at ``v``. Return whether any that is short has shown new duals."""

@@ -23,8 +23,8 @@ _EVENTS = {
     "sample": Wording("no-recourse", "a new scenario comes for which no recourse exists"),
     "group": Wording("no-recourse", "a new group holds a scenario for which no recourse exists"),
 }
-# The default tolerance, as a share of the terms in the constraints that bind.
-_OF_SIZE_IF_LINEAR, _OF_SIZE_IF_CURVED, _OF_ERROR = 1e-10, 1e-8, 2
+# The default tolerance, as shares of the usual and the largest terms in constraints that bind.
+_IF_LINEAR, _IF_CURVED, _OF_ERROR = (1e-10, 1e-12), (1e-8, 1e-9), 2
 _PERTURBATION, _NEARLY_BINDING, _ROUNDING = 1e-6, 0.1, 2e-14
 
 
@@ -65,15 +65,16 @@ class RecourseLearner(ProgramLearner):
             moved = (point.perturbed(_PERTURBATION), values), (point, values * (1 + _PERTURBATION))
             changes = [finite_part(stage.residuals(stage.at(*each)) - here) for each in moved]
             terms = np.abs(changes).max(axis=0) / _PERTURBATION
-        binding = np.where(here >= -_NEARLY_BINDING * terms, terms, 0).max(axis=1)
-        sizes = np.sort(binding[binding > 0] if binding.any() else terms.max(axis=1))
-        size, error = sizes[(len(sizes) - 1) // 2], finite_part(shortfalls - paid).max(initial=0)
+        binding = np.where(here >= -_NEARLY_BINDING * terms, terms, 0)
+        binding = binding if binding.any() else terms
+        size, error = _middle(binding.max(axis=1)), finite_part(shortfalls - paid).max(initial=0)
         is_linear = self.template.is_polyhedral and self.is_linear
-        share = _OF_SIZE_IF_LINEAR if is_linear else _OF_SIZE_IF_CURVED
+        of_usual, of_largest = _IF_LINEAR if is_linear else _IF_CURVED
         # Another scenario's recourse may lie on any limit, such as a cost's in far larger units.
-        rounding = _ROUNDING * np.median(terms.max(axis=1))
-        measured = max(share * size, _OF_ERROR * error, rounding), size or 1.0, error, size
-        dual_sizes = np.maximum(dual_sizes, shortfalls > measured[0])
+        rounding = _ROUNDING * _middle(terms.max(axis=1))
+        tolerance = max(of_usual * _middle(binding), of_largest * size, _OF_ERROR * error, rounding)
+        measured = tolerance, size or 1.0, error, size
+        dual_sizes = np.maximum(dual_sizes, shortfalls > tolerance)
         rows = np.flatnonzero(dual_sizes)
         return replace(
             design,
@@ -92,3 +93,9 @@ class RecourseLearner(ProgramLearner):
         event, tolerance = _EVENTS[certificate.unit], certificate.tolerance
         within = f" (to within {tolerance:g})" if tolerance else ""
         return certificate.recomputed(event=Wording(event.id, f"{event}{within}"))
+
+
+def _middle(sizes: Array) -> float:
+    """Return the lower median of the ``sizes`` that are not 0, which no outlier raises."""
+    sizes = np.sort(sizes[sizes > 0])
+    return float(sizes[(len(sizes) - 1) // 2]) if len(sizes) else 0.0
