@@ -280,6 +280,29 @@ def test_the_largest_k_is_one_more_unless_no_scenario_could_be_infeasible(rule, 
     assert cover(z, penalty=0.6)[0].certificate.largest_k is None
 
 
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda kinds, z, x: [x[kind] >= value for kind, value in zip(kinds, z, strict=True)],
+        lambda kinds, z, x: [cp.hstack([x[kind] for kind in kinds]) >= z],
+    ],
+)
+def test_variables_that_only_rare_scenarios_use_are_not_overlooked(rule):
+    generator, x = np.random.default_rng(1), [cp.Variable(nonneg=True) for _ in range(9)]
+    kinds = np.where(generator.random(200) < 0.1, generator.integers(1, 9, 200), 0)
+    model = cp.Minimize(sum(x)), lambda z: rule(*z, x), (kinds, generator.random(200))
+    assert rc.scenario.solve(*model).certificate.largest_k >= 9
+    assert rc.scenario.solve(*model, risk=0.2).certificate.risk <= 0.2
+
+
+def test_a_rare_kind_of_scenario_that_could_be_infeasible_raises_the_largest_k():
+    x, z = cp.Variable(), np.column_stack([np.arange(200) % 97 == 90, cube(200, 1)])
+    result = rc.scenario.solve(
+        cp.Minimize(x), lambda z: [x <= 2 * v + 1 if kind == 1 else x >= v for kind, v in z], z
+    )
+    assert result.certificate.largest_k == 2
+
+
 def test_a_sampler_that_repeats_itself_is_refused():
     x = cp.Variable()
     with pytest.raises(UnsoundError, match="given before"):

@@ -96,6 +96,11 @@ class Template:
         self.columns, self.names = self._columns(large)
         self._trace = self._traced(probe) if self.is_one_by_one else None
 
+    @property
+    def is_traced(self) -> bool:
+        """Whether the callable ran on a placeholder, and so cannot branch on a scenario."""
+        return self._trace is not None
+
     def pieces(self, batch: Batch) -> list[Piece]:
         """Return the constraints of ``batch``."""
         rows = batches.count(batch)

@@ -29,11 +29,12 @@ _UNSHAPED = {"nonneg", "nonpos", "pos", "neg", "bounds"}
 
 def largest_support(program: ProgramLearner, n: int, batch: Batch) -> int | None:
     """Return that number, or None where it would not pay. ``batch`` only shows the layout."""
-    count = sum(map(freedom, program.template.variables))
+    template, is_known = program.template, program.has_one_shape
+    count = sum(map(freedom, template.variables)) if is_known else program.dimension
     if not program.has_unique_optimum or not 0 < count <= min(_MOST_VARIABLES, n - 1):
         return None
     is_feasible = (
-        not program.template.has_recourse
+        (is_known or not (template.is_one_by_one or template.has_recourse))
         and (
             _holds_at_origin(program)
             or _has_loosening_columns(program)

@@ -117,6 +117,14 @@ class ProgramLearner:
         leaves = {leaf.id for each in made for leaf in (*each.variables(), *each.parameters())}
         return leaves == {leaf.id for leaf in (*self.template.variables, *self.template.parameters)}
 
+    @property
+    def has_one_shape(self) -> bool:
+        """Whether the model shows that all scenarios use the same variables, and in the same way.
+
+        Otherwise a rare kind of scenario may use one that the template has not seen.
+        """
+        return self.template.is_traced or bool(self.matrices and self.matrices.form)
+
     def example(self, some: Batch) -> Built:
         """Return ``some`` scenarios, or others whose constraints are built in any case."""
         matrices = self.matrices

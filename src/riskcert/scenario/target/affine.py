@@ -13,6 +13,7 @@ from scipy import linalg, sparse
 
 from riskcert.samples import batches
 from riskcert.scenario.cvx.residuals import Array, Point, anywhere
+from riskcert.scenario.cvx.template import Piece
 from riskcert.scenario.target.uncounted import Uncounted
 
 _MOST_NUMBERS, _MOST_FEATURES = 2**24, 600
@@ -67,15 +68,11 @@ class AffineRows:
 
 def affine_rows(uncounted: Uncounted) -> AffineRows | None:
     """Return the matrices, or None if the constraints are not affine or the matrices too large."""
-    template = uncounted.program.template
-    variables = template.variables
+    program, template = uncounted.program, uncounted.program.template
+    variables = template.variables if program.has_one_shape else program.variables
     if (
         not variables
-        or not all(
-            isinstance(piece.constraint, kinds.Inequality | kinds.NonPos | kinds.NonNeg)
-            and all(side.is_affine() and side.is_real() for side in piece.constraint.args)
-            for piece in template.pieces(batches.take(uncounted.batch, slice(2)))
-        )
+        or not _are_affine(template.pieces(batches.take(uncounted.batch, slice(2))))
         or any(each.is_complex() for each in variables)
     ):
         return None
@@ -87,9 +84,9 @@ def affine_rows(uncounted: Uncounted) -> AffineRows | None:
     spanning = np.column_stack([np.ones(len(features)), features])
     rows = linalg.qr(spanning.T, mode="r", pivoting=True)[1][: spanning.shape[1]]
     pieces = template.pieces(batches.take(uncounted.batch, rows.astype(np.int64)))
-    tables = np.array(
-        [template.residuals(point, pieces, len(rows)) for point in _unit_points(uncounted)]
-    )
+    if not _are_affine(pieces):  # A rare kind of scenario is curved.
+        return None
+    tables = np.array([template.residuals(at, pieces, len(rows)) for at in _unit_points(variables)])
     tables[1:] -= tables[0]
     tensor = (np.linalg.inv(spanning[rows]) @ tables).T.copy()
     if not np.isfinite(tensor).all():
@@ -97,6 +94,14 @@ def affine_rows(uncounted: Uncounted) -> AffineRows | None:
     tensor[np.abs(tensor) <= _ROUNDING * np.abs(tables).max(axis=1).T[:, None]] = 0
     tensor[np.abs(tensor) <= _ROUNDING / 100 * np.abs(tables[0]).max(axis=0)[:, None, None]] = 0
     return AffineRows(features, tensor[:, 0].copy(), tensor[:, 1:].copy(), variables)
+
+
+def _are_affine(pieces: list[Piece]) -> bool:
+    return all(
+        isinstance(piece.constraint, kinds.Inequality | kinds.NonPos | kinds.NonNeg)
+        and all(side.is_affine() and side.is_real() for side in piece.constraint.args)
+        for piece in pieces
+    )
 
 
 def _features(uncounted: Uncounted, most: int) -> Array | None:
@@ -125,9 +130,8 @@ def _features(uncounted: Uncounted, most: int) -> Array | None:
     return None
 
 
-def _unit_points(uncounted: Uncounted) -> list[Point]:
+def _unit_points(variables: list[cp.Variable]) -> list[Point]:
     """Return the origin, and a point for each entry of each variable."""
-    variables = uncounted.program.template.variables
     origin = {each.id: np.zeros(each.shape) for each in variables}
     units = (
         {each.id: np.eye(1, each.size, entry).reshape(each.shape)}
