@@ -165,6 +165,52 @@ def test_the_counted_rows_are_seen_in_constraints_too():
             rc.scenario.solve(cp.Minimize(cp.sum(w)), uncertain, R, hard)
 
 
+FOLDED = {
+    "shifted": lambda R: lambda z: [z - R.max(axis=0) <= level],
+    "scaled": lambda R: lambda z: [z / R.max(axis=0) <= level],
+    "standardised": lambda R: lambda z: [(z - R.mean(axis=0)) / R.std(axis=0) <= level],
+    "curved": lambda R: lambda z: [cp.norm(z / R.max(axis=0) - level, axis=1) <= 9],
+    "one by one": lambda R: lambda z: [row - R.max(axis=0) <= level for row in z],
+}
+
+
+@pytest.mark.parametrize("name", FOLDED)
+@pytest.mark.parametrize("risk", [None, 0.3])
+def test_a_statistic_that_the_callable_folds_into_the_scenario_is_refused(name, risk):
+    R, other = np.random.default_rng(0).normal(size=(2, 60, 4))
+    rc.scenario.solve(cp.Minimize(level), FOLDED[name](other), R)
+    with pytest.raises(UnsoundError, match="scenarios themselves"):
+        rc.scenario.solve(cp.Minimize(level), FOLDED[name](R), R, risk=risk)
+
+
+def test_a_parameter_from_the_last_design_needs_fresh_scenarios():
+    R, fresh = np.random.default_rng(0).normal(size=(2, 200, 4))
+    centre = cp.Parameter(4, value=np.sqrt([2, 3, 5, 7]))
+    problem = rc.scenario.Problem(cp.Minimize(cp.sum_squares(w - centre)), lambda z: [z @ w <= 1])
+    problem.solve(R)
+    centre.value = w.value
+    with pytest.raises(UnsoundError, match="last design"):
+        problem.solve(R)
+    problem.solve(fresh)
+
+
+def test_a_design_that_a_parameter_fixed_may_be_solved_for_again():
+    R, least = np.random.default_rng(0).normal(size=(200, 4)), cp.Parameter(4)
+    problem = rc.scenario.Problem(cp.Minimize(cp.sum(w)), lambda z: [z <= w], [w >= least])
+    for last in (0, 9):
+        least.value = np.sqrt([201, 301, 501, last])
+        assert problem.solve(R).design[w] == pytest.approx(np.maximum(least.value, R.max(axis=0)))
+
+
+@pytest.mark.parametrize("options", [{}, {"penalty": 5}, {"discard": 3}])
+def test_scenarios_that_miss_a_hard_limit_by_rounding_alone_are_certified(options):
+    shares, fresh = np.random.default_rng(0).dirichlet(np.ones(4), (2, 300))
+    objective = cp.Maximize(cp.sum(w))
+    result = rc.scenario.solve(objective, lambda z: [z @ w <= 1], shares, [w <= 1], **options)
+    assert w.value == pytest.approx(1)
+    assert np.mean(fresh @ w.value > 1) <= result.certificate.risk < 0.06
+
+
 def test_a_cap_that_the_model_shares_with_the_scenarios_is_no_such_thing():
     caps = np.sqrt([2, 3, 5, 7])
     R = np.minimum(np.random.default_rng(0).uniform(0, 3, (100, 4)), caps)

@@ -5,6 +5,7 @@ shows in the model's constants can be seen, so passing this proves nothing.
 """
 
 from collections.abc import Iterable
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -46,8 +47,12 @@ class FixedNumbers:
         cells = [each.data if batches.is_sparse(each) else np.ravel(each) for each in values]
         self._sizes = np.sort(np.abs(np.concatenate([[0.0], *cells])))
 
-    def refuse_rows_of(self, samples: Samples) -> None:
-        """Refuse if these numbers hold the samples' cells, a function of them, or a statistic."""
+    def refuse_rows_of(self, samples: Samples, moving: Iterable[tuple[Array, Array]] = ()) -> None:
+        """Refuse if these numbers hold the samples' cells, a function of them, or a statistic.
+
+        The ``moving`` constants, each a value at 0 and a slope, show the statistics that the
+        callable folds into a scenario, as in ``(z - mean) / deviation``.
+        """
         if len(samples) < _FEWEST_SAMPLES:
             return
         first = samples.take(samples.at_ranks(np.arange(1)))
@@ -60,8 +65,21 @@ class FixedNumbers:
             return
         if self._holds_cells(table, is_whole) or self._follows_rows(samples, table, is_whole):
             raise UnsoundError(_REFUSAL.format("their values, or a function of each"))
-        if is_whole and self._is_telling(_statistics(table)):
+        if not is_whole:
+            return
+        statistics, folded = _statistics(table), FixedNumbers(starmap(_shifts_and_scales, moving))
+        if self._is_telling(statistics) or folded._is_telling(statistics):
             raise UnsoundError(_REFUSAL.format("their means, deviations or extremes"))
+
+    def refuse_design(self, design: Iterable[Array], earlier: "FixedNumbers") -> None:
+        """Refuse numbers of a ``design`` for the same samples, unless they were fixed before it."""
+        entries = np.concatenate([np.abs(each) for each in design], axis=None)
+        if self._is_telling(entries[earlier._counts(entries) == 0]):
+            raise UnsoundError(
+                "A parameter holds numbers from the last design, which these same scenarios "
+                "shaped. They would shape the next one without being counted. Draw fresh scenarios "
+                "for each step, or put the whole iteration into a solver for solve_with."
+            )
 
     def _counts(self, values: Array) -> Array:
         low = np.searchsorted(self._sizes, values * (1 - _SAME_WITHIN))
@@ -119,6 +137,12 @@ class FixedNumbers:
             ):
                 return True
         return False
+
+
+def _shifts_and_scales(at_zero: Array, slope: Array) -> Array:
+    moves = np.asarray(slope != 0)
+    at_zero, slope = np.asarray(at_zero)[moves], np.asarray(slope)[moves]
+    return np.concatenate([at_zero / slope, 1 / slope, at_zero])
 
 
 def _numbers(batch: batches.Batch) -> Array:

@@ -15,6 +15,7 @@ from riskcert.samples.pool import probe
 from riskcert.scenario.certified import certified_design, working_on
 from riskcert.scenario.cvx.template import HasRecourseError, ScenarioConstraints
 from riskcert.scenario.objectives import SampledObjective, SampleObjective
+from riskcert.scenario.own_rows import FixedNumbers
 from riskcert.scenario.recourse.learner import RecourseLearner
 from riskcert.scenario.results import Result, admit_scenarios
 from riskcert.scenario.search.learner import (
@@ -118,7 +119,7 @@ def solve(
 class Problem:
     """A scenario program that is compiled once, and solved for new scenarios and parameters.
 
-    Nothing that one set of scenarios gave is kept for the next. The parameters must not depend on
+    Nothing that one set of scenarios gave shapes the next design. The parameters must not depend on
     the scenarios, so a controller draws fresh ones at each step. For the arguments, see `solve`.
 
     Examples:
@@ -148,6 +149,7 @@ class Problem:
             constraint_list(constraints),
         )
         self._compiled: tuple[Any, ProgramLearner] | None = None
+        self._last: tuple[Result, FixedNumbers] | None = None
 
     def solve(
         self,
@@ -180,6 +182,9 @@ class Problem:
         with self._working(
             probe(samples), solver, solver_options, time_limit, tolerance, sampled
         ) as program:
+            parameters = FixedNumbers(program.parameters.values())
+            if self._last and self._last[0].certificate.fingerprint == samples.fingerprint:
+                parameters.refuse_design(self._last[0].design.values(), self._last[1])
             if risk is None:
                 result = certified_design(
                     program.with_penalty(penalty),
@@ -195,6 +200,7 @@ class Problem:
 
                 result = design_for_risk(program, samples, risk, beta, rng)
         result = result if sampled is None else sampled.reported(result)
+        self._last = (result, parameters) if program.parameters else None
         result.assign()
         return result
 

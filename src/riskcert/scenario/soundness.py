@@ -11,7 +11,7 @@ from riskcert.errors import SolverError
 from riskcert.samples import Samples, as_samples, batches
 from riskcert.samples.batches import Batch
 from riskcert.samples.pool import probe
-from riskcert.scenario.cvx.affine import holds_a_step
+from riskcert.scenario.cvx.affine import constants_of, moving_constants
 from riskcert.scenario.cvx.residuals import (
     Array,
     Point,
@@ -53,13 +53,12 @@ def require_sound(
     if others is None or others.count < _FEWEST_OTHERS:
         others = Built(template, probe(samples))
     if is_compared and not template.is_one_by_one:
-        made_up = program.example(others.batch)
-        own = [leaf.value for piece in made_up.pieces for leaf in piece.constraint.constants()]
-        own = [each for each in own if made_up.count not in each.shape or not holds_a_step(each)]
+        own, moving = constants_of(program.example(others.batch))
     else:
         own = template.fixed_constants(others.batch)
+        moving = moving_constants(template, others.batch)
     fixed = [*program.constants, *program.parameters.values(), *own]
-    FixedNumbers(fixed).refuse_rows_of(samples)
+    FixedNumbers(fixed).refuse_rows_of(samples, moving)
 
     nearby = design.point.perturbed(_CLEAR_OF_ROUNDING)
     if template.is_one_by_one and len(solved.ids):  # A few will do: each is built on its own.

@@ -67,9 +67,36 @@ def made_up_scenarios(template: Template, like: Batch) -> Built | None:
     return Built(template, scenarios_like(like, table))
 
 
-def holds_a_step(constant: Any) -> bool:
-    """Return whether a ``constant`` of the made-up scenarios' constraints is made from them."""
-    return bool(abs(constant).max() > np.sqrt(_STEP))
+def constants_of(made_up: Built) -> tuple[list[Any], list[tuple[Array, Array]]]:
+    """Return the constants of a batch callable: the fixed ones, and those made from a scenario.
+
+    Each of the latter is its value at the origin, and its rise from there to a scenario of ones.
+    """
+    fixed, moving, steps = [], [], slice(1, 1 + batches.numbers_per_row(made_up.batch))
+    for each in (leaf.value for piece in made_up.pieces for leaf in piece.constraint.constants()):
+        if made_up.count not in each.shape or abs(each).max() <= np.sqrt(_STEP):
+            fixed.append(each)
+        elif isinstance(each, np.ndarray):
+            rows = np.moveaxis(each, each.shape.index(made_up.count), 0)
+            moving.append((rows[0], rows[steps].sum(axis=0) / _STEP))
+    return fixed, moving
+
+
+def moving_constants(template: Template, like: Batch) -> list[tuple[Array, Array]]:
+    """Return the second part of `constants_of` for any callable, from two calls."""
+    if not all(map(_holds_exact_numbers, batches.leaves(like))):
+        return []
+    rows = (np.full((1, batches.numbers_per_row(like)), value) for value in (0.0, 1.0))
+    try:
+        calls = [template.pieces(scenarios_like(like, row)) for row in rows]
+    except RiskcertError:
+        return []
+    ends = ([c.value for piece in call for c in piece.constraint.constants()] for call in calls)
+    return [
+        (zero, one - zero)
+        for zero, one in zip(*ends, strict=False)
+        if not batches.is_sparse(zero) and np.shape(zero) == np.shape(one) and zero is not one
+    ]
 
 
 @dataclass(frozen=True)

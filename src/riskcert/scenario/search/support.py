@@ -46,7 +46,10 @@ def optimum(program: ProgramLearner, samples: Samples, near: Design | None = Non
             return _optimum(program, samples, near, search, partial(search, exact=False))
     if program.matrices is not None:
         with suppress(UnconfirmedError, NotLinearError):
-            return _optimum(program, samples, near, _by_rows, partial(_by_rows, exact=False))
+            solved = _optimum(program, samples, near, _by_rows, partial(_by_rows, exact=False))
+            # With no support, nothing shows a tolerance for scenarios that miss by rounding.
+            if len(solved.ids) or not scan(samples, program.score, solved.design, 1).violators:
+                return solved
     return _optimum(program, samples, near, _with_least_support, _any_optimum)
 
 
