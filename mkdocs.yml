@@ -11,6 +11,7 @@ nav:
       - Overview: examples.md
       - Power flow at 5%: examples/power-flow.md
       - A controller in closed loop: examples/closed-loop.md
+      - Capacity now, dispatch later: examples/capacity.md
       - A fault detector: examples/fault-detector.md
       - A design from a time series: examples/time-series.md
       - CasADi and Pyomo: examples/other-solvers.md
@@ -19,6 +20,7 @@ nav:
           - Scenario programs: scenario.md
           - A target risk: target-risk.md
           - Penalties, discarding and other solvers: scenario-options.md
+          - Two stages, and objectives over scenarios: two-stage.md
           - Program files: programs.md
       - Certify a model:
           - Classifiers and regressors: estimators.md

@@ -115,7 +115,9 @@ def test_the_looser_bound_needs_every_dropped_sample_to_change_nothing():
     loose = certify_compression(extremes_unless_twenty, z, preferent=False)
     assert loose.risk == pytest.approx(1 - (0.01 / (21 * 210)) ** (1 / 19))
     with pytest.raises(UnsoundError, match="drops row"):
-        certify_compression(largest_and_more_when_many, np.arange(40.0), preferent=False)
+        certify_compression(
+            largest_and_more_when_many, np.random.default_rng(0).random(40), preferent=False
+        )
 
 
 def test_certificates_cover():

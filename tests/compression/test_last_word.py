@@ -5,7 +5,7 @@ from riskcert.compression.last_word import certify_result
 from riskcert.errors import UnsoundError
 from riskcert.samples import admit, as_samples
 
-Z = np.random.default_rng(0).permutation(100).astype(float)
+Z = np.append(np.random.default_rng(0).uniform(0, 96, 97), [99.0, 97.0, 98.0])
 CLAIM = {"beta": 0.1, "event": "it is high", "method": "a test"}
 TOP = np.flatnonzero(Z == 99)
 

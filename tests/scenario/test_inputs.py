@@ -175,3 +175,15 @@ def test_a_stated_tolerance_is_recorded_and_enforced():
     assert "violates this design by more than 0.1 with" in result.certificate.sentence()
     with pytest.raises(SolverError, match="1e-20 is needed"):
         cover(1e-13 * z, tolerance=1e-20, solver="SCS")
+
+
+@pytest.mark.parametrize(
+    "fresh", [np.ones((50, 1)), np.ones(3)], ids=["one column", "one scenario"]
+)
+def test_fresh_scenarios_are_not_broadcast(fresh):
+    x = cp.Variable(3)
+    result = solve(
+        cp.Minimize(cp.sum(x)), lambda z: [x >= z], np.random.default_rng(0).random((50, 3))
+    )
+    with pytest.raises(InputError, match=r"A scenario has the shape \(3,\)"):
+        result.validate(fresh)

@@ -14,6 +14,7 @@ from scipy.optimize import linprog
 import riskcert as rc
 from riskcert.errors import InputError, SolverError, UnsoundError
 from riskcert.scenario import Problem, solve
+from riskcert.scenario.certified import best_design
 from riskcert.scenario.recourse import bases, blocks
 from tests.support import assert_covers
 
@@ -400,6 +401,24 @@ def test_an_outer_variable_that_few_scenarios_use_is_no_recourse():
         solve(COST, rarely, draw(200))
 
 
+def test_a_lone_scenario_is_not_taken_for_a_batch():
+    result = solve(COST, lambda z: [(y := cp.Variable((len(z), 2))) >= z, y <= x], draw(20)[:, :2])
+    for method in (result.recourse, result.validate):
+        with pytest.raises(InputError, match="Pass a batch"):
+            method(np.array([1.5, 1.2]))
+
+
+def test_a_limit_that_binds_in_every_scenario_adds_none_to_the_support():
+    """The dearer plant stays closed, so the largest load alone decides."""
+
+    def lossy(z):
+        y = cp.Variable((len(z), 2), nonneg=True)
+        return [cp.sum(y, axis=1) >= z[:, 0], y + 0.01 * y**2 <= x]
+
+    z = draw(60)
+    assert solve(COST, lossy, z).certificate.support == [z[:, 0].argmax()]
+
+
 def test_a_result_without_recourse_says_so():
     result = pickle.loads(pickle.dumps(solve(COST, lambda z: [z[:, :2] <= x], draw(20))))
     with pytest.raises(InputError, match="no recourse"):
@@ -432,3 +451,20 @@ def test_the_bound_covers_the_true_risk(option):
         true.append(1 - np.minimum(result.design[x], 1).prod())
         bounds.append(result.certificate.risk)
     assert_covers(true, bounds, 0.2, shrunk_to=0.3)
+
+
+def test_the_path_to_a_target_remembers_nothing_of_counted_scenarios(monkeypatch):
+    """Bases steer which of several supports is peeled, so the path starts with none."""
+    seen = []
+
+    def spying(program, samples):
+        seen.append((program.template.fixed, len(program.template.fixed.known)))
+        return best_design(program, samples)
+
+    monkeypatch.setattr("riskcert.scenario.target.two_stage.best_design", spying)
+    monkeypatch.setattr(
+        "riskcert.scenario.target.trimming.best_design", lambda p, s, _: spying(p, s)
+    )
+    result = solve(COST, shared_load, draw(600), risk=0.1)
+    assert seen[0][1] == 0
+    assert result._recourse.function.args[0].fixed not in {fixed for fixed, _ in seen}

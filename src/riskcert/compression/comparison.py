@@ -50,6 +50,13 @@ class Entry(_OfModel):
     certificate: Certificate
     seconds: float
 
+    @property
+    def price(self) -> float:
+        """What meeting a target costs: the intervals' mean width, or the other error's bound."""
+        made = self.certificate
+        costs = [part.risk for part in made.parts if part.budget is None]
+        return float(made.details.get("mean_width", costs[0] if costs else made.risk))
+
     def _with_certificate(self, certificate: Certificate) -> Self:
         self.model.certificate_ = certificate
         return replace(self, certificate=certificate)
@@ -80,7 +87,7 @@ class Comparison(_OfModel):
     def _tightest(self) -> Entry:
         first, *others = (_target_of(entry.model) for entry in self.entries)
         if any(first) and all(other == first for other in others):
-            return min(self.entries, key=lambda entry: _price(entry.certificate))
+            return min(self.entries, key=lambda entry: entry.price)
         return min(self.entries, key=lambda entry: entry.certificate.risk)
 
     def __str__(self) -> str:
@@ -103,12 +110,6 @@ class Comparison(_OfModel):
 
 def _target_of(candidate: Any) -> list[Any]:
     return [getattr(candidate, name, None) for name in ("target_risk", "target_precision")]
-
-
-def _price(made: Certificate) -> float:
-    """Return the intervals' mean width, or the bound on the false alarms or on the misses."""
-    costs = [part.risk for part in made.parts if part.budget is None]
-    return float(made.details.get("mean_width", costs[0] if costs else made.risk))
 
 
 def compare(

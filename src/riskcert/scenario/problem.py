@@ -51,8 +51,8 @@ def solve(
 ) -> Result:
     """Find the best design that meets every scenario, and bound its risk on a new one.
 
-    Afterwards each variable's ``value`` holds the design, and each hard constraint's
-    ``dual_value`` its price. An error leaves neither there.
+    Afterwards each variable's ``value`` holds the design. For a convex program without ``risk``,
+    each hard constraint's ``dual_value`` holds its price. An error leaves neither there.
 
     Args:
         objective: ``cp.Minimize(...)`` or ``cp.Maximize(...)``. Or a function from a batch to one,

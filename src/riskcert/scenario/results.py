@@ -28,7 +28,13 @@ from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.discarding import Evidence
 from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.search.picks import Score
-from riskcert.scenario.validation import Validation, with_failures
+from riskcert.scenario.validation import (
+    Shapes,
+    Validation,
+    refuse_broadcasting,
+    shapes_of,
+    with_failures,
+)
 
 _EVENTS = {
     "sample": Wording("violates-design", "a new scenario violates this design"),
@@ -51,6 +57,7 @@ class Certified(CertifiedResult):
     certificate: Certificate
     violated: Rows
     _score: Portable
+    _shapes: Shapes
 
     def validate(
         self,
@@ -67,7 +74,9 @@ class Certified(CertifiedResult):
         return self._score(batch)
 
     def _samples(self, data: Any, groups: ArrayLike | None, n_jobs: int | None) -> Samples:
-        return as_scenarios(data, groups, n_jobs)
+        samples = as_scenarios(data, groups, n_jobs)
+        refuse_broadcasting(self._shapes, shapes_of(samples))
+        return samples
 
     def __repr__(self) -> str:
         return str(self.certificate)
@@ -129,7 +138,7 @@ class Result(Certified):
         """Solve the second stage of a batch of ``scenarios`` under this design."""
         if self._recourse is None:
             raise InputError("This program has no recourse: its callable makes no variable.")
-        samples = as_scenarios(scenarios)
+        samples = self._samples(scenarios, None, None)
         found: Recourse = self._recourse(samples.take(np.arange(len(samples))))
         return found
 
@@ -279,7 +288,12 @@ def judged(
 
     def fields(certificate: Certificate, violated: Indices) -> dict[str, Any]:
         rows = Rows(samples.rows(violated))
-        return {"certificate": certificate, "violated": rows, "_score": Portable(judge)}
+        return {
+            "certificate": certificate,
+            "violated": rows,
+            "_score": Portable(judge),
+            "_shapes": shapes_of(samples),
+        }
 
     def beyond_tolerance(missed: Indices) -> dict[str, Any]:
         beyond = Wording(event.id, f"{event} by more than {tolerance:g}")

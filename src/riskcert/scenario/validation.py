@@ -8,6 +8,7 @@ from operator import add
 import numpy as np
 
 from riskcert.certificate import Estimate
+from riskcert.errors import InputError
 from riskcert.samples import Samples, batches
 from riskcert.samples.block import Block
 from riskcert.scenario.cvx.residuals import Array
@@ -16,6 +17,8 @@ from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.scoring import parts
 
 _NAMED = 5
+
+Shapes = list[tuple[int, ...]]
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,22 @@ class Validation(Estimate):
         counts = [f"{label_text(label)} ({count:,})" for label, count in self.by_entry.items()]
         more = f"; and {len(counts) - _NAMED:,} more" * (len(counts) > _NAMED)
         return f"{super().__str__()}\nFailed: {'; '.join(counts[:_NAMED])}{more}."
+
+
+def shapes_of(samples: Samples) -> Shapes:
+    """Return the shape that one scenario has in each of its arrays."""
+    first = samples.take(samples.at_ranks(np.arange(1)))
+    return [tuple(getattr(leaf, "shape", ())[1:]) for leaf in batches.leaves(first)]
+
+
+def refuse_broadcasting(known: Shapes, fresh: Shapes) -> None:
+    """Refuse scenarios that lack an axis. CVXPY would repeat their entries without a word."""
+    for wanted, given in zip(known, fresh, strict=False) if len(known) == len(fresh) else ():
+        if np.sum(np.greater(given, 1)) < np.sum(np.greater(wanted, 1)):
+            raise InputError(
+                f"A scenario has the shape {wanted}, but these have {given}. Pass a batch, "
+                "whose first axis is the scenario: for one of them, `scenarios[:1]`."
+            )
 
 
 def with_failures(

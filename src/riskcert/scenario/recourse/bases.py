@@ -111,18 +111,14 @@ class FixedRecourse:
         left, pause, waited = np.arange(limits.shape[1]), 0, 0
         leeway = _OF_TYPICAL * typical(limits[:, :: 1 + len(left) // 16])
 
-        def served_by(basis: Basis, count: int | None = None) -> Array:
-            slack = basis.slack @ limits[:, :count]
-            return np.asarray((slack >= -leeway - basis.spare).all(axis=0))
-
         def taken(basis: Basis, served: Array) -> tuple[Indices, Array, Array]:
             nonlocal left, limits
             columns, found = left[served], basis.solution @ limits.compress(served, 1) + basis.start
             left, limits = left[~served], limits.compress(~served, 1)
             return columns, found, -basis.solution[-1]
 
-        for basis in known[:]:
-            if len(left) and (served := served_by(basis)).any():
+        for basis in known[::-1]:  # The latest were made for the nearest first stage.
+            if len(left) and (served := basis.serves(limits, leeway)).any():
                 yield taken(basis, served)
         simplex = Simplex(self.A, self._integers) if len(left) else None
         while simplex and len(left):
@@ -136,12 +132,13 @@ class FixedRecourse:
             if new is None:
                 continue
             # Where bases are seldom shared, trying each on all the rest would take quadratic time.
-            is_shared = served_by(new, _TRIED_FIRST).any()
+            is_shared = new.tried_on(limits[:, :_TRIED_FIRST], leeway).any()
             pause, waited = 0 if is_shared else min(2 * pause + 1, _LONGEST_PAUSE), 0
-            if len(known) < _MOST_KEPT and (is_shared or self.A.size <= _ALWAYS_KEPT):
+            if is_shared or self.A.size <= _ALWAYS_KEPT:
                 known.append(new)
+                del known[:-_MOST_KEPT]
             if is_shared:
-                yield taken(new, served_by(new))
+                yield taken(new, new.serves(limits, leeway))
 
 
 def is_linear(stage: Stage) -> bool:

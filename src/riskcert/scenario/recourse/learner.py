@@ -1,7 +1,9 @@
 """A two-stage program as a learner. Its design, and the tie-break, are the first stage's alone."""
 
+import copy
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
@@ -15,6 +17,7 @@ from riskcert.scenario.recourse.cuts import by_cuts
 from riskcert.scenario.recourse.template import RecourseTemplate
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.search.scoring import score
 from riskcert.scenario.search.tolerances import Tolerances
 from riskcert.scenario.solvers.backends import Status, solve_compiled
 from riskcert.scenario.solvers.faults import Failure
@@ -25,6 +28,7 @@ _EVENTS = {
 }
 # The default tolerance, as shares of the usual and the largest terms in constraints that bind.
 _IF_LINEAR, _IF_CURVED, _OF_ERROR = (1e-10, 1e-12), (1e-8, 1e-9), 2
+_MOST_TRIED, _SAME_DECISION = 24, 1e-6
 _PERTURBATION, _NEARLY_BINDING, _ROUNDING = 1e-6, 0.1, 2e-14
 
 
@@ -38,6 +42,13 @@ class RecourseLearner(ProgramLearner):
     def is_unchanged_on(self, some: Batch) -> bool:
         return False  # Its matrices and bases came from scenarios, so none is kept.
 
+    def made_from(self, batch: Batch) -> Self:
+        """Return this program, remembering no scenario but those of ``batch``."""
+        fresh = copy.copy(self)
+        fresh.template = self.template.made_from(batch)
+        fresh.score = partial(score, fresh.template)
+        return fresh
+
     def solve(
         self,
         batch: Batch,
@@ -48,8 +59,13 @@ class RecourseLearner(ProgramLearner):
         if margins is not None:  # No shortfall is below 0.
             return Design.missing(Failure.INFEASIBLE)
         design = super().solve(batch, break_ties, near=near)
-        # Only a scenario shows the units of a tolerance. So the worst one is always taken.
-        return design if batches.count(batch) else design.tightened()
+        if break_ties and self.has_unique_optimum and self.penalty is None:
+            design = self._with_fewer_duals(design, batch)
+        return _taking_one(design, batch)
+
+    def fit(self, batch: Batch, previous: Design | None) -> Design:
+        # Picks are counted whatever their duals.
+        return self.for_picking(_taking_one(super().solve(batch), batch), previous)
 
     def design(
         self, point: Point, pieces: list[Piece], paid: Array, dual_sizes: Array, **outcome: Any
@@ -83,6 +99,22 @@ class RecourseLearner(ProgramLearner):
             binding=(rows, 0 * rows),
         )
 
+    def _with_fewer_duals(self, design: Design, batch: Batch) -> Design:
+        """Take the duals from each scenario without which the others give the same decision.
+
+        A limit such as a closed depot's binds in all scenarios, and gives each of them a dual.
+        """
+        if not design.ties_broken or design.dual_sizes is None:
+            return design
+        sizes = design.dual_sizes.copy()
+        if np.count_nonzero(sizes) > _MOST_TRIED:
+            return design
+        for row in np.argsort(sizes)[len(sizes) - np.count_nonzero(sizes) : -1]:
+            others = np.setdiff1d(np.flatnonzero(sizes), row)
+            if super().solve(batches.take(batch, others)).has_decision_of(design, _SAME_DECISION):
+                sizes[row] = 0
+        return replace(design, dual_sizes=sizes)
+
     def _solve(self, problem: cp.Problem, break_ties: bool = False) -> Status:
         # With no scenario there may be no integer, and CVXPY then fails to read SCIP's duals.
         if self.solver == cp.SCIP and not problem.is_mixed_integer():
@@ -93,6 +125,11 @@ class RecourseLearner(ProgramLearner):
         event, tolerance = _EVENTS[certificate.unit], certificate.tolerance
         within = f" (to within {tolerance:g})" if tolerance else ""
         return certificate.recomputed(event=Wording(event.id, f"{event}{within}"))
+
+
+def _taking_one(design: Design, batch: Batch) -> Design:
+    """Only a scenario shows the units of a tolerance. So with none so far, the worst is taken."""
+    return design if batches.count(batch) else design.tightened()
 
 
 def _middle(sizes: Array) -> float:

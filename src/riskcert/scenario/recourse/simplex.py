@@ -14,9 +14,11 @@ _ZOOM = 2.0**10
 _ROUNDING, _WHOLE = 1e-12, 1e-11
 # HiGHS's own search takes as long to start as this many nodes do.
 _MOST_NODES = 80
+# Beyond so many products, this many rows of a basis sift the scenarios before the others are tried.
+_FEW_PRODUCTS, _SIEVE = 2 * 10**5, 6
 
 
-@dataclass(frozen=True)
+@dataclass
 class Basis:
     """The optimum is ``solution @ limits + start``, where ``slack @ limits + spare >= 0``."""
 
@@ -24,6 +26,23 @@ class Basis:
     start: Array
     slack: Array
     spare: Array
+
+    def serves(self, limits: Array, leeway: float) -> Array:
+        """Mark the columns of ``limits`` for which this basis is feasible."""
+        least = -leeway - self.spare
+        if self.slack.size * limits.shape[1] <= _FEW_PRODUCTS:
+            return np.asarray((self.slack @ limits >= least).all(axis=0))
+        served = np.asarray((self.slack[:_SIEVE] @ limits >= least[:_SIEVE]).all(axis=0))
+        left = np.flatnonzero(served)
+        served[left] = (self.slack[_SIEVE:] @ limits.take(left, 1) >= least[_SIEVE:]).all(axis=0)
+        return served
+
+    def tried_on(self, limits: Array, leeway: float) -> Array:
+        """Return the same, and put first the rows that fail most often, as a sieve."""
+        holds = self.slack @ limits >= -leeway - self.spare
+        order = np.argsort(holds.sum(axis=1), kind="stable")
+        self.slack, self.spare = self.slack[order], self.spare[order]
+        return np.asarray(holds.all(axis=0))
 
 
 class Simplex:

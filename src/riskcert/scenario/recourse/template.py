@@ -5,7 +5,8 @@ its constraints fails. Unlike the recourse, that number is unique. It is always 
 own constraints, at the recourse that a solver found.
 """
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
@@ -46,7 +47,7 @@ class RecourseTemplate(Template):
     Attributes:
         shapes: The shape of each inner variable, for one scenario.
         inner_names: Their names, or None where the user gave none.
-        fixed: The matrices that a linear second stage has in the first scenario.
+        fixed: The matrices that a linear second stage has in the first scenario, with its bases.
     """
 
     has_recourse = True
@@ -72,6 +73,15 @@ class RecourseTemplate(Template):
         self._has_bounds = bool(bounds)
         with np.errstate(all="ignore"):
             self.fixed = FixedRecourse.of(one, self.variables)
+
+    def made_from(self, batch: Batch) -> Self:
+        """Return this template with the matrices of ``batch``, and no basis from elsewhere."""
+        fresh = copy.copy(self)
+        with np.errstate(all="ignore"):
+            fresh.fixed = FixedRecourse.of(
+                self.stage(batches.take(batch, slice(1))), self.variables
+            )
+        return fresh
 
     def stage(self, batch: Batch) -> Stage:
         """Return the second stage of ``batch``."""

@@ -8,6 +8,7 @@ from cvxpy.constraints import PowCone3D
 
 from riskcert.compression import scan
 from riskcert.samples import batches
+from riskcert.scenario.recourse.learner import RecourseLearner
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.target.affine import AffineRows, affine_rows
 from riskcert.scenario.target.cvar import CVaR
@@ -28,8 +29,8 @@ _WORST_COMPARED = 24
 
 def paths_for(uncounted: Uncounted, count: int) -> list[Path]:
     """Return up to ``count`` named paths. Their designs are solved for as they are needed."""
-    if uncounted.program.template.has_recourse:
-        return two_stage_paths(uncounted)[:count]
+    if isinstance(uncounted.program, RecourseLearner):
+        return two_stage_paths(uncounted.program, uncounted)[:count]
     rows, paths = affine_rows(uncounted), dict[str, Iterator[Design]]()
     if by_moments := _by_moments(uncounted, rows):
         paths["moments"] = chain(by_moments.start, by_moments.rest())

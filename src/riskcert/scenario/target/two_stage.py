@@ -8,6 +8,7 @@ import numpy as np
 from riskcert.errors import InputError, SolverError
 from riskcert.samples import Samples, as_samples
 from riskcert.scenario.certified import best_design
+from riskcert.scenario.recourse.learner import RecourseLearner
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.target.trimming import stretched, without_conflicts
@@ -18,10 +19,13 @@ _SAFER, _BOLDER = (3, 1.5), (1, 0.85, 0.7, 0.55, 0.4, 0.2)
 _STEP, _MOST_GIVEN_UP = 0.2, 4
 
 
-def two_stage_paths(uncounted: Uncounted) -> list[tuple[str, Iterator[Design]]]:
+def two_stage_paths(
+    program: RecourseLearner, uncounted: Uncounted
+) -> list[tuple[str, Iterator[Design]]]:
     """Return the paths by their names. The first needs no arithmetic on the scenarios."""
     allowed = max(1.0, uncounted.aims.min() * len(uncounted))
-    program = uncounted.program
+    # Which of several supports is peeled depends on the known bases, so none is a counted row's.
+    program = program.made_from(uncounted.pool.held.batch)
     possible: Samples = uncounted.pool
     with suppress(SolverError):
         possible = without_conflicts(program, possible, None, len(possible) - 2 * allowed)[0]

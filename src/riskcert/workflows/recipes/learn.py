@@ -104,7 +104,7 @@ class LearnRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="learn"):
             tried = compare(declared, X, y, beta=self.beta, groups=groups, shares=alternatives)
         if tried.certificate.budget is not None:
             # Each meets the same target, so the best is the one that pays least for it.
-            tried = Comparison((min(tried.entries, key=_price),))
+            tried = Comparison((min(tried.entries, key=lambda entry: entry.price),))
         certificate, predictor = tried.certificate, predictor_of(tried.model)
         tolerance = certificate.tolerance if task == "regression" else None
         model = TableModel(tried.best, columns, target, tolerance, predictor, reading_of(table))
@@ -128,13 +128,6 @@ class LearnRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="learn"):
             return "classification", 2 if plain_numbers(target, ".").count() else 1
         numbered = target.dtype.is_integer() and target.n_unique() <= _MOST_NUMBERED_CLASSES
         return "classification" if numbered else "regression", 2
-
-
-def _price(entry: Entry) -> float:
-    """Return the intervals' mean width, or the bound on the false alarms or on the misses."""
-    made = entry.certificate
-    costs = [part.risk for part in made.parts if part.budget is None]
-    return float(made.details.get("mean_width", costs[0] if costs else made.risk))
 
 
 def _on_widths(certificate: Certificate) -> list[str]:
