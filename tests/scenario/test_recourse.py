@@ -57,6 +57,18 @@ def cones(z):
     return [cp.norm(y - z, axis=1) <= x[0], cp.sum(y**2, axis=1) <= x[1], y[:, 0] == y[:, 1]]
 
 
+def ramps(z):
+    y = cp.Variable((len(z), 3))
+    steps = cp.abs(y[:, 1:] - y[:, :-1])
+    return [y >= z, steps <= x[0] / 9, cp.maximum(cp.norm(y, "inf", axis=1), z[:, 0] + 0.1) <= x[1]]
+
+
+def ramps_in_turn(rows):
+    for z in rows:
+        y = cp.Variable(3)
+        yield [y >= z, cp.abs(cp.diff(y)) <= x[0] / 9, cp.max(y) <= x[1], cp.sum(y) <= z.sum() + 2]
+
+
 def logarithms(z):
     y = cp.Variable((len(z), 2))
     return [cp.sum(cp.log(y), axis=1) >= z[:, 0], y <= x]
@@ -108,8 +120,8 @@ def whole_program(objective, uncertain, z, hard=()):
     ("uncertain", "count"),
     [
         *((each, 200) for each in (shared_load, uncertain_yields, uncertain_capacities)),
-        *((each, 100) for each in (uncertain_bounds, cones, logarithms, powers)),
-        *((each, 30) for each in (in_turn, rows_in_turn, matrices_in_turn)),
+        *((each, 100) for each in (uncertain_bounds, ramps, cones, logarithms, powers)),
+        *((each, 30) for each in (in_turn, ramps_in_turn, rows_in_turn, matrices_in_turn)),
         *((each, 30) for each in (either_plant, either_plant_for_a_load)),
         (near_a_lattice, 6),
     ],
@@ -457,14 +469,19 @@ def test_the_path_to_a_target_remembers_nothing_of_counted_scenarios(monkeypatch
     """Bases steer which of several supports is peeled, so the path starts with none."""
     seen = []
 
-    def spying(program, samples):
+    def spying(program, *arguments, **options):
         seen.append((program.template.fixed, len(program.template.fixed.known)))
-        return best_design(program, samples)
+        return best_design(program, *arguments, **options)
 
     monkeypatch.setattr("riskcert.scenario.target.two_stage.best_design", spying)
-    monkeypatch.setattr(
-        "riskcert.scenario.target.trimming.best_design", lambda p, s, _: spying(p, s)
-    )
+    monkeypatch.setattr("riskcert.scenario.target.trimming.best_design", spying)
     result = solve(COST, shared_load, draw(600), risk=0.1)
     assert seen[0][1] == 0
     assert result._recourse.function.args[0].fixed not in {fixed for fixed, _ in seen}
+
+
+@pytest.mark.parametrize("uncertain", [ramps, ramps_in_turn])
+def test_piecewise_linear_stages_are_solved_by_bases(uncertain, monkeypatch):
+    monkeypatch.delattr("riskcert.scenario.recourse.template.solve_blocks")
+    z = draw(30)
+    assert solve(COST, uncertain, z).cost == pytest.approx(whole_program(COST, uncertain, z))

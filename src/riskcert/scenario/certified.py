@@ -16,6 +16,7 @@ from riskcert.compression import scan
 from riskcert.errors import InputError, SolverError, bad_argument
 from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Indices
+from riskcert.samples.block import NO_INDICES
 from riskcert.samples.pool import Pool, probe
 from riskcert.samples.workers import one_thread
 from riskcert.scenario.cvx.affine import AffineForm, Comparison, MismatchError, Tabulated, features
@@ -65,15 +66,23 @@ def working_on(program: ProgramLearner, time_limit: float = math.inf) -> Iterato
         program.clear()
 
 
-def best_design(program: ProgramLearner, samples: Samples, near: Design | None = None) -> Solved:
-    """Return the best design that meets ``samples``, with no certificate."""
+def best_design(
+    program: ProgramLearner,
+    samples: Samples,
+    near: Design | None = None,
+    first: Indices = NO_INDICES,
+) -> Solved:
+    """Return the best design that meets ``samples``, with no certificate.
+
+    A convex search starts from a design ``near`` it, and any other with the picks ``first``.
+    """
     try:
         try:
-            return ProgramRounds(program, near).solve(samples, None)
+            return ProgramRounds(program, near).solve(samples, first)
         except MismatchError:
-            return ProgramRounds(program.without_form(), near).solve(samples, None)
+            return ProgramRounds(program.without_form(), near).solve(samples, first)
     except UnconfirmedError:
-        return ProgramRounds(program, by_picks=True).solve(samples, None)
+        return ProgramRounds(program, by_picks=True).solve(samples, first)
 
 
 @dataclass(frozen=True)

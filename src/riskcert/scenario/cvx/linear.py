@@ -24,6 +24,7 @@ _REARRANGING = {
 }
 # A sum has a branch for each combination. With more than this, CVXPY's own variables cost less.
 _MOST_COMBINATIONS = 16
+_FIXED = Point({}, {})
 
 
 class NotLinearError(InputError):
@@ -125,10 +126,21 @@ def inequalities(
     return Inequalities(slopes, joined.offsets[0], table, blocks)
 
 
-class _Reader:
-    """Forward differentiation through an expression tree. Shared parts are read once."""
+def branch_values(expression: cp.Expression, point: Point) -> Array:
+    """Return a row for each affine branch of ``expression``, with its entries at ``point``."""
+    return _Reader([], with_slopes=False, point=point).read(expression).offsets
 
-    def __init__(self, variables: list[cp.Variable], with_slopes: bool) -> None:
+
+class _Reader:
+    """Forward differentiation through an expression tree. Shared parts are read once.
+
+    Offsets are taken at the ``point``, and at 0 for ``variables`` that it leaves open.
+    """
+
+    def __init__(
+        self, variables: list[cp.Variable], with_slopes: bool, point: Point = _FIXED
+    ) -> None:
+        self._point = point
         starts = np.cumsum([0, *(each.size for each in variables)])
         self._starts = {each.id: start for each, start in zip(variables, starts, strict=False)}
         self.width, self._with_slopes = int(starts[-1]), with_slopes
@@ -137,12 +149,12 @@ class _Reader:
     def residual(self, constraint: cp.Constraint) -> _Branches:
         match constraint:
             case kinds.Inequality() | kinds.NonPos():
-                return self._read(constraint.expr)
+                return self.read(constraint.expr)
             case kinds.NonNeg():
-                return -self._read(constraint.expr)
+                return -self.read(constraint.expr)
         raise NotLinearError
 
-    def _read(self, expression: cp.Expression) -> _Branches:
+    def read(self, expression: cp.Expression) -> _Branches:
         if id(expression) not in self._known:
             self._known[id(expression)] = expression, self._branches(expression)
         return self._known[id(expression)][1]
@@ -150,7 +162,7 @@ class _Reader:
     def _branches(self, atom: Any) -> _Branches:
         if atom.is_complex():
             raise NotLinearError
-        if isinstance(atom, cp.Variable):
+        if isinstance(atom, cp.Variable) and atom.id not in self._point.variables:
             if atom.id not in self._starts:
                 raise NotLinearError
             size, start = atom.size, self._starts[atom.id]
@@ -158,8 +170,8 @@ class _Reader:
             if self._with_slopes:
                 slopes = sparse.eye_array(size, self.width, k=start, format="csr")
             return _Branches(np.zeros((1, size)), slopes)
-        if atom.is_constant():
-            return _Branches(_constant(atom).reshape(1, -1))
+        if atom.is_constant() or (self._point.variables and atom.is_affine()):
+            return _Branches(dense(self._point.value(atom), float).reshape(1, -1))
         kind = type(atom).__name__
         if kind in _REARRANGING:
             return self._rearranged(atom)
@@ -167,27 +179,27 @@ class _Reader:
             case "AddExpression":
                 return reduce(_Branches.__add__, self._aligned(atom))
             case "NegExpression":
-                return -self._read(atom.args[0])
+                return -self.read(atom.args[0])
             case "multiply" | "DivExpression":
                 return self._scaled(atom)
             case "abs":
-                return _either([inner := self._read(atom.args[0]), -inner])
+                return _either([inner := self.read(atom.args[0]), -inner])
             case "maximum" | "minimum":
                 return _either(self._aligned(atom))
             case "max" | "min":
-                return _along_axis(self._read(atom.args[0]), atom)
+                return _along_axis(self.read(atom.args[0]), atom)
             case "norm_inf":
-                return _along_axis(_either([inner := self._read(atom.args[0]), -inner]), atom)
+                return _along_axis(_either([inner := self.read(atom.args[0]), -inner]), atom)
         if not atom.is_affine():
             raise NotLinearError
         return self._affine(atom)
 
     def _aligned(self, atom: Any) -> list[_Branches]:
-        return [_broadcast(self._read(each), each.shape, atom.shape) for each in atom.args]
+        return [_broadcast(self.read(each), each.shape, atom.shape) for each in atom.args]
 
     def _rearranged(self, atom: Any) -> _Branches:
         """Apply the atom to the positions of its arguments' entries, and gather those."""
-        parts = [self._read(each) for each in atom.args]
+        parts = [self.read(each) for each in atom.args]
         joined = _joined(parts)
         starts = np.cumsum([0, *(part.offsets.size for part in parts)])
         places = []
@@ -212,7 +224,7 @@ class _Reader:
 
     def _affine(self, atom: Any) -> _Branches:
         """Apply the chain rule to any other affine atom."""
-        parts = {at: self._read(each) for at, each in enumerate(atom.args) if each.variables()}
+        parts = {at: self.read(each) for at, each in enumerate(atom.args) if each.variables()}
         values = [
             parts[at].offsets.reshape(each.shape) if at in parts else _FIXED.value(each)
             for at, each in enumerate(atom.args)
@@ -224,13 +236,6 @@ class _Reader:
             if part.slopes is not None
         ]
         return _Branches(offsets, sum(terms[1:], terms[0]) if terms else None)
-
-
-_FIXED = Point({}, {})
-
-
-def _constant(expression: cp.Expression) -> Array:
-    return dense(_FIXED.value(expression), float)
 
 
 def _derivative(atom: Any, at: int, values: list[Any]) -> Any:

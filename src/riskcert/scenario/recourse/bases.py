@@ -12,8 +12,8 @@ import numpy as np
 from cvxpy import constraints as kinds
 from scipy import sparse
 
-from riskcert.samples.batches import Indices, dense
-from riskcert.scenario.cvx.linear import NotLinearError, inequalities
+from riskcert.samples.batches import Indices
+from riskcert.scenario.cvx.linear import NotLinearError, branch_values, inequalities
 from riskcert.scenario.cvx.residuals import Array, Point
 from riskcert.scenario.cvx.template import Piece
 from riskcert.scenario.recourse.simplex import Basis, Simplex, typical
@@ -35,7 +35,8 @@ _TRIED_FIRST, _LONGEST_PAUSE = 256, 64
 class FixedRecourse:
     """Minimise the shortfall s ≥ 0, with ``A @ (y, s) <= limits``.
 
-    Its rows are the user's inequalities, each equality twice, and then the variables' bounds.
+    Its rows are the branches of the user's inequalities, each equality twice, and then the
+    variables' bounds.
 
     Attributes:
         first_stage: The slopes of the user's rows in the first stage's entries.
@@ -45,9 +46,10 @@ class FixedRecourse:
     def __init__(self, one: Stage, variables: list[cp.Variable]) -> None:
         inner = [variable for variable, _, _ in one.owned]
         pieces = [Piece(each.expr <= 0, 0) for each in one.constraints]
-        slopes = inequalities(pieces, 1, [*variables, *inner]).slopes.toarray()
-        sides = [np.full(each.size, isinstance(each, _EQUALITIES)) for each in one.constraints]
-        self._twice = np.flatnonzero(np.concatenate(sides))
+        read = inequalities(pieces, 1, [*variables, *inner])
+        slopes, heights = read.slopes.toarray(), np.prod(read.blocks, axis=1)
+        are_equalities = [isinstance(each, _EQUALITIES) for each in one.constraints]
+        self._twice = np.flatnonzero(np.repeat(are_equalities, heights))
         slopes = np.vstack([slopes, -slopes[self._twice]])
         self.first_stage, self._slopes = np.hsplit(slopes, [slopes.shape[1] - one.size])
         self._bounded = [np.isfinite(each[0]) for each in one.bounds]
@@ -73,7 +75,12 @@ class FixedRecourse:
     def sides(self, stage: Stage, point: Point, values: Array) -> Array:
         """Return the left sides of the user's rows, by the callable: a column for each scenario."""
         whole = stage.at(point, values)
-        table = stage.by_row([dense(whole.value(each.expr)) for each in stage.constraints]).T
+        parts = [branch_values(each.expr, whole) for each in stage.constraints]
+        if isinstance(stage.pieces[0].rows, slice):
+            parts = [each.reshape(len(each), stage.rows, -1).swapaxes(0, 1) for each in parts]
+        if sum(each.size for each in parts) != stage.rows * (len(self._slopes) - len(self._twice)):
+            raise NotLinearError
+        table = stage.by_row(parts).T
         return np.vstack([table, -table[self._twice]])
 
     def limits(self, stage: Stage, point: Point) -> tuple[Array, Array]:
@@ -142,8 +149,11 @@ class FixedRecourse:
 
 
 def is_linear(stage: Stage) -> bool:
-    """Return whether every constraint is a linear inequality or equality."""
-    return all(isinstance(each, _LINEAR) and each.expr.is_affine() for each in stage.constraints)
+    """Return whether every constraint is a linear equality, or a piecewise linear inequality."""
+    return all(
+        isinstance(each, _LINEAR) and each.expr.is_pwl() and each.is_dcp()
+        for each in stage.constraints
+    )
 
 
 def agrees(moved: Array, offsets: Array, slopes: Array, tried: Array) -> Array:

@@ -40,8 +40,8 @@ class Rounds:
     def __init__(self, solve: Callable[[Samples], Solved], score: Score) -> None:
         self._solve, self.score = solve, score
 
-    def solve(self, samples: Samples, previous: Solved | None) -> Solved:
-        """Return the design for ``samples``, which the ``previous`` round held a few more of."""
+    def solve(self, samples: Samples, earlier: Indices) -> Solved:
+        """Return the design for ``samples``. It may go on from the ``earlier`` round's picks."""
         return self._solve(samples)
 
     def holding(self, samples: Samples, solved: Solved) -> tuple[Indices, Indices]:
@@ -71,11 +71,11 @@ def discard_in_rounds(
     ``may_drop_impossible``, those that no design meets even alone go at no cost to the budget.
     """
     counted, discarded, impossible = NO_INDICES, NO_INDICES, NO_INDICES
-    solved, any_picks = None, False
+    earlier, any_picks = NO_INDICES, False
     while True:
         left = budget - len(discarded)
         try:
-            solved = rounds.solve(samples, solved)
+            solved = rounds.solve(samples, earlier)
         except InfeasibleError as error:
             if left <= 0 and not may_drop_impossible:
                 raise _still(error, len(discarded)) from None
@@ -87,7 +87,7 @@ def discard_in_rounds(
                 raise
             impossible = np.union1d(impossible, removed) if is_impossible else impossible
         else:
-            any_picks |= solved.by_picks
+            earlier, any_picks = solved.ids, any_picks or solved.by_picks
             seen = removed = NO_INDICES
             if left > 0 and len(solved.ids):
                 seen, holding = rounds.holding(samples, solved)

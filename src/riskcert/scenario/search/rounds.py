@@ -37,13 +37,12 @@ class ProgramRounds(Rounds):
         self._solved: dict[bytes, Solved] = {}
         self._holding: dict[bytes, tuple[Indices, Indices]] = {}
 
-    def solve(self, samples: Samples, previous: Solved | None) -> Solved:
+    def solve(self, samples: Samples, earlier: Indices) -> Solved:
         if (key := samples.left_out.tobytes()) not in self._solved:
             if not self.by_picks:
                 self._solved[key] = optimum(self.program, samples, self.near)
             else:  # The earlier picks are counted in any case.
-                start = NO_INDICES if previous is None else previous.ids
-                start = start[~np.isin(start, samples.left_out)]
+                start = earlier[~np.isin(earlier, samples.left_out)]
                 self._solved[key] = picked(self.program, samples, start)
         self.near = self._solved[key].design
         return self._solved[key]

@@ -5,8 +5,11 @@ from contextlib import suppress
 
 import numpy as np
 
+from riskcert.compression import scan
 from riskcert.errors import InputError, SolverError
 from riskcert.samples import Samples, as_samples
+from riskcert.samples.batches import Indices
+from riskcert.samples.block import NO_INDICES
 from riskcert.scenario.certified import best_design
 from riskcert.scenario.recourse.learner import RecourseLearner
 from riskcert.scenario.search.design import Design
@@ -29,29 +32,39 @@ def two_stage_paths(
     possible: Samples = uncounted.pool
     with suppress(SolverError):
         possible = without_conflicts(program, possible, None, len(possible) - 2 * allowed)[0]
+    hardest = NO_INDICES
+    if not program.has_unique_optimum:
+        # Each run of picks would begin by solving every second stage, to find the same order.
+        hardest = scan(possible, program.score, program.fit(possible.take(NO_INDICES), None)).ids
     return [
-        ("peeling", _peeling(program, possible, allowed)),
-        ("stretching", _stretching(program, possible, _SAFER + _BOLDER)),
+        ("peeling", _peeling(program, possible, allowed, hardest)),
+        ("stretching", _stretching(program, possible, _SAFER + _BOLDER, hardest)),
     ]
 
 
 def _stretching(
-    program: ProgramLearner, samples: Samples, factors: tuple[float, ...]
+    program: ProgramLearner, samples: Samples, factors: tuple[float, ...], hardest: Indices
 ) -> Iterator[Design]:
     """Yield the designs for scenarios that are moved away from their mean, or towards it."""
-    batch = samples.take(samples.at_ranks(np.arange(len(samples))))
+    ids = samples.at_ranks(np.arange(len(samples)))
+    batch, first = (
+        samples.take(ids),
+        np.flatnonzero(np.isin(np.repeat(ids, samples.sizes(ids)), hardest[:1])),
+    )
     for factor in factors:
         with suppress(SolverError, InputError):
-            yield best_design(program, as_samples(stretched(batch, factor))).design
+            yield best_design(program, as_samples(stretched(batch, factor)), first=first[:1]).design
 
 
-def _peeling(program: ProgramLearner, samples: Samples, allowed: float) -> Iterator[Design]:
+def _peeling(
+    program: ProgramLearner, samples: Samples, allowed: float, hardest: Indices
+) -> Iterator[Design]:
     """Yield safe designs, and then those that are left as one support after another is removed."""
-    yield from _stretching(program, samples, _SAFER)
+    yield from _stretching(program, samples, _SAFER, hardest)
     left, due = samples, 0.0
     while True:
         try:
-            solved = best_design(program, left)
+            solved = best_design(program, left, first=hardest[~np.isin(hardest, left.left_out)][:1])
         except SolverError:
             return
         if (given_up := len(samples) - len(left)) >= due:
