@@ -102,6 +102,37 @@ def scenario(data: Data, shape: str = "box", **options: Any) -> SimpleNamespace:
     return outcome(result.certificate, misses)
 
 
+def two_stage(data: Data, **options: Any) -> SimpleNamespace:
+    """Two plants that each serve a load of their own, and split a third."""
+    x = cp.Variable(2)
+
+    def served(z: Array) -> list[cp.Constraint]:
+        split = cp.Variable((len(z), 2), nonneg=True)
+        return [cp.sum(split, axis=1) >= z[:, 2], z[:, :2] + split <= x]
+
+    known, fresh = (rows.z / rows.units for rows in (data, data.fresh))
+    result = rc.scenario.solve(cp.Minimize(x @ [1, 1.3]), served, known, beta=BETA, **options)
+    short = np.column_stack([fresh[:, :2] - x.value, (fresh.sum(axis=1) - x.value.sum()) / 3])
+    return outcome(result.certificate, short.max(axis=1) > result.certificate.tolerance)
+
+
+def over_samples(data: Data, worst: bool = False) -> SimpleNamespace:
+    """A corner that follows a tail of the rows, or the centre with the least worst distance."""
+    x, (known, fresh) = cp.Variable(3), (rows.z / rows.units for rows in (data, data.fresh))
+    if worst:
+        result = rc.scenario.minimax(lambda z: cp.norm(z - x, 1, axis=1), known, beta=BETA)
+        excess = np.abs(fresh - x.value).sum(axis=1) - result.cost
+    else:
+        result = rc.scenario.solve(
+            lambda z: cp.Minimize(cp.cvar(cp.sum(x - z, axis=1), 0.8)),
+            lambda z: [z <= x],
+            known,
+            beta=BETA,
+        )
+        excess = beyond(x.value, fresh)
+    return outcome(result.certificate, excess > stated_tolerance(result.certificate))
+
+
 def corner(rows: Array, previous: Array | None = None) -> Array:
     return rows.max(axis=0, initial=-1e300)
 
@@ -300,6 +331,11 @@ STUDIES: dict[str, tuple[Callable[[Data], SimpleNamespace], int]] = {
     "scenario: target risk, SOCP": (partial(scenario, shape="ball", risk=0.15), 500),
     "scenario: target risk, integer": (partial(scenario, shape="integer", risk=0.15), 500),
     "scenario: a risk for each name": (named_risks, 500),
+    "scenario: recourse": (two_stage, 500),
+    "scenario: recourse, penalty": (partial(two_stage, penalty=0.5), 500),
+    "scenario: recourse, target risk": (partial(two_stage, risk=0.15), 500),
+    "scenario: objective over samples": (over_samples, 500),
+    "scenario: worst cost": (partial(over_samples, worst=True), 500),
     "scenario: own solver": (own_solver, 2000),
     "compression: preferent": (own_compression, 2000),
     "compression: any": (partial(own_compression, preferent=False), 2000),
