@@ -38,7 +38,9 @@ def test_it_writes_the_figures_and_overwrites_only_when_forced(tmp_path):
     assert again.exit_code == 2 and "--force" in again.stderr
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings(
+    "error", "ignore::pyparsing.PyparsingWarning"
+)  # pyparsing, in old Matplotlib.
 @pytest.mark.parametrize(("n", "beta", "eta"), [(1, 0.999, 0), (3, 1e-300, 5)])
 def test_extreme_settings_are_drawn(n, beta, eta):
     found = experiment(n, beta, eta, datasets=1)

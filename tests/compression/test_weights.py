@@ -6,13 +6,13 @@ import math
 
 import numpy as np
 import pytest
-import torch
-from skorch import NeuralNetClassifier
-from torch import nn
 
 import riskcert as rc
-from riskcert.compression.weights import new_network
 from riskcert.errors import UnsoundError
+
+torch = pytest.importorskip("torch")
+nn, NeuralNetClassifier = torch.nn, pytest.importorskip("skorch").NeuralNetClassifier
+new_network = pytest.importorskip("riskcert.compression.weights").new_network
 
 X = np.random.default_rng(0).normal(size=(120, 60)).astype("f4")
 COINS = np.random.default_rng(1).integers(0, 2, 120)

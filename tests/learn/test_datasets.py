@@ -4,16 +4,16 @@ import weakref
 
 import numpy as np
 import pytest
-import torch
-from torch import nn
-from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset
 
 import riskcert as rc
 from riskcert.errors import InputError, UnsoundError
 from tests.learn.test_networks import X, Y, learner, run, weights
 
+torch = pytest.importorskip("torch")
+nn = torch.nn
 
-class Files(Dataset):
+
+class Files(torch.utils.data.Dataset):
     """Makes each input anew, and counts how many are alive at once."""
 
     def __init__(self, rows=slice(None), noise=0.0):
@@ -41,7 +41,7 @@ def test_a_dataset_gives_what_its_arrays_give_and_holds_one_minibatch():
     assert lazy.certificate.support == eager.certificate.support
     assert torch.equal(weights(lazy), weights(eager))
     assert max(counted.most, given.most) <= 16
-    fresh = Subset(Files(), range(50, 250))
+    fresh = torch.utils.data.Subset(Files(), range(50, 250))
     assert lazy.validate(fresh).count == eager.validate((X[50:250], Y[50:250])).count
 
 
@@ -56,7 +56,12 @@ def test_a_dataset_sorted_by_label_is_split_at_random(groups):
 
 def test_a_fit_of_ones_own_gets_a_dataset_for_a_loader():
     def firsts(rows):
-        return torch.cat([torch.empty(0), *(x[:, 0] for x, _ in DataLoader(rows, batch_size=50))])
+        return torch.cat(
+            [
+                torch.empty(0),
+                *(x[:, 0] for x, _ in torch.utils.data.DataLoader(rows, batch_size=50)),
+            ]
+        )
 
     def fit(rows, _):
         return max(firsts(rows).tolist(), default=-9.0)
@@ -65,7 +70,7 @@ def test_a_fit_of_ones_own_gets_a_dataset_for_a_loader():
     assert result.certificate.support == [X[:, 0].argmax()]
 
 
-class Stream(IterableDataset):
+class Stream(torch.utils.data.IterableDataset):
     def __iter__(self):
         return iter([])
 
@@ -73,6 +78,6 @@ class Stream(IterableDataset):
 def test_what_cannot_be_counted_is_refused():
     with pytest.raises(UnsoundError, match="random augmentation"):
         run(learner(), Files(noise=0.1), pretrain_samples=None)
-    for samples in (Stream(), DataLoader(Files())):
+    for samples in (Stream(), torch.utils.data.DataLoader(Files())):
         with pytest.raises(InputError, match="__getitem__ and __len__"):
             run(learner(nn.Linear(16, 2)), samples, pretrain_samples=None)

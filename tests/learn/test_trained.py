@@ -2,7 +2,6 @@ import pickle
 
 import numpy as np
 import pytest
-import torch
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -11,7 +10,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import ExtraTreeClassifier
-from torch import nn
 
 import riskcert as rc
 from riskcert.errors import InputError, LearnerError, UnsoundError
@@ -33,9 +31,10 @@ def first(X):
 
 
 def network(*weights):
-    layer = nn.Linear(2, len(weights), bias=False)
+    torch = pytest.importorskip("torch")
+    layer = torch.nn.Linear(2, len(weights), bias=False)
     layer.weight.data = torch.tensor([[weight, 0.0] for weight in weights])
-    return nn.Sequential(nn.Dropout(0.5), layer)
+    return torch.nn.Sequential(torch.nn.Dropout(0.5), layer)
 
 
 def test_a_function_is_a_model():
@@ -45,8 +44,9 @@ def test_a_function_is_a_model():
     assert not hasattr(made, "threshold")
 
 
-@pytest.mark.parametrize("form", [np.asarray, torch.tensor])
-def test_a_module_runs_in_eval_mode_and_answers_with_its_largest_output(form):
+@pytest.mark.parametrize("as_tensors", [False, True])
+def test_a_module_runs_in_eval_mode_and_answers_with_its_largest_output(as_tensors):
+    form = pytest.importorskip("torch").tensor if as_tensors else np.asarray
     module = network(-1.0, 1.0)
     assert certify_model(module, form(X), form(Y)).support == WRONG
     assert module.training
@@ -64,12 +64,13 @@ def test_a_module_runs_in_eval_mode_and_answers_with_its_largest_output(form):
     [
         lambda X: 1 / (1 + np.exp(-X[:, :1])),
         lambda X: np.exp(X) / np.exp(X).sum(axis=1, keepdims=True),
-        network(1.0),
+        None,
     ],
+    ids=["one column", "two columns", "module"],
 )
 def test_probabilities_are_not_taken_for_labels(model):
     with pytest.raises(LearnerError, match="probabilities or scores"):
-        certify_model(model, X, Y)
+        certify_model(model or network(1.0), X, Y)
 
 
 def test_labels_of_another_kind_are_named():

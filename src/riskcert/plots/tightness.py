@@ -106,7 +106,7 @@ def bounds_by_size(sizes: Array, risks: Mapping[str, Array], n: int, setting: st
 
 def _draw_simulated(axes: Axes, simulated: Simulated) -> None:
     at, value, lower, upper = simulated
-    spans = [value - lower, upper - value]
+    spans = np.stack([value - lower, upper - value])
     axes.errorbar(at, value, spans, fmt=".", color=INK, lw=1, label="simulated, 99% interval")
 
 

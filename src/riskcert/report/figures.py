@@ -65,7 +65,7 @@ def pictures(certificate: Certificate, result: Any, data: Any) -> list[Picture]:
     """Return what the run has to show, and then the bound against beta and against k."""
     try:
         of_run = list(_of_run(certificate.details))
-    except (ValueError, IndexError, OverflowError) as error:
+    except (msgspec.ValidationError, ValueError, IndexError, OverflowError) as error:
         raise FileError(f"The certificate's details are damaged: {error}.") from error
     if isinstance(result, Region) and data is not None and len(result.names) > 1:
         of_run.append(_of_region(CertifiedRegion(result, certificate), data))

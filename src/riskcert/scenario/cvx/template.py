@@ -85,15 +85,20 @@ class Template:
         for constraint in second:
             require_supported(constraint)
         calls = dict(zip(_PROBE_SIZES, (first, second), strict=True))
-        self.variables, self.parameters = self._lasting_leaves(self._call(large), calls)
+        again = self._returned(large)
+        self.variables, self.parameters = self._lasting_leaves(list(_flattened(again)), calls)
         self.is_polyhedral: bool = cp.Problem(cp.Minimize(0), first).is_lp()
         self.has_matrices = any(isinstance(each, kinds.PSD) for each in first)
         self.has_equalities = any(isinstance(each, kinds.Zero | kinds.Equality) for each in first)
         self.is_one_by_one = len(first) != len(second)
         self._shapes = [_shape(constraint)[1:] for constraint in second]
-        self.pieces(small)
-        self.width = _width(self.pieces(large)) // _PROBE_SIZES[1]
-        self.columns, self.names = self._columns(large)
+        if self.is_one_by_one:
+            self.width = _width(self.pieces(large)) // _PROBE_SIZES[1]
+            self.columns, self.names = _columns(self._returned(batches.take(large, slice(1))), 1)
+        else:
+            self._whole_pieces(first, _PROBE_SIZES[0])
+            self.width = _width(self._whole_pieces(second, _PROBE_SIZES[1])) // _PROBE_SIZES[1]
+            self.columns, self.names = _columns(again, _PROBE_SIZES[1])
         self._trace = self._traced(probe) if self.is_one_by_one else None
 
     @property
@@ -107,7 +112,10 @@ class Template:
         if self.is_one_by_one:
             singles = (self._call(batches.take(batch, slice(row, row + 1))) for row in range(rows))
             return [Piece(each, row) for row, single in enumerate(singles) for each in single]
-        constraints = self._call(batch) if rows else []
+        return self._whole_pieces(self._call(batch) if rows else [], rows)
+
+    def _whole_pieces(self, constraints: list[cp.Constraint], rows: int) -> list[Piece]:
+        """Return ``constraints`` that are each about all the ``rows``, if they have that shape."""
         if rows and len(constraints) != len(self._shapes):
             raise InputError(f"The number of constraints changed with the batch. {_FORMS}")
         for constraint, trailing in zip(constraints, self._shapes, strict=False):
@@ -236,23 +244,6 @@ class Template:
         rounding = 1e-13 * np.abs(finite_part(direct)).max()
         return traced.shape == direct.shape and np.allclose(traced, direct, 1e-9, rounding, True)
 
-    def _columns(self, batch: Batch) -> tuple[list[slice], dict[str, slice]]:
-        """Return where each constraint, and each name, stands in a row of residuals."""
-        batch = batches.take(batch, slice(1)) if self.is_one_by_one else batch
-        returned = self._returned(batch)
-        named = returned if isinstance(returned, Mapping) else {"": returned}
-        groups = {name: list(_flattened(part)) for name, part in named.items()}
-        if not all(isinstance(name, str) and group for name, group in groups.items()):
-            raise InputError(
-                "A dict from the callable maps each name, as text, to its constraints."
-            )
-        rows = batches.count(batch)
-        sizes = [math.prod(_shape(each)) // rows for group in groups.values() for each in group]
-        edges = [0, *accumulate(sizes)]
-        ends = [edges[count] for count in accumulate(map(len, groups.values()), initial=0)]
-        names = dict(zip(groups, starmap(slice, pairwise(ends)), strict=True))
-        return list(starmap(slice, pairwise(edges))), names if named is returned else {}
-
     def _choose_view(self, batch: Batch) -> None:
         """Find the form in which the callable takes a batch, and copy it if it is written to."""
         for form in forms_of(batch):
@@ -291,6 +282,19 @@ def constraint_text(name: str | int) -> str:
 def label_text(label: Label) -> str:
     """Return that for one entry of a constraint."""
     return f"{constraint_text(label[0])}, entry {label[1]}"
+
+
+def _columns(returned: Any, rows: int) -> tuple[list[slice], dict[str, slice]]:
+    """Return where each constraint, and each name, stands in a row of residuals."""
+    named = returned if isinstance(returned, Mapping) else {"": returned}
+    groups = {name: list(_flattened(part)) for name, part in named.items()}
+    if not all(isinstance(name, str) and group for name, group in groups.items()):
+        raise InputError("A dict from the callable maps each name, as text, to its constraints.")
+    sizes = [math.prod(_shape(each)) // rows for group in groups.values() for each in group]
+    edges = [0, *accumulate(sizes)]
+    ends = [edges[count] for count in accumulate(map(len, groups.values()), initial=0)]
+    names = dict(zip(groups, starmap(slice, pairwise(ends)), strict=True))
+    return list(starmap(slice, pairwise(edges))), names if named is returned else {}
 
 
 def _flattened(returned: Any) -> Iterator[cp.Constraint]:

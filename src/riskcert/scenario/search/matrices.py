@@ -51,11 +51,14 @@ class Matrices:
         like = batches.take(probe, slice(2))
         if not template.is_polyhedral or any(each.is_complex() for each in variables):
             return None
+        matrices = cls(FixedModel(objective, hard, variables), template, like)
         try:
-            inequalities(template.pieces(like), batches.count(like), variables, with_slopes=False)
+            if template.is_one_by_one or template.has_recourse or matrices.form is None:
+                pieces = template.pieces(like)
+                inequalities(pieces, batches.count(like), variables, with_slopes=False)
         except NotLinearError:
             return None
-        return cls(FixedModel(objective, hard, variables), template, like)
+        return matrices
 
     def refreshed(self) -> Self:
         """Return these matrices for the present values of the parameters."""

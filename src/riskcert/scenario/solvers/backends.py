@@ -23,7 +23,7 @@ from riskcert.scenario.solvers.methods import Optimum, branch_and_bound, interio
 Method = Callable[[Conic, bool], Optimum | Failure]
 
 # In balanced units: how far out an unbounded program is followed, to see which scenarios stop it.
-_FAR = 1e6
+_FAR, _NEARER = 1e6, 1e3
 _MOST_SLACKS_FOR_SIMPLEX = 1500
 _PRECISION = 1e-9
 _INTERIOR_ZERO = 1e-10
@@ -146,6 +146,8 @@ def _solve(given: Conic, solver: str | None, break_ties: bool) -> Solution:
         failure = found if isinstance(found, Failure) else None
         if failure is Failure.UNBOUNDED:
             found = method(conic.boxed(_FAR), False)
+            if found is Failure.INACCURATE:  # So far out, rounding may pass the solver's tolerance.
+                found = method(conic.boxed(_NEARER), False)
         if found is Failure.INFEASIBLE and not _is_infeasible(conic, method):
             found = failure = Failure.INACCURATE
         if failure is not Failure.INACCURATE:
