@@ -23,6 +23,7 @@ def design_listings(certificate: Certificate, result: Any) -> list[Listing]:
     except msgspec.ValidationError as error:
         raise FileError(f"The certificate's details are damaged: {error}.") from error
     binds = [[name, rows_text(rows)] for name, rows in binding.items() if rows]
+    role = "hold the design in place" if certificate.budget is None else "spend the allowance"
     listings = [
         _listing(
             "The design",
@@ -32,7 +33,7 @@ def design_listings(certificate: Certificate, result: Any) -> list[Listing]:
         _listing("The program", "", _program(certificate, result)),
         _listing(
             "The constraints that bind",
-            "These hold the design in place. Rows are numbered from 0.",
+            f"These {role}. Rows are numbered from 0.",
             binds,
         ),
     ]

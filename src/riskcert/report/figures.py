@@ -94,9 +94,10 @@ def _against_k(certificate: Certificate) -> Picture:
     risks = [certificate.recomputed(**{"k": 0, varied: int(each)}).risk for each in counts]
     counted = "that fail" if certificate.counts_failures else "that decide the result"
     label = f"k, the {certificate.unit}s {counted}"
+    others = "counts" if certificate.budget is None else "budgets for k, fixed beforehand,"
     return Picture(
         "Risk against k",
-        f"What other counts would earn among the same {certificate.n:,} {certificate.unit}s.",
+        f"What other {others} would earn among the same {certificate.n:,} {certificate.unit}s.",
         plot_sensitivity(counts, risks, (k, certificate.risk), label),
     )
 
