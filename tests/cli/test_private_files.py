@@ -173,3 +173,12 @@ def test_a_draft_tells_of_numbers_that_a_private_run_would_take_as_missing():
     done = run("schema", "draft", "t.csv", "--target", "y", "--tolerance", 2)
     assert tomllib.loads(done.stdout)["target_range"] == [3, 9]
     assert "'amount': 1 cell with no plain number, first on line 2: 1,250.00" in done.stderr
+
+
+def test_a_draft_asks_about_labels_that_differ_by_case():
+    Path("t.csv").write_text("age,y\n30,well\n40,ill\n50,WELL\n60,well\n70,\n")
+    asked = run("schema", "draft", "t.csv", "--target", "y")
+    assert asked.exit_code == 2
+    assert "line 4, column 'y': 'WELL' differs from 'well' only by letter case" in asked.stderr
+    kept = run_json("schema", "draft", "t.csv", "--target", "y", "--label-case", "keep")
+    assert kept["schema"]["classes"] == ["WELL", "ill", "well"]

@@ -113,9 +113,13 @@ class Table:
 
     def labels(self, name: str) -> NDArray[Any]:
         """Return one column, such as a target or a group, in which no cell may be missing."""
+        self._refuse_missing(self.frame.get_column(self.find(name)))
+        return self.label_column(name).to_numpy()
+
+    def label_column(self, name: str) -> pl.Series:
+        """Return one column with its missing cells, and with each label in one spelling."""
         column = self.frame.get_column(self.find(name))
-        self._refuse_missing(column)
-        return (self._in_one_spelling(column) if column.dtype == pl.String else column).to_numpy()
+        return self._in_one_spelling(column) if column.dtype == pl.String else column
 
     def place(self, row: int) -> str:
         """Return where row number ``row``, from 0, stands in the file: "line 7"."""

@@ -59,7 +59,7 @@ class Draft:
 
 def draft_schema(table: Table, source: str, target: str, tolerance: float | None) -> Draft:
     """Declare what ``table``, which was read from ``source``, holds."""
-    column = table.frame.get_column(table.find(target))
+    column = table.label_column(target)
     declared: dict[str, Any] = {"bounds": {}, "categories": {}, "tolerance": tolerance}
     if tolerance is not None:
         declared["target_range"] = _range(
