@@ -8,7 +8,7 @@ tenth of the repeats. `benchmarks.awkward` goes through files and stored data.
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import cached_property, partial
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
@@ -58,14 +58,10 @@ class Data:
         self.response = (self.z / self.units) @ [1.0, 0.5, 0.0] + 0.2 * table[:, 3]
         self.label = (self.response > 0.1).astype(int)
 
-    @property
+    @cached_property
     def fresh(self) -> "Data":
-        return _fresh(self.kind)
-
-
-@cache
-def _fresh(kind: str) -> Data:
-    return Data(kind, np.random.default_rng(12345), FRESH_ROWS)
+        """New for each repeat: the error of one shared set would tilt all repeats the same way."""
+        return Data(self.kind, self.rng, FRESH_ROWS)
 
 
 def outcome(certificate: Any, failures: Array) -> SimpleNamespace:
