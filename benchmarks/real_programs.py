@@ -33,6 +33,15 @@ PROGRAMS: list[Sized] = [
     (partial(dense, 300), 10_000),
     (partial(transport), 10_000),
 ]
+# Sizes at which CVXPY's solve of all rows ends within about a minute.
+WITHIN_REACH: list[Sized] = [
+    (partial(power_flow, "case30", 5), 1000),
+    (partial(predictive_control, feedback=False), 2000),
+    (partial(transport), 1000),
+    (partial(dense, 300), 2000),
+    (partial(predictive_control), 200),
+    (partial(power_flow), 100),
+]
 OTHERS: list[Sized] = [
     (partial(power_flow, "case57", 8, seed=3), 5000),
     (partial(power_flow, "case118", 30, seed=1), 3000),
@@ -115,8 +124,7 @@ def bare() -> None:
         return [name_of(sized[0]), f"{sized[1]:,}", theirs, ours, theirs / ours]
 
     header = ["program", "scenarios", "CVXPY with Clarabel, s", "riskcert, s", "ratio"]
-    sized = [(make, min(count, 1000)) for make, count in PROGRAMS if "case300" not in make.args]
-    print_table("Against CVXPY's bare solve of all rows", header, map(row, sized))
+    print_table("Against CVXPY's bare solve of all rows", header, map(row, WITHIN_REACH))
 
 
 def control() -> None:
