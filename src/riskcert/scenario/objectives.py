@@ -20,11 +20,12 @@ from riskcert.samples.pool import evenly_spaced
 from riskcert.samples.splits import share_of
 from riskcert.scenario.cvx.conic import backend_for
 from riskcert.scenario.cvx.residuals import Point
+from riskcert.scenario.cvx.stated import Objective, constraint_list, freedom
 from riskcert.scenario.cvx.template import common_constants
 from riskcert.scenario.cvx.views import View, copied, forms_of
 from riskcert.scenario.recourse.blocks import with_values
 from riskcert.scenario.results import Result, Values
-from riskcert.scenario.search.learner import Objective, ProgramLearner, constraint_list, freedom
+from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.solvers.backends import as_our_errors
 
 SampleObjective: TypeAlias = Callable[

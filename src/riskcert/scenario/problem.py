@@ -13,17 +13,13 @@ from riskcert.samples import Samples, Seed, batches
 from riskcert.samples.batches import Batch
 from riskcert.samples.pool import probe
 from riskcert.scenario.certified import certified_design, working_on
+from riskcert.scenario.cvx.stated import Objective, checked_objective, constraint_list
 from riskcert.scenario.cvx.template import HasRecourseError, ScenarioConstraints
 from riskcert.scenario.objectives import SampledObjective, SampleObjective
 from riskcert.scenario.own_rows import FixedNumbers
 from riskcert.scenario.recourse.learner import RecourseLearner
 from riskcert.scenario.results import Result, admit_scenarios
-from riskcert.scenario.search.learner import (
-    Objective,
-    ProgramLearner,
-    checked_objective,
-    constraint_list,
-)
+from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.solvers import limits
 
 

@@ -17,12 +17,12 @@ from riskcert.samples import Seed
 from riskcert.samples.batches import Batch
 from riskcert.samples.pool import probe
 from riskcert.scenario.certified import certified_design
+from riskcert.scenario.cvx.stated import Objective
 from riskcert.scenario.cvx.template import ScenarioConstraints
 from riskcert.scenario.objectives import SampleObjective
 from riskcert.scenario.problem import Problem
 from riskcert.scenario.results import Result, admit_scenarios, as_scenarios
 from riskcert.scenario.search.discarding import check_discard
-from riskcert.scenario.search.learner import Objective
 from riskcert.scenario.search.rounds import ProgramRounds
 from riskcert.scenario.solvers.faults import UnboundedError
 

@@ -10,9 +10,9 @@ from riskcert.certificate import Wording
 from riskcert.certificate.display import rounded
 from riskcert.errors import bad_argument
 from riskcert.samples.batches import Batch
+from riskcert.scenario.cvx.stated import constraint_list
 from riskcert.scenario.problem import solve
 from riskcert.scenario.results import Result
-from riskcert.scenario.search.learner import constraint_list
 
 _DIGITS = 6
 

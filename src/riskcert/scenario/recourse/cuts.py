@@ -24,7 +24,6 @@ from riskcert.scenario.search.matrices import Matrices
 from riskcert.scenario.search.picks import Solved
 from riskcert.scenario.search.rows import Held, Residuals, RowSource
 from riskcert.scenario.solvers.backends import Solution
-from riskcert.scenario.solvers.faults import RowFault
 
 _ROUNDING, _SAME_DIGITS = 1e-13, 9
 # A pass ends early with this many new duals, or this many bases after the first of them.
@@ -48,14 +47,7 @@ def by_cuts(
     cuts = Cuts(program, template, batch)
     model = FixedModel(program.objective, program.hard, program.variables)
     master.matrices = Matrices(model, template, batch, may_be_affine=False)
-    generation = _LShaped(master, cuts)
-    try:
-        found = generation.search(None)
-        if exact or found.failure:
-            found = generation.confirm(found, near)
-    except RowFault as fault:
-        raise fault.in_rows(samples.rows(ids)) from None
-    design, positions = generation.design(found)
+    design, positions = _LShaped(master, cuts).optimum(samples, None, near, exact)
     if len(positions) == 0 and design.point is not None:
         # Only a scenario shows the units of a tolerance, so one is counted for that.
         positions, none = cuts.most_demanding(), np.zeros(1)

@@ -45,13 +45,7 @@ def generate(
     generation = Generation(
         program, AffineRows(form, batch) if form else CalledRows(program, batch)
     )
-    try:
-        found = generation.search(near)
-        if exact or found.failure:
-            found = generation.confirm(found, near)
-    except RowFault as fault:
-        raise fault.in_rows(samples.rows(ids)) from None
-    design, positions = generation.design(found)
+    design, positions = generation.optimum(samples, near, near, exact)
     return Solved(design, ids[positions], again=generation.with_margins)
 
 
@@ -71,6 +65,18 @@ class Generation:
         # Where a pass costs more than a solve, more rows a round save passes.
         is_long = source.count > _LONG * program.dimension
         self._step = max(_FEWEST_ADDED, program.dimension) * (3 if is_long else 1)
+
+    def optimum(
+        self, samples: Samples, start: Design | None, near: Design | None, exact: bool
+    ) -> tuple[Design, Indices]:
+        """Return the `design` of a `search` from ``start``. Errors name rows of ``samples``."""
+        try:
+            found = self.search(start)
+            if exact or found.failure:
+                found = self.confirm(found, near)
+        except RowFault as fault:
+            raise fault.in_rows(samples.rows(samples.at_ranks(np.arange(len(samples))))) from None
+        return self.design(found)
 
     def search(self, near: Design | None) -> Solution:
         """Find an optimum roughly, from the rows that are tightest at a design ``near`` it."""

@@ -16,7 +16,8 @@ from cvxpy.atoms.suppfunc import SuppFuncAtom
 
 from riskcert.samples.batches import Batch
 from riskcert.scenario.cvx.residuals import Point, has_residual
-from riskcert.scenario.search.learner import ProgramLearner, freedom
+from riskcert.scenario.cvx.stated import freedom
+from riskcert.scenario.search.learner import ProgramLearner
 
 # With more variables, the a priori bound is no lower than the compression's.
 _MOST_VARIABLES = 100

@@ -8,7 +8,7 @@ from functools import partial
 from importlib.util import find_spec
 from itertools import cycle
 from numbers import Real
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
@@ -20,6 +20,13 @@ from riskcert.samples import batches
 from riskcert.samples.batches import Batch
 from riskcert.samples.block import NO_INDICES
 from riskcert.scenario.cvx.residuals import Array, Point, anywhere, relaxed, tightened
+from riskcert.scenario.cvx.stated import (
+    Objective,
+    checked_objective,
+    constraint_list,
+    freedom,
+    parameter_values,
+)
 from riskcert.scenario.cvx.template import Built, Piece, ScenarioConstraints, Template
 from riskcert.scenario.search.design import STALLED, Design
 from riskcert.scenario.search.matrices import Matrices
@@ -29,8 +36,6 @@ from riskcert.scenario.search.wide_rows import WideRows
 from riskcert.scenario.solvers import limits
 from riskcert.scenario.solvers.backends import Status, check_solver, solve_by_name, solve_compiled
 from riskcert.scenario.solvers.faults import Failure, conflict_among, not_finite
-
-Objective: TypeAlias = cp.Minimize | cp.Maximize
 
 _PERTURBATION = 1e-6
 
@@ -79,7 +84,7 @@ class ProgramLearner:
         self.dimension = sum(map(freedom, self.variables))
         leaves = (*stated.parameters(), *self.template.parameters)
         self.leaves: list[cp.Parameter] = list({each.id: each for each in leaves}.values())
-        self.parameters = _parameter_values(self.leaves)
+        self.parameters = parameter_values(self.leaves)
         self.constants = [each.value for each in stated.constants()]
         self.all_hard = [*self.hard, *(rule for each in self.variables for rule in each.domain)]
         self.score = partial(score, self.template)
@@ -133,7 +138,7 @@ class ProgramLearner:
     def refreshed(self) -> Self:
         """Return this program at the present values of its parameters."""
         fresh = copy.copy(self)
-        fresh.parameters = _parameter_values(self.leaves)
+        fresh.parameters = parameter_values(self.leaves)
         fresh.matrices = self.matrices and self.matrices.refreshed()
         return fresh
 
@@ -331,13 +336,6 @@ class ProgramLearner:
         return solve_by_name(problem, self.hard, str(self.solver))
 
 
-def checked_objective(objective: Any) -> Objective:
-    """Return ``objective``, if it is one."""
-    if not isinstance(objective, Objective):
-        raise bad_argument("objective", "cp.Minimize(...) or cp.Maximize(...)", objective)
-    return objective
-
-
 def _integer_conic_solver() -> str:
     if find_spec("pyscipopt") is None:
         raise InputError(
@@ -345,30 +343,6 @@ def _integer_conic_solver() -> str:
             "riskcert[scip]`, name another solver, or bring your own to rc.scenario.solve_with."
         )
     return str(cp.SCIP)
-
-
-def constraint_list(constraints: Any) -> list[cp.Constraint]:
-    """Return the hard ``constraints`` as a list."""
-    if constraints is None:
-        return []
-    listed = list(constraints) if isinstance(constraints, Iterable) else [constraints]
-    if not all(isinstance(constraint, cp.Constraint) for constraint in listed):
-        raise bad_argument("constraints", "a list of CVXPY constraints", constraints)
-    return listed
-
-
-def _parameter_values(parameters: list[cp.Parameter]) -> dict[int, Any]:
-    for parameter in parameters:
-        if parameter.value is None:
-            raise InputError(f"The parameter {parameter.name()} has no value.")
-    return {parameter.id: copy.copy(parameter.value) for parameter in parameters}
-
-
-def freedom(variable: cp.Variable) -> int:
-    """Return how many real numbers ``variable`` holds."""
-    if variable.ndim == 2 and variable.is_symmetric():
-        return int(variable.shape[0] * (variable.shape[0] + 1) // 2)
-    return int(variable.size * (2 if variable.is_complex() else 1))
 
 
 def _frozen(variable: cp.Variable, value: Any, rounded: bool = True) -> Array:

@@ -1,0 +1,43 @@
+"""The parts of a model as the user states them: checked, listed and sized."""
+
+import copy
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import cvxpy as cp
+
+from riskcert.errors import InputError, bad_argument
+
+Objective: TypeAlias = cp.Minimize | cp.Maximize
+
+
+def checked_objective(objective: Any) -> Objective:
+    """Return ``objective``, if it is one."""
+    if not isinstance(objective, Objective):
+        raise bad_argument("objective", "cp.Minimize(...) or cp.Maximize(...)", objective)
+    return objective
+
+
+def constraint_list(constraints: Any) -> list[cp.Constraint]:
+    """Return the hard ``constraints`` as a list."""
+    if constraints is None:
+        return []
+    listed = list(constraints) if isinstance(constraints, Iterable) else [constraints]
+    if not all(isinstance(constraint, cp.Constraint) for constraint in listed):
+        raise bad_argument("constraints", "a list of CVXPY constraints", constraints)
+    return listed
+
+
+def parameter_values(parameters: list[cp.Parameter]) -> dict[int, Any]:
+    """Return a copy of each one's present value, by its id."""
+    for parameter in parameters:
+        if parameter.value is None:
+            raise InputError(f"The parameter {parameter.name()} has no value.")
+    return {parameter.id: copy.copy(parameter.value) for parameter in parameters}
+
+
+def freedom(variable: cp.Variable) -> int:
+    """Return how many real numbers ``variable`` holds."""
+    if variable.ndim == 2 and variable.is_symmetric():
+        return int(variable.shape[0] * (variable.shape[0] + 1) // 2)
+    return int(variable.size * (2 if variable.is_complex() else 1))
