@@ -166,7 +166,7 @@ PARSERS: dict[str, tuple[Callable[[], list[bytes]], Callable[[Path], object]]] =
     "declared": (_texts, _use_declared),
     "cells": (lambda: [b"-max(delta[0], 2.5e-1)^2 / math.sin(pi * delta[12]) % 3"], _use_cell),
     "programs": (_programs, _use_program),
-    "certificates": (lambda: _stored("tests/samples/*certificate*.json"), _use_certificate),
+    "certificates": (lambda: _stored("tests/released/*certificate*.json"), _use_certificate),
     "schemas": (lambda: _stored("examples/*.toml"), Schema.load),
 }
 

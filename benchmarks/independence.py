@@ -17,7 +17,7 @@ from benchmarks.harness import print_table
 from riskcert.bounds import watching
 from riskcert.errors import UnsoundError
 from riskcert.samples import admit
-from tests.data_access import made_up
+from tests.samples import made_up
 
 Rows = Iterator[tuple[object, ...]]
 

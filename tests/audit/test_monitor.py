@@ -12,7 +12,7 @@ from riskcert.bounds import watching
 from riskcert.certificate import certify
 from riskcert.errors import FileError, InputError
 
-SAMPLES = Path(__file__).parents[1] / "samples"
+SAMPLES = Path(__file__).parents[1] / "released"
 
 
 def claim(k=10, n=500):

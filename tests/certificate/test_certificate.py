@@ -15,7 +15,7 @@ from riskcert.errors import FileError
 from riskcert.formats.files import staged
 from tests.support import holds
 
-SAMPLE = Path(__file__).parents[1] / "samples" / "certificate-1.json"
+SAMPLE = Path(__file__).parents[1] / "released" / "certificate-1.json"
 
 
 def certificate(k=3, n=10, beta=0.05, **evidence):

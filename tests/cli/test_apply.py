@@ -16,7 +16,7 @@ from riskcert.workflows import load_result
 from tests.support import run, run_json
 
 ROOT = Path(__file__).parents[2]
-SAVED = ROOT / "tests" / "samples"
+SAVED = ROOT / "tests" / "released"
 LINEAR = ["--target", "y", "--model", "linear"]
 
 

@@ -310,7 +310,7 @@ def test_bad_input_gets_one_message(options, message):
 
 
 def test_the_first_saved_format_still_opens():
-    model = rc.audit.load_result(ROOT / "tests" / "samples" / "model-1.skops")
+    model = rc.audit.load_result(ROOT / "tests" / "released" / "model-1.skops")
     rows = table_of(alloy=["steel"] * 2, current=[100, 250], speed=[7, 7], gap=[0.5, None])
     assert model.predict(rows).tolist() == ["weak", "sound"]
 
@@ -322,7 +322,7 @@ def test_a_trusted_module_lends_no_trust_to_what_it_imports():
 
 
 def test_a_file_with_a_foreign_function_or_version_is_refused(tmp_path, monkeypatch):
-    model = TableModel.load(ROOT / "tests" / "samples" / "model-1.skops")
+    model = TableModel.load(ROOT / "tests" / "released" / "model-1.skops")
     replace(model, predictor=FunctionTransformer(os.getcwd)).save(tmp_path / "foreign.skops")
     with monkeypatch.context() as patch:
         patch.setattr("riskcert.formats.Format.version", 99)

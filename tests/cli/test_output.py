@@ -15,7 +15,7 @@ from tests.support import run
 
 ROOT = Path(__file__).parents[2]
 PUMPS = ROOT / "examples" / "pumps.csv"
-SAVED = ROOT / "tests" / "samples" / "0.1.0"
+SAVED = ROOT / "tests" / "released" / "0.1.0"
 
 
 def names(folder):

@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from tests.data_access.made_up import series
+from tests.samples.made_up import series
 from tests.support import run, run_json
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -153,9 +153,9 @@ def test_results_are_written_once_and_verify(files, tmp_path):
 
 
 def test_the_stored_samples_replay():
-    saved = rc.load_certificate(ROOT / "tests/samples/scenario-certificate-1.json")
+    saved = rc.load_certificate(ROOT / "tests/released/scenario-certificate-1.json")
     result = replay(saved.settings["recipe"], rc.tables.read_table(ROOT / "examples/heat.csv"))
-    design = json.loads((ROOT / "tests/samples/design-1.json").read_text())
+    design = json.loads((ROOT / "tests/released/design-1.json").read_text())
     assert result.certificate.support == saved.support
     assert result.certificate.fingerprint == saved.fingerprint
     assert result.design_json().keys() == design.keys()

@@ -6,7 +6,7 @@ import pytest
 from riskcert.tightness import experiment
 from tests.support import run, run_json
 
-SAMPLE = Path(__file__).parents[1] / "samples" / "tightness-1.json"
+SAMPLE = Path(__file__).parents[1] / "released" / "tightness-1.json"
 
 
 def test_the_defaults_are_the_papers():

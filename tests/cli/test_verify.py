@@ -204,7 +204,9 @@ def test_unreadable_input_exits_2(made, tmp_path):
 
 def test_the_first_recipes_still_replay():
     for name, table in [("region", PUMPS), ("learn", WELDS)]:
-        assert run_json("verify", ROOT / "tests" / "samples" / f"{name}-recipe-1.json", table)["ok"]
+        assert run_json("verify", ROOT / "tests" / "released" / f"{name}-recipe-1.json", table)[
+            "ok"
+        ]
 
 
 def test_a_private_certificate_is_checked_without_its_table(tmp_path):
@@ -258,7 +260,7 @@ def test_a_python_region_is_replayed_from_the_command_line(tmp_path):
     ],
 )
 def test_a_damaged_result_fails_and_a_missing_one_is_named(saved, name, tmp_path):
-    released = ROOT / "tests" / "samples" / "0.1.0"
+    released = ROOT / "tests" / "released" / "0.1.0"
     path = shutil.copytree(released / saved, tmp_path / saved) / name
     other_kind = released / (
         "region-box/region.json" if saved == "private" else "private/rule.json"

@@ -20,7 +20,7 @@ from riskcert.samples import as_samples
 from tests.support import assert_covers
 
 SHAPES = ["box", "ball", "ellipsoid"]
-SAMPLES = Path(__file__).parents[1] / "samples"
+SAMPLES = Path(__file__).parents[1] / "released"
 CLOUD = np.random.default_rng(0).normal(size=(3000, 3))
 AWKWARD = {
     "one row": CLOUD[:1],

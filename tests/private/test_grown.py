@@ -218,7 +218,7 @@ def test_a_damaged_sum_is_refused(points, tmp_path):
 
 
 def test_saved_files_of_version_2():
-    samples = Path(__file__).parents[1] / "samples"
+    samples = Path(__file__).parents[1] / "released"
     rule = Rule.load(samples / "rule-2.json")
     rows = [[60, 150, "no"], [60, 100, "no"], [60, None, "yes"], [20, 100, "?"]]
     assert rule.predict(rows).tolist() == ["ill", "well", "ill", "well"]

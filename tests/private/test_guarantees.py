@@ -24,7 +24,7 @@ from riskcert.private import (
 from riskcert.private.holdout import noise_tail, private_risk
 from tests.support import assert_covers, fails_too_often
 
-SAMPLE = Path(__file__).parents[1] / "samples" / "private-certificate-1.json"
+SAMPLE = Path(__file__).parents[1] / "released" / "private-certificate-1.json"
 
 
 @pytest.mark.parametrize("size", [2, 1000, 10**400])

@@ -17,7 +17,7 @@ from riskcert.errors import BudgetError, FileError, InputError
 from riskcert.private import Ledger, RuleClassifier, losses, select, select_by_risk
 from tests.support import run, run_json
 
-SAMPLE = Path(__file__).parents[1] / "samples" / "ledger-1.sqlite"
+SAMPLE = Path(__file__).parents[1] / "released" / "ledger-1.sqlite"
 X = np.linspace(0, 1, 50)[:, None]
 Y = X[:, 0] > 0.5
 # Says when it is ready, waits for a line, and then reports each draw that it has made.

@@ -16,7 +16,7 @@ from riskcert.private.declaring import declare
 from riskcert.private.inputs import BatchLayout
 from riskcert.private.losses import misclassification
 
-SAMPLE = Path(__file__).parents[1] / "samples" / "rule-1.json"
+SAMPLE = Path(__file__).parents[1] / "released" / "rule-1.json"
 RNG = np.random.default_rng(0)
 X = RNG.random((600, 3))
 Y = ((X[:, 0] > 0.5) & (X[:, 2] <= 0.25)).astype(int)

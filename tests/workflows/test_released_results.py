@@ -16,7 +16,7 @@ from riskcert.tables import write_csv
 from tests.support import holds, run, run_json
 
 ROOT = Path(__file__).parents[2]
-SAVED = ROOT / "tests" / "samples" / "0.1.0"
+SAVED = ROOT / "tests" / "released" / "0.1.0"
 TABLES = {
     "demo": None,
     **dict.fromkeys(["scenario", "scenario-discard", "scenario-sweep"], "heat"),

@@ -8,7 +8,7 @@ from scipy.stats import binomtest, norm
 import riskcert as rc
 from riskcert.errors import InputError, UnsoundError
 from riskcert.samples import periods
-from tests.data_access.made_up import series
+from tests.samples.made_up import series
 
 
 def hourly(days, correlation=0.7, start="2021-03-01"):

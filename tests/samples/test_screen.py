@@ -12,7 +12,7 @@ from riskcert.errors import UnsoundError
 from riskcert.samples import Source, admit, as_samples
 from riskcert.samples.keys import row_keys
 from riskcert.tables import Table
-from tests.data_access.made_up import CLOCKS, COPIED, INDEPENDENT, ORDERED, series, units
+from tests.samples.made_up import CLOCKS, COPIED, INDEPENDENT, ORDERED, series, units
 from tests.support import run
 
 SIGNS = {
