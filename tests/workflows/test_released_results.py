@@ -1,4 +1,4 @@
-"""Results that release 0.1.0 saved still open, give the same answers, and pass `verify`."""
+"""Results that earlier releases saved still open, give the same answers, and pass `verify`."""
 
 import json
 import shutil
@@ -16,17 +16,39 @@ from riskcert.tables import write_csv
 from tests.support import holds, run, run_json
 
 ROOT = Path(__file__).parents[2]
-SAVED = ROOT / "tests" / "released" / "0.1.0"
-TABLES = {
-    "demo": None,
-    **dict.fromkeys(["scenario", "scenario-discard", "scenario-sweep"], "heat"),
-    "scenario-sdp": "springs",
-    **dict.fromkeys(["region-box", "region-ellipsoid", "learn-regression", "learn-svr"], "pumps"),
-    "region-groups": "batteries",
-    **dict.fromkeys(["learn", "learn-p2l", "learn-boosting", "learn-svm"], "welds"),
-    "private": "patients",
+SAVED = ROOT / "tests" / "released"
+# The example table behind each saved result. A demo brings its own.
+TABLES_OF_RELEASE = {
+    "0.1.0": {
+        "demo": "demo",
+        "heat": "scenario scenario-discard scenario-sweep",
+        "springs": "scenario-sdp",
+        "pumps": "region-box region-ellipsoid learn-regression learn-svr",
+        "batteries": "region-groups",
+        "welds": "learn learn-p2l learn-boosting learn-svm",
+        "patients": "private",
+    },
+    "0.2.0": {
+        "demo": "demo",
+        "heat": "scenario scenario-matrices scenario-discard scenario-risk scenario-named-risks",
+        "springs": "scenario-sdp",
+        "pumps": "region-box region-ellipsoid region-risk learn-tolerance learn-intervals",
+        "batteries": "region-groups learn-groups",
+        "welds": "learn learn-p2l learn-svm learn-class-risk python-model",
+        "inspections": "certify-labels certify-class-risk certify-precision certify-intervals "
+        "certify-loss",
+        "patients": "private private-single",
+    },
 }
-REPLAYED = [name for name in TABLES if name != "private"]
+TABLES = {
+    f"{release}/{name}": table
+    for release, tables in TABLES_OF_RELEASE.items()
+    for table, names in tables.items()
+    for name in names.split()
+}
+PRIVATE = [name for name in TABLES if "private" in name]
+ANSWERED = [name for name in TABLES if (SAVED / name / "answers.json").exists()]
+OLDEST = [name for name in TABLES if name.startswith("0.1.0") and name not in PRIVATE]
 
 # A newer scikit-learn warns of the models that an older one saved.
 pytestmark = pytest.mark.filterwarnings("ignore:Trying to unpickle")
@@ -34,8 +56,11 @@ pytestmark = pytest.mark.filterwarnings("ignore:Trying to unpickle")
 
 @pytest.fixture
 def table(name, tmp_path):
-    if TABLES[name] is not None:
+    if TABLES[name] != "demo":
         return ROOT / "examples" / f"{TABLES[name]}.csv"
+    if name != "0.1.0/demo":
+        run_json("demo", "--out", tmp_path / "today")
+        return tmp_path / "today" / "measurements.csv"
     data = load_breast_cancer()
     write_csv(
         pl.DataFrame(data.data, schema=list(data.feature_names), orient="row"),
@@ -59,12 +84,12 @@ def test_the_certificate_opens_whole(name):
     path = SAVED / name / "certificate.json"
     certificate = rc.load_certificate(path)
     assert holds(certificate.to_dict(), json.loads(path.read_text()))
-    if name != "private":
+    if name not in PRIVATE:
         assert "own-words" not in (certificate.event_id, *certificate.assumption_ids)
         assert certificate.kind != "compression"
 
 
-@pytest.mark.parametrize("name", [name for name in TABLES if not name.startswith("scenario")])
+@pytest.mark.parametrize("name", ANSWERED)
 def test_the_answers_are_the_same(name, table):
     answers = run_json("apply", SAVED / name, table)
     for column, expected in json.loads((SAVED / name / "answers.json").read_text()).items():
@@ -76,10 +101,12 @@ def test_the_answers_are_the_same(name, table):
 
 @pytest.mark.parametrize("name", TABLES)
 def test_it_verifies(name, table):
-    assert run_json("verify", SAVED / name, *[table] * (name != "private"))["ok"]
+    # Neither a private fit nor a model from Python records a run to replay.
+    has_recipe = name not in PRIVATE and "python" not in name
+    assert run_json("verify", SAVED / name, *([table] if has_recipe else []))["ok"]
 
 
-@pytest.mark.parametrize("name", REPLAYED)
+@pytest.mark.parametrize("name", OLDEST)
 def test_without_a_replay_its_evidence_is_checked(name, table, no_replay):
     found = rc.audit.verify(SAVED / name, table)
     assert found.ok, found
@@ -89,7 +116,11 @@ def test_without_a_replay_its_evidence_is_checked(name, table, no_replay):
 
 
 @pytest.mark.parametrize(
-    "name", ["region-ellipsoid", "scenario", "learn", "learn-p2l", "learn-svm"]
+    "name",
+    [
+        f"0.1.0/{each}"
+        for each in ("region-ellipsoid", "scenario", "learn", "learn-p2l", "learn-svm")
+    ],
 )
 @pytest.mark.parametrize(
     "forge",
@@ -113,8 +144,15 @@ def test_an_old_certificate_that_was_forged_is_a_mismatch(name, forge, table, tm
     assert run("verify", path, table).exit_code == 1
 
 
+def test_the_monitor_and_the_ledger_of_the_last_release_open(tmp_path):
+    folder = shutil.copytree(SAVED / "0.2.0", tmp_path / "saved")
+    state = run_json("monitor", folder / "region-risk", "--state", folder / "monitor.json")
+    assert (state["watches"][0]["cases"], state["watches"][0]["failed"]) == (60, 2)
+    assert run_json("ledger", folder / "ledger.sqlite")["remaining"] == 1
+
+
 def test_a_saved_model_names_no_module_of_ours(tmp_path):
-    rc.audit.load_result(SAVED / "learn-svm").save(tmp_path / "model.skops")
+    rc.audit.load_result(SAVED / "0.1.0/learn-svm").save(tmp_path / "model.skops")
     schema = zipfile.ZipFile(tmp_path / "model.skops").read("schema.json").decode()
     assert '"riskcert"' in schema
     assert '"riskcert.' not in schema
