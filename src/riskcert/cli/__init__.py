@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from riskcert.errors import RiskcertError
+from riskcert.cli.spelling import as_flag
+from riskcert.errors import RiskcertError, join_parts
 from riskcert.workflows.registry import RECIPES
 
 # Each is `command` in the module of its name; a recipe that has no such module gets one made.
@@ -68,7 +69,7 @@ class _Commands(click.Group):
             with shown_progress():
                 return super().invoke(ctx)
         except RiskcertError as error:
-            raise Failure(str(error)) from error
+            raise Failure(join_parts(error.parts, as_flag)) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
