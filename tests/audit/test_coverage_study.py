@@ -5,12 +5,14 @@ import numpy as np
 import pytest
 
 import riskcert as rc
-from riskcert.certificate import certify
+from riskcert.certificate import Claim, certify
 from riskcert.errors import InputError, UnsoundError
 
 
 def largest(z, shrunk_to=1.0):
-    made = certify(k=1, n=len(z), beta=0.2, support=[z.argmax()], event="it fails", method="max")
+    made = certify(
+        Claim(beta=0.2, event="it fails", method="max"), k=1, n=len(z), support=[z.argmax()]
+    )
     return SimpleNamespace(top=z.max(), certificate=replace(made, risk=shrunk_to * made.risk))
 
 

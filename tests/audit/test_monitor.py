@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 import riskcert as rc
 from riskcert.audit import Monitor
 from riskcert.bounds import watching
-from riskcert.certificate import certify
+from riskcert.certificate import Claim, certify
 from riskcert.errors import FileError, InputError
 
 SAMPLES = Path(__file__).parents[1] / "released"
@@ -17,7 +17,10 @@ SAMPLES = Path(__file__).parents[1] / "released"
 
 def claim(k=10, n=500):
     return certify(
-        k=k, n=n, beta=0.01, event="it fails", method="a test", theorem="holdout", support=range(k)
+        Claim(beta=0.01, event="it fails", method="a test", theorem="holdout"),
+        k=k,
+        n=n,
+        support=range(k),
     )
 
 

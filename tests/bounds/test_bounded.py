@@ -1,10 +1,12 @@
 """The bound that gives the a priori bound a share of beta."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from riskcert import bounds
-from riskcert.certificate import certify, load_certificate
+from riskcert.certificate import Claim, certify, load_certificate
 from riskcert.errors import InputError
 from tests.bounds import oracle
 from tests.support import assert_covers, fails_too_often
@@ -50,13 +52,14 @@ def test_a_program_that_can_be_infeasible_needs_one_more_than_its_variables():
 
 
 def test_a_saved_certificate_recomputes_it(tmp_path):
-    evidence = {"k": 2, "n": 500, "beta": 0.01, "support": [3, 7], "event": "e", "method": "m"}
-    made = certify(**evidence, largest_k=2)
+    claim = Claim(beta=0.01, event="e", method="m", largest_k=2)
+    counts = {"k": 2, "n": 500, "support": [3, 7]}
+    made = certify(claim, **counts)
     made.save(tmp_path / "c.json")
     assert load_certificate(tmp_path / "c.json") == made
     assert made.theorem == "bounded-compression"
     assert made.risk == pytest.approx(bounds.a_priori(2, 500, 0.004))
     assert made.among(4).risk == pytest.approx(bounds.a_priori(2, 500, 0.001))
-    assert certify(**evidence, largest_k=2, theorem="holdout").largest_k is None
+    assert certify(replace(claim, theorem="holdout"), **counts).largest_k is None
     with pytest.raises(InputError, match="largest_k"):
         made.recomputed(largest_k=None)

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import riskcert as rc
-from riskcert.certificate import certify, confidence_text, risk_text
+from riskcert.certificate import Claim, certify, confidence_text, risk_text
 from riskcert.errors import FileError
 from riskcert.formats.files import staged
 from tests.support import holds
@@ -18,9 +18,14 @@ from tests.support import holds
 SAMPLE = Path(__file__).parents[1] / "released" / "certificate-1.json"
 
 
-def certificate(k=3, n=10, beta=0.05, **evidence):
+def certificate(k=3, n=10, beta=0.05, fingerprint=None, unit="sample", **evidence):
     return certify(
-        k=k, n=n, beta=beta, support=range(k), event="a <new> case fails", method="m", **evidence
+        Claim(beta=beta, event="a <new> case fails", method="m", **evidence),
+        k=k,
+        n=n,
+        support=range(k),
+        fingerprint=fingerprint,
+        unit=unit,
     )
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom, binomtest
 
-from riskcert.certificate import certify
+from riskcert.certificate import Claim, certify
 from riskcert.compression.targets import budget_for, last_to_pass, threshold_for
 from riskcert.errors import TargetError
 from riskcert.samples import as_samples
@@ -28,7 +28,7 @@ def test_too_few_samples_are_told_how_many_would_do():
 def test_the_claim_is_the_budgets_and_a_run_above_it_has_none():
     def risk(k):
         claim = {"event": "e", "method": "m", "theorem": "pick-budget", "budget": 77}
-        return certify(k=k, n=2000, beta=0.01, support=range(k), **claim).risk
+        return certify(Claim(beta=0.01, **claim), k=k, n=2000, support=range(k)).risk
 
     assert 0.049 < risk(0) == risk(77) <= 0.05
     assert risk(78) == 1

@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 
 import riskcert as rc
-from riskcert.certificate import certify
+from riskcert.certificate import Claim, certify
 from riskcert.errors import FileError
 from tests.support import run, run_json
 
@@ -145,7 +145,10 @@ def test_python_samples_are_shown(container):
     ],
 )
 def test_extreme_certificates_get_a_small_page(evidence, tmp_path):
-    certificate = certify(support=range(evidence["k"]), event="it fails", method="test", **evidence)
+    counts = {name: evidence[name] for name in ("k", "n", "unit") if name in evidence}
+    stated = {name: evidence[name] for name in evidence if name not in counts}
+    claim = Claim(event="it fails", method="test", **stated)
+    certificate = certify(claim, support=range(counts["k"]), **counts)
     rc.report.save(certificate, tmp_path / "page.html")
     html = (tmp_path / "page.html").read_text("utf-8")
     assert certificate.sentence() in Page(html).text

@@ -1,19 +1,16 @@
 """The certificate of a compression or a hold-out: the evidence, and the number that it earns."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from statistics import fmean
 from typing import Any, ClassVar, Literal, Self
-
-from numpy.typing import ArrayLike
 
 from riskcert import bounds, formats
 from riskcert.certificate.base import Record
 from riskcert.certificate.display import confidence_text, loss_text, risk_text, rows_text
 from riskcert.certificate.rows import Rows
-from riskcert.certificate.wording import INDEPENDENCE, id_of
-from riskcert.formats.files import to_plain
+from riskcert.certificate.wording import id_of
 from riskcert.formats.migrations import OWN_WORDS
 
 # Saved certificates hold these names, so their meanings never change.
@@ -258,68 +255,3 @@ def _agree(stated: float | None, due: float | None) -> bool:
     if stated is None or due is None:
         return stated is due
     return math.isclose(stated, due, rel_tol=_RECOMPUTED_WITHIN)
-
-
-def certify(
-    *,
-    k: int,
-    n: int,
-    beta: float,
-    support: ArrayLike,
-    event: str,
-    method: str,
-    kind: Kind = "compression",
-    theorem: Theorem = "preferent-compression",
-    tolerance: float | None = None,
-    assumptions: Iterable[str] = (),
-    fingerprint: str | None = None,
-    shares: int = 1,
-    expected_k: int | None = None,
-    budget: int | None = None,
-    target: float | None = None,
-    largest_k: int | None = None,
-    loss_range: tuple[float, float] | None = None,
-    losses: Iterable[float] = (),
-    unit: Unit = "sample",
-    parts: Iterable[Certificate] = (),
-    notes: Iterable[str] = (),
-    settings: Mapping[str, Any] | None = None,
-    details: Mapping[str, Any] | None = None,
-) -> Certificate:
-    """Turn a method's evidence into a certificate. Independence is always among the assumptions.
-
-    A ``largest_k`` turns the preferent compression's bound into `bounds.bounded_compression`.
-    Whether it is given must be decided before the samples are seen.
-    """
-    if theorem in ("preferent-compression", "bounded-compression") and largest_k is not None:
-        theorem, largest_k = "bounded-compression", int(largest_k)
-    else:
-        largest_k = None
-    return Certificate(
-        risk=1.0,
-        lower=None,
-        beta=float(beta),
-        n=int(n),
-        k=int(k),
-        event=event,
-        method=method,
-        kind=kind,
-        theorem=theorem,
-        support=Rows(support),
-        tolerance=None if tolerance is None else float(tolerance),
-        assumptions=(),
-        fingerprint=fingerprint,
-        shares=int(shares),
-        expected_k=None if expected_k is None else int(expected_k),
-        budget=None if budget is None else int(budget),
-        target=None if target is None else float(target),
-        tested_at=None if target is None else float(beta) / int(shares),
-        largest_k=largest_k,
-        loss_range=loss_range,
-        losses=tuple(losses),
-        unit=unit,
-        parts=tuple(parts),
-        notes=tuple(notes),
-        settings=to_plain(settings or {}),
-        details=to_plain(details or {}),
-    ).recomputed(event=event, assumptions=(INDEPENDENCE.filled(unit=unit), *assumptions))

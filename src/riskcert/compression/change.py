@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskcert import bounds
-from riskcert.certificate import Estimate, Wording
+from riskcert.certificate import Claim, Estimate, Wording
 from riskcert.compression.counterexample_search import TRIES, search
 from riskcert.compression.last_word import certify_result
 from riskcert.compression.multisets import BoundCompression, Compress, RowList
@@ -98,12 +98,14 @@ def certify_compression(
         counted,
         judge,
         support,
-        beta=beta,
-        event=_EVENT,
-        method="user's compression",
-        theorem="preferent-compression" if preferent else "any-compression",
-        expected_k=expected_k,
-        assumptions=[_PREFERENCE.filled(quality=quality, found=found), _FIXED],
+        Claim(
+            beta=beta,
+            event=_EVENT,
+            method="user's compression",
+            theorem="preferent-compression" if preferent else "any-compression",
+            expected_k=expected_k,
+            assumptions=[_PREFERENCE.filled(quality=quality, found=found), _FIXED],
+        ),
     )
     return ValidatingCertificate.of(certificate, judge)
 

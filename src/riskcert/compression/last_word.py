@@ -4,13 +4,13 @@ Rescaling, tracing, compiled matrices and caches only help to find a result. Her
 the user gets is scored on every counted sample, and the scan checks that those add up to n.
 """
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskcert.certificate import Certificate, Wording, certify
+from riskcert.certificate import Certificate, Claim, Wording, certify
 from riskcert.certificate.display import rows_text
 from riskcert.compression.violators import scan
 from riskcert.errors import UnsoundError
@@ -30,10 +30,9 @@ def certify_result(
     samples: Samples,
     judge: Judge,
     support: Indices,
+    claim: Claim,
     *,
     count_failures: bool = False,
-    assumptions: Iterable[str] = (),
-    **claim: Any,
 ) -> tuple[Certificate, Indices]:
     """Return the certificate of a result, and the counted samples on which it fails.
 
@@ -41,10 +40,9 @@ def certify_result(
         samples: The counted samples, from `admit`.
         judge: Scores a batch against the very result that is handed over, with no short cut.
         support: The samples that the method counts.
+        claim: The event, the theorem and the share of beta.
         count_failures: Add any other failure to the support, as a hold-out or a run of picks may.
             Otherwise such a failure refutes the method's count, and is refused.
-        assumptions: What the method assumes.
-        claim: The other arguments of `certify`.
     """
     if samples.admission is None:
         raise TypeError("Counted samples must come from riskcert.samples.admit.")
@@ -57,14 +55,15 @@ def certify_result(
             "to be near 1, or state a tolerance."
         )
     counted = np.union1d(support, failures).astype(np.int64)
+    if samples.admission == "vouched":
+        claim = replace(claim, assumptions=(*claim.assumptions, VOUCHED))
     certificate = certify(
+        claim,
         k=len(counted),
         n=len(samples),
         support=samples.rows(counted),
         fingerprint=samples.fingerprint,
         unit=samples.unit,
-        assumptions=[*assumptions, *[VOUCHED] * (samples.admission == "vouched")],
-        **claim,
     )
     return certificate, failures
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from riskcert import bounds
 from riskcert.bounds.checks import check_loss_range
-from riskcert.certificate import MeanEstimate, Wording
+from riskcert.certificate import Claim, MeanEstimate, Wording
 from riskcert.compression.last_word import certify_result
 from riskcert.compression.results import ValidatingCertificate
 from riskcert.compression.violators import Scores, scores_of
@@ -97,13 +97,15 @@ def certify_mean_loss(
         samples,
         lambda rows: np.zeros(count(rows)),
         NO_INDICES,
-        assumptions=assumptions,
-        beta=beta,
-        event=_EVENTS[samples.unit].filled(name=name, high=high),
-        theorem="betting",
-        loss_range=(low, high),
-        losses=losses.tolist(),
-        **claim,
+        Claim(
+            assumptions=tuple(assumptions),
+            beta=beta,
+            event=_EVENTS[samples.unit].filled(name=name, high=high),
+            theorem="betting",
+            loss_range=(low, high),
+            losses=losses.tolist(),
+            **claim,
+        ),
     )
     return LossCertificate.of(certificate, loss, wrap)
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.ensemble import ExtraTreesRegressor
 
-from riskcert.certificate import Certificate, Wording
+from riskcert.certificate import Certificate, Claim, Wording
 from riskcert.certificate.display import rounded
 from riskcert.certificate.wording import NEW_CASE
 from riskcert.compression.last_word import certify_result
@@ -132,14 +132,16 @@ def certified_intervals(
         counted,
         partial(on_a_copy, partial(excess, tolerance), intervals),
         NO_INDICES,
+        Claim(
+            event=event if tolerance is None else supervised.event_of(counted.unit, tolerance),
+            tolerance=tolerance,
+            method="order statistic",
+            theorem="pick-budget",
+            budget=budget,
+            details={"mean_width": float(widths[np.isfinite(widths)].mean())},
+            **claim,
+        ),
         count_failures=True,
-        event=event if tolerance is None else supervised.event_of(counted.unit, tolerance),
-        tolerance=tolerance,
-        method="order statistic",
-        theorem="pick-budget",
-        budget=budget,
-        details={"mean_width": float(widths[np.isfinite(widths)].mean())},
-        **claim,
     )
     return intervals, certificate
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.certificate import Claim
 from riskcert.compression import Round, pick_rounds, scan
 from riskcert.compression.last_word import Judge, certify_result
 from riskcert.compression.loop import blamed_on
@@ -47,19 +48,21 @@ def run(
         split.counted,
         partial(_blamed, judge, kept.number),
         np.concatenate([kept.picked, violators]),
+        Claim(
+            beta=plan.beta,
+            event=event,
+            method=METHOD_NAMES[plan.method],
+            kind="learner",
+            theorem="holdout" if plan.method == "holdout" else "preferent-compression",
+            tolerance=tolerance,
+            assumptions=[*assumptions, *split.assumptions],
+            shares=len(plan.checkpoints) + 1,
+            expected_k=None if plan.expected_k == "auto" else plan.expected_k,
+            notes=[*split.notes, *_notes(kept, path, plan), *notes],
+            settings={**asdict(plan), "pretrain": split.share},
+            details={"path": asdict(path)},
+        ),
         count_failures=True,
-        beta=plan.beta,
-        event=event,
-        method=METHOD_NAMES[plan.method],
-        kind="learner",
-        theorem="holdout" if plan.method == "holdout" else "preferent-compression",
-        tolerance=tolerance,
-        assumptions=[*assumptions, *split.assumptions],
-        shares=len(plan.checkpoints) + 1,
-        expected_k=None if plan.expected_k == "auto" else plan.expected_k,
-        notes=[*split.notes, *_notes(kept, path, plan), *notes],
-        settings={**asdict(plan), "pretrain": split.share},
-        details={"path": asdict(path)},
     )
     return Learned(kept.model, certificate, Portable(judge))
 

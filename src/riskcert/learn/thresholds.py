@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskcert import bounds
-from riskcert.certificate import Certificate, Wording, risk_text
+from riskcert.certificate import Certificate, Claim, Theorem, Wording, risk_text
 from riskcert.compression import scan
 from riskcert.compression.last_word import certify_result
 from riskcert.compression.targets import (
@@ -261,20 +261,24 @@ def _certified(
     *,
     label: Any = None,
     judge: Any = supervised.is_wrong,
-    theorem: str = "holdout",
+    theorem: Theorem = "holdout",
     **own: Any,
 ) -> Certificate:
     """Return the claim about ``samples``, judged by what ``rule`` predicts."""
     methods = {"pick-budget": "order statistic", "design-path": "path of thresholds"}
+    stated: dict[str, Any] = shared | own
+    stated["settings"] = {} if label is None else {"class": label}
     return certify_result(
         samples,
         partial(on_a_copy, judge, rule),
         NO_INDICES,
+        Claim(
+            event=event if label is None else event.filled(label=label),
+            method=methods.get(theorem, "hold-out"),
+            theorem=theorem,
+            **stated,
+        ),
         count_failures=True,
-        event=event if label is None else event.filled(label=label),
-        method=methods.get(theorem, "hold-out"),
-        theorem=theorem,
-        **shared | own | {"settings": {} if label is None else {"class": label}},
     )[0]
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskcert.certificate import Certificate, Estimate, Rows, Wording
+from riskcert.certificate import Certificate, Claim, Estimate, Rows, Wording
 from riskcert.certificate.display import rounded
 from riskcert.compression import scan
 from riskcert.compression.last_word import Judge, certify_result
@@ -273,17 +273,22 @@ def judged(
     tolerance = float(rounded(design.tolerances.tolerance.max(), 2)) if stated is None else stated
     event, is_exact = _EVENTS[samples.unit], can_be_exact and not stated
 
-    def certify(judge: Judge, support: Indices, **more: Any) -> tuple[Certificate, Indices]:
+    def certify(
+        judge: Judge, support: Indices, count_failures: bool = False, **more: Any
+    ) -> tuple[Certificate, Indices]:
         return certify_result(
             samples,
             judge,
             support,
-            method="scenario-picks" if evidence.by_picks else "scenario-support",
-            kind="scenario",
-            tolerance=tolerance,
-            settings=settings,
-            details={"path": evidence.last.path} if evidence.last.by_picks else {},
-            **claim | more,
+            Claim(
+                method="scenario-picks" if evidence.by_picks else "scenario-support",
+                kind="scenario",
+                tolerance=tolerance,
+                settings=settings,
+                details={"path": evidence.last.path} if evidence.last.by_picks else {},
+                **claim | more,
+            ),
+            count_failures=count_failures,
         )
 
     def fields(certificate: Certificate, violated: Indices) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from sklearn.base import clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from riskcert.certificate import Claim
 from riskcert.certificate.wording import NEW_CASE, Wording
 from riskcert.compression.alternatives import try_each
 from riskcert.compression.estimators import (
@@ -128,15 +129,19 @@ class SupportVectorMachine(ValidatingEstimator):
             samples.without(pilot_ids),
             partial(self._misses, training.tolerance),
             np.setdiff1d(marked, pilot_ids, assume_unique=True),
-            beta=self.beta,
-            event=training.event.filled(case=NEW_CASE[samples.unit], tolerance=training.tolerance),
-            method=self._METHOD,
-            kind="support-vectors",
-            tolerance=training.tolerance,
-            assumptions=self._assumptions(pilot_is_given=given is not None),
-            expected_k=self.expected_k,
-            notes=[*pilot.notes(pilot_ids, samples), *training.notes],
-            settings={name: x for name, x in settings.items() if isinstance(x, str | Real)},
+            Claim(
+                beta=self.beta,
+                event=training.event.filled(
+                    case=NEW_CASE[samples.unit], tolerance=training.tolerance
+                ),
+                method=self._METHOD,
+                kind="support-vectors",
+                tolerance=training.tolerance,
+                assumptions=self._assumptions(pilot_is_given=given is not None),
+                expected_k=self.expected_k,
+                notes=[*pilot.notes(pilot_ids, samples), *training.notes],
+                settings={name: x for name, x in settings.items() if isinstance(x, str | Real)},
+            ),
         )
 
     def _search(self, seed: int, X: Any, y: Any, groups: Any, pilot_rows: Any) -> None:

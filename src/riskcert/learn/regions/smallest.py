@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riskcert import bounds
-from riskcert.certificate import Certificate, Wording
+from riskcert.certificate import Certificate, Claim, Wording
 from riskcert.compression import CertifiedResult
 from riskcert.compression.last_word import certify_result
 from riskcert.compression.targets import check_target
@@ -142,7 +142,6 @@ def smallest_region(
         claim = {
             "theorem": "pick-budget",
             "budget": budget,
-            "count_failures": True,
             "notes": [f"A pilot of {pilot} set the proportions, and is not counted."],
             "settings": {"shape": shape, "risk": risk, "seed": seed},
         }
@@ -151,11 +150,14 @@ def smallest_region(
         counted,
         lambda rows: ~region.contains(rows),
         support,
-        beta=beta,
-        event=_EVENTS[counted.unit].filled(shape=shape),
-        method=f"smallest {shape}",
-        kind="region",
-        **claim,
+        Claim(
+            beta=beta,
+            event=_EVENTS[counted.unit].filled(shape=shape),
+            method=f"smallest {shape}",
+            kind="region",
+            **claim,
+        ),
+        count_failures=risk is not None,
     )
     return CertifiedRegion(region, certificate)
 
