@@ -10,7 +10,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from riskcert.arrays import Floats
+
 Counts = NDArray[np.int64]
 
 # A column with fewer levels, such as a score from 0 to 10, is discrete.

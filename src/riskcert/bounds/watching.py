@@ -8,9 +8,9 @@ this holds for losses between 0 and 1 too.
 """
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Floats = NDArray[np.float64]
+from riskcert.arrays import Floats
 
 # The rates that are bet on have these multiples of the bound's odds.
 ODDS_RATIOS = np.array([1.1, 1.25, 1.5, 2, 3, 5, 10, 100])

@@ -4,7 +4,7 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.linalg import LinAlgError, cholesky
 from scipy.linalg.lapack import dtrtri
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -14,10 +14,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from riskcert.arrays import Floats
 from riskcert.errors import InputError
 from riskcert.samples.labelled import as_input_errors
-
-Floats = NDArray[np.float64]
 
 MAX_ROWS = 12_000
 _TUNING_ROWS = 300

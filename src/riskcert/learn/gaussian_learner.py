@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from riskcert.arrays import Floats
 from riskcert.errors import InputError
-from riskcert.learn.gaussian import NUMBERS_AT_ONCE, Floats, GaussianProcess
+from riskcert.learn.gaussian import NUMBERS_AT_ONCE, GaussianProcess
 from riskcert.samples import batches
 from riskcert.samples.labelled import Labelled
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.ensemble import ExtraTreesRegressor
 
+from riskcert.arrays import Floats
 from riskcert.certificate import Certificate, Claim, Wording
 from riskcert.certificate.display import rounded
 from riskcert.certificate.wording import NEW_CASE
@@ -19,7 +20,6 @@ from riskcert.errors import LearnerError, TargetError, bad_argument
 from riskcert.learn import supervised
 from riskcert.learn.learner import on_a_copy, require_rowwise_on_copies
 from riskcert.learn.predictors import (
-    Floats,
     Intervals,
     Widths,
     as_columns,

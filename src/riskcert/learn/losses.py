@@ -8,10 +8,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from riskcert.arrays import Floats
 from riskcert.bounds.checks import check_loss_range
 from riskcert.errors import InputError, bad_argument
 from riskcert.learn import supervised
-from riskcert.learn.predictors import Floats, as_columns
+from riskcert.learn.predictors import as_columns
 from riskcert.samples.labelled import Labelled
 
 _POWERS = {"absolute": 1, "squared": 2}

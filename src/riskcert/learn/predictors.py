@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from riskcert.arrays import Floats
 from riskcert.errors import LearnerError
 from riskcert.samples import batches
-
-Floats = NDArray[np.float64]
 
 _MOST_FEATURES = 1000
 # Trees work in single precision, and add cells up to look for gaps.

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskcert import bounds
+from riskcert.arrays import Floats
 from riskcert.certificate import Certificate, Claim, Theorem, Wording, risk_text
 from riskcert.compression import scan
 from riskcert.compression.last_word import certify_result
@@ -24,7 +25,7 @@ from riskcert.errors import InputError, TargetError, bad_argument
 from riskcert.learn import supervised
 from riskcert.learn.classes import IN_CLASS, class_counts, require_rows
 from riskcert.learn.learner import on_a_copy, require_rowwise_on_copies
-from riskcert.learn.predictors import Floats, Thresholds
+from riskcert.learn.predictors import Thresholds
 from riskcert.learn.pretraining import Split, Unseen
 from riskcert.samples import Samples
 from riskcert.samples.block import NO_INDICES

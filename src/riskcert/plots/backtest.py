@@ -1,13 +1,10 @@
 """A backtest's failures against the bounds that were in force."""
 
-import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
-from numpy.typing import NDArray
 
+from riskcert.arrays import Floats
 from riskcert.plots.style import BLUE, GREY, INK, RED, new_figure
-
-Floats = NDArray[np.float64]
 
 
 def plot_backtest(starts: Floats, rates: Floats, bounds: Floats, of_losses: bool = False) -> Figure:

@@ -6,12 +6,12 @@ from fractions import Fraction
 
 import numpy as np
 
+from riskcert.arrays import Floats
 from riskcert.private.budget import Budget
 from riskcert.private.columns import Numeric
 from riskcert.private.domain import Domain
 from riskcert.private.passes import Passes
 from riskcert.private.rules import POINTS_PER_NAT
-from riskcert.private.values import Floats
 from riskcert.samples.batches import Indices
 
 

@@ -5,8 +5,8 @@ from random import Random
 
 import numpy as np
 
+from riskcert.arrays import Floats
 from riskcert.private.coins import discrete_laplace
-from riskcert.private.values import Floats
 from riskcert.samples.batches import Indices
 
 # Released counts are cut to this, so that floats hold them at any epsilon.

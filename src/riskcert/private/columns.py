@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.arrays import Floats
 from riskcert.private.rules import Condition
-from riskcert.private.values import Floats, Value, codes, numbers
+from riskcert.private.values import Value, codes, numbers
 from riskcert.samples.batches import Indices
 
 

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.arrays import Floats
 from riskcert.errors import InputError, bad_argument
 from riskcert.private.columns import Categorical, Column, Numeric
 from riskcert.private.domain import Domain
 from riskcert.private.inputs import BatchLayout
 from riskcert.private.losses import Loss
-from riskcert.private.values import Floats, declared_values, finite_range
+from riskcert.private.values import declared_values, finite_range
 
 _BOUNDS = "(low, high), each one number or one for each column, or a dict of such pairs by column"
 

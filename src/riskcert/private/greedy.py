@@ -12,6 +12,7 @@ from functools import partial
 
 import numpy as np
 
+from riskcert.arrays import Floats
 from riskcert.private.budget import Budget
 from riskcert.private.catalogue import coarser_trees
 from riskcert.private.domain import Domain
@@ -20,7 +21,6 @@ from riskcert.private.pairs import Trees
 from riskcert.private.passes import Parts, Passes
 from riskcert.private.rules import POINTS_PER_NAT, Rule
 from riskcert.private.sampler import draw, draw_index
-from riskcert.private.values import Floats
 from riskcert.samples.batches import Indices
 
 # The first two levels gain little from more than this many rows times their rate.

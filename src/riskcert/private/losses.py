@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.arrays import Floats
 from riskcert.errors import bad_argument
 from riskcert.private.amounts import exact
-from riskcert.private.values import Floats, Value, codes, declared_values, finite_range, numbers
+from riskcert.private.values import Value, codes, declared_values, finite_range, numbers
 from riskcert.samples.batches import Indices
 
 _LARGEST_WEIGHT = 1024

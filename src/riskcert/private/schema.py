@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from riskcert.arrays import Mask
 from riskcert.errors import FileError, InputError
 from riskcert.formats.files import PathLike, read_limited
 from riskcert.private.choice import Chosen, Settings
@@ -22,7 +23,7 @@ from riskcert.private.rules import FileFormat, Rule
 from riskcert.private.values import Value, codes
 from riskcert.samples.sources import InFileOrder
 from riskcert.tables import as_utf8
-from riskcert.tables.declared import Flags, Records
+from riskcert.tables.declared import Records
 from riskcert.tables.spelling import plain_numbers
 
 _MAX_BYTES = 2**20
@@ -119,7 +120,7 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
         cells = cells_of(records, columns, self.numeric)
         return cells.filter(self._are_rows(records, cells))
 
-    def _are_rows(self, records: Records, cells: pl.DataFrame) -> Flags:
+    def _are_rows(self, records: Records, cells: pl.DataFrame) -> Mask:
         """Return which records have a cell that fits the schema, or are a row that is broken.
 
         A broken row is one error, lest the risk be understated. An unquoted line break cuts a row
@@ -128,7 +129,7 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
         worded = self.categories | ({self.target: self.classes} if self.classes else {})
         fitting = [codes(cells[name], declared) >= 0 for name, declared in worded.items()]
         fitting += [cells[name].is_not_null().to_numpy() for name in self.numeric]
-        kept: Flags = np.logical_or.reduce(fitting)
+        kept: Mask = np.logical_or.reduce(fitting)
         broken = np.flatnonzero(~records.whole & (2 * records.delimiters >= len(records.names)))
         marks = re.compile(f'["{re.escape(self.file.delimiter)}]')
         pieces = [marks.split(line) for line in records.text.gather(broken)]
@@ -138,7 +139,7 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
         kept[broken.repeat(list(map(len, pieces)))[targets]] = True
         return kept
 
-    def _are_targets(self, text: pl.Series) -> Flags:
+    def _are_targets(self, text: pl.Series) -> Mask:
         if self.classes is None:
             return plain_numbers(text.str.strip_chars(), self.file.decimal).is_not_null().to_numpy()
         return codes(text, self.classes) >= 0

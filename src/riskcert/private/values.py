@@ -15,11 +15,11 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
+from riskcert.arrays import Floats
 from riskcert.errors import InputError, bad_argument
 from riskcert.samples.batches import Batch, Indices, is_a, is_sparse
 
 Value = str | bool | int | float
-Floats = NDArray[np.float64]
 
 _TRUTH = {"true": 1.0, "false": 0.0}
 _WHOLE_NUMBER = re.compile("0|-?[1-9][0-9]{0,99}")

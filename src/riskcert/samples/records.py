@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.arrays import Floats
 from riskcert.errors import InputError, UnsoundError, bad_argument
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, Indices, is_a
 from riskcert.samples.screen import neighbours
-from riskcert.samples.screen.columns import INDEX, Floats, as_floats, chosen_columns, parts_of
+from riskcert.samples.screen.columns import INDEX, as_floats, chosen_columns, parts_of
 
 # A number of rows, or a duration.
 Span = int | str | timedelta

@@ -13,6 +13,7 @@ from sklearn.base import clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from riskcert.arrays import Floats
 from riskcert.certificate import Claim
 from riskcert.certificate.wording import NEW_CASE, Wording
 from riskcert.compression.alternatives import try_each
@@ -35,14 +36,7 @@ from riskcert.svm import pilot
 from riskcert.svm.arguments import check_settings, grid_points
 from riskcert.svm.copies import DualWeights, needed_copies
 from riskcert.svm.gram import Gram
-from riskcert.svm.kernels import (
-    Floats,
-    Kernel,
-    Points,
-    blocks,
-    dense_if_faster,
-    threads_for,
-)
+from riskcert.svm.kernels import Kernel, Points, blocks, dense_if_faster, threads_for
 
 _FOR_LIBSVM = ("tol", "shrinking", "cache_size", "max_iter", "verbose")
 _CUSTOM_KERNEL = Wording(

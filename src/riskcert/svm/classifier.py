@@ -14,6 +14,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from riskcert.arrays import Floats
 from riskcert.certificate.wording import MISCLASSIFIED, Wording
 from riskcert.errors import InputError
 from riskcert.samples import Seed
@@ -24,7 +25,6 @@ from riskcert.svm.copies import DualWeights
 from riskcert.svm.gram import Gram
 from riskcert.svm.hinges import HingeProgram
 from riskcert.svm.iterate import Solution
-from riskcert.svm.kernels import Floats
 from riskcert.svm.pilot import balanced_weights
 from riskcert.svm.polish import polish
 from riskcert.svm.starts import liblinear_start, libsvm_start, suits_liblinear

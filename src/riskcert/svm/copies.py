@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from riskcert.arrays import Floats
 from riskcert.samples.batches import Indices
 from riskcert.samples.keys import Keys
-from riskcert.svm.kernels import Floats
 
 
 @dataclass(frozen=True)

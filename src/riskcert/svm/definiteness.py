@@ -3,9 +3,10 @@
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor
 
+from riskcert.arrays import Floats
 from riskcert.compression import require_rowwise
 from riskcert.errors import UnsoundError
-from riskcert.svm.kernels import Floats, Kernel, Points
+from riskcert.svm.kernels import Kernel, Points
 
 _ROWS_PROBED = 32
 _ROWS_PER_FACTOR = 4096

@@ -14,8 +14,8 @@ from bisect import bisect_left, bisect_right
 import numpy as np
 from numpy.typing import NDArray
 
+from riskcert.arrays import Floats
 from riskcert.samples.batches import Indices
-from riskcert.svm.kernels import Floats
 
 
 def _whole(*numbers: float) -> list[int]:

@@ -7,11 +7,11 @@ from typing import Self
 
 import numpy as np
 
+from riskcert.arrays import Floats
 from riskcert.errors import SolverError
 from riskcert.samples.batches import Indices
 from riskcert.svm.gram import ROUNDING, Gram
 from riskcert.svm.hinges import HingeProgram
-from riskcert.svm.kernels import Floats
 
 
 @dataclass(frozen=True)

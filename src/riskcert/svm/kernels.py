@@ -7,16 +7,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import issparse
 from scipy.spatial.distance import cdist
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
+from riskcert.arrays import Floats
 from riskcert.errors import LearnerError
 from riskcert.samples import batches
 from riskcert.samples.workers import one_thread
 
-Floats = NDArray[np.float64]
 # A float64 array or CSR matrix, one point a row.
 Points = Any
 

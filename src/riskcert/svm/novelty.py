@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn import svm
 from sklearn.base import OutlierMixin
 
+from riskcert.arrays import Floats
 from riskcert.certificate import Wording
 from riskcert.errors import bad_argument
 from riskcert.samples import Samples, Seed, as_samples
@@ -16,7 +17,6 @@ from riskcert.svm.base import SupportVectorMachine, Training
 from riskcert.svm.copies import DualWeights
 from riskcert.svm.gram import Gram
 from riskcert.svm.hinges import HingeProgram
-from riskcert.svm.kernels import Floats
 from riskcert.svm.polish import polish
 from riskcert.svm.starts import libsvm_start
 

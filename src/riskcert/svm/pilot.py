@@ -9,13 +9,14 @@ from scipy.sparse import issparse
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.utils import check_array
 
+from riskcert.arrays import Floats
 from riskcert.compression import require_rowwise, scan
 from riskcert.errors import LearnerError, bad_argument
 from riskcert.samples import Samples, as_samples, batches, set_aside
 from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.labelled import as_input_errors
 from riskcert.samples.splits import share_of
-from riskcert.svm.kernels import Floats, Points
+from riskcert.svm.kernels import Points
 
 _LEAST_PILOT, _ENOUGH_FOR_A_PREPROCESSOR = 20, 300
 # Once fitted, these map each cell by itself. A subclass may not.

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg.lapack import dpotrf, dpotrs
 
+from riskcert.arrays import Floats
 from riskcert.samples.batches import Indices
 from riskcert.samples.block import NO_INDICES
 from riskcert.svm.gram import Gram
 from riskcert.svm.hinges import HingeProgram
 from riskcert.svm.iterate import Iterate, Solution
-from riskcert.svm.kernels import Floats
 
 # These limits bound the time. A solution that they cut short is further off, so more is counted.
 _ROUNDS_BESIDES, _ROWS_PER_ROUND = 80, 50

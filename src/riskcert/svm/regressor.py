@@ -9,6 +9,7 @@ from sklearn import svm
 from sklearn.base import RegressorMixin
 from sklearn.utils import assert_all_finite, column_or_1d
 
+from riskcert.arrays import Floats
 from riskcert.certificate.display import rounded
 from riskcert.certificate.wording import BEYOND_TOLERANCE, Wording
 from riskcert.samples import Seed
@@ -16,7 +17,6 @@ from riskcert.samples.labelled import as_input_errors
 from riskcert.svm.base import SupportVectorMachine, Training
 from riskcert.svm.gram import Gram
 from riskcert.svm.hinges import HingeProgram
-from riskcert.svm.kernels import Floats
 from riskcert.svm.polish import polish
 from riskcert.svm.starts import liblinear_start, libsvm_start, suits_liblinear
 

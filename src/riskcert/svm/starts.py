@@ -8,10 +8,11 @@ from scipy.sparse import csr_array, issparse
 from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 
+from riskcert.arrays import Floats
 from riskcert.errors import SolverError
 from riskcert.svm.gram import Gram
 from riskcert.svm.hinges import HingeProgram
-from riskcert.svm.kernels import Floats, Points, dense
+from riskcert.svm.kernels import Points, dense
 
 # They only have to come close. Past these limits, the active-set method is as quick.
 _LIBSVM_ITERATIONS_PER_ROW, _LIBSVM_ITERATIONS_BESIDES = 2, 2000

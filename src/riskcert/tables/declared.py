@@ -17,6 +17,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from riskcert.arrays import Mask
 from riskcert.errors import FileError, bad_argument
 from riskcert.formats.files import PathLike
 from riskcert.tables.cells import tidied
@@ -25,7 +26,6 @@ from riskcert.tables.spelling import plain_numbers
 from riskcert.tables.table import folded
 
 Columns = Mapping[str, Literal["number", "text"]]
-Flags = NDArray[np.bool_]
 
 # In these a line end is one byte that no other character holds, so bad bytes stay in their line.
 _ENCODINGS = re.compile(r"utf-8(-sig)?|ascii|cp125\d|cp437|cp850|iso8859-\d+|mac-roman|koi8-[ru]")
@@ -70,7 +70,7 @@ class Records:
         return cls(source, names, lines, np.arange(len(lines)) + skip_rows + 1, delimiter, decimal)
 
     @cached_property
-    def whole(self) -> Flags:
+    def whole(self) -> Mask:
         """Which records have no stray quote, and one cell for each column."""
         return (self._cells.list.len() == len(self.names)).fill_null(False).to_numpy()
 
@@ -103,7 +103,7 @@ class Records:
         """Return the records that hold more than spaces and delimiters."""
         return self._only((self.text.str.strip_chars(f" \t{self.delimiter}") != "").to_numpy())
 
-    def joined(self, are_rows: Callable[[Self], Flags] | None = None) -> Self:
+    def joined(self, are_rows: Callable[[Self], Mask] | None = None) -> Self:
         """Return these with each run of lines joined that is one record, with line breaks in cells.
 
         A run must close its quote and have one cell for each column, so a stray quote swallows
@@ -146,7 +146,7 @@ class Records:
         whole = (closing[lasts] > 0) & (width == len(self.names))
         return list(zip(quoted[firsts[whole]].tolist(), quoted[lasts[whole]].tolist(), strict=True))
 
-    def _only(self, kept: Flags) -> Self:
+    def _only(self, kept: Mask) -> Self:
         if kept.all():
             return self
         return replace(self, text=self.text.filter(kept), numbers=self.numbers[kept])

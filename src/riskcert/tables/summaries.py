@@ -17,14 +17,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from riskcert.arrays import Floats
 from riskcert.errors import FileError
 from riskcert.tables import spelling
 from riskcert.tables.options import Decimal, Options
 from riskcert.tables.shape import is_figure, is_word
 from riskcert.tables.table import Table, listed
 from riskcert.tables.times import are_times
-
-Floats = NDArray[np.float64]
 
 _TOTALS = (
     r"(?:sub|sous)?[- ]?tot(?:al[se]?|aal|aux)|(?:zwischen|gesamt|end)?summe|gesamt(?:ergebnis)?|"

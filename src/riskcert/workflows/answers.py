@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from riskcert.arrays import Mask
 from riskcert.errors import FileError
 from riskcert.formats.files import PathLike
 from riskcert.samples.batches import is_a
@@ -15,8 +16,6 @@ from riskcert.tables import Table, converted, spelling
 from riskcert.tables.table import counted, listed
 from riskcert.workflows.results import SavedDesign, open_result
 from riskcert.workflows.rows import as_trained, coordinates, read_rows
-
-Mask = NDArray[np.bool_]
 
 _OF_SOME_ROWS = ("class-misclassified", "false-alarm", "wrongly-flagged")
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from riskcert.learn.regions.points import Floats, as_points
+from riskcert.arrays import Floats
+from riskcert.learn.regions.points import as_points
 from riskcert.learn.regions.shapes import Box
 from riskcert.samples import Samples
 from riskcert.samples.batches import Indices

@@ -13,10 +13,11 @@ from math import sqrt
 
 import numpy as np
 
+from riskcert.arrays import Floats
 from riskcert.compression import pick_rounds, scan
 from riskcert.errors import SolverError
 from riskcert.learn.regions.flat import COLLINEAR, Flat, smallest_flat
-from riskcert.learn.regions.points import Floats, as_points, squared_lengths
+from riskcert.learn.regions.points import as_points, squared_lengths
 from riskcert.learn.regions.shapes import Ball, Ellipsoid
 from riskcert.learn.regions.weights import PRECISION, Frame, frame_of, optimal_weights
 from riskcert.samples import Samples

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
+from riskcert.arrays import Floats
 from riskcert.compression import pick_rounds
 from riskcert.errors import InputError
-from riskcert.learn.regions.points import Floats, as_points
+from riskcert.learn.regions.points import as_points
 from riskcert.learn.regions.shapes import Ellipsoid
 from riskcert.samples import Samples
 from riskcert.samples.batches import Batch, Indices

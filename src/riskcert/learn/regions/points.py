@@ -4,14 +4,12 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
+from riskcert.arrays import Floats
 from riskcert.compression import scan
 from riskcert.errors import InputError
 from riskcert.samples import Samples
 from riskcert.samples.batches import Batch, column_names, is_sparse, leaves
-
-Floats = NDArray[np.float64]
 
 # Sums and differences of values up to this stay finite.
 LARGEST = 1e300

@@ -11,9 +11,10 @@ from functools import partial
 import numpy as np
 from scipy.optimize import isotonic_regression
 
+from riskcert.arrays import Floats, Mask
 from riskcert.learn.regions.flat import Flat, flat_through
-from riskcert.learn.regions.points import Floats, squared_lengths
-from riskcert.learn.regions.shapes import Ball, Box, Mask, Region
+from riskcert.learn.regions.points import squared_lengths
+from riskcert.learn.regions.shapes import Ball, Box, Region
 from riskcert.learn.regions.weights import Frame
 
 # From standardised points, and the share to leave outside, to a frame.

@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskcert import formats
+from riskcert.arrays import Floats, Mask
 from riskcert.certificate.display import rounded
 from riskcert.errors import InputError
 from riskcert.formats.files import PathLike, to_plain, write_json
-from riskcert.learn.regions.points import Floats, as_points, squared_lengths
+from riskcert.learn.regions.points import as_points, squared_lengths
 from riskcert.samples.batches import Batch
-
-Mask = NDArray[np.bool_]
 
 _COLUMNS_SHOWN = 40
 _JUST_OUTSIDE = float(np.finfo(float).eps)

@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riskcert import bounds
+from riskcert.arrays import Floats, Mask
 from riskcert.certificate import Certificate, Claim, Wording
 from riskcert.compression import CertifiedResult
 from riskcert.compression.last_word import certify_result
 from riskcert.compression.targets import check_target
 from riskcert.errors import InputError, bad_argument
 from riskcert.learn.regions.box import smallest_box
-from riskcert.learn.regions.points import Floats, as_points, require_finite
-from riskcert.learn.regions.shapes import Mask, Region
+from riskcert.learn.regions.points import as_points, require_finite
+from riskcert.learn.regions.shapes import Region
 from riskcert.samples import Samples, Seed, admit, as_samples, seed_of
 from riskcert.samples.batches import Batch, Indices, column_names
 from riskcert.samples.block import NO_INDICES

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from riskcert.learn.regions.points import Floats, squared_lengths
+from riskcert.arrays import Floats
+from riskcert.learn.regions.points import squared_lengths
 from riskcert.samples.batches import Indices
 
 PRECISION = 1e-14

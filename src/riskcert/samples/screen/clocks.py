@@ -8,8 +8,8 @@ from math import log, pi, sqrt
 import numpy as np
 from numpy.typing import NDArray
 
+from riskcert.arrays import Floats
 from riskcert.bounds.repeats import FINE_LEVELS, log_tail
-from riskcert.samples.screen.columns import Floats
 
 _LOG_CHANCE = log(1e-9)
 # Two gaps side by side are within a factor of 2 in a third of all cases, or on a grid in up to 42%.

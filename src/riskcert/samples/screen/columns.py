@@ -11,10 +11,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from riskcert.arrays import Floats
 from riskcert.samples.batches import Batch, count, dense, is_a, is_frame, is_sparse
 from riskcert.samples.keys import matrices
 
-Floats = NDArray[np.float64]
 # A "date" has that type, and a "time" is text that spells one.
 Kind = Literal["number", "text", "date", "time"]
 Meaning = Literal["timestamp", "clock", "counter", "unit", "label", "birth"] | None

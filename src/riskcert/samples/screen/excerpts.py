@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from riskcert.arrays import Floats
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.block import Block
@@ -17,7 +18,6 @@ from riskcert.samples.numbered import Samples
 from riskcert.samples.screen.columns import (
     INDEX,
     MOST_COLUMNS,
-    Floats,
     Kind,
     Meaning,
     Part,

@@ -8,12 +8,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
+from riskcert.arrays import Floats, Mask
 from riskcert.samples.batches import Indices
-from riskcert.samples.screen.columns import Floats
-
-Flags = NDArray[np.bool_]
 
 # Records have 0.9 and more; within a class, standard tables have less than 0.6.
 _STRONG = 0.75
@@ -53,7 +50,7 @@ def suspects(values: Floats) -> Indices:
     return np.flatnonzero((lag > max(0.2, 2.5 / length**0.5)) | (between > max(0.07, 25 / length)))
 
 
-def ranked(values: Floats, are_words: Flags) -> Floats:
+def ranked(values: Floats, are_words: Mask) -> Floats:
     """Return centred ranks, with missing cells at 0. Words become: the commonest, or another."""
     ranks = np.zeros_like(values)
     for row, column, is_words in zip(ranks, values, are_words, strict=True):
@@ -66,7 +63,7 @@ def ranked(values: Floats, are_words: Flags) -> Floats:
     return ranks
 
 
-def correlations(before: Floats, after: Floats) -> tuple[Floats, Flags]:
+def correlations(before: Floats, after: Floats) -> tuple[Floats, Mask]:
     """Return each row's correlation, and whether it is significant by a self-normalised sum."""
     products = before * after
     total = products.sum(axis=1)
@@ -81,7 +78,7 @@ def about_class_means(ranks: Floats, labels: Floats) -> Floats:
     return centred
 
 
-def dependence(ranks: Floats, breaks: Flags) -> Dependence | None:
+def dependence(ranks: Floats, breaks: Mask) -> Dependence | None:
     """Return the strongest dependence within runs. ``breaks`` marks the pairs that lie in two."""
     starts, lengths, means = _runs(ranks, breaks)
     counted = np.repeat(lengths >= _SHORTEST_RUN, lengths)
@@ -112,7 +109,7 @@ def dependence(ranks: Floats, breaks: Flags) -> Dependence | None:
     return None
 
 
-def alike_within_units(ranks: Floats, breaks: Flags) -> Dependence | None:
+def alike_within_units(ranks: Floats, breaks: Mask) -> Dependence | None:
     """Return the column, if any, that is alike within each run and jumps from one to the next.
 
     In a table that is sorted by a rounded measurement, the runs' means move smoothly instead.
@@ -146,7 +143,7 @@ def beside_sorted(values: Floats, ranks: Floats, key: Floats) -> Dependence | No
     return _strongest("neighbours", strength, is_sure & (strength >= _STRONG))
 
 
-def unseen_classes(ranks: Floats) -> Flags | None:
+def unseen_classes(ranks: Floats) -> Mask | None:
     """Return the breaks between a few sharp steps, as in a table sorted by a label that it lacks.
 
     Steps are found by binary segmentation. By the Bayesian information criterion, they must
@@ -180,14 +177,14 @@ def unseen_classes(ranks: Floats) -> Flags | None:
     return breaks
 
 
-def _runs(ranks: Floats, breaks: Flags) -> tuple[Indices, Indices, Floats]:
+def _runs(ranks: Floats, breaks: Mask) -> tuple[Indices, Indices, Floats]:
     starts = np.append(0, np.flatnonzero(breaks) + 1)
     lengths = np.diff(starts, append=ranks.shape[1])
     return starts, lengths, np.add.reduceat(ranks, starts, axis=1) / lengths
 
 
 def _strongest(
-    kind: Literal["neighbours", "drift", "units"], strength: Floats, found: Flags
+    kind: Literal["neighbours", "drift", "units"], strength: Floats, found: Mask
 ) -> Dependence | None:
     if not found.any():
         return None

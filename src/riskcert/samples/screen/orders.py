@@ -6,12 +6,12 @@ from itertools import islice
 
 import numpy as np
 
+from riskcert.arrays import Floats, Mask
 from riskcert.bounds.repeats import FINE_LEVELS
 from riskcert.samples.batches import Indices
 from riskcert.samples.screen import neighbours
-from riskcert.samples.screen.columns import Floats
 from riskcert.samples.screen.excerpts import Column, Excerpt
-from riskcert.samples.screen.neighbours import Dependence, Flags
+from riskcert.samples.screen.neighbours import Dependence
 
 _MOST_SORT_KEYS = 4
 _STRETCHES_OF_A_CLASS = 12
@@ -28,7 +28,7 @@ class Finding:
     runs: Column | None = None
 
 
-def is_sorted(values: Floats, breaks: Flags | None = None) -> bool:
+def is_sorted(values: Floats, breaks: Mask | None = None) -> bool:
     """Return whether a column only rises, or only falls, within runs, but for a few restarts."""
     steps = np.diff(values) if breaks is None else np.diff(values)[~breaks]
     fewer, more = sorted([int(np.count_nonzero(steps > 0)), int(np.count_nonzero(steps < 0))])
@@ -99,7 +99,7 @@ def _series_keys(excerpt: Excerpt) -> Iterator[int]:
             yield j
 
 
-def _sort_keys(excerpt: Excerpt, candidates: list[int]) -> Iterator[tuple[int, Flags]]:
+def _sort_keys(excerpt: Excerpt, candidates: list[int]) -> Iterator[tuple[int, Mask]]:
     """Yield each column that the rows are sorted by, with the breaks between the runs so far."""
     breaks = np.zeros(len(excerpt.ids) - 1, bool)
     while (key := _next_key(excerpt, candidates, breaks)) is not None:
@@ -107,7 +107,7 @@ def _sort_keys(excerpt: Excerpt, candidates: list[int]) -> Iterator[tuple[int, F
         yield key, breaks
 
 
-def _next_key(excerpt: Excerpt, candidates: list[int], breaks: Flags) -> int | None:
+def _next_key(excerpt: Excerpt, candidates: list[int], breaks: Mask) -> int | None:
     """Return the coarsest column by which the rows of each run are sorted or gathered."""
     changes = {j: _changes(excerpt.means[j]) & ~breaks for j in candidates}
     for j in sorted(candidates, key=lambda j: np.count_nonzero(changes[j])):
@@ -121,16 +121,16 @@ def _next_key(excerpt: Excerpt, candidates: list[int], breaks: Flags) -> int | N
     return None
 
 
-def _is_gathered(values: Floats, changes: Flags, breaks: Flags) -> bool:
+def _is_gathered(values: Floats, changes: Mask, breaks: Mask) -> bool:
     """Whether equal values stand together, within each run."""
     starts = np.append(0, np.flatnonzero(changes | breaks) + 1)
     run = np.append(0, np.cumsum(breaks))[starts]
     return len(np.unique(run + 1j * np.nan_to_num(values[starts], nan=np.pi))) == len(starts)
 
 
-def _changes(values: Floats) -> Flags:
+def _changes(values: Floats) -> Mask:
     missing = np.isnan(values)
-    changes: Flags = (values[1:] != values[:-1]) & ~(missing[1:] & missing[:-1])
+    changes: Mask = (values[1:] != values[:-1]) & ~(missing[1:] & missing[:-1])
     return changes
 
 

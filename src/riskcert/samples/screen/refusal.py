@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from riskcert.arrays import Floats
 from riskcert.bounds.repeats import FINE_LEVELS, LEAST_SHARE, share_of_copies, unexplained_copy
 from riskcert.errors import UnsoundError
 from riskcert.samples.keys import row_keys
 from riskcert.samples.numbered import Samples
 from riskcert.samples.screen import clocks, orders
-from riskcert.samples.screen.columns import Floats
 from riskcert.samples.screen.excerpts import KEYS_KEPT, Column, Excerpt, Reader, Source
 
 # Fewer samples give no overwhelming evidence, and are often written by hand.

@@ -10,11 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from riskcert.arrays import Floats
 from riskcert.errors import InputError
 from riskcert.scenario.programs.formulas import Formula
 from riskcert.scenario.programs.matrices import Matrix, are_close
-
-Floats = NDArray[np.float64]
 
 # Up to here, one product of the features with their shares beats laying out every matrix.
 _FEATURES_PER_VARIABLE = 8

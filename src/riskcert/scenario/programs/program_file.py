@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.arrays import Floats
 from riskcert.errors import FileError, InputError, bad_argument
 from riskcert.formats.files import PathLike, read_limited
 from riskcert.scenario.programs import mat_file
-from riskcert.scenario.programs.constraints import Floats, Residuals
+from riskcert.scenario.programs.constraints import Residuals
 from riskcert.scenario.programs.formulas import Formula, parse_cell
 from riskcert.scenario.programs.matrices import (
     Matrix,

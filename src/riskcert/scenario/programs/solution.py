@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riskcert import formats
+from riskcert.arrays import Floats
 from riskcert.bounds import check_beta
 from riskcert.certificate import Certificate, risk_text
 from riskcert.certificate.recipe import RecipeSettings
@@ -21,7 +22,7 @@ from riskcert.errors import InputError, SolverError, bad_argument
 from riskcert.samples import Samples, Source, admit, as_samples
 from riskcert.samples.batches import Batch
 from riskcert.scenario import Result, TradeOff, solve
-from riskcert.scenario.programs.constraints import Floats, Residuals
+from riskcert.scenario.programs.constraints import Residuals
 from riskcert.scenario.programs.program_file import Program, parse_program
 from riskcert.scenario.solvers.faults import UnboundedError
 from riskcert.tables import Table
