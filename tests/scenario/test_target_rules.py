@@ -10,13 +10,13 @@ from scipy import stats
 import riskcert as rc
 from riskcert.errors import TargetError
 from riskcert.samples import as_samples
+from riskcert.scenario.at_risk import path_routes, routes
+from riskcert.scenario.at_risk.claims import claims_of
+from riskcert.scenario.at_risk.walk import Walk
 from riskcert.scenario.cvx.residuals import Point
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.search.tolerances import NO_TOLERANCES
-from riskcert.scenario.target import path_routes, routes
-from riskcert.scenario.target.claims import claims_of
-from riskcert.scenario.target.walk import Walk
 
 
 def normal(*shape, seed=0):

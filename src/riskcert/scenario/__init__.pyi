@@ -1,4 +1,5 @@
 from . import programs as programs
+from .at_risk import TargetResult as TargetResult
 from .own_solver import solve_with as solve_with
 from .problem import Problem as Problem
 from .problem import solve as solve
@@ -7,7 +8,6 @@ from .results import Certified as Certified
 from .results import Result as Result
 from .stages import StagedResult as StagedResult
 from .stages import solve_in_stages as solve_in_stages
-from .target import TargetResult as TargetResult
 from .trade_offs import TradeOff as TradeOff
 from .trade_offs import trade_off as trade_off
 from .validation import Validation as Validation

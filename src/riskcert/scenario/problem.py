@@ -192,7 +192,7 @@ class Problem:
                     uses_largest_k=True,
                 )
             else:
-                from riskcert.scenario.target import design_for_risk
+                from riskcert.scenario.at_risk import design_for_risk
 
                 result = design_for_risk(program, samples, risk, beta, rng)
         result = result if sampled is None else sampled.reported(result)

@@ -6,11 +6,11 @@ from typing import Protocol
 
 import numpy as np
 
+from riskcert.scenario.at_risk.uncounted import Uncounted
+from riskcert.scenario.at_risk.walk import can_blend
 from riskcert.scenario.cvx.residuals import Array
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.solvers.faults import Failure
-from riskcert.scenario.target.uncounted import Uncounted
-from riskcert.scenario.target.walk import can_blend
 
 # How far each design's margin lies from the estimate. One step divides the risk by about e.
 _SAFE_STEPS: tuple[float, ...] = (6,)

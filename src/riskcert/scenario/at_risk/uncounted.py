@@ -8,11 +8,11 @@ import numpy as np
 
 from riskcert.samples import batches
 from riskcert.samples.pool import Pool
+from riskcert.scenario.at_risk.claims import Claim
 from riskcert.scenario.cvx.residuals import Array, Point, anywhere, finite_part, generic
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.search.tolerances import measured_tolerances
-from riskcert.scenario.target.claims import Claim
 
 # An outlier lies this many widths of the central range beyond that range.
 _OUTLYING, _ROWS_FOR_RANGE, _OUTLIERS_TRIED = 5, 500, 8

@@ -12,6 +12,12 @@ from riskcert.errors import RiskcertError, SolverError, TargetError
 from riskcert.samples import Samples, set_aside
 from riskcert.samples.batches import Indices
 from riskcert.samples.pool import Pool
+from riskcert.scenario.at_risk.claims import Claim
+from riskcert.scenario.at_risk.paths import Path, paths_for
+from riskcert.scenario.at_risk.plan import Plan
+from riskcert.scenario.at_risk.refusals import out_of_reach
+from riskcert.scenario.at_risk.uncounted import Uncounted
+from riskcert.scenario.at_risk.walk import Trial, Walk
 from riskcert.scenario.certified import FIXED_MODEL, settings_of
 from riskcert.scenario.results import Result, certified_fields, result_of
 from riskcert.scenario.search.design import Design
@@ -19,12 +25,6 @@ from riskcert.scenario.search.discarding import Evidence
 from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.search.picks import Score, Solved
 from riskcert.scenario.soundness import require_sound
-from riskcert.scenario.target.claims import Claim
-from riskcert.scenario.target.paths import Path, paths_for
-from riskcert.scenario.target.plan import Plan
-from riskcert.scenario.target.refusals import out_of_reach
-from riskcert.scenario.target.uncounted import Uncounted
-from riskcert.scenario.target.walk import Trial, Walk
 
 _TIGHTEST, _MOST_LISTED = 16, 10_000
 

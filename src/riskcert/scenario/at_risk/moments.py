@@ -3,11 +3,11 @@
 import cvxpy as cp
 import numpy as np
 
+from riskcert.scenario.at_risk.affine import AffineRows
+from riskcert.scenario.at_risk.uncounted import Uncounted, is_certain
 from riskcert.scenario.cvx.residuals import Array
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.solvers.faults import Failure
-from riskcert.scenario.target.affine import AffineRows
-from riskcert.scenario.target.uncounted import Uncounted, is_certain
 
 # The first solve gets the sparsest constraints, with this many coefficients in all.
 _FIRST_COEFFICIENTS = 20_000

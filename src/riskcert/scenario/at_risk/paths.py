@@ -8,15 +8,15 @@ from cvxpy.constraints import PowCone3D
 
 from riskcert.compression import scan
 from riskcert.samples import batches
+from riskcert.scenario.at_risk.affine import AffineRows, affine_rows
+from riskcert.scenario.at_risk.cvar import CVaR
+from riskcert.scenario.at_risk.margins import MarginPath, first_design
+from riskcert.scenario.at_risk.moments import Moments
+from riskcert.scenario.at_risk.trimming import trimming_path
+from riskcert.scenario.at_risk.two_stage import two_stage_paths
+from riskcert.scenario.at_risk.uncounted import Uncounted
 from riskcert.scenario.recourse.learner import RecourseLearner
 from riskcert.scenario.search.design import Design
-from riskcert.scenario.target.affine import AffineRows, affine_rows
-from riskcert.scenario.target.cvar import CVaR
-from riskcert.scenario.target.margins import MarginPath, first_design
-from riskcert.scenario.target.moments import Moments
-from riskcert.scenario.target.trimming import trimming_path
-from riskcert.scenario.target.two_stage import two_stage_paths
-from riskcert.scenario.target.uncounted import Uncounted
 
 Path = tuple[str, Iterator[Design]]
 

@@ -10,9 +10,9 @@ from riskcert.certificate import risk_text
 from riskcert.compression.targets import budget_for
 from riskcert.errors import TargetError
 from riskcert.samples import Samples
-from riskcert.scenario.target.claims import Claim
-from riskcert.scenario.target.plan import MOST_ROUTES, UNCOUNTED_SHARE
-from riskcert.scenario.target.walk import Trial
+from riskcert.scenario.at_risk.claims import Claim
+from riskcert.scenario.at_risk.plan import MOST_ROUTES, UNCOUNTED_SHARE
+from riskcert.scenario.at_risk.walk import Trial
 
 _MOST_SAMPLES = 1e15
 

@@ -13,16 +13,16 @@ from riskcert.compression import scan
 from riskcert.compression.alternatives import try_each
 from riskcert.errors import SolverError, TargetError
 from riskcert.samples import Samples, Seed, seed_of
+from riskcert.scenario.at_risk.claims import Target, claims_of
+from riskcert.scenario.at_risk.impossible import impossible_among
+from riskcert.scenario.at_risk.path_routes import PathRoutes
+from riskcert.scenario.at_risk.plan import MOST_ROUNDS, plan_for
+from riskcert.scenario.at_risk.refusals import too_few
+from riskcert.scenario.at_risk.result import TargetResult
 from riskcert.scenario.certified import certified_design
 from riskcert.scenario.results import Result
 from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.solvers.faults import Failure, UnboundedError
-from riskcert.scenario.target.claims import Target, claims_of
-from riskcert.scenario.target.impossible import impossible_among
-from riskcert.scenario.target.path_routes import PathRoutes
-from riskcert.scenario.target.plan import MOST_ROUNDS, plan_for
-from riskcert.scenario.target.refusals import too_few
-from riskcert.scenario.target.result import TargetResult
 
 
 def design_for_risk(

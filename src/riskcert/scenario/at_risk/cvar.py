@@ -5,13 +5,13 @@ import numpy as np
 from scipy import sparse
 
 from riskcert.samples import batches
+from riskcert.scenario.at_risk.affine import AffineRows
+from riskcert.scenario.at_risk.uncounted import Uncounted, is_certain
 from riskcert.scenario.cvx.residuals import Array, Point, anywhere, relaxed
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.search.tolerances import NO_TOLERANCES
 from riskcert.scenario.solvers.faults import Failure
-from riskcert.scenario.target.affine import AffineRows
-from riskcert.scenario.target.uncounted import Uncounted, is_certain
 
 # A wider tail than the target's averages more scenarios; the margin makes up the difference.
 _TAIL_SHARE, _TAIL_IN_AIMS = 0.2, 3

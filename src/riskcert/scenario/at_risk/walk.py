@@ -12,10 +12,10 @@ from riskcert.compression.targets import last_to_pass
 from riskcert.samples import Samples
 from riskcert.samples.batches import Indices
 from riskcert.samples.pool import Pool
+from riskcert.scenario.at_risk.claims import Claim
 from riskcert.scenario.cvx.residuals import Point
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.learner import ProgramLearner
-from riskcert.scenario.target.claims import Claim
 
 # Between two designs, the path holds 2**_HALVINGS − 1 evenly spaced blends of them.
 _HALVINGS = 10

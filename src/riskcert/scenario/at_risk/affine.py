@@ -12,9 +12,9 @@ from cvxpy import constraints as kinds
 from scipy import linalg, sparse
 
 from riskcert.samples import batches
+from riskcert.scenario.at_risk.uncounted import Uncounted
 from riskcert.scenario.cvx.residuals import Array, Point, anywhere
 from riskcert.scenario.cvx.template import Piece
-from riskcert.scenario.target.uncounted import Uncounted
 
 _MOST_NUMBERS, _MOST_FEATURES = 2**24, 600
 _COMBINATIONS_AT_A_POINT = 48

@@ -10,12 +10,12 @@ from riskcert.errors import InputError, SolverError
 from riskcert.samples import Samples, as_samples
 from riskcert.samples.batches import Indices
 from riskcert.samples.block import NO_INDICES
+from riskcert.scenario.at_risk.trimming import stretched, without_conflicts
+from riskcert.scenario.at_risk.uncounted import Uncounted
 from riskcert.scenario.certified import best_design
 from riskcert.scenario.recourse.learner import RecourseLearner
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.learner import ProgramLearner
-from riskcert.scenario.target.trimming import stretched, without_conflicts
-from riskcert.scenario.target.uncounted import Uncounted
 
 _SAFER, _BOLDER = (3, 1.5), (1, 0.85, 0.7, 0.55, 0.4, 0.2)
 # As multiples of the scenarios that the target allows: the step between designs, and the end.

@@ -9,12 +9,12 @@ from riskcert.compression import scan
 from riskcert.errors import InputError, SolverError
 from riskcert.samples import Samples, as_samples, batches
 from riskcert.samples.batches import Batch
+from riskcert.scenario.at_risk.uncounted import Uncounted
 from riskcert.scenario.certified import best_design
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.search.rounds import ProgramRounds
 from riskcert.scenario.solvers.faults import InfeasibleError
-from riskcert.scenario.target.uncounted import Uncounted
 
 _STRETCHES = (3, 1.5)
 # How many scenarios each design gives up, as a multiple of those that the target allows.

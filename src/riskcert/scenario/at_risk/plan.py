@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from riskcert import bounds
 from riskcert.compression.targets import budget_for
 from riskcert.samples import Samples
+from riskcert.scenario.at_risk.claims import Claim
 from riskcert.scenario.search.learner import ProgramLearner
-from riskcert.scenario.target.claims import Claim
 
 MOST_ROUTES = 3
 UNCOUNTED_SHARE = 0.25
