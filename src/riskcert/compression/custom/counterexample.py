@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from riskcert.compression.multisets import BoundCompression, RowList
+from riskcert.compression.custom.multisets import BoundCompression, RowList
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch
 

@@ -10,8 +10,8 @@ from itertools import combinations, permutations
 import numpy as np
 
 from riskcert import bounds
-from riskcert.compression.counterexample import Counterexample, breach, shrunk
-from riskcert.compression.multisets import BoundCompression, Compress, RowList
+from riskcert.compression.custom.counterexample import Counterexample, breach, shrunk
+from riskcert.compression.custom.multisets import BoundCompression, Compress, RowList
 from riskcert.samples.batches import Batch
 from riskcert.samples.splits import Seed, seed_of
 

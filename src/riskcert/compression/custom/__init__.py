@@ -1,0 +1,1 @@
+"""Tools for a compression that the user wrote: certify it, measure it, or refute it."""
