@@ -12,7 +12,7 @@ from riskcert.errors import UnsoundError
 
 torch = pytest.importorskip("torch")
 nn, NeuralNetClassifier = torch.nn, pytest.importorskip("skorch").NeuralNetClassifier
-new_network = pytest.importorskip("riskcert.compression.weights").new_network
+new_network = pytest.importorskip("riskcert.compression.guards.weights").new_network
 
 X = np.random.default_rng(0).normal(size=(120, 60)).astype("f4")
 COINS = np.random.default_rng(1).integers(0, 2, 120)

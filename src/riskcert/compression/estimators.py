@@ -12,9 +12,9 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
 from riskcert.certificate import Certificate, Wording
-from riskcert.compression.enclosures import refuse_learning_enclosure
+from riskcert.compression.guards.enclosures import refuse_learning_enclosure
+from riskcert.compression.guards.trained_state import is_network, parts_of, trained_within
 from riskcert.compression.results import CertifiedResult
-from riskcert.compression.trained_state import is_network, parts_of, trained_within
 from riskcert.errors import UnsoundError, bad_argument
 from riskcert.samples import Samples
 from riskcert.samples.batches import Batch, is_a
@@ -122,7 +122,7 @@ def fresh_copy(estimator: Any, seed: int, *, trust_frozen: bool = False) -> Any:
                 _redraw(part, seed)
         elif is_a(part, "skorch", "NeuralNet"):
             if not (trust_frozen or is_network(part.module)):
-                from riskcert.compression.weights import built_anew
+                from riskcert.compression.guards.weights import built_anew
 
                 part.module = partial(built_anew, part.module)
         elif _is_seedable(part) and getattr(part, "random_state", 0) is None:
@@ -137,7 +137,7 @@ def _is_seedable(part: Any) -> bool:
 def _redraw(network: Any, seed: int) -> None:
     import torch
 
-    from riskcert.compression.weights import forget
+    from riskcert.compression.guards.weights import forget
 
     with torch.random.fork_rng(devices=[]):
         # A derived seed, or weights drawn under the user's own could be those that made the data.

@@ -20,7 +20,7 @@ except ModuleNotFoundError as error:
 from torch import Tensor, nn
 from torch.utils.data import default_collate
 
-from riskcert.compression.weights import new_network
+from riskcert.compression.guards.weights import new_network
 
 # A tuple (X, y), or a dataset of such pairs.
 Rows = Any

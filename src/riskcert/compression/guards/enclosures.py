@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import clone
 
 from riskcert.compression.coupling import require_rowwise
-from riskcert.compression.trained_state import holds_trained_state, names_in
+from riskcert.compression.guards.trained_state import holds_trained_state, names_in
 from riskcert.errors import UnsoundError
 from riskcert.samples import batches
 from riskcert.samples.keys import row_keys

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from riskcert.compression.trained_state import is_trained
+from riskcert.compression.guards.trained_state import is_trained
 from riskcert.errors import UnsoundError, bad_argument
 from riskcert.samples.batches import is_frame
 
