@@ -2,8 +2,12 @@
 
 from riskcert.compression.coupling import require_rowwise as require_rowwise
 from riskcert.compression.custom.change import certify_compression, change_probability
-from riskcert.compression.custom.counterexample import Counterexample
-from riskcert.compression.custom.counterexample_search import Search, find_counterexample, search
+from riskcert.compression.custom.counterexamples import (
+    Counterexample,
+    Search,
+    find_counterexample,
+    search,
+)
 from riskcert.compression.loop import Round as Round
 from riskcert.compression.loop import pick_rounds as pick_rounds
 from riskcert.compression.results import CertifiedResult

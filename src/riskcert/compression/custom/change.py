@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from riskcert import bounds
 from riskcert.certificate import Claim, Estimate, Wording
-from riskcert.compression.custom.counterexample_search import TRIES, search
+from riskcert.compression.custom.counterexamples import TRIES, search
 from riskcert.compression.custom.multisets import BoundCompression, Compress, RowList
 from riskcert.compression.last_word import certify_result
 from riskcert.compression.results import ValidatingCertificate
