@@ -6,7 +6,7 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Matern, WhiteK
 import riskcert as rc
 from riskcert.compression import find_counterexample
 from riskcert.errors import InputError
-from riskcert.learn import GaussianProcess, gaussian_learner
+from riskcert.learn import GaussianProcess, gaussian
 
 X = np.random.default_rng(0).uniform(-3, 3, (500, 2)) * [1, 100]
 Y = 50 + 10 * np.sin(X[:, 0]) + np.random.default_rng(1).normal(size=500)
@@ -40,9 +40,9 @@ def test_the_picks_are_those_of_a_refit_each_round(options, memory, monkeypatch)
         errors = model.predict(standard(rows[0], GIVEN[0])) - standard(rows[1], GIVEN[1])
         return np.abs(errors) - 1.5 / GIVEN[1].std()
 
-    monkeypatch.setattr(gaussian_learner, "_NUMBERS_REMEMBERED", memory)
-    monkeypatch.setattr(gaussian_learner, "_UPDATES_PER_REFRESH", 12)
-    monkeypatch.setattr(gaussian_learner, "_PREFETCHED", 8)
+    monkeypatch.setattr(gaussian, "_NUMBERS_REMEMBERED", memory)
+    monkeypatch.setattr(gaussian, "_UPDATES_PER_REFRESH", 12)
+    monkeypatch.setattr(gaussian, "_PREFETCHED", 8)
     ours = rc.CertifiedRegressor(GaussianProcess(FIXED), 1.5, **options)
     support = ours.fit(*COUNTED, pretrain_data=GIVEN).certificate_.support
     theirs = rc.pick_to_learn(

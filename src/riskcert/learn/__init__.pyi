@@ -1,7 +1,7 @@
-from .any_learner import pick_to_learn as pick_to_learn
 from .estimators import CertifiedClassifier as CertifiedClassifier
 from .estimators import CertifiedRegressor as CertifiedRegressor
 from .gaussian import GaussianProcess as GaussianProcess
+from .loop import pick_to_learn as pick_to_learn
 from .networks import TorchLearner as TorchLearner
 from .predictors import Intervals as Intervals
 from .predictors import Thresholds as Thresholds

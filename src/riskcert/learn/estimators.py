@@ -22,8 +22,7 @@ from riskcert.learn.classes import (
     require_rows,
     with_class_parts,
 )
-from riskcert.learn.gaussian import GaussianProcess
-from riskcert.learn.gaussian_learner import GaussianLearner
+from riskcert.learn.gaussian import GaussianLearner, GaussianProcess
 from riskcert.learn.learner import Guarded, NoModel
 from riskcert.learn.meta_estimator import CertifiedEstimator, Training
 from riskcert.learn.plan import GROWTH, Auto, Method

@@ -23,12 +23,12 @@ from riskcert.learn import supervised
 from riskcert.learn.events import Event
 from riskcert.learn.fit_parameters import OWN_VALIDATION, FitParameters, for_other_rows
 from riskcert.learn.learner import Guarded, global_generators_restored
+from riskcert.learn.loop import require_model, run
 from riskcert.learn.pick_limit import run_to_limit
 from riskcert.learn.plan import Plan
 from riskcert.learn.pretraining import CrossValidation, Split, split_samples
 from riskcert.learn.refitting import Refitting, clonable
 from riskcert.learn.result import Learned
-from riskcert.learn.rounds import require_model, run
 from riskcert.samples import Samples
 from riskcert.samples.batches import Batch
 from riskcert.samples.labelled import Labelled, as_input_errors, as_labelled, pair_of

@@ -24,12 +24,12 @@ from riskcert.learn.classes import (
 )
 from riskcert.learn.events import Event
 from riskcert.learn.learner import on_a_copy, require_rowwise_on_copies
+from riskcert.learn.loop import run
 from riskcert.learn.losses import Loss, is_costs
 from riskcert.learn.own_rows import refuse_own_rows
 from riskcert.learn.plan import Plan
 from riskcert.learn.predictors import Intervals, Thresholds, scored_classes, scoring_method
 from riskcert.learn.pretraining import Split, Unseen, split_samples
-from riskcert.learn.rounds import run
 from riskcert.learn.thresholds import ClassTargets, certified_thresholds
 from riskcert.learn.wrappers import with_predict
 from riskcert.samples import Samples, Seed, batches

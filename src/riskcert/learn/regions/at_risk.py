@@ -1,15 +1,27 @@
-"""The region for a target risk: proportions from a pilot, and the size from an order statistic."""
+"""The region for a target risk: proportions from a pilot, and the size from an order statistic.
+
+No one estimate of the proportions gives the least volume on every kind of data, so cross-validation
+within the pilot chooses among a few. Each bounds the influence of an outlier. No claim depends on
+that choice.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 from scipy.special import chdtri
 
 from riskcert import bounds
+from riskcert.arrays import Floats, Mask
 from riskcert.certificate import risk_text
 from riskcert.compression.targets import budget_for, threshold_for
 from riskcert.errors import TargetError
-from riskcert.learn.regions.points import as_points
-from riskcert.learn.regions.proportions import pilot_region
-from riskcert.learn.regions.shapes import Region
+from riskcert.learn.regions.flat import Flat, flat_through
+from riskcert.learn.regions.points import as_points, squared_lengths
+from riskcert.learn.regions.shapes import Ball, Box, Region
+from riskcert.learn.regions.weights import Frame
 from riskcert.samples import Samples, set_aside
 from riskcert.samples.batches import Indices
 from riskcert.samples.splits import share_of
@@ -18,6 +30,15 @@ _SHARES = np.arange(4, 17) / 20
 _LARGEST_PILOT = 20_000
 # Rounding must not push out the row that sets the size.
 _WIDENING = 1e-6
+# From standardised points, and the share to leave outside, to a frame.
+Estimate = Callable[[Floats, float], Frame]
+
+_FOLDS = 4
+_REWEIGHTINGS, _BOUNDARY_STEPS, _PEELS = 4, 24, 24
+_LEAST_VARIANCE = 1e-14
+_FARTHEST = 1e100
+# The first estimate is the steadiest, so another must be narrower by this share.
+_NOISE = 0.003
 
 
 def region_at_risk(
@@ -66,3 +87,193 @@ def _outside(samples: Samples, pilot: Indices, budget: int) -> float:
 
 def _plural(samples: Samples) -> str:
     return f"{samples.unit}s"
+
+
+@dataclass(frozen=True)
+class _BoxFrame(Frame):
+    """A frame in which a box is a cube. The upper faces are 1 + ``lean`` from its centre."""
+
+    lean: Floats
+
+    def place(self, points: Floats) -> Floats:
+        placed = super().place(points)
+        return placed / (1 + np.sign(placed) * self.lean)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _AnchoredBox(Box):
+    """A box that grows from ``anchor``, so that a face in a long tail moves further."""
+
+    anchor: Floats
+
+    def _reaches(self) -> tuple[Floats, Floats]:
+        return self.anchor - self.low, self.high - self.anchor
+
+
+def pilot_region(points: Floats, shape: str, outside: float) -> Region:
+    """Return a region that is small once it is scaled to leave out a share ``outside``."""
+    middle = np.quantile(points, 0.5, axis=0, method="lower")
+    spread = _spread(points)
+    if shape == "ball":
+        scale = max(float(spread.max()), 1 / _FARTHEST)
+        frame = _best(_curved(_round), _standardised(points, middle, scale), outside)
+        return Ball(center=middle + scale * frame.center, radius=scale)
+    flat = _flat(points, spread > 0, shape)
+    free, center, frame = flat.free, middle.copy(), Frame(np.empty(0), np.empty((0, 0)))
+    if len(free):
+        standard = _standardised(points[:, free], middle[free], spread[free])
+        if shape == "box":
+            frame = _best([_symmetric, _between_quantiles, _peeled], standard, outside, np.inf)
+        else:
+            frame = _best(_curved(_whitening), standard, outside)
+    center[free] += spread[free] * frame.center
+    if shape == "ellipsoid":
+        return flat.ellipsoid(center[free], frame.transform / spread[free, None])
+    reach, lean = np.zeros((2, len(center)))
+    if isinstance(frame, _BoxFrame):
+        reach[free], lean[free] = spread[free] / frame.transform.diagonal(), frame.lean
+    low, high = center - (1 - lean) * reach, center + (1 + lean) * reach
+    return _AnchoredBox(low=low, high=high, anchor=center)
+
+
+def _spread(points: Floats) -> Floats:
+    """Return the width of the middle of each column, or of all of it if the middle is one value."""
+    width = np.ptp(np.quantile(points, [0.1, 0.9], axis=0), axis=0)
+    return np.asarray(np.where(width > 0, width, np.ptp(points, axis=0)))
+
+
+def _standardised(points: Floats, middle: Floats, scale: Floats | float) -> Floats:
+    with np.errstate(over="ignore"):
+        return np.asarray(np.clip((points - middle) / scale, -_FARTHEST, _FARTHEST))
+
+
+def _flat(points: Floats, varies: Mask, shape: str) -> Flat:
+    """Return the pilot's flat. Too few rows cannot show that columns are collinear."""
+    if shape == "ellipsoid" and len(points) > 2 * np.count_nonzero(varies):
+        # Beside a far outlier, all the other rows would look like rounding errors.
+        offsets = np.abs(points - np.median(points, axis=0))
+        near = points[(offsets <= 1e6 * _spread(points)).all(axis=1)]
+        if len(near) > len(points) / 2:
+            return flat_through(near)
+    free, tied = np.flatnonzero(varies), np.flatnonzero(varies == 0)
+    return Flat(points[0], free, tied, np.zeros((len(free), len(tied))), np.zeros(len(tied)))
+
+
+def _best(estimates: Sequence[Estimate], points: Floats, outside: float, norm: float = 2) -> Frame:
+    """Return the frame of the estimate that needs the least volume to hold unseen points."""
+
+    def log_size(estimate: Estimate) -> float:
+        sizes = []
+        for fold in np.array_split(np.arange(len(points)), _FOLDS):
+            frame = estimate(np.delete(points, fold, axis=0), outside)
+            unit = np.exp(-np.linalg.slogdet(np.atleast_2d(frame.transform))[1] / points.shape[1])
+            sizes.append(unit * np.linalg.norm(frame.place(points[fold]), norm, axis=1))
+        around = 1 - np.minimum(outside * np.linspace(0.5, 1.5, 21), 1)
+        return float(np.log(np.quantile(np.concatenate(sizes), around) + 1 / _FARTHEST).mean())
+
+    if len(points) < 5 * _FOLDS:
+        return estimates[0](points, outside)
+    handicaps = _NOISE * np.sign(np.arange(len(estimates)))
+    return estimates[int(np.argmin(handicaps + list(map(log_size, estimates))))](points, outside)
+
+
+def _curved(frame_of: Callable[..., Frame]) -> list[Estimate]:
+    """Return estimates for light tails, for heavy tails, and for samples that are not elliptic."""
+
+    def estimate(weigh: Callable[..., Floats], points: Floats, outside: float) -> Frame:
+        return frame_of(points, weigh(frame_of, points, outside), shrink=True)
+
+    heavy = partial(_huber_weights, clipped=0.75)
+    return [partial(estimate, weigh) for weigh in (_huber_weights, heavy, _boundary_weights)]
+
+
+def _huber_weights(
+    frame_of: Callable[..., Frame], points: Floats, outside: float, clipped: float = 0.0
+) -> Floats:
+    """Return the weights of Huber's M-estimator, which pulls the outermost points in."""
+    clipped = min(max(clipped, outside / 2, 3 / len(points)), 0.75)
+    levels = squared_lengths(points)
+    for _ in range(_REWEIGHTINGS):
+        limit = np.quantile(levels, 1 - clipped, method="lower") or 1.0
+        weights: Floats = 1 / np.maximum(levels / limit, 1)
+        weights /= weights.sum()
+        levels = frame_of(points, weights).levels(points)
+    return weights
+
+
+def _boundary_weights(frame_of: Callable[..., Frame], points: Floats, outside: float) -> Floats:
+    """Move the weight, by Frank-Wolfe steps, onto the points near the boundary, which decide it."""
+    weights = _huber_weights(frame_of, points, outside)
+    ends = [max(1 - 2 * outside, 0), max(1 - max(outside / 2, 3 / len(points)), 0)]
+    for step in range(_BOUNDARY_STEPS):
+        levels = frame_of(points, weights).levels(points)
+        inner, outer = np.sort(np.quantile(levels, ends, method="lower"))
+        near = (inner <= levels) & (levels <= outer)
+        weights += (near / near.sum() - weights) / (step + 8)
+    return weights
+
+
+def _round(points: Floats, weights: Floats, shrink: bool = False) -> Frame:
+    return Frame(weights @ points, np.array(1.0))
+
+
+def _whitening(points: Floats, weights: Floats, shrink: bool = False) -> Frame:
+    """Return the frame of a weighted covariance.
+
+    To ``shrink``, each principal variance is measured on rows that did not choose its direction,
+    and these are smoothed by isotonic regression. That undoes the spread that sampling adds.
+    """
+    center = weights @ points
+    rows = (points - center) * np.sqrt(weights)[:, None]
+    scales = np.sqrt(np.maximum(squared_lengths(rows.T), _LEAST_VARIANCE))
+    rows /= scales
+    whole = rows.T @ rows
+    variances, axes = np.linalg.eigh(whole)
+    if shrink:
+        unseen = np.zeros(len(center))
+        for fold in np.array_split(rows, 10):
+            unseen += squared_lengths((fold @ np.linalg.eigh(whole - fold.T @ fold)[1]).T)
+        variances = isotonic_regression(unseen).x
+    return Frame(center, axes / scales[:, None] / np.sqrt(np.maximum(variances, _LEAST_VARIANCE)))
+
+
+def _box_frame(low: Floats, high: Floats, points: Floats) -> Frame:
+    """Return a box as a frame. A column in which it has no width keeps its whole range."""
+    low, high = np.where(high > low, [low, high], [points.min(axis=0), points.max(axis=0)])
+    reach = np.where(high > low, high - low, 1.0) / 2
+    inner_low, inner_high = np.quantile(points, [0.2, 0.8], axis=0)
+    below, above = np.maximum([inner_low - low, high - inner_high], reach / 20)
+    lean = (above - below) / (above + below)
+    return _BoxFrame((low + high) / 2 - lean * reach, np.diag(1 / reach), lean)
+
+
+def _inner_ends(points: Floats, tail: float) -> Floats:
+    tail = min(max(tail, 3 / len(points)), 0.25)
+    return np.quantile(points, [tail, 1 - tail], axis=0, method="nearest")
+
+
+def _symmetric(points: Floats, outside: float) -> Frame:
+    """Return the box of the winsorised means and standard deviations."""
+    inside = np.clip(points, *_inner_ends(points, outside / 10))
+    mean, deviation = inside.mean(axis=0), inside.std(axis=0)
+    return _box_frame(mean - 3 * deviation, mean + 3 * deviation, points)
+
+
+def _between_quantiles(points: Floats, outside: float) -> Frame:
+    low, high = _inner_ends(points, outside / (2 * points.shape[1]))
+    return _box_frame(low, high, points)
+
+
+def _peeled(points: Floats, outside: float) -> Frame:
+    """Peel the box as PRIM does: each time from the face where that saves the most volume."""
+    allowed, kept = int(outside * len(points)), points
+    # One gap between points is mostly chance, so a face is judged by a deeper cut than is made.
+    step, depth = max(1, allowed // _PEELS), max(1, allowed // 2)
+    while len(points) - len(kept) + step <= allowed and len(kept) > 2 * depth + 1:
+        ranks = [0, depth, -1 - depth, -1]
+        low, above, below, high = np.partition(kept, ranks, axis=0)[ranks]
+        left = np.array([high - above, below - low]) / np.where(high > low, high - low, 1)
+        side, column = np.unravel_index(np.where(left > 0, left, 2).argmin(), left.shape)
+        outwards = kept[:, column] if side else -kept[:, column]
+        kept = np.delete(kept, np.argpartition(outwards, -step)[-step:], axis=0)
+    return _box_frame(kept.min(axis=0), kept.max(axis=0), points)
