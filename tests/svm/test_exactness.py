@@ -13,8 +13,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 from riskcert.svm import SVC, SVDD, SVR, polish
 from riskcert.svm.gram import Gram
 from riskcert.svm.hinges import HingeProgram
-from riskcert.svm.iterate import Iterate
 from riskcert.svm.kernels import Kernel
+from riskcert.svm.polish import Iterate
 from tests.bounds.oracle import mp
 from tests.svm.problems import blobs
 

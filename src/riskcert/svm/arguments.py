@@ -11,7 +11,7 @@ from sklearn.model_selection import ParameterGrid
 from riskcert.bounds.checks import check_beta, check_expected_k
 from riskcert.errors import bad_argument
 from riskcert.samples.labelled import as_input_errors
-from riskcert.svm.definiteness import refuse_indefinite_kind
+from riskcert.svm.kernels import refuse_indefinite_kind
 
 _MOST_DEGREE = 100
 _NOT_SEARCHED = {"beta", "grid", "pilot", "random_state"}

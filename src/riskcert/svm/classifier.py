@@ -24,9 +24,8 @@ from riskcert.svm.base import SupportVectorMachine, Training
 from riskcert.svm.copies import DualWeights
 from riskcert.svm.gram import Gram
 from riskcert.svm.hinges import HingeProgram
-from riskcert.svm.iterate import Solution
 from riskcert.svm.pilot import balanced_weights
-from riskcert.svm.polish import polish
+from riskcert.svm.polish import Solution, polish
 from riskcert.svm.starts import liblinear_start, libsvm_start, suits_liblinear
 
 # For many small pairs, a tight tolerance in libsvm costs less than polishing each of them.

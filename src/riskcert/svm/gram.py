@@ -10,8 +10,13 @@ import numpy as np
 from riskcert.arrays import Floats
 from riskcert.errors import InputError
 from riskcert.samples.batches import Indices
-from riskcert.svm.definiteness import refuse_coupled_kernel, refuse_indefinite_matrix
-from riskcert.svm.kernels import Kernel, Points, blocks
+from riskcert.svm.kernels import (
+    Kernel,
+    Points,
+    blocks,
+    refuse_coupled_kernel,
+    refuse_indefinite_matrix,
+)
 
 # What we allow for rounding in a sum, as a share of the sum of its terms' sizes.
 ROUNDING = 4 * float(np.finfo(np.float64).eps)
