@@ -49,7 +49,7 @@ def test_no_group_is_split_between_the_past_and_the_stretch():
 
 
 def test_a_backtest_that_can_test_nothing_says_why():
-    with pytest.raises(InputError, match=r"No stretch.*independent=True"):
+    with pytest.raises(InputError, match=r"(?s)No stretch.*independent=True"):
         backtest(WALK, rc.learn.smallest_region)
     with pytest.raises(InputError, match="shorter train"):
         backtest(WALK, box, train=1000)

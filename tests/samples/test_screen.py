@@ -8,7 +8,7 @@ from sklearn import datasets
 from sklearn.linear_model import LogisticRegression
 
 import riskcert as rc
-from riskcert.errors import UnsoundError
+from riskcert.errors import Option, SamplingQuestion, UnsoundError
 from riskcert.samples import Source, admit, as_samples
 from riskcert.samples.keys import row_keys
 from riskcert.tables import Table
@@ -39,7 +39,7 @@ def test_independent_rows_pass(kind, rng):
 @pytest.mark.parametrize("n", [600, 6000, 60_000])
 def test_dependent_rows_are_refused_with_what_was_seen(kind, n, rng):
     data = (COPIED | CLOCKS | ORDERED)[kind](rng, n)
-    with pytest.raises(UnsoundError, match=f"{SIGNS[kind]}.*independent=True"):
+    with pytest.raises(SamplingQuestion, match=f"(?s){SIGNS[kind]}.*independent=True"):
         admit(data)
     assert admit(data, independent=True).admission == "vouched"
 
@@ -88,7 +88,7 @@ def test_stored_rows_are_screened(kind, rng, tmp_path):
     rows = (COPIED | ORDERED)[kind](rng, 50_000)
     pl.DataFrame(rows).write_parquet(tmp_path / "z.parquet")
     for data in (da.from_array(rows, chunks=(7000, 2)), tmp_path / "z.parquet"):
-        with pytest.raises(UnsoundError, match=SIGNS[kind]):
+        with pytest.raises(UnsoundError, match=f"(?s){SIGNS[kind]}"):
             admit(data)
 
 
@@ -150,8 +150,10 @@ def test_a_few_runs_are_classes_unless_their_name_says_units(rng):
         return admit(points, source=Source(Table(frame, "t.csv", np.arange(600)), ["a", "b"]))
 
     assert len(admitted("species")) == 600
-    with pytest.raises(UnsoundError, match=r"t\.csv.*same value in column 'machine'.*--group"):
+    with pytest.raises(SamplingQuestion, match=r"t\.csv.*same value in column 'machine'") as asked:
         admitted("machine")
+    offered = [answer.use for answer in asked.value.answers]
+    assert offered == [Option("group", "machine"), Option("independent", True)]
 
 
 @pytest.mark.parametrize(("rows", "status"), [(30, 2), (60, 0)])

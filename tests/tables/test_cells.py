@@ -38,7 +38,7 @@ def test_one_gap_leaves_the_truth_values_as_they_are(file):
 @pytest.mark.parametrize("cells", ['"2,520"', '2.520\n3,"1,5"'])
 def test_a_mark_that_training_did_not_show_is_asked_for(file, cells):
     settled = read_table(file("n,x\n1,2.5\n2,3\n")).settled
-    with pytest.raises(FileError, match=r"line 2, column 'x'.*--decimal"):
+    with pytest.raises(FileError, match=r"(?s)line 2, column 'x'.*decimal=','"):
         converted(read_raw(file(f"n,x\n1,{cells}\n"), **settled), ["x"])
     plain = read_raw(file('n,x\n1,"2,52"\n2,3.5\n'), **settled)
     assert converted(plain, ["x"]).numbers().ravel().tolist() == [2.52, 3.5]
@@ -65,7 +65,7 @@ def test_typed_numbers_ignore_the_recorded_mark(tmp_path):
 
 def test_labels_that_differ_by_case_get_a_question(file):
     path = file("x,y\n1,Pass\n2,pass\n3,fail\n4,pass\n")
-    with pytest.raises(FileError, match=r"line 2.*'Pass' differs from 'pass'.*--label-case"):
+    with pytest.raises(FileError, match=r"(?s)line 2.*'Pass' differs from 'pass'.*case='merge'"):
         read_table(path).labels("y")
     assert set(read_table(path, label_case="merge").labels("y")) == {"pass", "fail"}
     for options in ({"label_case": "keep"}, {"rules": 1}):
@@ -76,7 +76,7 @@ def test_labels_that_differ_by_case_get_a_question(file):
 def test_labels_that_differ_by_a_slip_of_typing_get_a_question(file, odd):
     path = file(f"x,y\n1,sound\n2,A+\n3,{odd}\n4,sound\n5,A-\n6,A\n")
     for answer in (None, "merge"):
-        with pytest.raises(FileError, match=r"line 4.*differs from 'sound'.*--label-case keep"):
+        with pytest.raises(FileError, match=r"(?s)line 4.*from 'sound'.*label_case='keep'"):
             read_table(path, label_case=answer).labels("y")
     assert len(set(read_table(path, label_case="keep").labels("y"))) == 5
     assert len(set(read_table(file("x,y\n1,A+\n2,A-\n3,A\n4,A\n")).labels("y"))) == 3

@@ -8,7 +8,8 @@ import xlsxwriter
 from scipy.io import savemat
 
 from riskcert import RiskcertError
-from riskcert.errors import FileError
+from riskcert.cli.spelling import as_flag
+from riskcert.errors import FileError, FileQuestion, Option
 from riskcert.tables import read_table, reading
 
 ROWS = "".join(f"{i}.5,{i % 7}\n" for i in range(100))
@@ -27,34 +28,62 @@ def read(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message", "remedy", "rows"),
     [
-        ("id,2020,2021\n1,2.5,3\n2,4,5\n", "row 1.*--header", {"header": True}, 2),
-        ("land,2020,2021\nFR,2.5,3\nDE,4,5\n", "row 1.*--header", {"header": True}, 2),
-        ("0,1,2\n" + ".5,.25,.75\n" * 10, "row 1.*--no-header", {"header": False}, 11),
+        ("id,2020,2021\n1,2.5,3\n2,4,5\n", "row 1: is this a header", {"header": True}, 2),
+        ("land,2020,2021\nFR,2.5,3\nDE,4,5\n", "row 1: is this a header", {"header": True}, 2),
+        ("0,1,2\n" + ".5,.25,.75\n" * 10, "row 1.*number the columns", {"header": False}, 11),
         ("a,b\nc,d\ne,f\n", "every column holds text", {"header": True}, 2),
-        ("x\n1,5\n2,25\n", "one number or two.*--decimal", {"decimal": ","}, 2),
-        ("x;y\n1.200;2\n950;4\n", "column 'x': '1.200'.*--decimal", {"decimal": ","}, 2),
-        ("x;y\n1,500;2\n3,250;4\n", "line 2, column 'x'.*--decimal", {"decimal": ","}, 2),
+        ("x\n1,5\n2,25\n", "one number or two", {"decimal": ","}, 2),
+        ("x;y\n1.200;2\n950;4\n", "column 'x': '1.200'", {"decimal": ","}, 2),
+        ("x;y\n1,500;2\n3,250;4\n", "line 2, column 'x'", {"decimal": ","}, 2),
         (f"x,y\n{ROWS}oops,1\n", "line 102, column 'x': 'oops'", {"missing": ["oops"]}, 101),
         (f"x,y\n{ROWS}inf,1\n", "line 102, column 'x'.*not finite", {"missing": ["inf"]}, 101),
-        ("x,doors\n1,2\n2,4\n3,5+\n", r"line 4, column 'doors'.*--text", {"text": ["doors"]}, 3),
-        ("x,y\n1,$5.25\n2,$6.50\n", r"line 2, column 'y'.*--exclude", {"exclude": ["y"]}, 2),
-        (f"x,y\nERR,m\n{ROWS}", "line 2, column 'x': 'ERR'.*--skip-rows", {"skip_rows": 2}, 100),
+        ("x,doors\n1,2\n2,4\n3,5+\n", "line 4, column 'doors'", {"text": ["doors"]}, 3),
+        ("x,y\n1,$5.25\n2,$6.50\n", "line 2, column 'y'", {"exclude": ["y"]}, 2),
+        (f"x,y\nERR,m\n{ROWS}", "line 2, column 'x': 'ERR'", {"skip_rows": 2}, 100),
         ("x\n(1.5)\n2\n3\n", r"line 2, column 'x': '\(1.5\)'", {"text": ["x"]}, 3),
         (f"#DIV/0!,#DIV/0!\n{ROWS}", "line 1, column 'column_1'", {"missing": ["#DIV/0!"]}, 101),
         ("about 2.5\n1.5\n3.5\n", "row 1.*holds a number", {"header": True}, 2),
         ("0,1\n3,2\n6,1.5\n", "row 1.*number the columns", {"header": True}, 2),
         ("400,410\n" + ".5,.25\n" * 10, "row 1.*number the columns", {"header": True}, 10),
-        ("x\ty\n1.200\t2\n950\t4\n", "column 'x': '1.200'.*--decimal", {"decimal": ","}, 2),
-        (f"x,y\n{ROWS}5000,295\n", "line 102 looks like.*totals", {"skip_footer": 1}, 100),
-        (f"x,y\n{NOTES}7,Total\n", "line 102 looks like.*totals", {"skip_footer": 0}, 101),
-        (f"x,y\n{ROWS}Source: us\n", "line 102 has 1 cell.*--skip-footer", {"skip_footer": 1}, 100),
+        ("x\ty\n1.200\t2\n950\t4\n", "column 'x': '1.200'", {"decimal": ","}, 2),
+        (f"x,y\n{ROWS}5000,295\n", "line 102 looks like.*totals", {"summary_rows": "drop"}, 100),
+        (f"x,y\n{NOTES}7,Total\n", "line 102 looks like.*totals", {"summary_rows": "keep"}, 101),
+        (f"Rig,4\n{ROWS}", "row 1: is this a header", {"skip_rows": 1}, 100),
+        ('{"a": [1], "b": [1, 2]}', "differ in length", {"sheet": "b"}, 2),
+        (f"x,y\n{ROWS}Source: us\n", "line 102 has 1 cell", {"skip_footer": 1}, 100),
     ],
     ids=lambda value: value[:14] if isinstance(value, str) else None,
 )
 def test_the_named_option_settles_an_ambiguity(read, text, message, remedy, rows):
-    with pytest.raises(FileError, match=message):
+    with pytest.raises(FileQuestion, match=message) as asked:
         read(text)
+    ((name, value),) = remedy.items()
+    offered = [answer.use for answer in asked.value.answers]
+    assert Option(name, value) in offered or Option(name) in offered
+    assert "--" not in str(asked.value)
     assert len(read(text, **remedy)) == rows
+
+
+def test_a_missing_name_gets_a_question_only_where_no_header_was_read(read):
+    with pytest.raises(FileQuestion) as asked:
+        read(ROWS).find("x")
+    assert (asked.value.option, asked.value.choices) == ("header", (True,))
+    with pytest.raises(FileError) as refused:
+        read(f"a,b\n{ROWS}").find("x")
+    assert not isinstance(refused.value, FileQuestion)
+
+
+@pytest.mark.parametrize("cell", ["\x1b[2Jlost", "lost" * 500])
+def test_an_answer_holds_no_cell_that_is_unfit_to_print(read, cell):
+    with pytest.raises(FileQuestion) as asked:
+        read(f"x,y\n{ROWS}{cell},1\n")
+    assert asked.value.answers[0].use == Option("missing")
+
+
+def test_each_front_end_words_the_option_in_a_note(read):
+    table = read(f"Größe,Höhe\n{ROWS}".encode("cp1252"))
+    assert table.notes == ("Decoded as cp1252; encoding= names another.",)
+    assert table.summary(as_flag).endswith("Decoded as cp1252; --encoding names another.")
 
 
 @pytest.mark.parametrize(
@@ -115,8 +144,9 @@ def test_several_sheets_or_variables_need_a_name(tmp_path):
         book.add_worksheet("June").write_column(0, 0, [3, 4])
     savemat(tmp_path / "t.mat", {"May": [1, 2], "June": [3, 4]})
     for path in tmp_path.iterdir():
-        with pytest.raises(FileError, match="--sheet: it has May, June"):
+        with pytest.raises(FileQuestion, match=r"Which .* holds the table") as asked:
             read_table(path)
+        assert (asked.value.option, asked.value.choices) == ("sheet", ("May", "June"))
         assert read_table(path, sheet="june").numbers().tolist() == [[3], [4]]
 
 

@@ -64,7 +64,7 @@ CASES = {
 def test_summaries_stop_the_reader_or_are_left_out(tmp_path, case):
     summaries, settings = CASES[case]
     path = written(tmp_path / "t.csv", summaries, **settings)
-    with pytest.raises(FileError, match=r"lines? \d+.*--summary-rows drop"):
+    with pytest.raises(FileError, match=r"(?s)lines? \d+.*summary_rows='drop'"):
         read_table(path, columns=["flow"])
     table = read_table(path, summary_rows="drop")
     np.testing.assert_array_equal(table.numbers(["flow", "p", "t"]), VALUES)
@@ -86,6 +86,7 @@ def test_skipping_one_row_leaves_the_check_on(tmp_path):
     with pytest.raises(FileError, match="line 62 looks like totals"):
         read_table(path, skip_footer=1)
     assert len(read_table(path, skip_footer=2)) == 60
+    assert len(read_table(path, skip_footer=0)) == 62
     assert len(read_table(path, summary_rows="keep")) == len(read_table(path, rules=1)) == 62
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from riskcert.errors import InputError, bad_argument
+from riskcert.errors import InputError, Option, bad_argument
 
 Batch = Any
 Indices = NDArray[np.int64]
@@ -80,8 +80,9 @@ def _length(leaf: Any) -> int:
         allowed = "an array, a data frame or a list, or a tuple or dict of those"
         if is_a(leaf, "riskcert.samples.records", "Periods"):
             raise InputError(
-                "Periods are no samples as they are. Pass their .scenarios, or their .rows with "
-                "groups= set to their .groups."
+                "Periods are no samples as they are. Pass their .scenarios, or their .rows with ",
+                Option("groups"),
+                " set to their .groups.",
             )
         raise bad_argument("samples", allowed, leaf)
     return int(leaf.shape[0])

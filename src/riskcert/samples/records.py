@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from riskcert.arrays import Floats
-from riskcert.errors import InputError, UnsoundError, bad_argument
+from riskcert.errors import Answer, InputError, InputQuestion, Option, UnsoundError, bad_argument
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, Indices, is_a
 from riskcert.samples.screen import neighbours
@@ -69,7 +69,10 @@ class Record:
         if units != {True}:
             return np.arange(len(self), dtype=float), [length for length, _ in lengths]
         if self.seconds is None:
-            raise InputError("A duration needs times. Name the column that holds them.")
+            raise InputQuestion(
+                "A duration needs times, and the record shows none.",
+                Answer(Option("time"), "a column holds the time of each row"),
+            )
         # Days, and their parts, start at midnight.
         start = self.seconds[0] // _DAY * _DAY if len(self) else 0
         return self.seconds - start, [length for length, _ in lengths]
@@ -261,7 +264,13 @@ def _times(data: Batch, time: Any) -> tuple[str | None, Floats | None]:
         raise bad_argument("time", "a date, a time or a number for each row", time)
     (part, seconds), others = timed[0], timed[1:]
     if others and part.name is not INDEX:
-        raise InputError(f"Both {part.title(0)} and {others[0][0].title(0)} hold times. Name one.")
+        raise InputQuestion(
+            f"Both {part.title(0)} and {others[0][0].title(0)} hold times.",
+            *(
+                Answer(Option("time", each.plain_name), f"{each.title(0)} puts the rows in order")
+                for each, _ in timed
+            ),
+        )
     if not (known := np.isfinite(seconds)).all():
         raise InputError(f"Row {known.argmin()} (from 0) has no time.")
     is_column = part.name is not INDEX and (time is None or is_named)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskcert.errors import FileError, InputError, UnsoundError
+from riskcert.errors import FileError, InputError, Option, UnsoundError
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, is_a
 from riskcert.samples.datasets import dataset_rows, is_dataset
@@ -47,7 +47,9 @@ def as_samples(
     lazy = any(is_a(leaf, "polars", "LazyFrame") for leaf in leaves)
     if groups is not None:
         if on_dask or lazy:
-            raise InputError("groups needs data in memory. Or store each group as one row.")
+            raise InputError(
+                Option("groups"), " needs data in memory. Or store each group as one row."
+            )
         return Grouped(data, groups, n_jobs)
     if on_dask:
         return OnDask(data, n_jobs)

@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from riskcert.errors import FileError
+from riskcert.errors import Answer, FileError, FileQuestion, Option
 from riskcert.tables.cells import column_names
 from riskcert.tables.layout import refuse_wide
 from riskcert.tables.options import Options
-from riskcert.tables.table import Table, folded, listed
+from riskcert.tables.table import NAMES_SHOWN, Table, can_be_shown, folded, listed
 
 MAX_CELLS = 200_000_000
 
@@ -56,7 +56,7 @@ def read_json(content: bytes, name: str, options: Options) -> Table:
         tables = [key for key, rows in lists.items() if rows and isinstance(rows[0], list | dict)]
         if lists and not (tables or options.sheet):
             if len(set(map(len, lists.values()))) > 1:
-                raise FileError(f"The lists in {name} differ in length. Name one with --sheet.")
+                raise _ask_which(f"The lists in {name} differ in length.", list(lists), "list")
             return _json_table(lists, name, options, has_header=True)
         data = lists[choose(tables or list(lists), options.sheet, name, "list")]
     if all(isinstance(row, dict) for row in data):
@@ -98,7 +98,18 @@ def choose(parts: Sequence[str], wanted: str | None, name: str, kind: str) -> st
         return matches[0]
     if not parts:
         raise FileError(f"{name} has no {kind}.")
-    raise FileError(f"Name one {kind} of {name} with --sheet: it has {listed(parts)}.")
+    if not matches:
+        raise _ask_which(f"{name} has no {kind} {wanted!r}.", parts, kind)
+    raise _ask_which(f"{name} has more than one {kind}.", parts, kind)
+
+
+def _ask_which(seen: str, parts: Sequence[str], kind: str) -> FileQuestion:
+    """Return the question which of a file's sheets, variables or lists holds the table."""
+    asked = f"{seen} Which {kind} holds the table?"
+    if len(parts) <= NAMES_SHOWN and all(map(can_be_shown, parts)):
+        answers = (Answer(Option("sheet", part), f"{part!r} does") for part in parts)
+        return FileQuestion(asked, *answers)
+    return FileQuestion(asked, Answer(Option("sheet"), f"it is one of {listed(parts)}"))
 
 
 def refuse_large(height: int, width: int, name: str) -> None:

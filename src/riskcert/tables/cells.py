@@ -10,10 +10,10 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from riskcert.errors import FileError
+from riskcert.errors import Answer, FileError, Option
 from riskcert.tables import spelling
 from riskcert.tables.options import Decimal, Options, checked
-from riskcert.tables.table import Table, counted, folded
+from riskcert.tables.table import Table, counted, folded, list_option
 
 _CELLS_SAMPLED = 1000
 _LARGEST_EXACT = 2**53
@@ -66,8 +66,10 @@ def without_empty_rows(table: Table) -> Table:
     if (empty := is_empty(frame)).any():
         frame, lines = frame.filter(~empty), lines[~empty.to_numpy()]
     gaps = int(lines[-1] - lines[0] + 1 - len(lines)) if len(lines) else 0
-    note = [f"Passed over {counted(gaps, table.line_word)} on which no row starts."] if gaps else []
-    return replace(table, frame=frame, lines=lines, notes=(*table.notes, *note))
+    table = replace(table, frame=frame, lines=lines)
+    if not gaps:
+        return table
+    return table.with_notes(f"Passed over {counted(gaps, table.line_word)} on which no row starts.")
 
 
 def converted(table: Table, names: Iterable[str], **settled: Any) -> Table:
@@ -129,8 +131,8 @@ def _without_marks(table: Table, column: pl.Series, options: Options) -> pl.Seri
     """Return Float64 or tidy text, which is null where the user's mark for a missing cell was."""
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
         raise FileError(
-            f"{table.name}: column {column.name!r} holds {column.dtype}. Leave it out with "
-            "--exclude."
+            f"{table.name}: column {column.name!r} holds {column.dtype}. Leave it out with ",
+            list_option("exclude", column.name),
         )
     if column.dtype.is_temporal():
         column = column.dt.to_string()
@@ -173,8 +175,9 @@ def _numbers(table: Table, cells: pl.Series, options: Options) -> pl.Series:
             values = _without(values, spelling.numbers(pl.Series(options.missing), options.decimal))
     elif not math.isfinite(values.sum()):
         if (infinite := values.is_infinite()).any():
-            problem = "is not finite. Correct it, or call it missing with --missing inf."
-            raise table.cell_error(values, infinite, problem)
+            answer = _as_missing(str(values.filter(infinite)[0]))
+            problem = "is not finite. If it is a fault, correct it."
+            raise table.cell_error(values, infinite, problem, answer)
         values = values.fill_nan(None)
     return values.set(zeros, 0.0) if (zeros := values == 0).any() else values
 
@@ -185,19 +188,29 @@ def _spelt_numbers(table: Table, cells: pl.Series, decimal: Decimal | None) -> p
         with_comma = spelling.numbers(cells, ",")
         has_shown_comma = (values.is_null() & with_comma.is_not_null()).any()
         if (unclear := (commas | has_shown_comma) & (values != with_comma)).any():
-            problem = "has a decimal or a thousands mark. Say which is the decimal one: "
-            raise table.cell_error(cells, unclear, problem + "--decimal , or --decimal .")
+            problem = "has a decimal or a thousands mark."
+            raise table.cell_error(cells, unclear, problem, *spelling.DECIMAL_ANSWERS)
         values = values.fill_null(with_comma)
     words = values.is_null() & cells.is_not_null()
     if words.any() and (words := words & ~spelling.is_missing_mark(cells)).any():
         raise table.cell_error(
             cells,
             words,
-            "is not a plain, finite number, in a column that seems to hold numbers. Correct it, or "
-            "say what it is: --missing MARK, --decimal MARK, --text COLUMN, --exclude COLUMN, or "
-            "--skip-rows, --header-rows and --skip-footer for rows outside the table.",
+            "is not a plain, finite number, in a column that seems to hold numbers. If it is a "
+            "slip, correct it.",
+            _as_missing(cells.filter(words)[0]),
+            Answer(Option("decimal"), "the file has another decimal mark"),
+            Answer(list_option("text", cells.name), "the column holds names or categories"),
+            Answer(list_option("exclude", cells.name), "the column is not needed"),
+            Answer(Option("skip_rows"), "the row belongs to a title above the table"),
+            Answer(Option("header_rows"), "the row belongs to the header"),
+            Answer(Option("skip_footer"), "the row is a remark below the table"),
         )
     return values
+
+
+def _as_missing(cell: str) -> Answer:
+    return Answer(list_option("missing", cell), "it stands for a missing value")
 
 
 def _sample(column: pl.Series) -> pl.Series:

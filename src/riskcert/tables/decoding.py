@@ -4,7 +4,9 @@ import codecs
 import io
 from typing import BinaryIO
 
-from riskcert.errors import FileError
+from riskcert.errors import Answer, FileError, FileQuestion, Option
+
+OTHER_ENCODING = Answer(Option("encoding"), "you know in which encoding the file was saved")
 
 _BLOCK = 2**17
 
@@ -28,7 +30,8 @@ def encoding_of(file: BinaryIO, name: str, code_page: str | None = None) -> str:
     try:
         found = chardet.detect(content, include_encodings=among, max_bytes=len(content))["encoding"]
     except ValueError as error:
-        raise FileError(f"Cannot tell the encoding of {name}: {error}. Give --encoding.") from error
+        seen = f"Cannot tell the encoding of {name}: {error}."
+        raise FileQuestion(seen, OTHER_ENCODING) from error
     if found is None:
         raise FileError(f"{name} is not text, nor of another format that riskcert reads.")
     return codecs.lookup(found).name.replace("ascii", "utf-8")
@@ -44,6 +47,5 @@ def as_utf8(content: bytes, name: str, encoding: str | None = None) -> bytes:
     try:
         return content.decode(encoding).removeprefix("\ufeff").encode()
     except (LookupError, ValueError) as error:
-        raise FileError(
-            f"Cannot read {name} as {encoding}: {error}. Save it as UTF-8, or give --encoding."
-        ) from error
+        seen = f"Cannot read {name} as {encoding}: {error}. Save it as UTF-8."
+        raise FileQuestion(seen, OTHER_ENCODING) from error

@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
-from riskcert.errors import FileError
+from riskcert.errors import FileError, FileQuestion, Option
 from riskcert.tables import spelling
 from riskcert.tables.cells import column_names, without_empty_rows
 from riskcert.tables.decoding import as_utf8, encoding_of
@@ -38,9 +38,11 @@ def read_delimited(file: BinaryIO, name: str, options: Options, raw: bool) -> Ta
     table = _read_utf8(Text(file, name), options, raw)
     if encoding.lower().startswith("utf"):
         return table
-    note = () if options.encoding else (f"Decoded as {encoding}; --encoding names another.",)
-    settled = {**table.settled, "code_page": encoding}
-    return replace(table, notes=(*table.notes, *note), settled=settled)
+    if not options.encoding:
+        table = table.with_notes(
+            (f"Decoded as {encoding}; ", Option("encoding"), " names another.")
+        )
+    return replace(table, settled={**table.settled, "code_page": encoding})
 
 
 def _read_utf8(text: Text, options: Options, raw: bool) -> Table:
@@ -77,7 +79,9 @@ def _read_utf8(text: Text, options: Options, raw: bool) -> Table:
             frame, zip(*(row.cells for row in rows), strict=True), strict=True
         ):
             _refuse_unclear_points(column, list(filter(None, spelt)), text.name)
-    table = Table(frame, text.name, lines, "line", layout.names is not None, layout.notes)
+    table = Table(frame, text.name, lines, "line", layout.names is not None).with_notes(
+        *layout.notes
+    )
     return replace(without_empty_rows(table), settled={"decimal": decimal})
 
 
@@ -103,7 +107,8 @@ def _refuse_unclear_points(column: pl.Series, first: list[str], name: str) -> No
     values = column.cast(pl.Float64, strict=False).abs().to_numpy()
     largest = np.nanmax(values[values != np.rint(values)], initial=10)
     if padded or ((10 * largest <= values) & (values < 999)).any():
-        raise FileError(
+        raise FileQuestion(
             f"{name}, column {column.name!r}: {(padded or dotted)[0]!r} has a decimal or a "
-            "thousands point. Say which mark is the decimal one: --decimal . or --decimal ,"
+            "thousands point.",
+            *spelling.DECIMAL_ANSWERS,
         )

@@ -3,10 +3,11 @@
 import re
 from contextlib import suppress
 
-from riskcert.errors import FileError
+from riskcert.errors import Answer, FileQuestion, Option
 from riskcert.tables.options import Options
 from riskcert.tables.shape import first_data, is_figure
 
+_DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 # CleverCSV's time grows quickly with the sample.
 _CHARACTERS_SEEN = 20_000
 _NUMBER = re.compile(r"[-+]?[.,\d]+([eEdD][-+]?\d+)?|nan?", re.IGNORECASE)
@@ -31,7 +32,7 @@ def find_delimiter(numbered: dict[int, str], name: str, options: Options) -> str
     lower = lines[len(lines) // 2 :][-30:]
     # Under a long title, a short table does not fill the lower half.
     lower = lower[first_data(map(rough_cells, lower)) :]
-    candidates = [mark for mark in ",;\t|" if any(mark in line for line in lower)]
+    candidates = [mark for mark in _DELIMITERS if any(mark in line for line in lower)]
     if options.decimal == "," and "," in candidates and not any('"' in line for line in lower):
         candidates.remove(",")
     if not candidates:
@@ -85,8 +86,10 @@ def _most_consistent(lines: list[str], candidates: list[str], name: str) -> str:
         dialect = clevercsv.Detector().detect(sample, delimiters=candidates)
         if dialect is not None and dialect.delimiter in candidates:
             return str(dialect.delimiter)
-    marks = " or ".join(map(repr, candidates))
-    raise FileError(f"{name}: are cells separated by {marks}? Say which with --delimiter.")
+    raise FileQuestion(
+        f"{name}: what separates the cells?",
+        *(Answer(Option("delimiter", mark), f"{_DELIMITERS[mark]} do") for mark in candidates),
+    )
 
 
 def _has_decimal_commas(lines: list[str], name: str) -> bool:
@@ -100,7 +103,8 @@ def _has_decimal_commas(lines: list[str], name: str) -> bool:
         return False
     if any("," not in line or _NO_PAIR_OF_INTEGERS.search(line) for line in body):
         return True
-    raise FileError(
-        f"{name}: under {lines[0][:40]!r}, is {body[0][:40]!r} one number or two? Add --decimal , "
-        "if it is one, or --delimiter , if it is two."
+    raise FileQuestion(
+        f"{name}: under {lines[0][:40]!r}, is {body[0][:40]!r} one number or two?",
+        Answer(Option("decimal", ","), "it is one number with a decimal comma"),
+        Answer(Option("delimiter", ","), "it is two numbers"),
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile, zip_longest
 
-from riskcert.errors import FileError
+from riskcert.errors import Answer, FileError, FileQuestion, Option
 from riskcert.tables.headers import aligned, is_commented, is_directive, is_heading, names_row
 from riskcert.tables.options import Options
 from riskcert.tables.shape import Shape, TextRow, extent, first_data, is_figure, is_word
@@ -180,9 +180,11 @@ def _is_header(first: TextRow, rest: Sequence[TextRow], shape: Shape, where: str
         if any(len(set(below)) < len(below) for below in columns if all(below)):
             return True
         doubt = "every column holds text"
-    raise FileError(
-        f"{where}: is this a header or data? Here {doubt}. Say which with --header or "
-        "--no-header, or skip a title with --skip-rows."
+    raise FileQuestion(
+        f"{where}: is this a header or data? Here {doubt}.",
+        Answer(Option("header", True), "the row names the columns"),
+        Answer(Option("header", False), "the row is a sample"),
+        Answer(Option("skip_rows", first.last_line), "the row is a title"),
     )
 
 

@@ -137,7 +137,7 @@ def _chosen_columns(table: Table, options: Options) -> Table:
             shown = position if is_unnamed else column.name
             notes.append(f"{shown} ({'empty' if is_empty else 'row numbers'})")
     if notes:
-        table = replace(table, notes=(*table.notes, f"Left out column {listed(notes)}."))
+        table = table.with_notes(f"Left out column {listed(notes)}.")
     return table.drop(excluded) if excluded else table
 
 

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from riskcert.errors import Answer, Option
 from riskcert.tables.options import Decimal
 
 # These mean "missing" among numbers only: in a column of text, NA may be Namibia.
@@ -13,6 +14,10 @@ MISSING_MARKS = (
 CODE = r"^(0\d+|\d{16,})$"
 ROWS_THAT_SHOW_CODES = 20
 FORTRAN = r"^([-+]?\d*\.\d*)[dD]([-+]?\d+)$"
+DECIMAL_ANSWERS = (
+    Answer(Option("decimal", "."), "this file writes one and a half as 1.5"),
+    Answer(Option("decimal", ","), "this file writes one and a half as 1,5"),
+)
 
 _NUMBER = r"^[-+]?([1-9]\d{{0,2}}([{groups}]\d{{3}})+|\d*)([{mark}]\d*)?([eE][-+]?\d+)?$"
 _GROUPS = {".": ", '’", ",": ". '’"}

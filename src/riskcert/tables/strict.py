@@ -12,7 +12,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from riskcert.errors import FileError
+from riskcert.errors import Answer, FileError, FileQuestion, Option
+from riskcert.tables.decoding import OTHER_ENCODING
 from riskcert.tables.layout import Layout
 from riskcert.tables.shape import TextRow
 from riskcert.tables.table import counted
@@ -43,9 +44,8 @@ class Text:
             try:
                 yield line.decode()
             except UnicodeDecodeError as error:
-                raise FileError(
-                    f"{self.name}, line {number} is not UTF-8. Correct it, or give --encoding."
-                ) from error
+                seen = f"{self.name}, line {number} is not UTF-8. If it is damaged, correct it."
+                raise FileQuestion(seen, OTHER_ENCODING) from error
 
     def records(self, skipped: int) -> Iterator[TextRow]:
         """Yield the rows that are not empty, after the first ``skipped`` lines."""
@@ -72,10 +72,13 @@ class Text:
         if self.delimiter == "\t" and len(cells) > width == sum(map(bool, cells)):
             cells = list(filter(None, cells))  # A tab was doubled.
         if len(cells) < layout.fewest or any(cells[width:]):
-            raise FileError(
+            raise FileQuestion(
                 f"{self.name}, line {record.line} has {counted(len(cells), 'cell')}, but the table "
-                f"has {counted(width, 'column')}. Correct the line; or give --delimiter, "
-                "--decimal, or --skip-rows and --skip-footer for lines outside the table."
+                f"has {counted(width, 'column')}. If the line is damaged, correct it.",
+                Answer(Option("delimiter"), "another character separates the cells"),
+                Answer(Option("decimal", ","), "the numbers have decimal commas"),
+                Answer(Option("skip_rows"), "the line belongs to a title above the table"),
+                Answer(Option("skip_footer"), "the line is a remark below the table"),
             )
         if record.last_line > record.line and width > 1:
             lines = self.delimiter.join(cells[:width]).splitlines()
@@ -95,9 +98,10 @@ class Text:
         return pl.concat(frames), np.concatenate(lines)
 
     def _bad_quote(self, line: int, reason: str) -> FileError:
-        return FileError(
+        return FileQuestion(
             f"{self.name}, line {line} has a stray quote or an overlong cell ({reason}). Inside a "
-            'quoted cell, write a quote as "". Skip a title with --skip-rows.'
+            'quoted cell, write a quote as "".',
+            Answer(Option("skip_rows"), "the line belongs to a title above the table"),
         )
 
 

@@ -18,7 +18,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from riskcert.arrays import Floats
-from riskcert.errors import FileError
+from riskcert.errors import Answer, FileQuestion, Option
 from riskcert.tables import spelling
 from riskcert.tables.options import Decimal, Options
 from riskcert.tables.shape import is_figure, is_word
@@ -57,13 +57,14 @@ def without_summaries(table: Table, options: Options) -> Table:
     lines = list(map(str, table.lines[is_summary]))
     places = f"{table.line_word}{'s' * (len(lines) > 1)} {listed(lines)}"
     if answer is None:
-        raise FileError(
+        raise FileQuestion(
             f"{table.name}, {places} look{'s' * (len(lines) == 1)} like totals, means or other "
-            "summaries of rows. Leave such rows out with --summary-rows drop, or count them as "
-            "samples with --summary-rows keep."
+            "summaries of rows.",
+            Answer(Option("summary_rows", "drop"), "such rows summarize others"),
+            Answer(Option("summary_rows", "keep"), "they are samples like the rest"),
         )
-    frame, notes = table.frame.filter(~is_summary), (*table.notes, f"Left out summary {places}.")
-    return replace(table, frame=frame, lines=table.lines[~is_summary], notes=notes)
+    table = replace(table, frame=table.frame.filter(~is_summary), lines=table.lines[~is_summary])
+    return table.with_notes(f"Left out summary {places}.")
 
 
 def _summaries(table: Table, decimal: Decimal | None) -> NDArray[np.bool_]:

@@ -11,11 +11,22 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from riskcert.errors import FileError
+from riskcert.errors import (
+    Answer,
+    FileError,
+    FileQuestion,
+    Option,
+    Part,
+    Speller,
+    in_python,
+    join_parts,
+)
 from riskcert.tables.spelling import plain_numbers
 from riskcert.tables.times import are_times
 
-_NAMES_SHOWN = 12
+# A message lists this many names, and this many characters of each, to stay within a few lines.
+NAMES_SHOWN = 12
+_CHARACTERS_SHOWN = 60
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,7 +40,7 @@ class Table:
         lines: For each row, its line or row number in the file, from 1.
         line_word: "line" in a text file, and "row" elsewhere.
         has_header: Whether the names are the file's own, rather than column_1, column_2, ...
-        notes: What was left out, and why.
+        note_parts: The `notes`, each as the parts of a message, since it may mention an option.
         file_columns: The names of all the file's columns, once some are left out.
         options: The keywords that `read_table` was given, as JSON values.
         settled: How the cells were in fact read, as keywords of `read_raw`. With them,
@@ -41,7 +52,7 @@ class Table:
     lines: NDArray[np.int64]
     line_word: str = "row"
     has_header: bool = True
-    notes: tuple[str, ...] = ()
+    note_parts: tuple[tuple[Part, ...], ...] = ()
     file_columns: Sequence[str] = ()
     options: dict[str, Any] = field(default_factory=dict)
     settled: dict[str, Any] = field(default_factory=dict)
@@ -53,6 +64,11 @@ class Table:
     def columns(self) -> list[str]:
         """The names of the columns."""
         return self.frame.columns
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was left out, and why."""
+        return tuple(map(join_parts, self.note_parts))
 
     @property
     def numeric_columns(self) -> list[str]:
@@ -77,10 +93,10 @@ class Table:
             for column in (self.file_columns or self.columns)[int(name) - 1 : int(name)]:
                 if column in self.columns:
                     return column
-        advice = "" if self.has_header else " If its first row holds the names, add --header."
-        raise FileError(
-            f"{self.name} has no column {name!r}. Its columns are {listed(self.columns)}.{advice}"
-        )
+        seen = f"{self.name} has no column {name!r}. Its columns are {listed(self.columns)}."
+        if self.has_header:
+            raise FileError(seen)
+        raise FileQuestion(seen, Answer(Option("header", True), "its first row holds the names"))
 
     def select(self, names: Iterable[str]) -> Self:
         """Return the table of these columns, in this order."""
@@ -99,6 +115,11 @@ class Table:
         """Return the table without its last ``count`` rows."""
         kept = max(len(self) - count, 0)
         return replace(self, frame=self.frame.head(kept), lines=self.lines[:kept])
+
+    def with_notes(self, *notes: str | tuple[Part, ...]) -> Self:
+        """Return the table with further notes: each a sentence, or the parts of one."""
+        added = ((note,) if isinstance(note, str) else note for note in notes)
+        return replace(self, note_parts=(*self.note_parts, *added))
 
     def numbers(
         self, columns: Iterable[str] | None = None, *, allow_missing: bool = False
@@ -125,26 +146,31 @@ class Table:
         """Return where row number ``row``, from 0, stands in the file: "line 7"."""
         return f"{self.line_word} {self.lines[row]}"
 
-    def cell_error(self, column: pl.Series, flagged: pl.Series, problem: str) -> FileError:
-        """Return the error that names the first ``flagged`` cell of ``column``."""
+    def cell_error(
+        self, column: pl.Series, flagged: pl.Series, *problem: Part | Answer
+    ) -> FileError:
+        """Return the error that names the first ``flagged`` cell of ``column``.
+
+        It is a `FileQuestion` if the ``problem`` ends in answers.
+        """
         row = int(flagged.arg_true()[0])
         cell = "the value" if column[row] is None else reprlib.repr(column[row])
-        return FileError(
-            f"{self.name}, {self.place(row)}, column {column.name!r}: {cell} {problem}"
-        )
+        kind = FileQuestion if isinstance(problem[-1], Answer) else FileError
+        return kind(f"{self.name}, {self.place(row)}, column {column.name!r}: {cell} ", *problem)
 
-    def summary(self) -> str:
-        """Return the sentences that say how many rows and which columns were read."""
-        text = [name for name in self.settled.get("text", []) if name in self.columns]
+    def summary(self, spell: Speller = in_python) -> str:
+        """Return the sentences that say how many rows and which columns were read.
+
+        Args:
+            spell: Writes the options that they mention. By default these are Python's keywords.
+        """
+        size = f"{counted(len(self), 'row')} and {counted(len(self.columns), 'column')}"
         names = f" ({listed(self.columns)})" if self.has_header else ", with no header,"
-        return " ".join(
-            [
-                f"Read {counted(len(self), 'row')} and {counted(len(self.columns), 'column')}"
-                f"{names} from {self.name}.",
-                *([f"Read as text: {listed(text)}."] if text else []),
-                *self.notes,
-            ]
-        )
+        sentences = [f"Read {size}{names} from {self.name}."]
+        if text := [name for name in self.settled.get("text", []) if name in self.columns]:
+            sentences.append(f"Read as text: {listed(text)}.")
+        sentences += [join_parts(parts, spell) for parts in self.note_parts]
+        return " ".join(sentences)
 
     __repr__ = summary
 
@@ -160,8 +186,8 @@ class Table:
             return column if column.dtype == pl.Float64 else column.cast(pl.Float64)
         values = plain_numbers(column, ".")
         if (words := values.is_null() & column.is_not_null()).any():
-            problem = "is not a number. Correct it, or leave the column out with --exclude."
-            raise self.cell_error(column, words, problem)
+            problem = "is not a number. Correct it, or leave the column out with "
+            raise self.cell_error(column, words, problem, list_option("exclude", column.name))
         return values
 
     def _in_one_spelling(self, column: pl.Series) -> pl.Series:
@@ -177,13 +203,13 @@ class Table:
         if not (odd := column != usual).any():
             return column
         first, other = column.filter(odd)[0], usual.filter(odd)[0]
-        how = "in how it is typed. Correct it, or add --label-case keep if they differ."
+        how = "in how it is typed. If it is a slip, correct it."
+        answers = [Answer(Option("label_case", "keep"), "they are different labels")]
         if first.lower() == other.lower():
-            how = (
-                "by letter case. Correct it, or add --label-case merge if they mean the same, or "
-                "--label-case keep if they do not."
-            )
-        raise self.cell_error(column, odd, f"differs from {reprlib.repr(other)} only {how}")
+            how = "by letter case."
+            answers.insert(0, Answer(Option("label_case", "merge"), "they mean the same"))
+        problem = f"differs from {reprlib.repr(other)} only {how}"
+        raise self.cell_error(column, odd, problem, *answers)
 
     def _refuse_missing(self, column: pl.Series) -> None:
         if column.has_nulls():
@@ -209,6 +235,17 @@ def counted(count: int, thing: str) -> str:
 
 def listed(names: Sequence[str]) -> str:
     """Return the first few names, with anything unprintable escaped."""
-    shown = (name if name.isprintable() else repr(name) for name in names[:_NAMES_SHOWN])
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(name[:60] for name in shown) + (f" and {more:,} more" if more > 0 else "")
+    shown = (name if name.isprintable() else repr(name) for name in names[:NAMES_SHOWN])
+    text = ", ".join(name[:_CHARACTERS_SHOWN] for name in shown)
+    more = len(names) - NAMES_SHOWN
+    return f"{text} and {more:,} more" if more > 0 else text
+
+
+def can_be_shown(text: str) -> bool:
+    """Return whether a message may hold a file's ``text`` as it is, as the value of an option."""
+    return text.isprintable() and len(text) <= _CHARACTERS_SHOWN
+
+
+def list_option(name: str, text: str) -> Option:
+    """Return an option that takes a list, with a file's ``text`` in it if that `can_be_shown`."""
+    return Option(name, [text] if can_be_shown(text) else None)

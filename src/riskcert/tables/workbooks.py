@@ -51,7 +51,9 @@ def read_workbook(content: bytes, name: str, options: Options, raw: bool = False
     frame = frame.slice(first_row - 1)
     frame.columns = column_names(layout.names, frame.width)
     lines = np.arange(frame.height) + first_row
-    table = Table(frame, name, lines, "row", layout.names is not None, (*notes, *layout.notes))
+    table = Table(frame, name, lines, "row", layout.names is not None).with_notes(
+        *notes, *layout.notes
+    )
     return without_empty_rows(table).without_last(options.skip_footer or 0)
 
 

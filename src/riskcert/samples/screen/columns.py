@@ -54,6 +54,12 @@ class Part:
         return self.owner if self.owner and self.width == 1 else f"column {column}{self.of_owner}"
 
     @property
+    def plain_name(self) -> str | None:
+        """Its name, if it is a column that an option can name and a message can show as it is."""
+        is_column = self.name is not None and self.name is not INDEX
+        return self.name if is_column and str(self.name).isprintable() else None
+
+    @property
     def of_owner(self) -> str:
         return f" of {self.owner}" if self.owner else ""
 

@@ -1,10 +1,12 @@
 """Running the screen's tests in turn, and saying what they saw and what to do."""
 
+from typing import Literal, NamedTuple
+
 import numpy as np
 
 from riskcert.arrays import Floats
 from riskcert.bounds.repeats import FINE_LEVELS, LEAST_SHARE, share_of_copies, unexplained_copy
-from riskcert.errors import UnsoundError
+from riskcert.errors import Answer, Job, Option, SamplingQuestion
 from riskcert.samples.keys import row_keys
 from riskcert.samples.numbered import Samples
 from riskcert.samples.screen import clocks, orders
@@ -15,27 +17,25 @@ FEWEST_SAMPLES = 40
 _CELLS_FOR_COPIES = 2**19
 _TIMES_TRIED = 2
 
-# What to do, in Python and on the command line.
+# For each cause of dependence, what can be done to the data itself.
 _ADVICE = {
-    "copies": (
-        "Pass each row once, or say which rows belong together with groups=.",
-        "Keep each row once, or name the column that says which rows belong together with --group "
-        "COLUMN.",
-    ),
-    "clock": ("Leave that column out.", "Leave that column out with --exclude."),
-    "units": ("Pass that column as groups=.", "Name that column with --group."),
-    "record": (
-        "Cut a record into periods with riskcert.samples.periods, or use its changes or forecast "
-        "errors; if runs of rows come from one unit, pass groups=. Shuffling only hides this.",
-        "Cut a record into periods with `riskcert periods`, or use its changes or forecast errors; "
-        "if runs of rows come from one unit, name its column with --group. Shuffling only hides "
-        "this.",
-    ),
+    "copies": "Keep each row once, or say which rows belong together.",
+    "clock": "Leave that column out.",
+    "units": "Say which rows belong together.",
+    "record": "Shuffling only hides this. Changes or forecast errors may be independent.",
 }
 
 
+class _Evidence(NamedTuple):
+    """What was seen, its likely cause, and the column that is a clock or that names the units."""
+
+    seen: str
+    cause: Literal["copies", "clock", "units", "record"]
+    column: Column | None = None
+
+
 def refuse_dependent(samples: Samples, source: Source | None) -> None:
-    """Raise `UnsoundError` if the evidence against independence is overwhelming."""
+    """Raise `SamplingQuestion` if the evidence against independence is overwhelming."""
     if len(samples) < FEWEST_SAMPLES:
         return
     with np.errstate(all="ignore"):
@@ -43,31 +43,53 @@ def refuse_dependent(samples: Samples, source: Source | None) -> None:
         found = _evidence(reader)
     if found is None:
         return
-    seen, remedy = found
     where = f" in {source.table.name}" if source else ""
     things = "groups" if samples.unit == "group" else "rows"
-    raise UnsoundError(
-        f"The {things}{where} do not look independent, so a certificate could be false: {seen}. "
-        f"{_ADVICE[remedy][source is not None]} If they really are independent, vouch for that "
-        f"with {'--independent' if source else 'independent=True'}."
+    raise SamplingQuestion(
+        f"The {things}{where} do not look independent, so a certificate could be false: "
+        f"{found.seen}. {_ADVICE[found.cause]}",
+        *_answers(found, is_table=source is not None),
+        Answer(Option("independent", True), f"you can vouch that the {things} are independent"),
     )
 
 
-def _evidence(reader: Reader) -> tuple[str, str] | None:
+def _answers(found: _Evidence, is_table: bool) -> list[Answer]:
+    """Return the options that would remove the cause of the dependence."""
+    name = found.column.part.plain_name if found.column else None
+    # With a table, an option names a column. Other data comes with a label for each row.
+    groups = Option("group", name) if is_table else Option("groups")
+    match found.cause:
+        case "copies":
+            return [Answer(groups, "copies come from one unit, such as a part or a patient")]
+        case "units":
+            return [Answer(groups, "that column names a unit, such as a part or a patient")]
+        case "clock":
+            exclude = Option("exclude", [name] if name else None)
+            return [Answer(exclude, "it only numbers or dates the rows")] if is_table else []
+        case "record":
+            periods = Job("periods", "riskcert.samples.periods")
+            return [
+                Answer(periods, "they are a record in time"),
+                Answer(groups, "runs of rows come from one unit, such as a part or a patient"),
+            ]
+
+
+def _evidence(reader: Reader) -> _Evidence | None:
     first = reader.first
     if not first.columns:
         return None
     ascending = np.sort(first.values)
     counters = _counters(reader, ascending)
     if seen := _copies(reader, ascending):
-        return seen, "copies"
+        return _Evidence(seen, "copies")
     # A counter alone is the seeds of a simulation, or row numbers in the user's own store.
     part = first.columns[0].part
     if counters and len(first.columns) == 1 and not part.name and part.cells.dtype.kind in "iu":
         return None
     for j, column in enumerate(first.columns):
         if column.used and (why := _why_a_clock(reader, j, j in counters)):
-            return f"{column.title} is a clock or a counter, and no measurement ({why})", "clock"
+            seen = f"{column.title} is a clock or a counter, and no measurement ({why})"
+            return _Evidence(seen, "clock", column)
     if found := orders.in_given_order(first, counters):
         return _described(found, first, "")
     clocked = [j for j, column in enumerate(first.columns) if _tells_time(column) or j in counters]
@@ -159,19 +181,23 @@ def _copies(reader: Reader, ascending: Floats) -> str | None:
     )
 
 
-def _described(found: orders.Finding, excerpt: Excerpt, order: str) -> tuple[str, str]:
+def _described(found: orders.Finding, excerpt: Excerpt, order: str) -> _Evidence:
     seen, title = found.seen, excerpt.columns[found.seen.column].title
     if found.runs is not None:
-        return (
+        return _Evidence(
             f"{order}those with the same value in {found.runs.title} are alike in {title} (rank "
-            f"correlation {seen.strength:.2f}), as rows from one unit are"
-        ), "units"
+            f"correlation {seen.strength:.2f}), as rows from one unit are",
+            "units",
+            found.runs,
+        )
     if seen.kind == "drift":
-        return (
+        return _Evidence(
             f"{order}{title} drifts ({seen.strength:.0%} of the variance of its ranks lies between "
-            "earlier and later stretches)"
-        ), "record"
-    return (
+            "earlier and later stretches)",
+            "record",
+        )
+    return _Evidence(
         f"{order}each is like the one before it in {title} (rank correlation {seen.strength:.2f}), "
-        "as in a time series"
-    ), "record"
+        "as in a time series",
+        "record",
+    )
