@@ -17,8 +17,8 @@ COLD_ROOM = 35.0
 def draw_weeks(count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
     weather = rng.normal(0, 0.08, (count, 1))
     return {
-        "demand": USUAL_DEMAND * np.exp(weather + rng.normal(0, 0.1, (count, 4))),
-        "saleable": rng.beta(40, 2, (count, 4)),
+        "demand": (USUAL_DEMAND * np.exp(weather + rng.normal(0, 0.1, (count, 4)))).round(),
+        "saleable": rng.beta(40, 2, (count, 4)).round(3),
     }
 
 
