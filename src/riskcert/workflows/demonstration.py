@@ -12,7 +12,7 @@ from riskcert.certificate.display import rounded
 from riskcert.samples import as_samples, set_aside
 from riskcert.samples.splits import share_of
 from riskcert.scenario.programs import ProgramResult, solve_program
-from riskcert.scenario.programs.program_file import parse_program
+from riskcert.scenario.programs.file import parse_program
 from riskcert.tables import Table
 
 PROGRAM: dict[str, Any] = {

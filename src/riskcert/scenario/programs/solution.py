@@ -23,7 +23,7 @@ from riskcert.samples import Samples, Source, admit, as_samples
 from riskcert.samples.batches import Batch
 from riskcert.scenario import Result, TradeOff, solve
 from riskcert.scenario.programs.constraints import Residuals
-from riskcert.scenario.programs.program_file import Program, parse_program
+from riskcert.scenario.programs.file import Program, parse_program
 from riskcert.scenario.solvers.faults import UnboundedError
 from riskcert.tables import Table
 from riskcert.tables.repeats import is_running_number

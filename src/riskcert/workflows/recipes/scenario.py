@@ -9,7 +9,7 @@ from riskcert import formats
 from riskcert.certificate import Certificate
 from riskcert.samples import Samples, admit
 from riskcert.samples.batches import Batch
-from riskcert.scenario.programs.program_file import parse_program
+from riskcert.scenario.programs.file import parse_program
 from riskcert.scenario.programs.solution import ProgramRecipe, run_program, scenarios_of, solve_at
 from riskcert.tables import Table
 from riskcert.workflows.recipes.base import Outcome, Recount

@@ -24,7 +24,7 @@ from riskcert.scenario.programs.matrices import (
     read_pencil,
     refuse_formulas,
 )
-from riskcert.scenario.programs.named_form import NamedForm, named_fields
+from riskcert.scenario.programs.words import NamedForm, named_fields
 from riskcert.tables import Table, as_utf8
 from riskcert.tables.apart import apart
 from riskcert.tables.layout import MAX_COLUMNS
