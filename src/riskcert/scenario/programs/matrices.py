@@ -1,59 +1,35 @@
-"""The matrices of a program file, with their shapes checked."""
+"""Programs in Scen-Opt's form: an LP, QP or SDP as matrices, whose cells may be formulas."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from riskcert.errors import InputError
+from riskcert.arrays import Floats
+from riskcert.errors import InputError, bad_argument
 from riskcert.scenario.programs.formulas import Formula, parse_cell
+from riskcert.scenario.programs.program import Matrix, Residuals, refuse_formulas
+from riskcert.tables.layout import MAX_COLUMNS
 
 
-@dataclass(frozen=True)
-class Matrix:
-    """Numbers, with zeros at the (row, column) places that ``formulas`` fill."""
-
-    name: str
-    numbers: NDArray[np.float64]
-    formulas: dict[tuple[int, int], Formula]
-
-    def constant(self) -> NDArray[np.float64]:
-        """Return the numbers of a matrix that may not depend on the scenario."""
-        refuse_formulas(self.formulas.values())
-        return self.numbers
-
-    def shaped(self, rows: int, columns: int, reason: str) -> "Matrix":
-        """Return this matrix if it has this shape."""
-        if self.numbers.shape != (rows, columns):
-            height, width = self.numbers.shape
-            raise InputError(
-                f"{self.name} is {height} by {width}, but must be {rows} by {columns}: {reason}."
-            )
-        return self
-
-    def mirrored_formulas(self) -> Iterator[tuple[float | Formula, Formula]]:
-        """Check a square matrix's symmetry, and yield the pairs that only scenarios can check."""
-        differs = ~are_close(self.numbers, self.numbers.T)
-        for (i, j), formula in self.formulas.items():
-            differs[i, j] = differs[j, i] = False
-            if (mirror := self.formulas.get((j, i), float(self.numbers[j, i]))) != formula:
-                yield mirror, formula
-        if differs.any():
-            i, j = np.argwhere(differs)[0]
-            raise InputError(f"{self.name} must be symmetric, but [{i}][{j}] is not [{j}][{i}].")
-
-
-def refuse_formulas(formulas: Iterable[Formula]) -> None:
-    """Refuse cells that depend on the scenario, in a part of the program that may not."""
-    if (formula := next(iter(formulas), None)) is not None:
-        raise InputError(f"{formula.place} uses delta, which only A_d, b_d and F_d may do.")
-
-
-def are_close(first: Any, second: Any) -> Any:
-    """Return where two cells agree to the digits that files usually keep."""
-    return np.isclose(first, second, rtol=1e-6, atol=1e-12)
+def _matrix_fields(source: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the fields of a program in Scen-Opt's form, but for its weights."""
+    kind = _choice(source, "type", ("LP", "QP", "SDP"), None)
+    is_numeric = _choice(source, "mode", ("symbolic", "numeric"), "symbolic") == "numeric"
+    c = read_column(_required(source, "c"), "c").constant().ravel()
+    _check_size(source, "n_x", len(c))
+    read = _semidefinite if kind == "SDP" else _linear
+    uncertain = read(source, len(c), is_numeric)
+    if not uncertain.varying:
+        raise InputError("No cell uses delta, so the scenarios would play no part.")
+    return {
+        "c": c,
+        "q": _quadratic(source, kind, len(c)),
+        "uncertain": uncertain,
+        "certain": _certain(source, len(c)),
+        "width": len(uncertain.varying) if is_numeric else None,
+    }
 
 
 def read_matrix(rows: object, name: str) -> Matrix:
@@ -94,3 +70,121 @@ def read_pencil(terms: object, name: str, variables: int) -> list[Matrix]:
     matrices = [read_matrix(terms[key], f'{name}["{key}"]') for key in keys]
     size = len(matrices[0].numbers)
     return [matrix.shaped(size, size, "all are square and of one size") for matrix in matrices]
+
+
+def _required(source: Mapping[str, Any], key: str) -> Any:
+    if key not in source:
+        raise InputError(f"The key {key!r} is missing or empty.")
+    return source[key]
+
+
+def _choice(
+    source: Mapping[str, Any], key: str, allowed: tuple[str, ...], usual: str | None
+) -> str:
+    given = source.get(key, usual)
+    for choice in allowed:
+        if isinstance(given, str) and given.strip().lower() == choice.lower():
+            return choice
+    raise bad_argument(key, " or ".join(map(repr, allowed)), given)
+
+
+def _scalar(cell: object, key: str) -> float:
+    value = parse_cell(cell, key)
+    if isinstance(value, Formula):
+        raise bad_argument(key, "a number", cell)
+    return value
+
+
+def _check_size(source: Mapping[str, Any], key: str, size: int) -> None:
+    # Scen-Opt's form leaves 0 in a size that was never set.
+    if _scalar(source.get(key, 0), key) not in (0, size):
+        raise InputError(f"{key} is {source[key]}, but the matrices make it {size}.")
+
+
+def _refuse_keys(source: Mapping[str, Any], keys: tuple[str, ...], reason: str) -> None:
+    for key in keys:
+        if key in source:
+            raise InputError(f"The key {key!r} would be ignored, because {reason}.")
+
+
+def _linear(source: Mapping[str, Any], variables: int, is_numeric: bool) -> Residuals:
+    _refuse_keys(source, ("F_d",), "the type is not 'SDP'")
+    if is_numeric:
+        rows = _numeric_size(source, "rows_A")
+        return Residuals.linear(*_from_row({"A": (rows, variables), "b": (rows, 1)}))
+    return _affine(source, "A_d", "b_d", "rows_A", variables)
+
+
+def _semidefinite(source: Mapping[str, Any], variables: int, is_numeric: bool) -> Residuals:
+    _refuse_keys(source, ("A_d", "b_d"), "the type is 'SDP'")
+    if is_numeric:
+        size = _numeric_size(source, "lmi_size")
+        shapes = {f"F_{j}": (size, size) for j in range(variables + 1)}
+        return Residuals.semidefinite(_from_row(shapes))
+    terms = read_pencil(_required(source, "F_d"), "F_d", variables)
+    _check_size(source, "lmi_size", len(terms[0].numbers))
+    return Residuals.semidefinite(terms)
+
+
+def _affine(source: Mapping[str, Any], a: str, b: str, size: str, variables: int) -> Residuals:
+    matrix, offsets = read_matrix(_required(source, a), a), read_column(_required(source, b), b)
+    rows = len(matrix.numbers)
+    _check_size(source, size, rows)
+    return Residuals.linear(
+        matrix.shaped(rows, variables, "one column for each row of c"),
+        offsets.shaped(rows, 1, f"one row for each row of {a}"),
+    )
+
+
+def _numeric_size(source: Mapping[str, Any], key: str) -> int:
+    size = _scalar(_required(source, key), key)
+    if not (size.is_integer() and 1 <= size <= MAX_COLUMNS):
+        raise bad_argument(key, f"a whole number from 1 to {MAX_COLUMNS:,}", source[key])
+    return int(size)
+
+
+def _from_row(shapes: Mapping[str, tuple[int, int]]) -> list[Matrix]:
+    """Return the matrices of numeric mode: each is flattened by rows, one after the other."""
+    if sum(map(math.prod, shapes.values())) > MAX_COLUMNS:
+        raise InputError(f"A scenario would have more than the limit of {MAX_COLUMNS:,} columns.")
+    columns = iter(range(MAX_COLUMNS))
+    return [
+        Matrix(
+            name,
+            np.zeros(shape),
+            {
+                (i, j): Formula.of_column(next(columns), f"{name}[{i}][{j}]")
+                for i, j in np.ndindex(shape)
+            },
+        )
+        for name, shape in shapes.items()
+    ]
+
+
+def _certain(source: Mapping[str, Any], variables: int) -> list[Residuals]:
+    certain = []
+    if "G" in source or "h" in source:
+        certain.append(_affine(source, "G", "h", "rows_G", variables))
+    if "E" in source:
+        terms = read_pencil(source["E"], "E", variables)
+        _check_size(source, "lmi_e_size", len(terms[0].numbers))
+        certain.append(Residuals.semidefinite(terms))
+    for residuals in certain:
+        refuse_formulas(residuals.varying.values())
+    return certain
+
+
+def _quadratic(source: Mapping[str, Any], kind: str, variables: int) -> Floats | None:
+    if "Q" not in source:
+        return None
+    matrix = read_matrix(source["Q"], "Q").shaped(variables, variables, "the size of c")
+    if not (q := matrix.constant() / 2 + matrix.constant().T / 2).any():
+        return None
+    if kind == "LP":
+        _refuse_keys(source, ("Q",), "the type is 'LP' rather than 'QP'")
+    eigenvalues = np.linalg.eigvalsh(q)
+    if not eigenvalues[0] >= -1e-10 * eigenvalues[-1]:
+        raise InputError(
+            f"Q must be positive semidefinite, but has the eigenvalue {eigenvalues[0]:.3g}."
+        )
+    return q

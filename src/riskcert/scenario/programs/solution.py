@@ -22,8 +22,8 @@ from riskcert.errors import InputError, SolverError, bad_argument
 from riskcert.samples import Samples, Source, admit, as_samples
 from riskcert.samples.batches import Batch
 from riskcert.scenario import Result, TradeOff, solve
-from riskcert.scenario.programs.constraints import Residuals
-from riskcert.scenario.programs.file import Program, parse_program
+from riskcert.scenario.programs.file import parse_program
+from riskcert.scenario.programs.program import Program, Residuals
 from riskcert.scenario.solvers.faults import UnboundedError
 from riskcert.tables import Table
 from riskcert.tables.repeats import is_running_number

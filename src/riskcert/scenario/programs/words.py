@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 
 from riskcert.errors import InputError
-from riskcert.scenario.programs.constraints import Residuals
 from riskcert.scenario.programs.formulas import CONSTANTS, Formula, Step, parse_cell
+from riskcert.scenario.programs.program import Residuals
 
 MAX_TERMS = 100_000
 

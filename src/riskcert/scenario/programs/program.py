@@ -1,6 +1,6 @@
-"""A program's uncertain constraint, as an affine function of x for a whole batch of scenarios."""
+"""A program that has been read: its objective and constraints, as numbers and formulas."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -11,12 +11,58 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from riskcert.arrays import Floats
-from riskcert.errors import InputError
+from riskcert.errors import FileError, InputError
 from riskcert.scenario.programs.formulas import Formula
-from riskcert.scenario.programs.matrices import Matrix, are_close
+from riskcert.tables import Table
+from riskcert.tables.table import counted, listed
 
 # Up to here, one product of the features with their shares beats laying out every matrix.
 _FEATURES_PER_VARIABLE = 8
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Numbers, with zeros at the (row, column) places that ``formulas`` fill."""
+
+    name: str
+    numbers: NDArray[np.float64]
+    formulas: dict[tuple[int, int], Formula]
+
+    def constant(self) -> NDArray[np.float64]:
+        """Return the numbers of a matrix that may not depend on the scenario."""
+        refuse_formulas(self.formulas.values())
+        return self.numbers
+
+    def shaped(self, rows: int, columns: int, reason: str) -> "Matrix":
+        """Return this matrix if it has this shape."""
+        if self.numbers.shape != (rows, columns):
+            height, width = self.numbers.shape
+            raise InputError(
+                f"{self.name} is {height} by {width}, but must be {rows} by {columns}: {reason}."
+            )
+        return self
+
+    def mirrored_formulas(self) -> Iterator[tuple[float | Formula, Formula]]:
+        """Check a square matrix's symmetry, and yield the pairs that only scenarios can check."""
+        differs = ~are_close(self.numbers, self.numbers.T)
+        for (i, j), formula in self.formulas.items():
+            differs[i, j] = differs[j, i] = False
+            if (mirror := self.formulas.get((j, i), float(self.numbers[j, i]))) != formula:
+                yield mirror, formula
+        if differs.any():
+            i, j = np.argwhere(differs)[0]
+            raise InputError(f"{self.name} must be symmetric, but [{i}][{j}] is not [{j}][{i}].")
+
+
+def refuse_formulas(formulas: Iterable[Formula]) -> None:
+    """Refuse cells that depend on the scenario, in a part of the program that may not."""
+    if (formula := next(iter(formulas), None)) is not None:
+        raise InputError(f"{formula.place} uses delta, which only A_d, b_d and F_d may do.")
+
+
+def are_close(first: Any, second: Any) -> Any:
+    """Return where two cells agree to the digits that files usually keep."""
+    return np.isclose(first, second, rtol=1e-6, atol=1e-12)
 
 
 @dataclass(frozen=True)
@@ -163,3 +209,65 @@ class _Split(NamedTuple):
     sources: NDArray[np.int64]
     rows: NDArray[np.int64]
     columns: NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Minimise ½ x'Qx + c'x + tau·‖x − x_ref‖_p + rho·Σ slack, subject to the scenarios.
+
+    Attributes:
+        source: The file's keys that count, as JSON values.
+        ignored: The file's other keys.
+        uncertain: The constraint that each scenario makes.
+        certain: G x + h and the matrix inequality E, where present.
+        width: In numeric mode, how many numbers a scenario has.
+        rhos: The prices of slack to try; 0 allows no slack.
+        taus: The weights of the norm to try.
+        beta: The file's ``confidence``, if it has one.
+        variables: The names of the entries of x, if they have any.
+        integer: The entries that must be whole numbers.
+        columns: The names of the columns of delta, if the file names them.
+        constant: A further term of the objective.
+        maximises: Whether the file maximises, and so states the negative of this objective.
+    """
+
+    source: dict[str, Any]
+    ignored: list[str]
+    c: Floats
+    q: Floats | None
+    uncertain: Residuals
+    certain: list[Residuals]
+    rhos: list[float]
+    taus: list[float]
+    x_ref: Floats
+    p: float
+    beta: float | None
+    width: int | None = None
+    variables: Sequence[str] = ()
+    integer: Sequence[int] = ()
+    columns: Sequence[str] = ()
+    constant: float = 0.0
+    maximises: bool = False
+
+    def read_among(self, table: Table) -> list[str]:
+        """Return the columns of ``table`` that the scenarios are made of, in their order."""
+        if self.columns:
+            try:
+                return [table.find(self.columns[j]) for j in self.uncertain.columns]
+            except FileError as error:
+                raise FileError(f"{error} A name that is no variable must be a column.") from error
+        width = len(table.columns)
+        has = f"{table.name} has {counted(width, 'column')}"
+        if self.width not in (None, width):
+            raise InputError(
+                f"In numeric mode a row holds this program's flattened matrices, {self.width:,} "
+                f"numbers in all, but {has}."
+            )
+        for formula in self.uncertain.varying.values():
+            for column in formula.columns:
+                if not -width <= column < width:
+                    raise InputError(
+                        f"{formula.place} reads delta[{str(column)[:20]}], but {has} "
+                        f"({listed(table.columns)}), so the last is delta[{width - 1}]."
+                    )
+        return [table.columns[j] for j in self.uncertain.columns]
