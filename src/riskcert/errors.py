@@ -60,6 +60,11 @@ class RiskcertError(Exception):
         """The whole message. An error that quotes another passes these on, not its text."""
         return self.args
 
+    @property
+    def option(self) -> str | None:
+        """The keyword of the first option that it mentions, beside which a form shows it."""
+        return next((part.name for part in self.parts if isinstance(part, Option)), None)
+
     def __str__(self) -> str:
         return join_parts(self.parts)
 
@@ -78,6 +83,45 @@ class UnsoundError(RiskcertError, ValueError):
 
 class FileError(RiskcertError, ValueError):
     """A file is missing, damaged, ambiguous, too large or in the way."""
+
+
+class DamagedFileError(FileError):
+    """A file of ours cannot be rebuilt into what it should hold.
+
+    Attributes:
+        reason: What is wrong with it, as a clause.
+    """
+
+    def __init__(self, *parts: Part, reason: str = "") -> None:
+        super().__init__(*parts)
+        self.reason = reason
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where something stands in a program.
+
+    Attributes:
+        key: The entry of the program, such as ``constraints``, ``minimise`` or ``A_d[0][1]``.
+        text: The one constraint, objective or cell, as the user wrote it.
+        position: The character of ``text``, from 0, or None if the text as a whole is meant.
+    """
+
+    key: str
+    text: str
+    position: int | None = None
+
+
+class ProgramError(InputError, FileError):
+    """A constraint, the objective or a cell of a program cannot be used.
+
+    Attributes:
+        place: Where the fault is, so that an editor can mark it.
+    """
+
+    def __init__(self, *parts: Part, place: Place | None = None) -> None:
+        super().__init__(*parts)
+        self.place = place
 
 
 class SolverError(RiskcertError, RuntimeError):

@@ -10,6 +10,9 @@ import polars as pl
 import pytest
 from scipy.io import savemat
 
+import riskcert as rc
+from riskcert.errors import FileError, ProgramError
+from riskcert.scenario.programs import load_program, solve_program
 from tests.support import run, run_json
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -112,6 +115,38 @@ def test_a_fault_is_named(solved, change, message):
     result = solved(call=run, **program | change)
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("key", "before", "rest"),
+    [
+        ("constraints", "a + west^2 >= 2*b ", "$ east"),
+        ("constraints", "  a^1 −  `west`^2 + ", "foo(b) >= 0"),
+        ("constraints", "0 <= b <= a^1 + west^2 + ", "* 3"),
+        ("constraints", "a >= west^2 + ", "sin(east, 2)"),
+        ("constraints", "a >= west + ", "(east"),
+        ("constraints", "a >= west +", ""),
+        ("constraints", "0 <= a ", "< west"),
+        ("constraints", "a >= west + ", "north"),
+        ("constraints", None, "a*b >= west"),
+        ("minimise", "a^2 + ", "c"),
+        ("minimise", None, "a*b"),
+        ("b_d[0][0]", "delta[0]^2  + ", "x"),
+    ],
+)
+def test_a_fault_has_its_place_in_the_text(key, before, rest, tmp_path):
+    text = (before or "") + rest
+    program = {"variables": ["a", "b"], "minimise": "a", "constraints": ["a >= west"]}
+    if key == "b_d[0][0]":
+        program = {"type": "LP", "c": [1], "A_d": [[-1]], "b_d": [text]}
+    else:
+        program[key] = ["b >= east", text] if key == "constraints" else text
+    (tmp_path / "p.json").write_text(json.dumps(program))
+    (tmp_path / "t.csv").write_text("west,east\n1.5,2\n3.5,1\n")
+    with pytest.raises(FileError) as caught:
+        solve_program(load_program(tmp_path / "p.json"), rc.tables.read_table(tmp_path / "t.csv"))
+    assert isinstance(caught.value, ProgramError)
+    assert caught.value.place == rc.errors.Place(key, text, before and len(before))
 
 
 def test_words_matrices_and_matlab_give_one_design(tmp_path):

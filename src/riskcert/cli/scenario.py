@@ -97,7 +97,7 @@ def command(
         check_beta(click.get_current_context(), click.Option(["--beta"]), program.beta)
     table = load_table(scenarios, reading, keep=[options["group"]])
     columns = table.drop([options["group"]]) if options["group"] else table
-    read = program.read_among(columns)
+    read = program.find_columns(columns)
     if unread := [name for name in columns.columns if name not in read]:
         note(f"No cell of the program reads {listed(unread)}.")
     result = solve_program(program, table, **options)

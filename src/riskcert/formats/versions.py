@@ -3,18 +3,16 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 
-from riskcert.errors import FileError
+from riskcert.errors import DamagedFileError, FileError
 from riskcert.formats import migrations
 from riskcert.formats.files import PathLike, read_limited
+from riskcert.formats.migrations import Content
 
 # Certificates record it, so raise it whenever the same run may count or word things otherwise.
 RELEASE = "0.2.0"
-
-Content = dict[str, Any]
 
 _MAX_BYTES = 256 * 2**20
 
@@ -93,8 +91,9 @@ class Format:
             reason = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
             raise self._damaged(source, reason) from error
 
-    def _damaged(self, source: object, reason: str) -> FileError:
-        return FileError(f"{source} is damaged, or is not a {self.noun}: {reason}.")
+    def _damaged(self, source: object, reason: str) -> DamagedFileError:
+        message = f"{source} is damaged, or is not a {self.noun}: {reason}."
+        return DamagedFileError(message, reason=reason)
 
 
 CERTIFICATE = Format("certificate", "certificate.json", (migrations.certificate_with_ids,))

@@ -1,43 +1,49 @@
-"""Reading a program file."""
+"""Reading a program file: its format, its keys, and the weights that both forms share."""
 
 import difflib
 import json
 import math
 import tomllib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from riskcert.arrays import Floats
-from riskcert.errors import FileError, InputError, bad_argument
+from riskcert.errors import FileError, InputError, ProgramError, bad_argument
 from riskcert.formats.files import PathLike, read_limited
 from riskcert.scenario.programs import mat_file
 from riskcert.scenario.programs.matrices import (
-    _choice,
-    _matrix_fields,
-    _refuse_keys,
-    _scalar,
+    read_choice,
     read_column,
+    read_matrix_program,
+    read_scalar,
+    refuse_keys,
 )
 from riskcert.scenario.programs.program import Program
-from riskcert.scenario.programs.words import NamedForm, named_fields
+from riskcert.scenario.programs.words import WORD_KEYS, read_word_program
 from riskcert.tables import as_utf8
 from riskcert.tables.apart import apart
 
 MAX_BYTES = 16 * 2**20
 MAX_SWEEP = 100
 
+# Comparing spellings is slow, and a file with more unknown keys than this has no mere slip.
+_KEYS_SPELL_CHECKED = 100
+
 _WEIGHT_KEYS = ("option", "rho", "tau", "x_ref", "p", "confidence")
-_NAMED_KEYS = (*NamedForm.__struct_fields__, *_WEIGHT_KEYS)
-_SAME_KEYS = {"minimize": "minimise", "maximize": "maximise", "beta": "confidence"}
-_KEYS = (
+_KEYS_IN_WORDS = (*WORD_KEYS, *_WEIGHT_KEYS)
+_OTHER_SPELLINGS = {"minimize": "minimise", "maximize": "maximise", "beta": "confidence"}
+_KEYS_IN_MATRICES = (
     *("type", "mode", "option", "c", "Q", "A_d", "b_d", "G", "h", "F_d", "E"),
     *("rho", "tau", "x_ref", "p", "confidence"),
     *("n_x", "rows_A", "rows_G", "lmi_size", "lmi_e_size"),
 )
+# Keys that other tools use, and Scen-Opt's key for the same.
 _MEANT = {"A": "G", "b": "h", "F": "E", "beta": "confidence", "theta_bar": "x_ref", "norm": "p"}
+# The values of Scen-Opt's key "option", and the weights that each switches on.
 _WEIGHTS_IN_USE = {
     "robust": (),
     "relaxation": ("rho",),
@@ -47,7 +53,7 @@ _WEIGHTS_IN_USE = {
 
 
 def load_program(path: PathLike) -> Program:
-    """Read a JSON, TOML or mat file. An error names the key or the cell that is wrong."""
+    """Return the program in a JSON, TOML or mat file. An error names the key or cell at fault."""
     content = read_limited(path, MAX_BYTES)
     kind = "TOML" if Path(path).suffix.lower() == ".toml" else "JSON"
     try:
@@ -57,35 +63,37 @@ def load_program(path: PathLike) -> Program:
         text = as_utf8(content, str(path)).decode()
         if kind == "TOML":
             return parse_program(tomllib.loads(text))
-        return parse_program(json.loads(text, object_pairs_hook=_without_repeats))
+        return parse_program(json.loads(text, object_pairs_hook=_refuse_repeated_keys))
+    except ProgramError as error:
+        raise ProgramError(f"{path}: ", *error.parts, place=error.place) from error
     except FileError:
         raise
     except InputError as error:
-        raise FileError(f"{path}: {error}") from error
+        raise FileError(f"{path}: ", *error.parts) from error
     except (ValueError, RuntimeError) as error:
         raise FileError(f"{path} is not a {kind} program: {error}.") from error
 
 
 def parse_program(document: object) -> Program:
     """Return the program that a JSON object describes."""
-    source, ignored = _known_keys(document)
-    fields = named_fields(source) if "constraints" in source else _matrix_fields(source)
-    rhos, taus = _weights(source, "rho"), _weights(source, "tau")
+    source, ignored = _split_keys(document)
+    program = read_word_program(source) if "constraints" in source else read_matrix_program(source)
+    rhos, taus = _read_weights(source, "rho"), _read_weights(source, "tau")
     if len(rhos) * len(taus) > MAX_SWEEP:
         raise InputError(f"rho and tau make more than the limit of {MAX_SWEEP} combinations.")
-    return Program(
+    return replace(
+        program,
         source=source,
         ignored=ignored,
         rhos=rhos,
         taus=taus,
-        x_ref=_reference(source, len(fields["c"])),
-        p=_norm_order(source),
-        beta=_beta(source),
-        **fields,
+        x_ref=_read_reference(source, len(program.c)),
+        p=_read_norm_order(source),
+        beta=_read_beta(source),
     )
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     result: dict[str, Any] = {}
     for key, value in pairs:
         if result.setdefault(key, value) != value:
@@ -93,56 +101,63 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return result
 
 
-def _known_keys(document: object) -> tuple[dict[str, Any], list[str]]:
+def _split_keys(document: object) -> tuple[dict[str, Any], list[str]]:
+    """Return the entries that count, and the keys of the others. A likely slip is refused."""
     if not isinstance(document, Mapping):
         raise InputError('A program is a JSON object, such as {"type": "LP", "c": ...}.')
     given = {key: value for key, value in document.items() if value not in (None, "", [], {})}
-    keys: Sequence[str] = _KEYS
+    keys: Sequence[str] = _KEYS_IN_MATRICES
     if "c" not in given and given.keys() & {"variables", "constraints"}:
-        keys, given = _NAMED_KEYS, {_SAME_KEYS.get(key, key): given[key] for key in given}
-        _refuse_keys(given, tuple(sorted(set(_KEYS) - {"type", *keys})), "the constraints are text")
+        keys, given = _KEYS_IN_WORDS, {_OTHER_SPELLINGS.get(key, key): given[key] for key in given}
+        of_matrices_only = sorted(set(_KEYS_IN_MATRICES) - {"type", *keys})
+        refuse_keys(given, tuple(of_matrices_only), "the constraints are text")
         given.setdefault("constraints", [])
     ignored = [key[:40] for key in given if key not in keys]
-    by_spelling = {key.lower(): key for key in keys}
-    for key in ignored[:100]:
-        near = difflib.get_close_matches(key.lower(), by_spelling, 1, 0.75)
-        if meant := (by_spelling[near[0]] if near else _MEANT.get(key.removesuffix("_type"))):
+    for key in ignored[:_KEYS_SPELL_CHECKED]:
+        if meant := _find_meant_key(key, keys):
             raise InputError(f"The key {key!r} is unknown. Did you mean {meant!r}?")
     return {key: given[key] for key in keys if key in given}, ignored
 
 
-def _weights(source: Mapping[str, Any], key: str) -> list[float]:
+def _find_meant_key(unknown: str, keys: Sequence[str]) -> str | None:
+    by_spelling = {key.lower(): key for key in keys}
+    near = difflib.get_close_matches(unknown.lower(), by_spelling, n=1, cutoff=0.75)
+    return by_spelling[near[0]] if near else _MEANT.get(unknown.removesuffix("_type"))
+
+
+def _read_weights(source: Mapping[str, Any], key: str) -> list[float]:
     """Return the values of rho or tau: one, or a sweep such as "0.1, 1, 10"."""
     given = source.get(key, 0)
-    option = _choice(source, "option", tuple(_WEIGHTS_IN_USE), "regularization-relaxation")
+    option = read_choice(source, "option", tuple(_WEIGHTS_IN_USE), "regularization-relaxation")
     cells = given.split(",") if isinstance(given, str) else given
-    weights = [_scalar(cell, key) for cell in (cells if isinstance(cells, list) else [cells])]
+    weights = [read_scalar(cell, key) for cell in (cells if isinstance(cells, list) else [cells])]
     if min(weights) < 0:
         raise bad_argument(key, "0 or more", given)
     return list(dict.fromkeys(weights)) if key in _WEIGHTS_IN_USE[option] else [0.0]
 
 
-def _reference(source: Mapping[str, Any], variables: int) -> Floats:
+def _read_reference(source: Mapping[str, Any], variables: int) -> Floats:
+    """Return x_ref, for which one number may stand."""
     given = source.get("x_ref", 0)
     column = read_column(given.split(",") if isinstance(given, str) else given, "x_ref")
     if column.numbers.size > 1:
-        column.shaped(variables, 1, "the size of c")
+        column.require_shape(variables, 1, "the size of c")
     return np.broadcast_to(column.constant().ravel(), variables)
 
 
-def _norm_order(source: Mapping[str, Any]) -> float:
+def _read_norm_order(source: Mapping[str, Any]) -> float:
     given = source.get("p", 2)
     named = {"inf": math.inf, "infinity": math.inf, "np.inf": math.inf, "fro": 2.0}
     order = named.get(given.strip().lower()) if isinstance(given, str) else None
-    if (order := order or _scalar(given, "p")) < 1 or 1000 < order < math.inf:
+    if (order := order or read_scalar(given, "p")) < 1 or 1000 < order < math.inf:
         raise bad_argument("p", "a number from 1 to 1000, 'inf' or 'fro'", given)
     return order
 
 
-def _beta(source: Mapping[str, Any]) -> float | None:
+def _read_beta(source: Mapping[str, Any]) -> float | None:
     if "confidence" not in source:
         return None
-    if not 0 < (beta := _scalar(source["confidence"], "confidence")) < 1:
+    if not 0 < (beta := read_scalar(source["confidence"], "confidence")) < 1:
         allowed = "beta, the probability that the certificate is wrong: between 0 and 1"
         raise bad_argument("confidence", allowed, source["confidence"])
     return beta

@@ -1,6 +1,6 @@
 """A program that has been read: its objective and constraints, as numbers and formulas."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from riskcert.arrays import Floats
-from riskcert.errors import FileError, InputError
+from riskcert.errors import FileError, InputError, Place, ProgramError, Question
 from riskcert.scenario.programs.formulas import Formula
 from riskcert.tables import Table
 from riskcert.tables.table import counted, listed
 
-# Up to here, one product of the features with their shares beats laying out every matrix.
+# With up to this many features for each variable, it is quicker to multiply the features by
+# their terms than to build each scenario's matrix.
 _FEATURES_PER_VARIABLE = 8
 
 
@@ -25,16 +26,16 @@ class Matrix:
     """Numbers, with zeros at the (row, column) places that ``formulas`` fill."""
 
     name: str
-    numbers: NDArray[np.float64]
+    numbers: Floats
     formulas: dict[tuple[int, int], Formula]
 
-    def constant(self) -> NDArray[np.float64]:
+    def constant(self) -> Floats:
         """Return the numbers of a matrix that may not depend on the scenario."""
         refuse_formulas(self.formulas.values())
         return self.numbers
 
-    def shaped(self, rows: int, columns: int, reason: str) -> "Matrix":
-        """Return this matrix if it has this shape."""
+    def require_shape(self, rows: int, columns: int, reason: str) -> "Matrix":
+        """Return this matrix, or raise unless it has this shape, which ``reason`` explains."""
         if self.numbers.shape != (rows, columns):
             height, width = self.numbers.shape
             raise InputError(
@@ -42,9 +43,9 @@ class Matrix:
             )
         return self
 
-    def mirrored_formulas(self) -> Iterator[tuple[float | Formula, Formula]]:
-        """Check a square matrix's symmetry, and yield the pairs that only scenarios can check."""
-        differs = ~are_close(self.numbers, self.numbers.T)
+    def check_symmetry(self) -> Iterator[tuple[float | Formula, Formula]]:
+        """Raise unless the numbers are symmetric. Yield the pairs that only scenarios can check."""
+        differs = ~_are_close(self.numbers, self.numbers.T)
         for (i, j), formula in self.formulas.items():
             differs[i, j] = differs[j, i] = False
             if (mirror := self.formulas.get((j, i), float(self.numbers[j, i]))) != formula:
@@ -60,20 +61,23 @@ def refuse_formulas(formulas: Iterable[Formula]) -> None:
         raise InputError(f"{formula.place} uses delta, which only A_d, b_d and F_d may do.")
 
 
-def are_close(first: Any, second: Any) -> Any:
+def _are_close(first: Any, second: Any) -> Any:
     """Return where two cells agree to the digits that files usually keep."""
     return np.isclose(first, second, rtol=1e-6, atol=1e-12)
 
 
 @dataclass(frozen=True)
-class Residuals:
-    """The vector ``coefficients(delta) @ (x, 1)``: A x + b, or a matrix inequality flattened.
+class AffineConstraint:
+    """A x + b <= 0, or F_0 + Σ x_j F_j ⪯ 0, with coefficients that may depend on the scenario.
+
+    Both are held as the vector of residuals ``coefficients(delta) @ (x, 1)``. A matrix inequality
+    is flattened by rows.
 
     Attributes:
         fixed: The coefficients that are numbers; the last column multiplies 1.
         varying: The coefficients that are formulas, by (row, column).
         matrix_size: The side of the matrix that the vector flattens, or None for A x + b.
-        mirrors: Pairs of cells that must be equal in every scenario for the sake of symmetry.
+        mirrors: Pairs of cells that must be equal in every scenario, or a matrix is not symmetric.
         names: Which entries of the vector each named constraint has, if they have names.
     """
 
@@ -98,7 +102,7 @@ class Residuals:
             for column, term in enumerate(ordered)
             for (i, j), formula in term.formulas.items()
         }
-        mirrors = [pair for term in terms for pair in term.mirrored_formulas()]
+        mirrors = [pair for term in terms for pair in term.check_symmetry()]
         return cls(np.column_stack([t.numbers.ravel() for t in ordered]), varying, size, mirrors)
 
     @cached_property
@@ -110,7 +114,7 @@ class Residuals:
         """Refuse scenarios in which a cell is not finite, or a matrix is not symmetric."""
         delta = dict(zip(self.columns, batch.T, strict=True))
         with np.errstate(all="ignore"):
-            for formula in self._split.features:
+            for formula in self._terms.features:
                 if not (finite := np.isfinite(values := formula(delta))).all():
                     raise InputError(
                         f"{formula.place} = {formula.spelling[:60]!r} is {values[~finite][0]} for "
@@ -118,17 +122,17 @@ class Residuals:
                     )
             for mirror, formula in self.mirrors:
                 other = mirror(delta) if isinstance(mirror, Formula) else mirror
-                if not (equal := are_close(formula(delta), other)).all():
+                if not (equal := _are_close(formula(delta), other)).all():
                     raise InputError(
                         f"{formula.place} differs from its mirror image for the scenario on "
                         f"{place(int(equal.argmin()))}, but the matrix must be symmetric."
                     )
 
-    def constraints(self, x: cp.Variable) -> Callable[[Floats], Any]:
-        """Return the callable that `riskcert.scenario.solve` takes."""
-        extended, fixed = cp.hstack([x, np.ones(1)]), self._split.fixed
-        varying_part = self._varying_part(extended)
-        fixed_part = cp.reshape(sparse.csr_array(fixed) @ extended, (1, -1), order="C")
+    def for_scenarios(self, x: cp.Variable) -> Callable[[Floats], Any]:
+        """Return the function from a batch of scenarios to constraints on ``x``, for `solve`."""
+        x_and_1, fixed = cp.hstack([x, np.ones(1)]), self._terms.fixed
+        varying_part = self._varying_part(x_and_1)
+        fixed_part = cp.reshape(sparse.csr_array(fixed) @ x_and_1, (1, -1), order="C")
 
         def for_batch(batch: Floats) -> Any:
             residuals = varying_part(self._features_of(batch))
@@ -143,18 +147,26 @@ class Residuals:
 
         return for_batch
 
-    def worst(self, x: Floats, batch: Floats, name: str | None = None) -> Floats:
-        """Return each scenario's largest residual at ``x``, of all or of one ``name``."""
-        extended, delta = np.append(x, 1), dict(zip(self.columns, batch.T, strict=True))
-        values = np.tile(self.fixed @ extended, (len(batch), 1))
+    def for_design(self, x: cp.Variable) -> cp.Constraint:
+        """Return the CVXPY constraint, if no coefficient depends on the scenario."""
+        values, size = self.fixed[:, :-1] @ x + self.fixed[:, -1], self.matrix_size
+        return values <= 0 if size is None else cp.reshape(values, (size, size), order="C") << 0
+
+    def largest_residuals(self, x: Floats, batch: Floats, name: str | None = None) -> Floats:
+        """Return each scenario's largest residual or eigenvalue at ``x``: above 0 if violated.
+
+        With a ``name``, only the rows of that constraint count.
+        """
+        x_and_1, delta = np.append(x, 1), dict(zip(self.columns, batch.T, strict=True))
+        values = np.tile(self.fixed @ x_and_1, (len(batch), 1))
         for (row, column), formula in self.varying.items():
-            values[:, row] += formula(delta) * extended[column]
+            values[:, row] += formula(delta) * x_and_1[column]
         if (size := self.matrix_size) is not None:
             values = np.linalg.eigvalsh(values.reshape(-1, size, size))
         return np.asarray((values if name is None else values[:, self.names[name]]).max(axis=1))
 
     @cached_property
-    def _split(self) -> "_Split":
+    def _terms(self) -> "_Terms":
         fixed, terms = self.fixed.copy(), []
         for place, formula in self.varying.items():
             fixed[place], multiples = formula.split()
@@ -163,43 +175,45 @@ class Residuals:
         features = sorted(dict.fromkeys(used), key=lambda feature: min(feature.columns))
         position = {feature: j for j, feature in enumerate(features)}
         places = np.array([[position[feature] for feature in used], rows, columns])
-        return _Split(fixed, features, np.array(weights), *places)
+        return _Terms(fixed, features, np.array(weights), *places)
 
-    def _varying_part(self, extended: cp.Expression) -> Callable[[Floats], Any]:
-        """Return the map from the features of a batch to their share of the residuals."""
-        _, features, weights, sources, rows, columns = self._split
-        count, height, width = len(features), len(self.fixed), extended.size
+    def _varying_part(self, x_and_1: cp.Expression) -> Callable[[Floats], Any]:
+        """Return the function from a batch's features to what they add to its residuals."""
+        _, features, weights, sources, rows, columns = self._terms
+        count, height, width = len(features), len(self.fixed), x_and_1.size
         if count <= _FEATURES_PER_VARIABLE * width:
             places = (sources * height + rows, columns)
-            spread = sparse.csr_array((weights, places), (count * height, width))
-            shares = cp.reshape(spread @ extended, (count, height), order="C")
-            return lambda values: values @ shares
-        layout = sparse.csr_array(
+            stacked = sparse.csr_array((weights, places), (count * height, width))
+            # Row f holds the residuals that one unit of feature f adds.
+            per_feature = cp.reshape(stacked @ x_and_1, (count, height), order="C")
+            return lambda values: values @ per_feature
+        to_coefficients = sparse.csr_array(
             (weights, (rows * width + columns, sources)), (height * width, count)
         )
 
-        def laid_out(values: Floats) -> Any:
-            matrices = (layout @ values.T).T.reshape(-1, width)
-            return cp.reshape(matrices @ extended, (-1, height), order="C")
+        def by_matrices(values: Floats) -> Any:
+            matrices = (to_coefficients @ values.T).T.reshape(-1, width)
+            return cp.reshape(matrices @ x_and_1, (-1, height), order="C")
 
-        return laid_out
+        return by_matrices
 
     @cached_property
     def _features_are_columns(self) -> bool:
-        return [each.steps for each in self._split.features] == [(j,) for j in self.columns]
+        return [each.steps for each in self._terms.features] == [(j,) for j in self.columns]
 
     def _features_of(self, batch: Floats) -> Floats:
         if self._features_are_columns:
             return batch
         delta = dict(zip(self.columns, np.ascontiguousarray(batch.T), strict=True))
         with np.errstate(all="ignore"):
-            return np.array([feature(delta) for feature in self._split.features]).T
+            return np.array([feature(delta) for feature in self._terms.features]).T
 
 
-class _Split(NamedTuple):
-    """The coefficients as numbers plus multiples of features: columns, and formulas not affine.
+class _Terms(NamedTuple):
+    """The coefficients as ``fixed`` numbers plus weighted ``features`` of the scenario.
 
-    Most cells are affine in a few columns, so thousands of them cost one small product. Term t adds
+    A feature is a column of delta, or a formula that is not affine in those. Most cells are affine
+    in a few columns, so thousands of cells cost one small matrix product. Term t adds
     ``weights[t]`` times feature ``sources[t]`` to the coefficient at ``rows[t], columns[t]``.
     """
 
@@ -216,46 +230,44 @@ class Program:
     """Minimise ½ x'Qx + c'x + tau·‖x − x_ref‖_p + rho·Σ slack, subject to the scenarios.
 
     Attributes:
+        uncertain: The constraint that each scenario makes.
+        certain: The constraints that are the same in all scenarios: G x + h, and E.
         source: The file's keys that count, as JSON values.
         ignored: The file's other keys.
-        uncertain: The constraint that each scenario makes.
-        certain: G x + h and the matrix inequality E, where present.
-        width: In numeric mode, how many numbers a scenario has.
         rhos: The prices of slack to try; 0 allows no slack.
         taus: The weights of the norm to try.
         beta: The file's ``confidence``, if it has one.
+        width: In numeric mode, how many numbers a scenario has.
         variables: The names of the entries of x, if they have any.
         integer: The entries that must be whole numbers.
-        columns: The names of the columns of delta, if the file names them.
+        columns: The names of the columns of delta, if it names them, and where each first stands.
         constant: A further term of the objective.
         maximises: Whether the file maximises, and so states the negative of this objective.
     """
 
-    source: dict[str, Any]
-    ignored: list[str]
     c: Floats
     q: Floats | None
-    uncertain: Residuals
-    certain: list[Residuals]
-    rhos: list[float]
-    taus: list[float]
-    x_ref: Floats
-    p: float
-    beta: float | None
+    uncertain: AffineConstraint
+    certain: list[AffineConstraint]
+    source: dict[str, Any] = field(default_factory=dict)
+    ignored: Sequence[str] = ()
+    rhos: Sequence[float] = (0.0,)
+    taus: Sequence[float] = (0.0,)
+    x_ref: Floats | float = 0.0
+    p: float = 2.0
+    beta: float | None = None
     width: int | None = None
     variables: Sequence[str] = ()
     integer: Sequence[int] = ()
-    columns: Sequence[str] = ()
+    columns: Mapping[str, Place] = field(default_factory=dict)
     constant: float = 0.0
     maximises: bool = False
 
-    def read_among(self, table: Table) -> list[str]:
+    def find_columns(self, table: Table) -> list[str]:
         """Return the columns of ``table`` that the scenarios are made of, in their order."""
         if self.columns:
-            try:
-                return [table.find(self.columns[j]) for j in self.uncertain.columns]
-            except FileError as error:
-                raise FileError(f"{error} A name that is no variable must be a column.") from error
+            named = list(self.columns.items())
+            return [_find_column(table, *named[j]) for j in self.uncertain.columns]
         width = len(table.columns)
         has = f"{table.name} has {counted(width, 'column')}"
         if self.width not in (None, width):
@@ -271,3 +283,13 @@ class Program:
                         f"({listed(table.columns)}), so the last is delta[{width - 1}]."
                     )
         return [table.columns[j] for j in self.uncertain.columns]
+
+
+def _find_column(table: Table, name: str, place: Place) -> str:
+    try:
+        return table.find(name)
+    except Question:
+        raise
+    except FileError as error:
+        reminder = " A name that is no variable must be a column."
+        raise ProgramError(*error.parts, reminder, place=place) from error

@@ -23,7 +23,7 @@ from riskcert.samples import Samples, Source, admit, as_samples
 from riskcert.samples.batches import Batch
 from riskcert.scenario import Result, TradeOff, solve
 from riskcert.scenario.programs.file import parse_program
-from riskcert.scenario.programs.program import Program, Residuals
+from riskcert.scenario.programs.program import Program
 from riskcert.scenario.solvers.faults import UnboundedError
 from riskcert.tables import Table
 from riskcert.tables.repeats import is_running_number
@@ -179,7 +179,7 @@ def run_program(program: Program, recipe: ProgramRecipe, table: Table) -> Progra
         )
     scenarios = scenarios_of(program, table, recipe.group)
     columns = table if recipe.group is None else table.drop([recipe.group])
-    source = Source(columns, program.read_among(columns))
+    source = Source(columns, program.find_columns(columns))
     scenarios = admit(scenarios, independent=recipe.independent, source=source)
     pairs = list(product(program.rhos, program.taus))
 
@@ -217,7 +217,7 @@ def scenarios_of(program: Program, table: Table, group: str | None) -> Samples:
     """Return the columns that the program reads, with the rows of a ``group`` as one sample."""
     groups = None if group is None else table.labels(group)
     table = table if group is None else table.drop([group])
-    read = program.read_among(table)
+    read = program.find_columns(table)
     _refuse_shifted_columns(program, table, read)
     # Two cells may name one column, as delta[2] and delta[-1] do.
     distinct = list(dict.fromkeys(read))
@@ -253,9 +253,9 @@ def solve_at(
     objective = cost + tau * cp.norm(x - program.x_ref, program.p) if tau else cost
     result = solve(
         cp.Maximize(-objective) if program.maximises else cp.Minimize(objective),
-        program.uncertain.constraints(x),
+        program.uncertain.for_scenarios(x),
         scenarios,
-        constraints=[_certain_constraint(residuals, x) for residuals in program.certain],
+        constraints=[constraint.for_design(x) for constraint in program.certain],
         beta=recipe.beta,
         solver=recipe.solver,
         tolerance=recipe.tolerance,
@@ -269,9 +269,3 @@ def solve_at(
     if not math.isfinite(result.objective):
         raise SolverError("The objective overflows. Rescale the program's numbers to be near 1.")
     return replace(result, cost=sign * float(cost.value))
-
-
-def _certain_constraint(residuals: Residuals, x: cp.Variable) -> cp.Constraint:
-    values = residuals.fixed[:, :-1] @ x + residuals.fixed[:, -1]
-    size = residuals.matrix_size
-    return values <= 0 if size is None else cp.reshape(values, (size, size), order="C") << 0

@@ -10,7 +10,7 @@ import polars as pl
 
 from riskcert import formats
 from riskcert.certificate import Certificate
-from riskcert.errors import FileError, InputError, bad_argument
+from riskcert.errors import DamagedFileError, InputError, bad_argument
 from riskcert.formats.files import PathLike
 from riskcert.samples import batches
 from riskcert.tables import read_raw
@@ -54,10 +54,11 @@ def save_model(
     original = TableModel(*about, predictor, reading={"decimal": "."})
     try:
         saved = original.as_saved()
-    except (FileError, TypeError) as error:
+    except (DamagedFileError, TypeError) as error:
+        cause = f"{error.reason}." if isinstance(error, DamagedFileError) else error
         raise InputError(
             f"A model file cannot hold this model, since it may run no code from the file. "
-            f"{_INSTEAD} The cause: {str(error).rpartition('model: ')[2]}"
+            f"{_INSTEAD} The cause: {cause}"
         ) from error
     _require_same_answers(original, saved, batches.take(X, slice(_ROWS_TRIED)))
     writers = {formats.MODEL.file: saved.save}

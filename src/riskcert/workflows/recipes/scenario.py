@@ -31,7 +31,7 @@ class ScenarioRecipe(ProgramRecipe, frozen=True, kw_only=True, tag="scenario"):
         program = parse_program(self.program)
 
         def score(rows: Batch, name: str | None = None) -> Any:
-            worst = program.uncertain.worst(np.array(saved.content["x"]), rows, name)
+            worst = program.uncertain.largest_residuals(np.array(saved.content["x"]), rows, name)
             return worst - (certificate.tolerance or 0)
 
         def rebuilds(support: Samples) -> bool:
