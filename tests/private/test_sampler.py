@@ -14,7 +14,7 @@ from scipy.stats import binomtest, chi2_contingency, chisquare, dlaplace
 
 from riskcert import RiskcertError
 from riskcert.private import coins, holdout, select, select_by_risk
-from riskcert.private.amounts import exact, spendable
+from riskcert.private.budget import exact, spendable
 from riskcert.private.sampler import draw
 
 LEVEL = 1e-3

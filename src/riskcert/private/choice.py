@@ -13,8 +13,7 @@ from riskcert.bounds import check_beta, check_count
 from riskcert.bounds.selection import Adjacency, sensitivity
 from riskcert.certificate import PrivateCertificate
 from riskcert.errors import InputError, bad_argument
-from riskcert.private.amounts import Amount, exact, spendable
-from riskcert.private.budget import Budget
+from riskcert.private.budget import Amount, Budget, exact, spendable
 from riskcert.private.coins import randomness
 from riskcert.private.holdout import SecretSplit, private_class_risks, private_risk
 from riskcert.private.inputs import Inputs

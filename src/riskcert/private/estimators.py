@@ -15,8 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from riskcert.bounds.selection import Adjacency
 from riskcert.compression.estimators import CertifyingEstimator
-from riskcert.private.amounts import Amount
 from riskcert.private.answers import answers
+from riskcert.private.budget import Amount
 from riskcert.private.choice import Fit, Settings
 from riskcert.private.declaring import declare
 from riskcert.private.growth import fit_rule

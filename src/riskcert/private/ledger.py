@@ -15,7 +15,7 @@ from riskcert import formats
 from riskcert.bounds.selection import Adjacency, sensitivity
 from riskcert.errors import BudgetError, FileError, InputError, bad_argument
 from riskcert.formats.files import PathLike
-from riskcert.private.amounts import Amount, amount_text, exact
+from riskcert.private.budget import Amount, amount_text, exact
 
 _APPLICATION_ID = int.from_bytes(b"rcPL")
 _WAIT_SECONDS = 60

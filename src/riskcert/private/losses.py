@@ -14,7 +14,7 @@ import numpy as np
 
 from riskcert.arrays import Floats
 from riskcert.errors import bad_argument
-from riskcert.private.amounts import exact
+from riskcert.private.budget import exact
 from riskcert.private.values import Value, codes, declared_values, finite_range, numbers
 from riskcert.samples.batches import Indices
 

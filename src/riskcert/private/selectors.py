@@ -11,7 +11,7 @@ from riskcert.bounds.selection import excess_risk as excess_risk
 from riskcert.bounds.selection import least_size as least_size
 from riskcert.bounds.selection import sufficient_size as sufficient_size
 from riskcert.errors import InputError
-from riskcert.private.amounts import Amount, spendable
+from riskcert.private.budget import Amount, spendable
 from riskcert.private.coins import randomness
 from riskcert.private.ledger import LedgerLike, charge
 from riskcert.private.sampler import Errors, draw_index
