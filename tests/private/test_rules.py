@@ -12,7 +12,7 @@ from sklearn.datasets import load_breast_cancer, load_iris
 from riskcert import RiskcertError
 from riskcert.private import Rule, RuleClassifier
 from riskcert.private.catalogue import family_for
-from riskcert.private.declaring import declare
+from riskcert.private.domain import declare
 from riskcert.private.inputs import BatchLayout
 from riskcert.private.losses import misclassification
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from riskcert.arrays import Floats
 from riskcert.private.budget import Budget
-from riskcert.private.columns import Numeric
-from riskcert.private.domain import Domain
+from riskcert.private.domain import Domain, Numeric
 from riskcert.private.passes import Passes
 from riskcert.private.rules import POINTS_PER_NAT
 from riskcert.samples.batches import Indices

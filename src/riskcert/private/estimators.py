@@ -18,7 +18,7 @@ from riskcert.compression.estimators import CertifyingEstimator
 from riskcert.private.answers import answers
 from riskcert.private.budget import Amount
 from riskcert.private.choice import Fit, Settings
-from riskcert.private.declaring import declare
+from riskcert.private.domain import declare
 from riskcert.private.growth import fit_rule
 from riskcert.private.inputs import hiding_cells, over_rows, private_inputs
 from riskcert.private.ledger import LedgerLike, in_lasting_worker

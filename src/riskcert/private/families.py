@@ -10,8 +10,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from riskcert.private.columns import Column, Numeric
-from riskcert.private.domain import Domain
+from riskcert.private.domain import Column, Domain, Numeric
 from riskcert.private.rules import Rule
 from riskcert.private.sampler import Errors
 from riskcert.samples.batches import Batch, Indices, is_sparse

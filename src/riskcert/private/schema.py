@@ -13,8 +13,7 @@ from riskcert.arrays import Mask
 from riskcert.errors import FileError, InputError
 from riskcert.formats.files import PathLike, read_limited
 from riskcert.private.choice import Chosen, Settings
-from riskcert.private.declaring import declare
-from riskcert.private.domain import Domain
+from riskcert.private.domain import Domain, declare
 from riskcert.private.files import cells_of, kind_of, lines_of, require_columns
 from riskcert.private.growth import fit_rule
 from riskcert.private.inputs import BatchLayout, hiding_cells, private_inputs, stored_rows
