@@ -3,8 +3,7 @@
 from riskcert.bounds import check_count
 from riskcert.errors import InputError, bad_argument
 from riskcert.private.domain import Domain
-from riskcert.private.families import Family, Intervals, Thresholds
-from riskcert.private.pairs import Trees, TwoTerms
+from riskcert.private.families import Family, Intervals, Thresholds, Trees, TwoTerms
 
 _BINS = (32, 16, 8)
 _MOST_BINS = 256

@@ -16,8 +16,8 @@ from riskcert.arrays import Floats
 from riskcert.private.budget import Budget
 from riskcert.private.catalogue import coarser_trees
 from riskcert.private.domain import Domain
+from riskcert.private.families import Trees
 from riskcert.private.losses import Loss
-from riskcert.private.pairs import Trees
 from riskcert.private.passes import Parts, Passes
 from riskcert.private.rules import POINTS_PER_NAT, Rule
 from riskcert.private.sampler import draw, draw_index
