@@ -17,7 +17,7 @@ from sklearn.naive_bayes import CategoricalNB
 import riskcert as rc
 from riskcert import RiskcertError
 from riskcert.private import Ledger, Rule, RuleClassifier, RuleRegressor, choice, passes
-from riskcert.private.blends import Blends
+from riskcert.private.growth import Blends
 from riskcert.private.holdout import private_class_risks
 from riskcert.private.losses import beyond_tolerance
 from tests.support import assert_covers
