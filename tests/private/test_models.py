@@ -21,8 +21,8 @@ from sklearn.svm import LinearSVC
 
 from riskcert import RiskcertError
 from riskcert.private import Ledger, ModelSelector
-from riskcert.private import answers as asked_alone
-from riskcert.private.answers import answers
+from riskcert.private import models as asked_alone
+from riskcert.private.models import answers
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -14,8 +14,8 @@ from sklearn.preprocessing import OneHotEncoder
 
 from riskcert import RiskcertError
 from riskcert.private import Ledger, ModelSelector, RuleClassifier, select
-from riskcert.private.answers import answers
 from riskcert.private.inputs import stored_rows
+from riskcert.private.models import answers
 from riskcert.private.values import identities, numbers
 
 FRAME = pd.DataFrame({"person": range(40), "a": np.arange(40) / 40, "y": [0, 1] * 20})

@@ -15,7 +15,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from riskcert.bounds.selection import Adjacency
 from riskcert.compression.estimators import CertifyingEstimator
-from riskcert.private.answers import answers
 from riskcert.private.budget import Amount
 from riskcert.private.choice import Fit, Settings
 from riskcert.private.domain import declare
@@ -23,7 +22,7 @@ from riskcert.private.growth import fit_rule
 from riskcert.private.inputs import hiding_cells, over_rows, private_inputs
 from riskcert.private.ledger import LedgerLike, in_lasting_worker
 from riskcert.private.losses import Loss, beyond_tolerance, intervals, misclassification
-from riskcert.private.models import Models
+from riskcert.private.models import Models, answers
 from riskcert.private.rules import label_array
 from riskcert.private.values import Value
 from riskcert.samples import Seed

@@ -1,22 +1,58 @@
-"""The user's own models as candidates."""
+"""The user's own models as candidates. Each is asked about every row alone.
+
+No row may sway another's answer, and that includes its type. A library picks a column's type and
+categories from all its cells: one missing cell turns every 1 into 1.0, one "?" turns it into "1",
+and one new town renumbers the others. So a row gets types that come from its own cells.
+"""
 
 import copy
-from collections.abc import Sequence
+import io
+import logging
+import math
+import re
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    GradientBoostingClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from riskcert.certificate.private import SUPPLIED_MODELS
 from riskcert.errors import InputError, bad_argument
-from riskcert.private.answers import answers
 from riskcert.private.inputs import BatchLayout
 from riskcert.private.listed import Listed
-from riskcert.private.retyping import check_dtypes
 from riskcert.private.values import Value, codes
-from riskcert.samples.batches import Batch, Indices
+from riskcert.samples import batches
+from riskcert.samples.batches import Batch, Indices, is_a, is_sparse
+from riskcert.samples.block import NO_INDICES
+
+# These work cell by cell, so a batch gives exactly what its rows give one by one.
+_SCALERS = (MinMaxScaler, StandardScaler)
+_TREES = (DecisionTreeClassifier, ExtraTreesClassifier, RandomForestClassifier)
+# A matrix product rounds a row differently by its place in the batch, which matters near a tie.
+_LINEAR = (LinearSVC, LogisticRegression, SGDClassifier)
+_SILENCING = threading.RLock()
+
+# A leading zero marks a code, such as a postcode.
+_NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?|-?inf|nan")
+_TRUTH = {"true": True, "false": False}
 
 
 class Models(Listed):
@@ -73,3 +109,178 @@ def _require_a_chance(
     width = getattr(model, "n_features_in_", None)
     if width and layout.names is None and layout.shape and layout.shape[0] != width:
         raise InputError(f"Candidate {position} takes {width} columns; X has {layout.shape[0]}.")
+
+
+def answers(model: Any, classes: Sequence[Value], rows: Batch, dtypes: Any = None) -> Indices:
+    """Return the number of the class that ``model`` gives each row alone, or −1 for none."""
+    with _silence():
+        if _takes_batches(model) and dtypes is None and not isinstance(rows, list):
+            return _by_halves(model, classes, rows)
+        return _one_by_one(model, classes, rows, partial(retyped, dtypes=dtypes))
+
+
+def _steps(model: Any) -> list[Any]:
+    return [step for _, step in model.steps] if type(model) is Pipeline else [model]
+
+
+def _takes_batches(model: Any) -> bool:
+    *scalers, last = _steps(model)
+    kind = type(last)
+    return all(type(scaler) in _SCALERS for scaler in scalers) and (
+        kind in _LINEAR
+        or (kind in _TREES and last.n_outputs_ == 1)
+        or (kind is GradientBoostingClassifier and last.init is None)
+        or (kind is HistGradientBoostingClassifier and last.is_categorical_ is None)
+    )
+
+
+def _by_halves(model: Any, classes: Sequence[Value], rows: Batch) -> Indices:
+    """Ask about all rows at once, and halve a batch that raises until the odd row is alone."""
+    if (count := batches.count(rows)) <= 1:
+        found = _one_by_one(model, classes, rows)
+        # A linear model refuses numbers that another row's "?" has turned into text.
+        return found if (found >= 0).all() else _one_by_one(model, classes, rows, retyped)
+    # One null makes Polars hand over a whole column in another type.
+    if not is_a(rows, "polars", "DataFrame") or not any(column.has_nulls() for column in rows):
+        with suppress(Exception):
+            return _at_once(model, classes, rows)
+    halves = (slice(count // 2), slice(count // 2, count))
+    return np.concatenate([_by_halves(model, classes, batches.take(rows, h)) for h in halves])
+
+
+def _at_once(model: Any, classes: Sequence[Value], rows: Batch) -> Indices:
+    *scalers, last = _steps(model)
+    scaled = copy.deepcopy(rows)  # A scaler with copy=False writes into what it is given.
+    for scaler in scalers:
+        scaled = scaler.transform(scaled)
+    found = codes(last.predict(scaled), classes)
+    close = _near_ties(last, scaled) if type(last) in _LINEAR else NO_INDICES
+    found[close] = _one_by_one(model, classes, batches.take(rows, close))
+    return found
+
+
+def _near_ties(linear: Any, rows: Batch) -> Indices:
+    """Return the rows whose class could change with the order in which their sums are rounded."""
+    scores = linear.decision_function(rows)
+    margin = np.abs(scores) if scores.ndim == 1 else np.diff(np.sort(scores)[:, -2:]).ravel()
+    cells = abs(check_array(rows, accept_sparse="csr", dtype=float))
+    reach = np.max(cells @ np.abs(linear.coef_).T + np.abs(linear.intercept_), axis=1)
+    # In any order, a sum of d terms in single precision or better is within d · 2⁻²⁴ · reach. Two
+    # orders of two scores make that 4 times, and the rest is room for underflow and overflow.
+    slack = (8 * reach).astype(np.float32) * ((cells.shape[1] + 2) * 2.0**-24) + 1e-30
+    return np.flatnonzero(~(margin > slack))
+
+
+def _one_by_one(
+    model: Any,
+    classes: Sequence[Value],
+    rows: Batch,
+    typed: Callable[[Batch], Batch] = copy.deepcopy,
+) -> Indices:
+    """Ask about each row. A model that takes batches makes floats of it, whatever its type."""
+    found = [_answer(model, rows, row, typed) for row in range(batches.count(rows))]
+    return codes(found, classes)
+
+
+def _answer(model: Any, rows: Batch, row: int, typed: Callable[[Batch], Batch]) -> Any:
+    with suppress(Exception, SystemExit):
+        if isinstance(rows, list):
+            alone = np.array([copy.deepcopy(rows[row])])
+        else:
+            alone = batches.take(rows, np.array([row]))
+        return np.asarray(getattr(model, "predict", model)(typed(alone))).item()
+    return None
+
+
+@contextmanager
+def _silence() -> Iterator[None]:
+    """Hide what a model warns, prints or logs about a row. All three are set process-wide."""
+    with (
+        _SILENCING,
+        warnings.catch_warnings(action="ignore"),
+        np.errstate(all="ignore"),
+        redirect_stdout(io.StringIO()),
+        redirect_stderr(io.StringIO()),
+    ):
+        level = logging.root.manager.disable
+        logging.disable()
+        try:
+            yield
+        finally:
+            logging.disable(level)
+
+
+def check_dtypes(dtypes: Any, names: Sequence[str] | None) -> None:
+    """Refuse a declaration under which every row would fail to be cast, in silence."""
+    by_column = dtypes if isinstance(dtypes, Mapping) else {}
+    kinds = by_column.values() if isinstance(dtypes, Mapping) else [dtypes]
+    if not set(map(str, by_column)) <= set(names or ()) or not all(map(_is_type, kinds)):
+        raise bad_argument("dtypes", "one type, or a dict of types by the columns of X", dtypes)
+
+
+def _is_type(kind: Any) -> bool:
+    """Only a name can be misspelt. Besides NumPy's, pandas has "Int64", "category" and others."""
+    if not isinstance(kind, str) or kind in ("category", "string", "boolean"):
+        return True
+    return kind.lower() in np.sctypeDict or re.fullmatch(r"[<>]?[USfiu]\d+", kind) is not None
+
+
+def retyped(row: Batch, dtypes: Any = None) -> Batch:
+    """Return a copy of a batch of one row, cast to ``dtypes`` if those are declared."""
+    if is_a(row, "polars", "DataFrame", "Series"):
+        import polars as pl
+
+        is_frame = isinstance(row, pl.DataFrame)
+        row = pl.DataFrame(list(map(_polars_cell, row))) if is_frame else _polars_cell(row)
+        return row if dtypes is None else row.cast(dtypes)
+    if is_a(row, "pandas", "DataFrame"):
+        import pandas as pd
+
+        columns = {at: _pandas_cell(column) for at, (_, column) in enumerate(row.items())}
+        row = pd.DataFrame(columns).set_axis(row.columns, axis=1)
+    elif is_a(row, "pandas", "Series"):
+        row = _pandas_cell(row)
+    elif is_sparse(row):
+        row = row.astype(float if _narrow(row) is None else row.dtype)
+    else:
+        row = _array(row) if isinstance(row, np.ndarray) else copy.deepcopy(row)
+    return row if dtypes is None else row.astype(dtypes)
+
+
+def _own(cell: Any, missing: Any = math.nan) -> Any:
+    """Return a whole number as an int, any other as a float, and text as text."""
+    if isinstance(cell, str):
+        text = cell.strip()
+        cell = float(text) if _NUMBER.fullmatch(text) else _TRUTH.get(text.lower(), cell)
+    if isinstance(cell, np.generic) and cell.dtype.kind in "biuf":
+        cell = cell.item()
+    if isinstance(cell, int | float) and not isinstance(cell, bool):
+        number = float(cell)
+        if number.is_integer() and abs(number) < 2**53:
+            return int(number)
+        return missing if math.isnan(number) else number
+    return missing if cell is None else copy.deepcopy(cell)
+
+
+def _narrow(column: Any) -> Any:
+    """No library infers single precision from the cells, so that type stays."""
+    return column.dtype if str(column.dtype).lower() == "float32" else None
+
+
+def _polars_cell(column: Any) -> Any:
+    return type(column)(column.name, [_own(column[0], None)], _narrow(column))
+
+
+def _pandas_cell(column: Any) -> Any:
+    """The index is dropped too: it gives the row's position, which an earlier row changes."""
+    cell = math.nan if column.isna().iloc[0] else _own(column.iloc[0])
+    dtype = "category" if column.dtype == "category" else _narrow(column)
+    return type(column)([cell], dtype=dtype, name=column.name)
+
+
+def _array(row: Any) -> Any:
+    if _narrow(row) is not None or row.dtype.kind not in "iufUTO":
+        return row.copy()
+    cells = [_own(cell) for cell in row.ravel().tolist()]
+    alike = all(isinstance(c, int | float) for c in cells) or all(isinstance(c, str) for c in cells)
+    return (np.array(cells) if alike else np.fromiter(cells, object)).reshape(row.shape)
