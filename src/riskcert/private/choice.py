@@ -59,6 +59,16 @@ class FixedClass(Candidates[Choice], Protocol):
         """What the candidates are, as a plural noun."""
 
 
+class Listed:
+    """The part of `Candidates` that follows from counts of errors by [candidate, kind]."""
+
+    branches = 1
+
+    def errors(self, counts: Indices, weights: Indices) -> Callable[[int], Sequence[Errors]]:
+        """Return the one branch, whose one part is each candidate's weighted errors."""
+        return lambda _: [counts @ weights]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """The public settings of a fit; `RuleClassifier` describes them."""

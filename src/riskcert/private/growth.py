@@ -15,11 +15,10 @@ from riskcert.bounds import check_count
 from riskcert.errors import InputError, bad_argument
 from riskcert.private.bayes import NaiveBayes, naive_bayes
 from riskcert.private.catalogue import SINGLE, checked_bins, family_for
-from riskcert.private.choice import Chosen, Fit, Settings
+from riskcert.private.choice import Chosen, Fit, Listed, Settings
 from riskcert.private.domain import Domain
 from riskcert.private.greedy import Tree, grow
 from riskcert.private.inputs import Inputs
-from riskcert.private.listed import Listed
 from riskcert.private.rules import Rule
 from riskcert.samples.batches import Indices
 

@@ -36,8 +36,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from riskcert.certificate.private import SUPPLIED_MODELS
 from riskcert.errors import InputError, bad_argument
+from riskcert.private.choice import Listed
 from riskcert.private.inputs import BatchLayout
-from riskcert.private.listed import Listed
 from riskcert.private.values import Value, codes
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, Indices, is_a, is_sparse
