@@ -40,7 +40,7 @@ def test_the_picks_are_those_of_a_refit_each_round(options, memory, monkeypatch)
         errors = model.predict(standard(rows[0], GIVEN[0])) - standard(rows[1], GIVEN[1])
         return np.abs(errors) - 1.5 / GIVEN[1].std()
 
-    monkeypatch.setattr(gaussian, "_NUMBERS_REMEMBERED", memory)
+    monkeypatch.setattr(gaussian, "_MOST_CACHED_VALUES", memory)
     monkeypatch.setattr(gaussian, "_UPDATES_PER_REFRESH", 12)
     monkeypatch.setattr(gaussian, "_PREFETCHED", 8)
     ours = rc.CertifiedRegressor(GaussianProcess(FIXED), 1.5, **options)

@@ -1,7 +1,7 @@
 """Gaussian-process regression that takes more rows without starting again, and its learner."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable
 from itertools import islice
 from typing import Any, Self
 
@@ -21,15 +21,24 @@ from riskcert.errors import InputError
 from riskcert.samples import batches
 from riskcert.samples.labelled import Labelled, as_input_errors
 
-MAX_ROWS = 12_000
+# The Cholesky factor of this many rows takes over 1 GB.
+_MAX_ROWS = 12_000
+# Tuning costs the cube of the number of rows, so it sees at most this many.
 _TUNING_ROWS = 300
+# With more columns than this, the default kernel has one length scale for all of them.
 _MOST_LENGTH_SCALES = 32
+# Added to the kernel's diagonal, so that repeated rows leave it positive definite.
 _JITTER = 1e-8
+# Tuning starts again if it takes more than this share of the variance for noise.
 _MOSTLY_NOISE = 0.5
-NUMBERS_AT_ONCE = 2**17
-_NUMBERS_REMEMBERED = 2**27
+# 1 MB of kernel values, which fit in the processor's cache.
+_VALUES_AT_ONCE = 2**17
+# 1 GB of kernel values. Beyond that, each round predicts from scratch.
+_MOST_CACHED_VALUES = 2**27
+# When rank-one updates beat recomputing the mean; all three were found by timing.
 _MOST_PICKS_TO_UPDATE = 4
-_UPDATES_PER_REFRESH, _PREFETCHED = 64, 96
+_UPDATES_PER_REFRESH = 64
+_PREFETCHED = 96
 
 
 class GaussianProcess(RegressorMixin, BaseEstimator):
@@ -58,7 +67,9 @@ class GaussianProcess(RegressorMixin, BaseEstimator):
             X, targets = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
         scaler = StandardScaler().fit(np.column_stack([X, targets]))
         self.offsets_, self.scales_ = scaler.mean_, scaler.scale_
-        self.kernel_ = _tuned(self.kernel, self._standard_rows(X), self._standard_targets(targets))
+        self.kernel_ = _tune_kernel(
+            self.kernel, self._standard_rows(X), self._standard_targets(targets)
+        )
         self.X_train_, self.y_train_, self.weights_ = X[:0].copy(), np.empty(0), np.empty(0)
         self._whitener = np.empty((0, 0))
         return self._condition_on(X, targets)
@@ -78,7 +89,7 @@ class GaussianProcess(RegressorMixin, BaseEstimator):
             X = self._standard_rows(validate_data(self, X, dtype=np.float64, reset=False))
         m = len(self.weights_)
         mean, variance = np.empty(len(X)), np.array(self.kernel_.diag(X), dtype=float)
-        for part in gen_batches(len(X), max(64, NUMBERS_AT_ONCE // m)):
+        for part in gen_batches(len(X), max(64, _VALUES_AT_ONCE // m)):
             covariance = self.kernel_(self.X_train_, X[part])
             mean[part] = self._in_units_of_y(self.weights_ @ covariance)
             if return_std:
@@ -89,8 +100,8 @@ class GaussianProcess(RegressorMixin, BaseEstimator):
         targets: Floats = self.offsets_[-1] + self.scales_[-1] * standard
         return targets
 
-    def _explained(self, X: Floats, size: int) -> Floats:
-        """Return the weights with which the first ``size`` training rows stand in for ``X``."""
+    def _regression_weights(self, X: Floats, size: int) -> Floats:
+        """Return K(X, T) K(T, T)⁻¹, where T is the first ``size`` training rows."""
         whitener = self._whitener[:size, :size]
         weights: Floats = self.kernel_(X, self.X_train_[:size]) @ whitener.T @ whitener
         return weights
@@ -104,15 +115,15 @@ class GaussianProcess(RegressorMixin, BaseEstimator):
         return standard
 
     def _condition_on(self, X: Floats, y: Floats) -> Self:
-        """Add rows to the Cholesky factor.
+        """Add training rows, by a block update of the kernel matrix's Cholesky factor.
 
-        It is kept inverted, as the whitener, since a product can read the filled corner of a larger
-        array in place where a triangular solve would copy it.
+        ``_whitener`` holds the inverse of that factor, in the corner of an array with room to grow.
+        A matrix product reads such a corner in place, where a triangular solve would copy it.
         """
         old, new = len(self.weights_), len(self.weights_) + len(X)
-        if new > MAX_ROWS:
+        if new > _MAX_ROWS:
             raise InputError(
-                f"A GaussianProcess holds at most {MAX_ROWS:,} rows; got {new:,}. Lower pretrain, "
+                f"A GaussianProcess holds at most {_MAX_ROWS:,} rows; got {new:,}. Lower pretrain, "
                 "or set max_picks."
             )
         X, y = self._standard_rows(X), self._standard_targets(y)
@@ -131,26 +142,27 @@ class GaussianProcess(RegressorMixin, BaseEstimator):
         return self
 
 
-def _tuned(kernel: Any, X: Floats, y: Floats) -> Any:
-    spread_out = slice(None, None, -(-len(X) // _TUNING_ROWS))
+def _tune_kernel(kernel: Any, X: Floats, y: Floats) -> Any:
+    """Return the kernel whose hyper-parameters maximise the marginal likelihood."""
+    every_nth = slice(None, None, -(-len(X) // _TUNING_ROWS))
 
-    def from_start(start: Any) -> Any:
+    def tune_from(start: Any) -> Any:
         with as_input_errors(), warnings.catch_warnings():
             # A length scale that runs to its limit only marks a column as irrelevant.
             warnings.simplefilter("ignore", ConvergenceWarning)
-            return GaussianProcessRegressor(start, alpha=_JITTER).fit(X[spread_out], y[spread_out])
+            return GaussianProcessRegressor(start, alpha=_JITTER).fit(X[every_nth], y[every_nth])
 
     if kernel is not None:
-        return from_start(kernel).kernel_
-    found = [from_start(_default_kernel(X.shape[1], 1.0))]
-    # From long scales, a wiggly function is taken for noise.
+        return tune_from(kernel).kernel_
+    found = [tune_from(_default_kernel(X.shape[1], 1.0))]
+    # Starting from long length scales, a wiggly function is taken for noise.
     if found[0].kernel_.k2.noise_level > _MOSTLY_NOISE:
-        found.append(from_start(_default_kernel(X.shape[1], 0.25)))
+        found.append(tune_from(_default_kernel(X.shape[1], 0.25)))
     return max(found, key=lambda tuner: tuner.log_marginal_likelihood_value_).kernel_
 
 
-def _default_kernel(width: int, reach: float) -> Any:
-    scales = np.full(width if width <= _MOST_LENGTH_SCALES else 1, reach * np.sqrt(width))
+def _default_kernel(width: int, relative_scale: float) -> Any:
+    scales = np.full(width if width <= _MOST_LENGTH_SCALES else 1, relative_scale * np.sqrt(width))
     signal = kernels.ConstantKernel(1.0, (1e-2, 1e3)) * kernels.RBF(scales, (1e-2, 1e3))
     return signal + kernels.WhiteKernel(0.1, (1e-6, 10))
 
@@ -165,21 +177,26 @@ def _inverse_factor(covariance: Floats) -> Floats:
 
 
 class GaussianLearner:
-    """Adds each round's picks to the process, and keeps up to 1 GB of kernel values."""
+    """The ``fit`` and ``score`` of a `GaussianProcess` in the loop, which reuse earlier rounds.
+
+    ``fit`` adds only the new picks to the process. ``score`` gets the same blocks of rows in every
+    round, so it keeps a `_BlockPosterior` for each.
+    """
 
     def __init__(self, template: GaussianProcess, tolerance: float) -> None:
         self._template = template
         self._tolerance = tolerance
-        self._this_round: list[_Posterior] = []
-        self._last_round: list[_Posterior] = []
+        self._this_round: list[_BlockPosterior] = []
+        self._last_round: list[_BlockPosterior] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # A worker process cannot send back what it computes, so it is sent none of it.
+        # A worker process could not send its additions back, so it is sent no cache.
         return GaussianLearner, (self._template, self._tolerance)
 
     def fit(self, rows: Labelled, previous: GaussianProcess | None) -> GaussianProcess:
-        """Add the rows that ``previous`` lacks, which come last."""
-        self._last_round, self._this_round = self._this_round if previous else [], []
+        """Return a new process, or ``previous`` with the rows that it lacks, which come last."""
+        self._last_round = [] if previous is None else self._this_round
+        self._this_round = []
         if previous is not None:
             X, y = batches.take(rows, slice(len(previous.weights_), None))
             return previous._condition_on(np.asarray(X, dtype=np.float64), y)
@@ -194,84 +211,89 @@ class GaussianLearner:
     def score(self, model: GaussianProcess, rows: Labelled) -> Floats:
         """Return by how much each prediction misses, beyond the tolerance."""
         X, y = np.asarray(rows[0], dtype=np.float64), rows[1]
-        remembered = len(X) + sum(len(each.X) for each in self._this_round)
-        if remembered * len(model.weights_) > _NUMBERS_REMEMBERED:
+        cached_rows = len(X) + sum(len(each.X) for each in self._this_round)
+        if cached_rows * len(model.weights_) > _MOST_CACHED_VALUES:
             return np.asarray(np.abs(model.predict(rows[0]) - y) - self._tolerance)
-        known = (each for each in self._last_round if each.is_of(X, y))
+        known = (each for each in self._last_round if each.has_rows(X, y))
         posterior = next(known, None)
         if posterior is None or posterior in self._this_round:
-            posterior = _Posterior(X, y, model._standard_rows(X))
+            posterior = _BlockPosterior(X, y, model._standard_rows(X))
         self._this_round.append(posterior)
-        # With several blocks, most picks come from another, and this one cannot prefetch for them.
+        # Only a lone block can foresee the picks. With several, most come from another.
         return posterior.errors(model, prefetch=len(self._last_round) == 1) - self._tolerance
 
 
-class _Posterior:
-    """The mean on one block of rows, under a process whose training rows only grow.
+class _BlockPosterior:
+    """The posterior mean on one block of rows, under a process whose training rows only grow.
 
-    The mean is the weights times the kernel matrix, and that product would take most of a round.
-    By the rank-one update of a Gaussian posterior, each new training row instead adds its weight
-    times its posterior covariance with the block. One matrix product prefetches those covariances
-    for the rows with the largest errors, which are the likely picks. A miss costs only time.
+    A *refresh* multiplies the weights by the cached kernel matrix, which would take most of a
+    round. Between refreshes, each new training row instead adds its weight times its posterior
+    covariance with the block: a rank-one update. Those covariances are prefetched, in one matrix
+    product, for the rows with the largest errors, which are the likely picks. A wrong guess costs
+    only time. With one pick a round, this halves the time of a run.
     """
 
     def __init__(self, X: Floats, y: Floats, standard: Floats) -> None:
         self.X, self._y, self._standard = X, y, standard
         self._kernel_values = np.empty((0, len(X)))
         self._errors = np.zeros(len(X))
-        self._scored = 0
-        self._start_from(0, np.zeros(len(X)))
+        self._size_scored = 0
+        self._reset_to(0, np.zeros(len(X)))
 
-    def is_of(self, X: Floats, y: Floats) -> bool:
+    def has_rows(self, X: Floats, y: Floats) -> bool:
         return np.array_equal(y, self._y) and np.array_equal(X, self.X)
 
     def errors(self, model: GaussianProcess, prefetch: bool) -> Floats:
-        """Return the size of each row's error."""
+        """Return each row's absolute error under ``model``."""
         size = len(model.weights_)
-        is_near = (
-            0 < size - self._scored <= _MOST_PICKS_TO_UPDATE
-            and size - self._start <= _UPDATES_PER_REFRESH
+        can_update = (
+            0 < size - self._size_scored <= _MOST_PICKS_TO_UPDATE
+            and size - self._size_refreshed <= _UPDATES_PER_REFRESH
         )
-        if prefetch and self._start and is_near:
+        if prefetch and self._size_refreshed and can_update:
             self._update(model)
         else:
             self._refresh(model)
-        self._scored = size
-        since = model.weights_[self._start :]
+        self._size_scored = size
+        since = model.weights_[self._size_refreshed :]
         mean = self._mean + since @ self._covariances[: len(since)]
         self._errors = np.abs(model._in_units_of_y(mean) - self._y)
         return self._errors
 
-    def _start_from(self, size: int, mean: Floats) -> None:
-        self._start, self._mean = size, mean
+    def _reset_to(self, size: int, mean: Floats) -> None:
+        self._size_refreshed, self._mean = size, mean
         self._prefetched: dict[bytes, Floats] = {}
         self._covariances = np.empty((_UPDATES_PER_REFRESH, len(self.X)))
 
     def _refresh(self, model: GaussianProcess) -> None:
-        """Bring the kernel values up to date, and find the mean from them."""
+        """Add the kernel values of the new training rows, and recompute the mean."""
         size = len(model.weights_)
         if size > len(self._kernel_values):
-            known = self._kernel_values[: self._start]
+            known = self._kernel_values[: self._size_refreshed]
             self._kernel_values = np.empty((2 * size, len(self.X)))
-            self._kernel_values[: self._start] = known
-        step = max(16, NUMBERS_AT_ONCE // len(self.X))
-        for first in range(self._start, size, step):
+            self._kernel_values[: self._size_refreshed] = known
+        step = max(16, _VALUES_AT_ONCE // len(self.X))
+        for first in range(self._size_refreshed, size, step):
             part = slice(first, min(first + step, size))
             self._kernel_values[part] = model.kernel_(model.X_train_[part], self._standard)
-        self._start_from(size, model.weights_ @ self._kernel_values[:size])
+        self._reset_to(size, model.weights_ @ self._kernel_values[:size])
 
     def _update(self, model: GaussianProcess) -> None:
-        """Note the covariances of the latest picks. The first since a refresh prefetches more."""
-        for number in range(self._scored, len(model.weights_)):
+        """Store the covariances of the latest picks. The first after a refresh also prefetches."""
+        size = self._size_refreshed
+        for number in range(self._size_scored, len(model.weights_)):
             pick = model.X_train_[number]
             if bytes(pick) not in self._prefetched:
-                rows = pick[None] if self._prefetched else np.vstack([pick, *self._worst(model)])
-                explained = model._explained(rows, self._start) @ self._kernel_values[: self._start]
+                rows = np.vstack([pick, *self._likely_picks(model)])
+                explained = model._regression_weights(rows, size) @ self._kernel_values[:size]
                 covariances = model.kernel_(rows, self._standard) - explained
                 self._prefetched.update(zip(map(bytes, rows), covariances, strict=True))
-            self._covariances[number - self._start] = self._prefetched[bytes(pick)]
+            self._covariances[number - size] = self._prefetched[bytes(pick)]
 
-    def _worst(self, model: GaussianProcess) -> Iterator[Floats]:
+    def _likely_picks(self, model: GaussianProcess) -> Iterable[Floats]:
+        """Return the unpicked rows with the largest errors, once after each refresh."""
+        if self._prefetched:
+            return []
         taken = set(map(bytes, model.X_train_))
         rows = (self._standard[row] for row in np.argsort(-self._errors))
         return islice((row for row in rows if bytes(row) not in taken), _PREFETCHED)
