@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from riskcert.certificate import Certificate, Rows, Wording
 from riskcert.errors import InputError, bad_argument
-from riskcert.learn.pretraining import CrossValidation, Split, guess_k
+from riskcert.learn.cross_validation import CrossValidation, guess_k
+from riskcert.learn.pretraining import Split
 from riskcert.samples import Samples
 
 PerClass = bool | Iterable[Any]

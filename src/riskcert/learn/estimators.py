@@ -22,12 +22,12 @@ from riskcert.learn.classes import (
     require_rows,
     with_class_parts,
 )
+from riskcert.learn.cross_validation import cross_predict
 from riskcert.learn.gaussian import GaussianLearner, GaussianProcess
 from riskcert.learn.learner import Guarded, NoModel
 from riskcert.learn.meta_estimator import CertifiedEstimator, Training
-from riskcert.learn.plan import GROWTH, Auto, Method
+from riskcert.learn.plan import GROWTH, Auto, LoopMethod
 from riskcert.learn.predictors import Intervals, Thresholds, scored_classes, scoring_method
-from riskcert.learn.pretraining import cross_predict
 from riskcert.learn.thresholds import ClassTargets, certified_thresholds
 from riskcert.samples import Seed
 from riskcert.samples.labelled import Labelled
@@ -90,7 +90,7 @@ class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):
     _classifies: ClassVar[bool] = True
 
     estimator: Any
-    method: Method = "p2l"
+    method: LoopMethod = "p2l"
     beta: float = 0.01
     pretrain: float = 0.5
     max_picks: int | None = None
@@ -155,7 +155,11 @@ class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):
             allowed = "one with predict_proba or decision_function, for a threshold"
             raise bad_argument("estimator", allowed, self.estimator)
         answer = partial(_fold_scores, next(iter(targets.risks)))
-        unseen = cross_predict(split, learner, answer) if targets.precision else None
+        unseen = (
+            cross_predict(split, partial(learner.fit, previous=None), answer)
+            if targets.precision
+            else None
+        )
         claim = training.claim()
         with blamed_on("score", 0):
             self.predictor_, self.certificate_ = certified_thresholds(
@@ -222,7 +226,7 @@ class CertifiedRegressor(RegressorMixin, CertifiedEstimator):
 
     estimator: Any
     tolerance: ArrayLike | None = None
-    method: Method = "p2l"
+    method: LoopMethod = "p2l"
     beta: float = 0.01
     pretrain: float = 0.5
     max_picks: int | None = None
@@ -275,7 +279,11 @@ def _meeting(risk: float, training: Training, vary: bool) -> tuple[Intervals, Ce
     learner = _regression_learner(training, 0.0)
     model = training.pretrained(learner)
     needs_errors = vary or training.y.ndim > 1
-    unseen = cross_predict(split, learner, _fold_predictions) if needs_errors else None
+    unseen = (
+        cross_predict(split, partial(learner.fit, previous=None), _fold_predictions)
+        if needs_errors
+        else None
+    )
     with blamed_on("score", 0):
         shape = intervals.shape_for(model, unseen, risk, vary=vary, seed=plan.seed)
         return intervals.certified_intervals(

@@ -35,7 +35,7 @@ _MOSTLY_NOISE = 0.5
 _VALUES_AT_ONCE = 2**17
 # 1 GB of kernel values. Beyond that, each round predicts from scratch.
 _MOST_CACHED_VALUES = 2**27
-# When rank-one updates beat recomputing the mean; all three were found by timing.
+# When a `_BlockPosterior` updates, refreshes and prefetches. These three affect speed only.
 _MOST_PICKS_TO_UPDATE = 4
 _UPDATES_PER_REFRESH = 64
 _PREFETCHED = 96

@@ -18,6 +18,7 @@ from riskcert.compression.last_word import certify_result
 from riskcert.compression.targets import budget_for, each_score, threshold_for
 from riskcert.errors import LearnerError, TargetError, bad_argument
 from riskcert.learn import supervised
+from riskcert.learn.cross_validation import Unseen
 from riskcert.learn.learner import on_a_copy, require_rowwise_on_copies
 from riskcert.learn.predictors import (
     Intervals,
@@ -28,7 +29,7 @@ from riskcert.learn.predictors import (
     numeric_columns,
     with_predictions,
 )
-from riskcert.learn.pretraining import Split, Unseen
+from riskcert.learn.pretraining import Split
 from riskcert.samples.block import NO_INDICES
 from riskcert.samples.labelled import Labelled
 

@@ -17,9 +17,10 @@ from riskcert.compression.loop import blamed_on
 from riskcert.compression.results import Portable
 from riskcert.compression.violators import Score, scores_of
 from riskcert.errors import LearnerError, UnsoundError, bad_argument
+from riskcert.learn.cross_validation import cross_validate, resolve_auto
 from riskcert.learn.learner import Fit, Guarded, NoModel, global_generators_restored
-from riskcert.learn.plan import GROWTH, METHOD_NAMES, Auto, Method, Plan, Schedule
-from riskcert.learn.pretraining import Split, cross_validate_if_needed, informed, split_samples
+from riskcert.learn.plan import GROWTH, METHOD_NAMES, Auto, LoopMethod, LoopPlan, Schedule
+from riskcert.learn.pretraining import Split, split_samples
 from riskcert.learn.result import Learned, PickPath
 from riskcert.samples import Seed, batches
 from riskcert.samples.batches import Batch, Indices
@@ -41,7 +42,7 @@ def pick_to_learn(
     pretrain: float = 0.0,
     max_picks: int | None = None,
     *,
-    method: Method = "p2l",
+    method: LoopMethod = "p2l",
     pretrain_samples: Batch | None = None,
     batch: int | Auto = "auto",
     growth: float = GROWTH,
@@ -100,7 +101,7 @@ def pick_to_learn(
         >>> result.certificate.k
         1
     """
-    plan = Plan.checked(
+    plan = LoopPlan.checked(
         method=method,
         beta=beta,
         max_picks=max_picks,
@@ -123,34 +124,34 @@ def pick_to_learn(
         independent=independent,
         seed=plan.seed,
     )
-    plan = informed(plan, split, cross_validate_if_needed(split, learner, plan))
+    plan = resolve_auto(plan, split, cross_validate(split, learner) if plan.has_auto else None)
     event = event or _EVENT.filled(case=NEW_CASE[split.counted.unit])
-    return run(split, learner, plan, event=event, assumptions=[_BLIND_LEARNER])
+    return run_loop(split, learner, plan, event=event, assumptions=[_BLIND_LEARNER])
 
 
-def run(
+def run_loop(
     split: Split,
     learner: Guarded,
-    plan: Plan,
+    plan: LoopPlan,
     *,
     event: str,
     assumptions: Iterable[str],
     tolerance: float | None = None,
     notes: Iterable[str] = (),
 ) -> Learned:
-    """Run the loop, and certify ``event`` for the best model that the plan allows us to keep."""
+    """Return the best model that ``plan`` allows us to keep, with a certificate of ``event``."""
     with global_generators_restored():
-        kept, path = _best_round(split, learner, plan)
+        kept, path = _run_rounds(split, learner, plan)
         require_model(kept.model, kept.number)
         with blamed_on("score", kept.number):
             learner.require_rowwise(kept.model, split.counted, every_row=True)
-        # The last round lists all its violators; a checkpoint, only its next picks.
+        # The last round's scan listed all violators. A checkpoint's listed only the next picks.
         is_last = kept.number == len(path.picked) - 1
-        violators = kept.worst.ids if is_last else _violators(learner, kept)
+        violators = kept.worst.ids if is_last else _list_violators(learner, kept)
     judge = partial(learner.score, kept.model)
     certificate, _ = certify_result(
         split.counted,
-        partial(_blamed, judge, kept.number),
+        partial(_judge_in_round, judge, kept.number),
         np.concatenate([kept.picked, violators]),
         Claim(
             beta=plan.beta,
@@ -162,7 +163,7 @@ def run(
             assumptions=[*assumptions, *split.assumptions],
             shares=len(plan.checkpoints) + 1,
             expected_k=None if plan.expected_k == "auto" else plan.expected_k,
-            notes=[*split.notes, *_notes(kept, path, plan), *notes],
+            notes=[*split.notes, *_explain_k(kept, path, plan), *notes],
             settings={**asdict(plan), "pretrain": split.share},
             details={"path": asdict(path)},
         ),
@@ -171,19 +172,19 @@ def run(
     return Learned(kept.model, certificate, Portable(judge))
 
 
-def _blamed(judge: Judge, number: int, rows: Batch) -> Any:
+def _judge_in_round(judge: Judge, number: int, rows: Batch) -> Any:
     with blamed_on("score", number):
         return judge(rows)
 
 
 def require_model(model: Any, number: int = 0) -> Any:
-    """Return ``model``, unless it only stands in for the user's."""
+    """Return ``model``, or raise if it is only the placeholder for one that could not fit."""
     if isinstance(model, NoModel):
         raise LearnerError(f"In round {number}, {model.reason}")
     return model
 
 
-def rounds(split: Split, learner: Guarded, schedule: Schedule) -> Iterator[Round[Any]]:
+def _rounds(split: Split, learner: Guarded, schedule: Schedule) -> Iterator[Round[Any]]:
     """Yield each round of the loop, in which the pre-training rows join every fit."""
     picked = NO_INDICES
 
@@ -197,11 +198,11 @@ def rounds(split: Split, learner: Guarded, schedule: Schedule) -> Iterator[Round
         picked = np.concatenate([now.picked, now.worst.ids])
 
 
-def _best_round(split: Split, learner: Guarded, plan: Plan) -> tuple[Round[Any], PickPath]:
-    """Return the checkpoint or last round with the least k; of equals, the later."""
+def _run_rounds(split: Split, learner: Guarded, plan: LoopPlan) -> tuple[Round[Any], PickPath]:
+    """Return the checkpoint or last round with the least k (the later, in a tie), and the path."""
     schedule = Schedule(plan, len(split.counted))
     picked, violators, best = [], [], None
-    for now in rounds(split, learner, schedule):
+    for now in _rounds(split, learner, schedule):
         _require_working_model(split, learner, now)
         if now.number == 0:
             with blamed_on("score", 0):
@@ -221,7 +222,8 @@ def _best_round(split: Split, learner: Guarded, plan: Plan) -> tuple[Round[Any],
     return best, PickPath(picked, violators, best.number, stop)
 
 
-def _violators(learner: Guarded, kept: Round[Any]) -> Indices:
+def _list_violators(learner: Guarded, kept: Round[Any]) -> Indices:
+    """Return every unpicked sample that a checkpoint's model fails on."""
     with blamed_on("score", kept.number):
         again = scan(kept.rest, learner.score, kept.model)
     if again.violators != kept.worst.violators:
@@ -233,7 +235,8 @@ def _violators(learner: Guarded, kept: Round[Any]) -> Indices:
 
 
 def _require_working_model(split: Split, learner: Guarded, now: Round[Any]) -> None:
-    if not 0 < len(now.rest) == now.worst.undefined:
+    """Raise if the model scores NaN on every unpicked sample, and on its own training rows too."""
+    if len(now.rest) == 0 or now.worst.undefined < len(now.rest):
         return
     seen = split.training_rows(now.picked)
     with blamed_on("score", now.number):
@@ -244,12 +247,12 @@ def _require_working_model(split: Split, learner: Guarded, now: Round[Any]) -> N
             )
 
 
-def _notes(kept: Round[Any], path: PickPath, plan: Plan) -> list[str]:
-    notes = []
-    if plan.method == "p2l" and kept.worst.violators:
-        why = path.stop if kept.number == len(path.picked) - 1 else "this checkpoint was the best"
-        notes.append(
-            f"k is {len(kept.picked):,} picked and {kept.worst.violators:,} more that violate, "
-            f"since {why}."
-        )
-    return notes
+def _explain_k(kept: Round[Any], path: PickPath, plan: LoopPlan) -> list[str]:
+    """Return a note for the certificate, if k counts violators as well as picks."""
+    if plan.method != "p2l" or kept.worst.violators == 0:
+        return []
+    why = path.stop if kept.number == len(path.picked) - 1 else "this checkpoint was the best"
+    return [
+        f"k is {len(kept.picked):,} picked and {kept.worst.violators:,} more that violate, "
+        f"since {why}."
+    ]

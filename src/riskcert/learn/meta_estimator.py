@@ -20,13 +20,14 @@ from riskcert.compression.estimators import (
 from riskcert.compression.loop import blamed_on
 from riskcert.errors import InputError, LearnerError, UnsoundError, bad_argument
 from riskcert.learn import supervised
+from riskcert.learn.cross_validation import CrossValidation
 from riskcert.learn.events import Event
 from riskcert.learn.fit_parameters import OWN_VALIDATION, FitParameters, for_other_rows
 from riskcert.learn.learner import Guarded, global_generators_restored
-from riskcert.learn.loop import require_model, run
-from riskcert.learn.pick_limit import run_to_limit
-from riskcert.learn.plan import Plan
-from riskcert.learn.pretraining import CrossValidation, Split, split_samples
+from riskcert.learn.loop import require_model, run_loop
+from riskcert.learn.pick_limit import run_with_pick_limit
+from riskcert.learn.plan import LoopPlan
+from riskcert.learn.pretraining import Split, split_samples
 from riskcert.learn.refitting import Refitting, clonable
 from riskcert.learn.result import Learned
 from riskcert.samples import Samples
@@ -45,7 +46,7 @@ class EstimatorError(LearnerError, ValueError, TypeError):
 class Training:
     """One call of ``fit``, checked: its settings, its rows, and how the estimator is fitted."""
 
-    plan: Plan
+    plan: LoopPlan
     split: Split
     y: NDArray[Any]
     fit: Refitting
@@ -61,8 +62,8 @@ class Training:
     ) -> tuple[Learned, CrossValidation | None]:
         """Run the loop. Also return the cross-validation behind its guess of k."""
 
-        def under(plan: Plan, notes: list[str]) -> Learned:
-            return run(
+        def under(plan: LoopPlan, notes: list[str]) -> Learned:
+            return run_loop(
                 self.split,
                 learner,
                 plan,
@@ -72,7 +73,9 @@ class Training:
                 notes=[*notes, *self.notes],
             )
 
-        return run_to_limit(self.plan, self.split, learner, under, classify=tolerance is None)
+        return run_with_pick_limit(
+            self.plan, self.split, learner, under, classify=tolerance is None
+        )
 
     def pretrained(self, learner: Guarded) -> Any:
         """Return the model of the pre-training rows alone."""
@@ -153,8 +156,8 @@ class CertifiedEstimator(MetaEstimatorMixin, ValidatingEstimator):
             advice = _UNSEEN if "unknown categories" in str(error) else ""
             raise EstimatorError(f"{error}{advice}") from error
 
-    def _plan(self) -> Plan:
-        return Plan.checked(
+    def _plan(self) -> LoopPlan:
+        return LoopPlan.checked(
             method=self.method,
             beta=self.beta,
             max_picks=self.max_picks,
@@ -166,7 +169,7 @@ class CertifiedEstimator(MetaEstimatorMixin, ValidatingEstimator):
             rng=self.random_state,
         )
 
-    def _template(self, plan: Plan) -> Any:
+    def _template(self, plan: LoopPlan) -> Any:
         template = fresh_copy(clonable(self.estimator), plan.seed, trust_frozen=self.trust_frozen)
         tags = supervised.tags_of(template)
         other_kind = "regressor" if self._classifies else "classifier"
@@ -187,7 +190,7 @@ class CertifiedEstimator(MetaEstimatorMixin, ValidatingEstimator):
         table: Labelled,
         groups: ArrayLike | None,
         given: Any,
-        plan: Plan,
+        plan: LoopPlan,
         by_row: dict[str, Any],
     ) -> Split:
         with as_input_errors():

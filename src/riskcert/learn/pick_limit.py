@@ -1,49 +1,68 @@
-"""How far an estimator picks, which a cross-validation of the loop on pre-training rows decides.
+"""How many rows an estimator may pick, if the user sets no limit.
 
 Picks teach a model that lacks data, but on noisy rows they break as many predictions as they mend,
-and each one counts in k. No counted row has a say here, so the limit costs no beta. Undoing the
-picks is a choice on the counted rows, and costs half.
+and each one counts in k. So the loop is first tried on the pre-training rows alone, in a few steps
+of picks, and the step that best trades test errors against the bound sets the limit. No counted row
+has a say in that, so it costs no beta. Undoing the picks afterwards is a choice on the counted
+rows, and costs half of beta.
+
+The constants here were tuned on real tables. No claim depends on them.
 """
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from riskcert import bounds
+from riskcert.arrays import Floats, Mask
 from riskcert.compression import scan
 from riskcert.compression.loop import blamed_on
 from riskcert.compression.targets import each_score
-from riskcert.errors import LearnerError, RiskcertError
-from riskcert.learn.learner import Guarded, NoModel, global_generators_restored
-from riskcert.learn.plan import Plan
-from riskcert.learn.pretraining import (
+from riskcert.errors import RiskcertError
+from riskcert.learn.cross_validation import (
     CrossValidation,
-    Split,
+    Fold,
     cross_validate,
-    cross_validate_if_needed,
+    evaluate_folds,
     guess_k,
-    informed,
+    resolve_auto,
 )
+from riskcert.learn.learner import Guarded, NoModel, global_generators_restored
+from riskcert.learn.plan import LoopPlan
+from riskcert.learn.pretraining import Split
 from riskcert.learn.result import Learned
 from riskcert.samples.block import NO_INDICES
 
-# From a plan, and notes for the certificate, to the result.
-Run = Callable[[Plan, list[str]], Learned]
+# Runs the loop under a plan, with these notes for its certificate.
+RunLoop = Callable[[LoopPlan, list[str]], Learned]
 
-_FOLDS, _STEPS = 3, 4
-_LEAST_SAMPLES, _TELLING_FAILURES, _ENOUGH_FAILURES = 30, 30, 300
-# In logarithms: what a looser bound costs in errors, how loose it may get, and the least net gain.
-_PRICE_OF_BOUND, _LOOSEST, _LEAST_GAIN = 1.25, 0.125, 0.03
+_FOLDS = 3
+# A trial picks as many rows as its first model fails on, in this many equal steps.
+_STEPS = 4
+# With fewer pre-training samples there is no trial.
+_LEAST_SAMPLES = 30
+# A trial with fewer test errors cannot show that picks are useless.
+_LEAST_ERRORS = 30
+# Once the first models have made this many test errors, no more folds are tried.
+_ENOUGH_ERRORS = 300
+# Below this share of pre-training, the real run picks from far more rows than a trial can.
+_SMALL_SHARE = 0.4
+# Where no trial sets the limit: this share of the counted samples, and at least this many.
+_DEFAULT_PICKED_SHARE = 0.08
+_LEAST_LIMIT = 20
+
+# The next three are changes of a logarithm, so that 0.03 is about 3%.
+# A bound that is 1% looser must buy this many percent fewer test errors.
+_PRICE_OF_LOOSENING = 1.25
+_MOST_LOOSENING = 0.125
+_LEAST_GAIN = 0.03
 # Picks are undone if their bound ends above this multiple of the hold-out's.
 _LOOSEST_KEPT = 1.1
-# Under this share, the counted rows outnumber any that a cross-validation could pick from.
-_SMALL_SHARE = 0.4
-_PICKED_SHARE, _LEAST_LIMIT = 0.08, 20
 
 _NO_GAIN = "On the pre-training rows, picks did not improve the model enough, so none were made."
 _UNDONE = "Picks loosened the bound by more than a tenth, so the model from before them was kept."
@@ -53,145 +72,161 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _Curves:
-    """Sums over the folds, with an entry for each step of picks from none.
+class _Trial:
+    """The loop's course on pre-training rows, summed over folds. Entry i is after i steps of picks.
 
     Attributes:
-        errors: Failures among rows that were neither trained on nor picked from.
-        sizes: Those rows' scores. For a regressor they rise with the mean error.
-        ks: Picks and remaining violators.
-        tested: How many samples ``errors`` counts among.
+        errors: Failures among the test rows, which were neither trained on nor picked from.
+        score_sums: The sum of those rows' scores. For a regressor it rises with the mean error.
+        ks: Picks plus remaining violators.
+        tested: How many test samples there were.
     """
 
-    errors: NDArray[np.float64]
-    sizes: NDArray[np.float64]
-    ks: NDArray[np.float64]
+    errors: Floats
+    score_sums: Floats
+    ks: Floats
     tested: int
 
+    @property
+    def gain(self) -> Floats:
+        """The fall in the logarithm of the errors, fitted by a curve of diminishing returns."""
+        return -_fit_log_change(self.errors, np.arange(_STEPS + 1) ** 0.75)
 
-def run_to_limit(
-    plan: Plan, split: Split, learner: Guarded, run: Run, *, classify: bool
+    @property
+    def shows_no_gain(self) -> bool:
+        """Whether there were enough errors to tell, and picks hardly lowered them."""
+        return bool(self.errors[0] >= _LEAST_ERRORS and self.gain[-1] < _LEAST_GAIN)
+
+
+def run_with_pick_limit(
+    plan: LoopPlan, split: Split, learner: Guarded, run: RunLoop, *, classify: bool
 ) -> tuple[Learned, CrossValidation | None]:
-    """Call ``run`` with a limit, unless the user set one. Also return what guessed k."""
-    notes, validation, may_fall_back = [], None, False
+    """Return the result of ``run`` under a limit, and the cross-validation that guessed its k."""
     if plan.method == "holdout" and classify and _needs_another_class(split, learner):
         plan = replace(plan, method="p2l", max_picks=_LEAST_LIMIT, batch=_LEAST_LIMIT // _STEPS)
-        notes = [_ONE_CLASS]
-    elif plan.max_picks is None and not plan.checkpoints and split.share:
-        curves = _cross_validated(split, learner)
-        if curves is None or split.share < _SMALL_SHARE:
-            limit = 0 if curves and _shows_no_gain(curves) else _generous_limit(split, split.share)
+        return run(plan, [_ONE_CLASS]), None
+
+    validation, may_undo = None, False
+    if plan.max_picks is None and not plan.checkpoints and split.share:
+        trial = _try_picking(split, learner)
+        if trial is not None and split.share >= _SMALL_SHARE:
+            limit, validation = _best_limit(trial, split, learner, plan.beta, classify)
+            may_undo = True
+        elif trial is not None and trial.shows_no_gain:
+            limit = 0
         else:
-            limit, validation = _best_limit(curves, split, learner, plan.beta, classify)
-            may_fall_back = True
+            limit = _default_limit(len(split.counted), split.share)
         if limit == 0:
             return run(plan.without_picks(), [_NO_GAIN]), None
         plan = replace(plan, max_picks=limit)
-    validation = validation or cross_validate_if_needed(split, learner, plan)
-    result = run(informed(plan, split, validation), notes)
-    return _or_holdout(result, plan, run) if may_fall_back else result, validation
+
+    if validation is None and plan.has_auto:
+        validation = cross_validate(split, learner)
+    result = run(resolve_auto(plan, split, validation), [])
+    return (_undo_if_looser(result, plan, run) if may_undo else result), validation
 
 
-def _or_holdout(picked: Learned, plan: Plan, run: Run) -> Learned:
-    """Go back to the first model if the picks cost too much. The two share beta."""
-    made = picked.certificate.among(2)
-    unpicked = bounds.holdout(picked.path.violators[0], made.n, plan.beta / 2)
-    if made.risk <= _LOOSEST_KEPT * unpicked:
-        return replace(picked, certificate=made)
-    first = run(plan.without_picks(), [_UNDONE])
-    return replace(first, certificate=replace(first.certificate.among(2), settings=made.settings))
+def _undo_if_looser(picked: Learned, plan: LoopPlan, run: RunLoop) -> Learned:
+    """Return ``picked``, or the hold-out if its bound is much tighter. The two share beta."""
+    certificate = picked.certificate.among(2)
+    holdout_risk = bounds.holdout(picked.path.violators[0], certificate.n, plan.beta / 2)
+    if certificate.risk <= _LOOSEST_KEPT * holdout_risk:
+        return replace(picked, certificate=certificate)
+    holdout = run(plan.without_picks(), [_UNDONE])
+    certificate = replace(holdout.certificate.among(2), settings=certificate.settings)
+    return replace(holdout, certificate=certificate)
 
 
 def _best_limit(
-    curves: _Curves, split: Split, learner: Guarded, beta: float, classify: bool
+    trial: _Trial, split: Split, learner: Guarded, beta: float, classify: bool
 ) -> tuple[int, CrossValidation | None]:
     """Return the number of picks that best trades test errors against the bound."""
     n = len(split.counted)
-    k = guess_k(int(curves.errors[0]), curves.tested, n, split)
+    k = guess_k(int(trial.errors[0]), trial.tested, n, split)
     # Even at the same k, the compression bound is above the hold-out's.
     handicap = bounds.compression(k, n, beta, expected_k=k) / bounds.holdout(k, n, beta)
     steps = np.arange(_STEPS + 1.0)
-    gain = _gain(curves)
-    loosening = math.log(handicap) + _trend(curves.ks, steps, steps**2)
-    worth = gain - _PRICE_OF_BOUND * loosening - _LEAST_GAIN
-    # One step is too short to tell from noise.
-    allowed = (steps > 1) & (loosening <= _LOOSEST) & (classify | (curves.sizes <= curves.sizes[0]))
-    if (best := int(np.where(allowed, worth, 0).argmax())) == 0:
+    loosening = math.log(handicap) + _fit_log_change(trial.ks, steps, steps**2)
+    net_gain = trial.gain - _PRICE_OF_LOOSENING * loosening - _LEAST_GAIN
+    # The gain of a single step cannot be told from noise.
+    allowed = (steps > 1) & (loosening <= _MOST_LOOSENING)
+    if not classify:
+        # Picks may bring more rows within the tolerance and yet raise the mean error.
+        allowed &= trial.score_sums <= trial.score_sums[0]
+    if (best := int(np.where(allowed, net_gain, 0).argmax())) == 0:
         return 0, None
-    # Models of most of the pre-training rows tell better how many failures there will be.
-    if validation := cross_validate(split, learner, _ENOUGH_FAILURES // _FOLDS):
+    # These models train on more rows than the trial's did, so they foretell k better.
+    if validation := cross_validate(split, learner, _ENOUGH_ERRORS // _FOLDS):
         k = guess_k(len(validation.failed), len(validation.tested), n, split)
     return math.ceil(best / _STEPS * k), validation
 
 
-def _gain(curves: _Curves) -> NDArray[np.float64]:
-    return -_trend(curves.errors, np.arange(_STEPS + 1) ** 0.75)
+def _fit_log_change(counts: Floats, *basis: ArrayLike) -> Floats:
+    """Return log(count / first count), smoothed by a least-squares fit of the ``basis`` curves."""
+    curves, change = np.column_stack(basis), np.log((counts + 0.5) / (counts[0] + 0.5))
+    return np.asarray(curves @ np.linalg.lstsq(curves, change)[0])
 
 
-def _trend(counts: NDArray[np.float64], *shapes: ArrayLike) -> NDArray[np.float64]:
-    """Return the logarithm of each count over the first, smoothed by least squares."""
-    basis, change = np.column_stack(shapes), np.log((counts + 0.5) / (counts[0] + 0.5))
-    return np.asarray(basis @ np.linalg.lstsq(basis, change)[0])
+def _default_limit(n: int, share: float) -> int:
+    """Return a limit that grows as the pre-training ``share`` falls, leaving more to be learnt."""
+    return max(_LEAST_LIMIT, int(min(_DEFAULT_PICKED_SHARE * n * max(1, 1 / share - 1), n)))
 
 
-def _shows_no_gain(curves: _Curves) -> bool:
-    return bool(curves.errors[0] >= _TELLING_FAILURES and _gain(curves)[-1] < _LEAST_GAIN)
-
-
-def _generous_limit(split: Split, share: float) -> int:
-    """The smaller the share for pre-training, the more there is for picks to teach."""
-    n = len(split.counted)
-    return max(_LEAST_LIMIT, int(min(_PICKED_SHARE * n * max(1, 1 / share - 1), n)))
-
-
-def _cross_validated(split: Split, learner: Guarded) -> _Curves | None:
-    """Train on one part of the pre-training samples, pick from a second and test on a third."""
-    if (count := len(split.pretraining)) < _LEAST_SAMPLES:
+def _try_picking(split: Split, learner: Guarded) -> _Trial | None:
+    """Return a trial of the loop, or None if the rows are too few for it or for the learner."""
+    if len(split.pretraining) < _LEAST_SAMPLES:
         return None
-    trained_share = (1 - 1 / _FOLDS) * max(1 - split.counted_share, 0.5)
     totals, tested = np.zeros((_STEPS + 1, 3)), 0
     try:
-        with global_generators_restored(), blamed_on("cross-validation", 0):
-            for fold in range(_FOLDS):
-                # The samples stand in random order.
-                place = ((np.arange(count) + 0.5) / count + fold / _FOLDS) % 1
-                tests, trains = place < 1 / _FOLDS, place >= 1 - trained_share
-                totals += _one_fold(split, learner, trains, tests)
-                tested += int(tests.sum())
-                _log.info("pre-training: errors by step of picks %s", totals[:, 0])
-                if totals[0, 0] >= _ENOUGH_FAILURES:
-                    break
+        for fold, steps in evaluate_folds(split, _trial_masks(split), partial(_pick_in, learner)):
+            if steps is None:
+                return None
+            totals += steps
+            tested += len(fold.held_out)
+            _log.info("pre-training: errors by step of picks %s", totals[:, 0])
+            if totals[0, 0] >= _ENOUGH_ERRORS:
+                break
     except RiskcertError as error:
-        # A learner that fails here is left to fail in its round.
+        # If the learner fails in the real run too, that run reports it with its round.
         _log.info("pre-training: no trial of picks. %s", error)
         return None
-    return _Curves(totals[:, 0], totals[:, 1], totals[:, 2], tested)
+    return _Trial(totals[:, 0], totals[:, 1], totals[:, 2], tested)
 
 
-def _one_fold(
-    split: Split, learner: Guarded, trains: NDArray[np.bool_], tests: NDArray[np.bool_]
-) -> list[tuple[Any, ...]]:
-    """Return the errors, scores and k of each step."""
-    inner, test = split.within(trains, ~trains & ~tests), split.within(trains, tests).counted
-    steps: list[tuple[Any, ...]] = []
+def _trial_masks(split: Split) -> Iterator[tuple[Mask, Mask]]:
+    """Yield each fold's training and test samples. The loop picks from those in between."""
+    count = len(split.pretraining)
+    trained_share = (1 - 1 / _FOLDS) * max(1 - split.counted_share, 0.5)
+    for fold in range(_FOLDS):
+        # The samples are in random order. Each fold rotates them, and then cuts at fixed places.
+        place = ((np.arange(count) + 0.5) / count + fold / _FOLDS) % 1
+        yield place >= 1 - trained_share, place < 1 / _FOLDS
+
+
+def _pick_in(learner: Guarded, fold: Fold) -> list[tuple[int, float, int]] | None:
+    """Return the test errors, the sum of scores and k after each step; None if no model fits."""
+    steps: list[tuple[int, float, int]] = []
     picked, model = NO_INDICES, None
     while len(steps) <= _STEPS:
-        if isinstance(model := learner.fit(inner.for_fit(picked), model), NoModel):
-            raise LearnerError(model.reason)
-        worst = scan(inner.counted.without(picked), learner.score, model)
-        scores = each_score(test, learner.score, model)
+        model = learner.fit(fold.split.for_fit(picked), model)
+        if isinstance(model, NoModel):
+            _log.info("pre-training: no trial of picks, since %s", model.reason)
+            return None
+        worst = scan(fold.split.counted.without(picked), learner.score, model)
+        scores = each_score(fold.held_out, learner.score, model)
         if not steps:
             batch = math.ceil(worst.violators / _STEPS)
-        steps.append(
-            (np.count_nonzero(~(scores <= 0)), np.nansum(scores), len(picked) + worst.violators)
-        )
+        errors = int(np.count_nonzero(~(scores <= 0)))
+        steps.append((errors, np.nansum(scores), len(picked) + worst.violators))
         if worst.violators == 0:
             break
         picked = np.append(picked, worst.ids[:batch])
+    # With no violator left, further steps would change nothing.
     return steps + steps[-1:] * (_STEPS + 1 - len(steps))
 
 
 def _needs_another_class(split: Split, learner: Guarded) -> bool:
+    """Return whether the pre-training rows hold one class, and the estimator cannot fit that."""
     y = split.rows[1]
     if len(y) == 0 or (y != y[0]).any():
         return False

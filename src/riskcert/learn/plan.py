@@ -10,18 +10,19 @@ from riskcert import bounds
 from riskcert.errors import bad_argument
 from riskcert.samples import Seed, seed_of
 
-Method = Literal["p2l", "holdout"]
+LoopMethod = Literal["p2l", "holdout"]
 Auto = Literal["auto"]
 
 METHOD_NAMES = {"p2l": "Pick-to-Learn", "holdout": "hold-out"}
+# By default a round picks a tenth of the number so far, so the rounds grow only with log(k).
 GROWTH = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class LoopPlan:
     """The settings of `pick_to_learn`, checked."""
 
-    method: Method
+    method: LoopMethod
     beta: float
     max_picks: int | None
     batch: int | Auto
@@ -35,7 +36,7 @@ class Plan:
     def checked(
         cls,
         *,
-        method: Method,
+        method: LoopMethod,
         beta: float,
         max_picks: int | None = None,
         batch: int | Auto = "auto",
@@ -84,21 +85,21 @@ class Plan:
         )
 
     @property
-    def needs_cross_validation(self) -> bool:
-        """Whether a setting is left to the pre-training samples."""
+    def has_auto(self) -> bool:
+        """Whether a setting is still "auto", for a cross-validation to decide."""
         return "auto" in (self.batch, self.expected_k)
 
 
 class Schedule:
     """How many samples each round picks, and when the run stops.
 
-    It is told only how many are picked, so no unpicked sample can sway it.
+    It is told only how many are picked, so no unpicked sample can influence it.
 
     Attributes:
         stop: Why the current round is the last, if it is.
     """
 
-    def __init__(self, plan: Plan, total: int) -> None:
+    def __init__(self, plan: LoopPlan, total: int) -> None:
         self.stop: str | None = None
         self._plan = plan
         self._total = total
@@ -112,8 +113,10 @@ class Schedule:
         elif plan.stop_early and picked < self._asked_for:
             self.stop = "a round picked every violator"
         if self.stop:
+            # The last scan lists every violator, since all of them count in k.
             return self._total
         size = max(1 if plan.batch == "auto" else plan.batch, int(plan.growth * picked))
-        marks = (*plan.checkpoints, plan.max_picks or 0, picked + size)
-        self._asked_for = min(mark for mark in marks if mark > picked)
+        # A round ends at the next checkpoint or at the limit, if that comes before its full size.
+        stops = (*plan.checkpoints, plan.max_picks or 0, picked + size)
+        self._asked_for = min(count for count in stops if count > picked)
         return self._asked_for - picked

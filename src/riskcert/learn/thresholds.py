@@ -24,9 +24,10 @@ from riskcert.compression.targets import (
 from riskcert.errors import InputError, TargetError, bad_argument
 from riskcert.learn import supervised
 from riskcert.learn.classes import IN_CLASS, class_counts, require_rows
+from riskcert.learn.cross_validation import Unseen
 from riskcert.learn.learner import on_a_copy, require_rowwise_on_copies
 from riskcert.learn.predictors import Thresholds
-from riskcert.learn.pretraining import Split, Unseen
+from riskcert.learn.pretraining import Split
 from riskcert.samples import Samples
 from riskcert.samples.block import NO_INDICES
 from riskcert.samples.labelled import Labelled

@@ -22,14 +22,15 @@ from riskcert.learn.classes import (
     require_one_label,
     with_class_parts,
 )
+from riskcert.learn.cross_validation import Unseen
 from riskcert.learn.events import Event
 from riskcert.learn.learner import on_a_copy, require_rowwise_on_copies
-from riskcert.learn.loop import run
+from riskcert.learn.loop import run_loop
 from riskcert.learn.losses import Loss, is_costs
 from riskcert.learn.own_rows import refuse_own_rows
-from riskcert.learn.plan import Plan
+from riskcert.learn.plan import LoopPlan
 from riskcert.learn.predictors import Intervals, Thresholds, scored_classes, scoring_method
-from riskcert.learn.pretraining import Split, Unseen, split_samples
+from riskcert.learn.pretraining import Split, split_samples
 from riskcert.learn.thresholds import ClassTargets, certified_thresholds
 from riskcert.learn.wrappers import with_predict
 from riskcert.samples import Samples, Seed, batches
@@ -134,7 +135,7 @@ def certify_model(
     Returns:
         A `ModelCertificate`; for a ``loss``, a certificate whose ``risk`` is in the loss's units.
     """
-    plan = Plan.checked(method="holdout", beta=beta, rng=random_state)
+    plan = LoopPlan.checked(method="holdout", beta=beta, rng=random_state)
     _require_one_claim(tolerance, target_risk, target_precision, loss, loss_range, per_class)
     has_thresholds = isinstance(target_risk, Mapping) or target_precision is not None
     classify = has_thresholds or _is_classification(model, y, tolerance, target_risk, loss)
@@ -209,9 +210,9 @@ def _classes_of(model: Any, y: NDArray[Any], given: NDArray[Any] | None) -> NDAr
 
 
 def _held_out(
-    model: Any, split: Split, plan: Plan, tolerance: supervised.Tolerance | None = None
+    model: Any, split: Split, plan: LoopPlan, tolerance: supervised.Tolerance | None = None
 ) -> Certificate:
-    return run(
+    return run_loop(
         split,
         supervised.learner_for(lambda rows, previous: model, tolerance, plan.seed),
         plan,
@@ -222,7 +223,7 @@ def _held_out(
 
 
 def _with_intervals(
-    model: Any, split: Split, risk: float, plan: Plan, claim: dict[str, Any]
+    model: Any, split: Split, risk: float, plan: LoopPlan, claim: dict[str, Any]
 ) -> tuple[Any, Certificate]:
     budget = intervals.interval_budget(split, risk, plan.beta)
     with blamed_on("predict", 0):
@@ -257,7 +258,7 @@ def _answered(split: Split, answer: Any) -> Unseen | None:
 
 
 def _mean_loss(
-    model: Any, split: Split, loss: Loss, classify: bool, plan: Plan, claim: dict[str, Any]
+    model: Any, split: Split, loss: Loss, classify: bool, plan: LoopPlan, claim: dict[str, Any]
 ) -> ValidatingCertificate:
     with blamed_on("the loss", 0):
         require_rowwise_on_copies(partial(_row_losses, loss), model, split.counted)
