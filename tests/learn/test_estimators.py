@@ -377,7 +377,7 @@ def test_a_nan_prediction_is_a_miss():
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (CertifiedRegressor(LinearRegression()), "either tolerance"),
+        (CertifiedRegressor(LinearRegression()), "how large an error"),
         (CertifiedRegressor(LinearRegression(), 1, target_risk=0.1), "either tolerance"),
         (CertifiedRegressor(LinearRegression(), -1), "tolerance must"),
         (CertifiedRegressor(LinearRegression(), target_risk=2), "target_risk must"),

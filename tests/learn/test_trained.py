@@ -143,7 +143,7 @@ def test_costs_have_a_row_for_each_truth(options):
 @pytest.mark.parametrize(
     ("y", "options", "message"),
     [
-        (LINE, {}, "tolerance must"),
+        (LINE, {}, "how large an error"),
         (LINE, {"tolerance": 1, "target_risk": 0.1}, "different claims"),
         (LINE, {"loss": "absolute"}, "loss_range"),
         (LINE, {"loss_range": (0, 1), "tolerance": 1}, "needs a loss"),

@@ -87,7 +87,7 @@ def blamed_on(step: str, number: int) -> Iterator[None]:
     try:
         yield
     except LearnerError as error:
-        raise LearnerError(f"In round {number}, {error}") from error
+        raise LearnerError(f"In round {number}, ", *error.parts) from error
     except RiskcertError:
         raise
     except Exception as error:

@@ -20,7 +20,7 @@ from riskcert.samples import Samples, as_samples, set_aside
 from riskcert.samples.batches import Batch, Indices, count
 from riskcert.samples.block import NO_INDICES, Block
 
-Loss = Callable[[Batch], ArrayLike]
+LossOf = Callable[[Batch], ArrayLike]
 
 # The cap is part of the claim, so that it stays true if a new loss leaves the declared range.
 _EVENTS = {
@@ -56,7 +56,7 @@ class LossCertificate(ValidatingCertificate):
 
 def certify_mean_loss(
     samples: Samples,
-    loss: Loss,
+    loss: LossOf,
     loss_range: ArrayLike,
     *,
     beta: float,
@@ -64,7 +64,6 @@ def certify_mean_loss(
     name: str = "loss",
     assumptions: Iterable[str] = (),
     wrap: Callable[..., Samples] = as_samples,
-    **claim: Any,
 ) -> LossCertificate:
     """Bound the mean of ``loss`` on a new sample. A group's loss is the mean of its rows' losses.
 
@@ -78,7 +77,6 @@ def certify_mean_loss(
         name: What the sentence calls the loss.
         assumptions: What the method assumes.
         wrap: How ``validate`` numbers fresh data.
-        claim: The other arguments of `certify`.
     """
     beta, (low, high) = bounds.check_beta(beta), check_loss_range(loss_range)
     losses, beyond = _in_random_order(samples, loss, low, high, seed)
@@ -91,7 +89,6 @@ def certify_mean_loss(
             f"the declared range of {low:g} to {high:g}. Cap the {name} at a limit that does not "
             "come from these rows."
         )
-    claim = {"method": "hold-out", "kind": "learner", **claim}
     # The pass above was the last word. A mean has no failures, so the model need not run again.
     certificate, _ = certify_result(
         samples,
@@ -101,17 +98,18 @@ def certify_mean_loss(
             assumptions=tuple(assumptions),
             beta=beta,
             event=_EVENTS[samples.unit].filled(name=name, high=high),
+            method="hold-out",
+            kind="learner",
             theorem="betting",
             loss_range=(low, high),
             losses=losses.tolist(),
-            **claim,
         ),
     )
     return LossCertificate.of(certificate, loss, wrap)
 
 
 def _in_random_order(
-    samples: Samples, loss: Loss, low: float, high: float, seed: int
+    samples: Samples, loss: LossOf, low: float, high: float, seed: int
 ) -> tuple[Scores, Indices]:
     """Return each sample's capped loss, and the samples that needed the cap.
 
@@ -129,7 +127,8 @@ def _in_random_order(
     return by_id[set_aside(samples, len(samples), seed)[0]], ids[beyond]
 
 
-def _losses_in_block(loss: Loss, low: float, high: float, block: Block) -> list[tuple[Any, ...]]:
+def _losses_in_block(loss: LossOf, low: float, high: float, block: Block) -> list[tuple[Any, ...]]:
+    """Return the block's samples, their capped losses, and which of them left the range."""
     raw = scores_of(_called, loss, block.batch) if len(block.ids) else np.empty(0)
     losses = np.clip(np.where(np.isnan(raw), high, raw), low, high)
     beyond = (raw < low) | (raw > high)
@@ -140,5 +139,5 @@ def _losses_in_block(loss: Loss, low: float, high: float, block: Block) -> list[
     return [tuple(np.delete(each, block.hidden) for each in (block.ids, losses, beyond))]
 
 
-def _called(loss: Loss, batch: Batch) -> ArrayLike:
+def _called(loss: LossOf, batch: Batch) -> ArrayLike:
     return loss(batch)

@@ -2,45 +2,30 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from riskcert.certificate import Certificate
-from riskcert.compression.loop import blamed_on
-from riskcert.compression.targets import check_target
-from riskcert.errors import InputError, bad_argument
-from riskcert.learn import intervals, supervised
-from riskcert.learn.classes import (
-    PerClass,
-    classes_to_certify,
-    require_one_label,
-    require_rows,
-    with_class_parts,
-)
-from riskcert.learn.cross_validation import cross_predict
-from riskcert.learn.gaussian import GaussianLearner, GaussianProcess
-from riskcert.learn.learner import Guarded, NoModel
-from riskcert.learn.meta_estimator import CertifiedEstimator, Training
+from riskcert.learn.goals.base import GoalOptions, PerClass
+from riskcert.learn.meta_estimator import CertifiedEstimator
 from riskcert.learn.plan import GROWTH, Auto, LoopMethod
-from riskcert.learn.predictors import Intervals, Thresholds, scored_classes, scoring_method
-from riskcert.learn.thresholds import ClassTargets, certified_thresholds
+from riskcert.learn.predictors import Thresholds
 from riskcert.samples import Seed
 from riskcert.samples.labelled import Labelled
 
-_NEVER = float(np.finfo(np.float32).min)
+# The decision function of a class that the model was not trained on.
+_LOWEST_SCORE = float(np.finfo(np.float32).min)
 
 
 def _wrapped_has(method: str) -> Callable[[Any], bool]:
     def check(self: Any) -> bool:
         # A stack or a search may have the method only once it is fitted.
         fitted = getattr(self, "estimator_", None)
-        is_own = isinstance(fitted, type(self.estimator))
-        return hasattr(fitted if is_own else self.estimator, method)
+        is_fitted = isinstance(fitted, type(self.estimator))
+        return hasattr(fitted if is_fitted else self.estimator, method)
 
     return check
 
@@ -87,8 +72,6 @@ class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):
         classes_: Every label in the data, whether or not the model was trained on it.
     """
 
-    _classifies: ClassVar[bool] = True
-
     estimator: Any
     method: LoopMethod = "p2l"
     beta: float = 0.01
@@ -126,46 +109,20 @@ class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):
                 with a value for each row are cut to the rows that it may see. Weights only train:
                 the risk is unweighted.
         """
-        with self._training(X, y, groups, pretrain_data, fit_params) as training:
-            split, y = training.split, training.y
-            require_one_label(y, self.per_class, self.target_risk, self.target_precision)
-            learner = supervised.learner_for(training.fit, None, training.plan.seed)
-            classes = np.union1d(y, split.rows[1])
-            labels = classes_to_certify(self.per_class, classes, split.counted.unit)
-            if targets := ClassTargets.checked(self.target_risk, self.target_precision, classes):
-                self._meet(targets, training, learner, labels)
-            else:
-                result, validation = training.picked(learner)
-                self.estimator_ = self.predictor_ = result.model
-                self.certificate_ = with_class_parts(
-                    result.certificate, labels, y, split, validation
-                )
-            self.classes_ = (
-                classes if y.ndim == 1 else getattr(self.estimator_, "classes_", classes)
-            )
-        return self
+        return self._fit(X, y, groups, pretrain_data, fit_params)
 
-    def _meet(
-        self, targets: ClassTargets, training: Training, learner: Guarded, per_class: list[Any]
-    ) -> None:
-        split = training.split
-        require_rows("A target for a class", split.counted.unit)
-        model = self.estimator_ = training.pretrained(learner)
-        if scoring_method(model) is None:
-            allowed = "one with predict_proba or decision_function, for a threshold"
-            raise bad_argument("estimator", allowed, self.estimator)
-        answer = partial(_fold_scores, next(iter(targets.risks)))
-        unseen = (
-            cross_predict(split, partial(learner.fit, previous=None), answer)
-            if targets.precision
-            else None
+    def _goal_options(self) -> GoalOptions:
+        return GoalOptions(
+            classify=True,
+            target_risk=self.target_risk,
+            target_precision=self.target_precision,
+            per_class=self.per_class,
         )
-        claim = training.claim()
-        with blamed_on("score", 0):
-            self.predictor_, self.certificate_ = certified_thresholds(
-                model, scored_classes(model), targets, split, training.y, unseen, per_class, **claim
-            )
-        self.threshold_ = self.predictor_.thresholds[0]
+
+    def _set_attributes(self, y: NDArray[Any], classes: NDArray[Any]) -> None:
+        self.classes_ = classes if y.ndim == 1 else getattr(self.estimator_, "classes_", classes)
+        if isinstance(self.predictor_, Thresholds):
+            self.threshold_ = self.predictor_.thresholds[0]
 
     @available_if(_has_target)
     def score_samples(self, X: Any) -> NDArray[Any]:
@@ -175,18 +132,20 @@ class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):
     @available_if(_wrapped_has("predict_proba"))
     def predict_proba(self, X: Any) -> NDArray[Any]:
         """Return a column for each of ``classes_``. The certificate does not cover these."""
-        shares = self._call("predict_proba", X)
-        return self._for_all_classes(shares, absent=0.0) if self._lacks_a_class() else shares
+        probabilities = self._call("predict_proba", X)
+        if not self._lacks_a_class():
+            return probabilities
+        return self._for_all_classes(probabilities, absent=0.0)
 
     @available_if(_wrapped_has("decision_function"))
     def decision_function(self, X: Any) -> NDArray[Any]:
         """Return the model's scores for ``classes_``. The certificate does not cover these."""
-        votes = self._call("decision_function", X)
+        scores = self._call("decision_function", X)
         if not self._lacks_a_class():
-            return votes
-        votes = np.column_stack([-votes, votes]) if votes.ndim == 1 else votes
-        votes = self._for_all_classes(votes, absent=_NEVER)
-        return votes[:, 1] - votes[:, 0] if len(self.classes_) == 2 else votes
+            return scores
+        scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+        scores = self._for_all_classes(scores, absent=_LOWEST_SCORE)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def _lacks_a_class(self) -> bool:
         # A detector has no classes, and a model of several labels has a list for each.
@@ -194,6 +153,7 @@ class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):
         return known is not self.classes_ and len(known) < len(self.classes_)
 
     def _for_all_classes(self, columns: NDArray[Any], absent: float) -> NDArray[Any]:
+        """Return the model's ``columns``, with ``absent`` for each class that it lacks."""
         widened = np.full((len(columns), len(self.classes_)), absent, columns.dtype)
         known = self.estimator_.classes_
         widened[:, np.searchsorted(self.classes_, known)] = columns[:, : len(known)]
@@ -222,8 +182,6 @@ class CertifiedRegressor(RegressorMixin, CertifiedEstimator):
         tolerance_: An error that the bound covers: no interval reaches further from its prediction.
     """
 
-    _classifies: ClassVar[bool] = False
-
     estimator: Any
     tolerance: ArrayLike | None = None
     method: LoopMethod = "p2l"
@@ -251,60 +209,16 @@ class CertifiedRegressor(RegressorMixin, CertifiedEstimator):
         **fit_params: Any,
     ) -> Self:
         """Train the model and certify it. The arguments are those of `CertifiedClassifier.fit`."""
-        with self._training(X, y, groups, pretrain_data, fit_params) as training:
-            if (self.tolerance is None) == (self.target_risk is None):
-                raise InputError(
-                    "Give either tolerance, the largest error that is no failure, or target_risk, "
-                    "to have intervals chosen."
-                )
-            vary = intervals.check_width(self.width)
-            if self.target_risk is None:
-                tolerance = supervised.checked_tolerance(self.tolerance, training.y)
-                result, _ = training.picked(_regression_learner(training, tolerance), tolerance)
-                made = Intervals(result.model, tolerance), result.certificate
-            else:
-                made = _meeting(check_target("target_risk", self.target_risk), training, vary)
-            self.predictor_, self.certificate_ = made
-            self.estimator_, self.tolerance_ = made[0].model, intervals.largest_reach(made[0])
-        return self
+        return self._fit(X, y, groups, pretrain_data, fit_params)
+
+    def _goal_options(self) -> GoalOptions:
+        return GoalOptions(
+            classify=False, tolerance=self.tolerance, target_risk=self.target_risk, width=self.width
+        )
+
+    def _set_attributes(self, y: NDArray[Any], classes: NDArray[Any]) -> None:
+        self.tolerance_ = self.predictor_.largest_reach()
 
     def predict_interval(self, X: Any) -> NDArray[Any]:
         """Return the intervals that ``certificate_`` is about: (rows, 2) or (rows, outputs, 2)."""
         return self._call("predict_interval", X, self._predictor)
-
-
-def _meeting(risk: float, training: Training, vary: bool) -> tuple[Intervals, Certificate]:
-    split, plan = training.split, training.plan
-    budget = intervals.interval_budget(split, risk, plan.beta)
-    learner = _regression_learner(training, 0.0)
-    model = training.pretrained(learner)
-    needs_errors = vary or training.y.ndim > 1
-    unseen = (
-        cross_predict(split, partial(learner.fit, previous=None), _fold_predictions)
-        if needs_errors
-        else None
-    )
-    with blamed_on("score", 0):
-        shape = intervals.shape_for(model, unseen, risk, vary=vary, seed=plan.seed)
-        return intervals.certified_intervals(
-            shape, split, budget, **training.claim(target_risk=risk)
-        )
-
-
-def _regression_learner(training: Training, tolerance: supervised.Tolerance) -> Guarded:
-    template, seed = training.fit.template, training.plan.seed
-    is_plain = not (training.split.by_row or training.fit.parameters.constants)
-    if isinstance(template, GaussianProcess) and isinstance(tolerance, float) and is_plain:
-        learner = GaussianLearner(template, tolerance)
-        return Guarded(learner.fit, learner.score, seed, probes=())
-    return supervised.learner_for(training.fit, tolerance, seed)
-
-
-def _fold_predictions(model: Any, rows: Labelled) -> NDArray[Any] | None:
-    return None if isinstance(model, NoModel) else supervised.prediction(model, rows)
-
-
-def _fold_scores(label: Any, model: Any, rows: Labelled) -> NDArray[Any] | None:
-    if isinstance(model, NoModel) or label not in scored_classes(model).tolist():
-        return None
-    return Thresholds(model, scored_classes(model), [label], []).scores_for(label, rows[0])

@@ -1,52 +1,102 @@
-"""The certified event of a predictor, on fresh rows."""
+"""A claim's event, judged by running the predictor: on the counted samples, and on fresh ones."""
 
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from riskcert.certificate import Certificate
+from riskcert.arrays import Floats, Mask
+from riskcert.certificate import Certificate, Claim
+from riskcert.compression.last_word import certify_result
 from riskcert.compression.results import ValidatingCertificate
-from riskcert.learn import intervals, supervised, thresholds
-from riskcert.learn.classes import IN_CLASS, require_rows
-from riskcert.learn.predictors import Intervals
-from riskcert.learn.thresholds import FALSE_ALARM, WRONGLY_FLAGGED
-from riskcert.samples import Samples, as_samples
-from riskcert.samples.labelled import Labelled, as_labelled, pair_of
+from riskcert.compression.targets import each_score
+from riskcert.errors import InputError, Option, Part
+from riskcert.learn.event_table import Statement, rule_for
+from riskcert.learn.learner import on_a_copy
+from riskcert.learn.supervised import predict_ends, predict_labels, predict_values
+from riskcert.samples import Samples
+from riskcert.samples.block import NO_INDICES
+from riskcert.samples.labelled import Labelled, labelled_samples
+
+
+def certify_claim(claim: Claim, predictor: Any, counted: Samples) -> Certificate:
+    """Return the certificate of ``claim``, from the failures among the samples that it is about."""
+    samples = _select_concerned(claim, predictor, counted)
+    judge = partial(_mark_failures, claim, predictor)
+    return certify_result(samples, judge, NO_INDICES, claim, count_failures=True)[0]
 
 
 @dataclass(frozen=True)
 class Event:
-    """What ``certificate`` says of ``predictor``. Calling it scores rows: above 0 is a failure."""
+    """What ``certificate`` says of ``predictor``. Calling it marks the rows that fail."""
 
     predictor: Any
     certificate: Certificate
 
-    def __call__(self, rows: Labelled) -> Any:
-        if self.certificate.event_id == FALSE_ALARM.id:
-            return thresholds.is_flagged(self.predictor, rows)
-        if self._classifies:
-            return supervised.is_wrong(self.predictor, rows)
-        return intervals.excess(self.certificate.tolerance, self.predictor, rows)
+    def __call__(self, rows: Labelled) -> Mask:
+        return _mark_failures(self.certificate, self.predictor, rows)
 
     def samples(self, data: Any, groups: ArrayLike | None, n_jobs: int | None) -> Samples:
-        """Return those of the fresh ``(X, y)`` that the claim is about: all, or some labels'."""
-        X, y = as_labelled(*pair_of("The samples", data), classify=self._classifies, several=True)
-        samples = as_samples((X, y), groups=groups, n_jobs=n_jobs)
-        event, label = self.certificate.event_id, self.certificate.settings.get("class")
-        if event not in (IN_CLASS.id, FALSE_ALARM.id, WRONGLY_FLAGGED.id):
-            return samples
-        require_rows("A claim for a class", samples.unit)
-        if event == IN_CLASS.id:
-            return thresholds.of_class(samples, y, label)
-        if event == FALSE_ALARM.id:
-            return thresholds.of_other_classes(samples, y, self.predictor.labels)
-        return thresholds.labelled_as(self.predictor, label, samples)
+        """Return those of the fresh ``(X, y)`` that the claim is about."""
+        classify = rule_for(self.certificate).classify
+        fresh = labelled_samples(
+            data, classify=classify, several=True, groups=groups, n_jobs=n_jobs
+        )
+        return _select_concerned(self.certificate, self.predictor, fresh)
 
     def as_result(self) -> ValidatingCertificate:
         """Return the certificate, able to ``validate`` fresh rows."""
         return ValidatingCertificate.of(self.certificate, self, self.samples)
 
+
+def require_single_rows(asked: Part, unit: str) -> None:
+    """Refuse what is ``asked`` for a class where the samples are groups."""
+    if unit == "group":
+        reason = ", since a bound for groups gives no rate for the rows of one class."
+        raise InputError(asked, " cannot be used with ", Option("groups"), reason)
+
+
+def _mark_failures(claim: Statement, predictor: Any, rows: Labelled) -> Mask:
+    rule = rule_for(claim)
+    return rule.fails(claim, _LazyPredictions(predictor, rows, rule.classify))
+
+
+def _select_concerned(claim: Statement, predictor: Any, samples: Samples) -> Samples:
+    rule = rule_for(claim)
+    if (concerns := rule.concerns) is None:
+        return samples
+    require_single_rows("A claim for a class", samples.unit)
+
+    def mark_concerned(predictor: Any, rows: Labelled) -> Mask:
+        return concerns(claim, _LazyPredictions(predictor, rows, rule.classify))
+
+    others = np.flatnonzero(each_score(samples, mark_concerned, predictor) == 0)
+    return samples.without(samples.at_ranks(others))
+
+
+@dataclass
+class _LazyPredictions:
+    """The `Predictions` for ``rows``. The predictor runs only if the event reads its answers."""
+
+    predictor: Any
+    rows: Labelled
+    classify: bool
+
     @property
-    def _classifies(self) -> bool:
-        return self.certificate.tolerance is None and not isinstance(self.predictor, Intervals)
+    def truth(self) -> NDArray[Any]:
+        return self.rows[1]
+
+    @cached_property
+    def predicted(self) -> NDArray[Any]:
+        predict = predict_labels if self.classify else predict_values
+        return np.asarray(on_a_copy(predict, self.predictor, self.rows))
+
+    @cached_property
+    def ends(self) -> Floats:
+        return np.asarray(on_a_copy(predict_ends, self.predictor, self.rows))
+
+    @property
+    def targeted_labels(self) -> list[Any]:
+        return list(self.predictor.labels)

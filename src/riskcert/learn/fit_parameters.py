@@ -51,7 +51,7 @@ class FitParameters:
     validation: str | None = None
 
     @classmethod
-    def sorted_out(
+    def separate(
         cls,
         estimator: Any,
         given: dict[str, Any],
@@ -114,7 +114,7 @@ class FitParameters:
         return model
 
 
-def for_other_rows(by_row: dict[str, Any], count: int) -> dict[str, Any]:
+def defaults_for_given_rows(by_row: dict[str, Any], count: int) -> dict[str, Any]:
     """Return those arguments for ``count`` rows that came apart: weights of 1, and own groups."""
     known = {"sample_weight": np.ones(count), "groups": -1 - np.arange(count)}
     for name in by_row:

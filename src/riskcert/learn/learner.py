@@ -1,4 +1,4 @@
-"""The user's ``fit`` and ``score``, kept from harming the data or the replay."""
+"""Calling the user's ``fit`` and ``score`` so that a run repeats, and the data stays as it is."""
 
 import copy
 import random
@@ -18,16 +18,16 @@ from riskcert.errors import LearnerError, RiskcertError, bad_argument
 from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Batch
 
-Fit = Callable[[Batch, Any], Any]
+FitFunction = Callable[[Batch, Any], Any]
 
 
 @dataclass(frozen=True)
 class NoModel:
-    """Stands in until the user's estimator can be fitted, and is never certified.
+    """A placeholder while the rows so far are too few to fit on. It is never certified.
 
     Attributes:
-        reason: Why it could not.
-        label: The one class so far, if that is why. Every other sample violates.
+        reason: Why the estimator could not be fitted.
+        label: The only class so far, if that is why. Rows of every other class then violate.
     """
 
     reason: str
@@ -39,11 +39,12 @@ class Guarded:
     """A learner that is seeded, and that works on copies of the rows.
 
     Attributes:
-        probes: What is tested for coupled rows: the score, or the numbers behind it. The last is
-            the finest, and is tested on every row. A learner of our own needs none.
+        probes: Functions like ``score``, whose value for a row is tested not to depend on the
+            other rows in its batch. The last is the most sensitive, and is tested on every row.
+            A learner that we wrote needs none.
     """
 
-    raw_fit: Fit
+    raw_fit: FitFunction
     raw_score: Score
     seed: int
     probes: tuple[Score, ...]
@@ -54,45 +55,48 @@ class Guarded:
                 raise bad_argument(name, "a function", function)
 
     def fit(self, rows: Batch, previous: Any) -> Any:
-        """Return the model for ``rows``, which nothing else may hold."""
-        count = batches.count(rows)
-        # A derived seed, or data drawn under the user's own seed would reappear in the learner.
-        _seed_global_generators(
-            int(np.random.SeedSequence([self.seed, count, 1]).generate_state(1)[0])
-        )
-        try:
-            model = self.raw_fit(batches.map_leaves(_own_objects, rows), previous)
-        except Exception as error:
-            if count or isinstance(error, RiskcertError):
-                raise
-            raise LearnerError(
-                f"fit raised {type(error).__name__}: {error}. Without pre-training, the first call "
-                "gets no rows, and must return a model to start from."
-            ) from error
-        if count and _all_nan(model):
-            raise LearnerError(f"fit returned NaN for {count:,} rows. Do they hold NaN?")
-        return model
+        """Return the model for ``rows``. They must be a new batch, since a fit may change them."""
+        return fit_seeded(self.raw_fit, self.seed, rows, previous)
 
     def score(self, model: Any, rows: Batch) -> ArrayLike:
         """Return the score of each of ``rows``."""
         return scores_of(partial(on_a_copy, self.raw_score), model, rows)
 
     def require_rowwise(self, model: Any, samples: Samples, *, every_row: bool) -> None:
-        """Refuse a ``model`` under which a probe couples rows."""
+        """Refuse a ``model`` under which a probe's value for a row depends on other rows."""
         for probe in self.probes:
             thorough = every_row and probe is self.probes[-1]
             require_rowwise_on_copies(probe, model, samples, every_row=thorough)
 
 
+def fit_seeded(fit: FitFunction, seed: int, rows: Batch, previous: Any = None) -> Any:
+    """Return ``fit(rows, previous)``, with Python's, NumPy's and PyTorch's generators seeded."""
+    count = batches.count(rows)
+    # The seed is hashed. Otherwise a learner could draw the very numbers that made simulated data.
+    _seed_global_generators(int(np.random.SeedSequence([seed, count, 1]).generate_state(1)[0]))
+    try:
+        model = fit(batches.map_leaves(_copy_held_objects, rows), previous)
+    except Exception as error:
+        if count or isinstance(error, RiskcertError):
+            raise
+        raise LearnerError(
+            f"fit raised {type(error).__name__}: {error}. Without pre-training, the first call "
+            "gets no rows, and must return a model to start from."
+        ) from error
+    if count and _is_all_nan(model):
+        raise LearnerError(f"fit returned NaN for {count:,} rows. Do they hold NaN?")
+    return model
+
+
 def on_a_copy(score: Score, model: Any, rows: Batch) -> Any:
-    """Score a copy: rows that an earlier pass had changed would be unlike new samples."""
-    return score(model, batches.map_leaves(_copied, rows))
+    """Return ``score`` on a copy of ``rows``, since a model may change its input in place."""
+    return score(model, batches.map_leaves(_copy_leaf, rows))
 
 
 def require_rowwise_on_copies(
     output: Score, model: Any, samples: Samples, *, every_row: bool = True
 ) -> None:
-    """Refuse a ``model`` whose ``output`` couples rows."""
+    """Refuse a ``model`` whose ``output`` for a row depends on the other rows in its batch."""
     require_rowwise(partial(on_a_copy, output), model, samples, every_row=every_row)
 
 
@@ -117,12 +121,12 @@ def _seed_global_generators(seed: int) -> None:
             torch.cuda.manual_seed_all(seed)
 
 
-def _own_objects(leaf: Any) -> Any:
+def _copy_held_objects(leaf: Any) -> Any:
     # Taking rows copies an array, but not the objects that a list or an array of them holds.
     return copy.deepcopy(leaf) if _holds_objects(leaf) else leaf
 
 
-def _copied(leaf: Any) -> Any:
+def _copy_leaf(leaf: Any) -> Any:
     if batches.is_a(leaf, "torch", "Tensor"):
         return leaf.clone()
     if isinstance(leaf, np.ndarray | list) and not _holds_objects(leaf):
@@ -137,11 +141,11 @@ def _holds_objects(leaf: Any) -> bool:
     return False
 
 
-def _all_nan(model: Any) -> bool:
+def _is_all_nan(model: Any) -> bool:
     if isinstance(model, dict):
         model = list(model.values())
     if isinstance(model, list | tuple):
-        return len(model) > 0 and all(map(_all_nan, model))
+        return len(model) > 0 and all(map(_is_all_nan, model))
     if isinstance(model, np.ndarray):
         return model.dtype.kind == "f" and model.size > 0 and bool(np.isnan(model).all())
     return isinstance(model, float | np.floating) and bool(np.isnan(model))

@@ -18,7 +18,7 @@ from riskcert.compression.results import Portable
 from riskcert.compression.violators import Score, scores_of
 from riskcert.errors import LearnerError, UnsoundError, bad_argument
 from riskcert.learn.cross_validation import cross_validate, resolve_auto
-from riskcert.learn.learner import Fit, Guarded, NoModel, global_generators_restored
+from riskcert.learn.learner import FitFunction, Guarded, NoModel, global_generators_restored
 from riskcert.learn.plan import GROWTH, METHOD_NAMES, Auto, LoopMethod, LoopPlan, Schedule
 from riskcert.learn.pretraining import Split, split_samples
 from riskcert.learn.result import Learned, PickPath
@@ -36,7 +36,7 @@ _BLIND_LEARNER = Wording(
 
 def pick_to_learn(
     samples: Batch,
-    fit: Fit,
+    fit: FitFunction,
     score: Score,
     beta: float = 0.01,
     pretrain: float = 0.0,

@@ -1,12 +1,15 @@
 """What the certified classifier and regressor have in common."""
 
-from collections.abc import Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
-from typing import Any, ClassVar
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import MetaEstimatorMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from riskcert.certificate import Certificate
@@ -17,99 +20,51 @@ from riskcert.compression.estimators import (
     ValidatingEstimator,
     fresh_copy,
 )
-from riskcert.compression.loop import blamed_on
-from riskcert.errors import InputError, LearnerError, UnsoundError, bad_argument
-from riskcert.learn import supervised
-from riskcert.learn.cross_validation import CrossValidation
+from riskcert.errors import InputError, Job, LearnerError, Option, UnsoundError, bad_argument
 from riskcert.learn.events import Event
-from riskcert.learn.fit_parameters import OWN_VALIDATION, FitParameters, for_other_rows
-from riskcert.learn.learner import Guarded, global_generators_restored
-from riskcert.learn.loop import require_model, run_loop
-from riskcert.learn.pick_limit import run_with_pick_limit
+from riskcert.learn.fit_parameters import FitParameters, defaults_for_given_rows
+from riskcert.learn.goals import goal_for
+from riskcert.learn.goals.base import GoalOptions
 from riskcert.learn.plan import LoopPlan
 from riskcert.learn.pretraining import Split, split_samples
-from riskcert.learn.refitting import Refitting, clonable
-from riskcert.learn.result import Learned
+from riskcert.learn.refitting import Refitting, make_clonable
+from riskcert.learn.sources import ModelToTrain
+from riskcert.learn.supervised import tags_of
 from riskcert.samples import Samples
 from riskcert.samples.batches import Batch
 from riskcert.samples.labelled import Labelled, as_input_errors, as_labelled, pair_of
 from riskcert.samples.overlap import sketch
 
-_UNSEEN = '. The model trains on part of the rows, so give the encoder handle_unknown="ignore".'
+_ADVICE_FOR_ENCODERS = (
+    "\nThe model trains on part of the rows. If it met a category that those lack, give the "
+    'encoder handle_unknown="ignore".'
+)
 
 
 class EstimatorError(LearnerError, ValueError, TypeError):
     """The wrapped estimator failed. scikit-learn's callers expect a ValueError or a TypeError."""
 
 
-@dataclass(frozen=True)
-class Training:
-    """One call of ``fit``, checked: its settings, its rows, and how the estimator is fitted."""
-
-    plan: LoopPlan
-    split: Split
-    y: NDArray[Any]
-    fit: Refitting
-    assumptions: Sequence[str]
-
-    @property
-    def notes(self) -> list[str]:
-        """What the certificate says of the training."""
-        return [OWN_VALIDATION] * (self.fit.parameters.validation is not None)
-
-    def picked(
-        self, learner: Guarded, tolerance: supervised.Tolerance | None = None
-    ) -> tuple[Learned, CrossValidation | None]:
-        """Run the loop. Also return the cross-validation behind its guess of k."""
-
-        def under(plan: LoopPlan, notes: list[str]) -> Learned:
-            return run_loop(
-                self.split,
-                learner,
-                plan,
-                event=supervised.event_of(self.split.counted.unit, tolerance),
-                assumptions=self.assumptions,
-                tolerance=tolerance if isinstance(tolerance, float) else None,
-                notes=[*notes, *self.notes],
-            )
-
-        return run_with_pick_limit(
-            self.plan, self.split, learner, under, classify=tolerance is None
-        )
-
-    def pretrained(self, learner: Guarded) -> Any:
-        """Return the model of the pre-training rows alone."""
-        if len(self.split.pretraining) == 0:
-            raise InputError("With a target, only pre-training rows train. Raise pretrain.")
-        with global_generators_restored(), blamed_on("fit", 0):
-            model = learner.fit(self.split.for_fit(), None)
-        return require_model(model)
-
-    def claim(self, **targets: Any) -> dict[str, Any]:
-        """Return the arguments of `certify` for a fit that meets ``targets``."""
-        return {
-            "beta": self.plan.beta,
-            "kind": "learner",
-            "assumptions": [*self.assumptions, *self.split.assumptions],
-            "notes": [*self.split.notes, *self.notes],
-            "settings": {**asdict(self.plan.without_picks()), "pretrain": self.split.share}
-            | targets,
-        }
-
-
 class CertifiedEstimator(MetaEstimatorMixin, ValidatingEstimator):
-    """The steps of a certified fit. Subclasses hold the parameters, and say what a failure is."""
+    """The steps of a certified fit. Subclasses hold the parameters, and say what to certify."""
 
-    _classifies: ClassVar[bool]
     # With metadata routing, this gives set_fit_request the weights, which are among fit_params.
     __metadata_request__fit: ClassVar[dict[str, Any]] = {"sample_weight": None}
+
+    @abstractmethod
+    def _goal_options(self) -> GoalOptions:
+        """Return the parameters that say what to certify."""
+
+    @abstractmethod
+    def _set_attributes(self, y: NDArray[Any], classes: NDArray[Any]) -> None:
+        """Set the fitted attributes that only this kind of estimator has."""
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the predictions that ``certificate_`` is about."""
         return self._call("predict", X, self._predictor)
 
-    def __sklearn_tags__(self) -> Any:
-        tags, wrapped = super().__sklearn_tags__(), supervised.tags_of(self.estimator)
+    def __sklearn_tags__(self) -> Tags:
+        tags, wrapped = super().__sklearn_tags__(), tags_of(self.estimator)
         tags.input_tags = wrapped.input_tags
         return tags
 
@@ -128,33 +83,57 @@ class CertifiedEstimator(MetaEstimatorMixin, ValidatingEstimator):
     def _judge_of(self, part: Certificate) -> CertifiedResult:
         return Event(self._predictor, part).as_result()
 
-    def _call(self, method: str, X: Any, of: Any = None) -> NDArray[Any]:
+    def _call(self, method: str, X: Any, owner: Any = None) -> NDArray[Any]:
+        """Return what a method of ``owner`` gives for ``X``; by default one of ``estimator_``."""
         check_is_fitted(self)
         with as_input_errors():
-            answer: NDArray[Any] = getattr(self.estimator_ if of is None else of, method)(X)
+            answer: NDArray[Any] = getattr(self.estimator_ if owner is None else owner, method)(X)
         return answer
 
-    @contextmanager
-    def _training(
+    def _fit(
         self, X: Any, y: Any, groups: ArrayLike | None, given: Any, fit_params: dict[str, Any]
-    ) -> Iterator[Training]:
-        """Run one fit under the checked settings."""
+    ) -> Self:
+        """Split the rows, and hand them to the goal together with a way to train the model."""
+        with self._fitting(), self._raising_estimator_errors():
+            plan, goal = self._plan(), goal_for(self._goal_options())
+            classify = goal.options.classify
+            template = self._template(plan.seed, classify)
+            X, y = as_labelled(X, y, classify=classify, several=True)
+            parameters, by_row = FitParameters.separate(
+                template, fit_params, y, groups, trust_frozen=self.trust_frozen
+            )
+            with as_input_errors():
+                validate_data(self, X, y, skip_check_array=True)
+            if given is not None:
+                pair = pair_of("pretrain_data", given)
+                given = as_labelled(*pair, classify=classify, several=True)
+            split = self._split((X, y), groups, given, plan, by_row)
+            # By these sketches, certify_model later recognises the rows that this fit has seen.
+            tables = [(X, y)] if given is None else [(X, y), split.rows]
+            self._seen_ = [sketch(table) for table in tables]
+
+            source = ModelToTrain(
+                plan,
+                [BLIND_ESTIMATOR, FROZEN_PARTS] if self.trust_frozen else [BLIND_ESTIMATOR],
+                classes=np.union1d(y, split.rows[1]) if classify else np.empty(0),
+                fit=Refitting(template, parameters, classify),
+            )
+            result = goal.certify(source, split, y)
+            self.estimator_, self.predictor_ = result.model, result.predictor
+            self.certificate_ = result.certificate
+            self._set_attributes(y, source.classes)
+        return self
+
+    @contextmanager
+    def _raising_estimator_errors(self) -> Iterator[None]:
         try:
-            with self._fitting():
-                plan = self._plan()
-                template = self._template(plan)
-                X, y = as_labelled(X, y, classify=self._classifies, several=True)
-                parameters, by_row = FitParameters.sorted_out(
-                    template, fit_params, y, groups, trust_frozen=self.trust_frozen
-                )
-                split = self._split((X, y), groups, given, plan, by_row)
-                assumptions = [BLIND_ESTIMATOR, *[FROZEN_PARTS] * bool(self.trust_frozen)]
-                self._seen_ = [sketch((X, y)), *([] if given is None else [sketch(split.rows)])]
-                fit = Refitting(template, parameters, self._classifies)
-                yield Training(plan, split, y, fit, assumptions)
+            yield
         except LearnerError as error:
-            advice = _UNSEEN if "unknown categories" in str(error) else ""
-            raise EstimatorError(f"{error}{advice}") from error
+            settings = self.get_params()
+            policies = [settings[name] for name in settings if name.endswith("handle_unknown")]
+            if "error" in policies and isinstance(error.__cause__, ValueError):
+                raise EstimatorError(*error.parts, _ADVICE_FOR_ENCODERS) from error
+            raise EstimatorError(*error.parts) from error
 
     def _plan(self) -> LoopPlan:
         return LoopPlan.checked(
@@ -169,10 +148,11 @@ class CertifiedEstimator(MetaEstimatorMixin, ValidatingEstimator):
             rng=self.random_state,
         )
 
-    def _template(self, plan: LoopPlan) -> Any:
-        template = fresh_copy(clonable(self.estimator), plan.seed, trust_frozen=self.trust_frozen)
-        tags = supervised.tags_of(template)
-        other_kind = "regressor" if self._classifies else "classifier"
+    def _template(self, seed: int, classify: bool) -> Any:
+        """Return the unfitted, seeded copy of ``estimator`` that every fit clones."""
+        template = fresh_copy(make_clonable(self.estimator), seed, trust_frozen=self.trust_frozen)
+        tags = tags_of(template)
+        other_kind = "regressor" if classify else "classifier"
         # A stack may have predict only once it is fitted, but its class has it already.
         predicts = hasattr(template, "predict") or hasattr(type(template), "predict")
         if not predicts or tags.estimator_type == other_kind:
@@ -189,15 +169,10 @@ class CertifiedEstimator(MetaEstimatorMixin, ValidatingEstimator):
         self,
         table: Labelled,
         groups: ArrayLike | None,
-        given: Any,
+        given: Labelled | None,
         plan: LoopPlan,
         by_row: dict[str, Any],
     ) -> Split:
-        with as_input_errors():
-            validate_data(self, *table, skip_check_array=True)
-        if given is not None:
-            pair = pair_of("pretrain_data", given)
-            given = as_labelled(*pair, classify=self._classifies, several=True)
         split = split_samples(
             table,
             self.pretrain,
@@ -210,10 +185,14 @@ class CertifiedEstimator(MetaEstimatorMixin, ValidatingEstimator):
         )
         if plan.max_picks == 0 and len(split.pretraining) == 0:
             raise InputError(
-                f"With no picks, pretrain={self.pretrain} of n_samples={len(split.counted)} "
-                "leaves nothing to train on. To certify a trained model, use certify_model."
+                "With no picks, ",
+                Option("pretrain", self.pretrain),
+                f" of {len(split.counted):,} samples leaves nothing to train on. To certify a "
+                "trained model, use ",
+                Job("certify", "riskcert.learn.certify_model"),
+                ".",
             )
         if given is None:
             return split
-        others = for_other_rows(by_row, len(split.pretraining))
+        others = defaults_for_given_rows(by_row, len(split.pretraining))
         return replace(split, by_row=by_row, pretraining_by_row=others)

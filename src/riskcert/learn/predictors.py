@@ -14,9 +14,10 @@ from riskcert.arrays import Floats
 from riskcert.errors import LearnerError
 from riskcert.samples import batches
 
+# With more columns than this, the model of the widths reads only the predictions.
 _MOST_FEATURES = 1000
-# Trees work in single precision, and add cells up to look for gaps.
-_LARGEST_CELL = 1e30
+# scikit-learn's trees sum the features in float32 to look for NaN, which must not overflow.
+_LARGEST_FEATURE = 1e30
 
 
 @dataclass(eq=False)
@@ -46,13 +47,23 @@ class Intervals:
         return ends[:, 0] if ends.shape[1] == 1 else ends
 
     def unscaled(self, X: Any) -> tuple[NDArray[Any], Floats]:
-        """Return a column of predictions for each output, and the reach below and above at 1."""
+        """Return the predictions, (rows, outputs), and each interval's reach at a scale of 1.
+
+        The reach is the distance to the lower and to the upper end, with shape (rows, outputs, 2).
+        """
         if self.widths is None:
             predicted = as_columns(self.predict(X))
             return predicted, np.ones((*predicted.shape, 2))
-        cells = numbers_in(last_input(self.model, X), self.widths.columns)
+        features = numbers_in(last_input(self.model, X), self.widths.columns)
         predicted = as_columns(self.predict(X))
-        return predicted, self.widths.of(with_predictions(cells, predicted))
+        return predicted, self.widths.predict_reach(forest_input(features, predicted))
+
+    def largest_reach(self) -> float | Floats:
+        """Return a distance from the prediction that no row's interval exceeds."""
+        if self.widths is None:
+            return self.scale
+        reach = self.scale * self.widths.largest * self.widths.units * (1 + 1e-9)
+        return float(reach[0]) if len(reach) == 1 else reach
 
 
 @dataclass(eq=False)
@@ -63,7 +74,7 @@ class Widths:
         forest: Predicts each output's absolute error, then each one's signed error.
         columns: The positions of the features that it reads. It also reads the predictions.
         units: Each output's mean absolute error, which is the forest's unit.
-        trust: How far the widths go from a constant (0) to the forest's (1).
+        trust: The weight of the forest's widths, from 0 to 1. A constant width gets the rest.
         skew: How far the signed error moves width from one side to the other, from 0 to 1.
         largest: No width exceeds this many units.
     """
@@ -75,14 +86,14 @@ class Widths:
     skew: float
     largest: float = np.inf
 
-    def of(self, cells: Floats) -> Floats:
+    def predict_reach(self, features: Floats) -> Floats:
         """Return the reach below and above each prediction, with shape (rows, outputs, 2)."""
-        return self.given(self.forest.predict(cells))
+        return self.reach_from(self.forest.predict(features))
 
-    def given(self, errors: Floats) -> Floats:
-        """Return the reach that follows from what the forest predicts."""
-        size, lean = np.split(errors, 2, axis=1)
-        sides = size[..., None] + self.skew * lean[..., None] * [-1, 1]
+    def reach_from(self, errors: Floats) -> Floats:
+        """Return the reach that follows from the ``errors`` that the forest predicts."""
+        size, signed = np.split(errors, 2, axis=1)
+        sides = size[..., None] + self.skew * signed[..., None] * [-1, 1]
         reach = np.minimum(1 - self.trust + self.trust * sides, self.largest)
         return np.asarray(reach * self.units[:, None])
 
@@ -145,15 +156,20 @@ def scoring_method(model: Any) -> Any:
 
 
 def scored_classes(model: Any) -> NDArray[Any]:
-    """Return the class of each of those scores. An anomaly detector's are −1 and 1."""
+    """Return the class of each of the model's scores. An anomaly detector's are −1 and 1."""
     return np.asarray(getattr(model, "classes_", [-1, 1]))
 
 
 def as_columns(answers: Any) -> NDArray[Any]:
-    """Return a matrix with a line for each row. Whole numbers become floats."""
+    """Return ``answers`` with shape (rows, outputs). Whole numbers become floats."""
     table = batches.dense(answers)
     table = table.astype(float) if table.dtype.kind in "biu" else table
     return table[:, None] if table.ndim == 1 else table
+
+
+def worst_output(values: NDArray[Any]) -> NDArray[Any]:
+    """Return each row's largest value, since a row fails if any of its outputs does."""
+    return values if values.ndim == 1 else np.asarray(values.max(axis=1))
 
 
 def last_input(model: Any, X: Any) -> Any:
@@ -166,7 +182,7 @@ def last_input(model: Any, X: Any) -> Any:
 
 
 def numeric_columns(table: Any) -> list[int]:
-    """Return the positions of the columns that hold numbers by their type, unless they are many."""
+    """Return the positions of the columns of a numeric type; none, if the table is very wide."""
     if len(getattr(table, "shape", ())) != 2 or table.shape[1] > _MOST_FEATURES:
         return []
     if batches.is_a(table, "polars", "DataFrame"):
@@ -186,6 +202,6 @@ def numbers_in(table: Any, columns: list[int]) -> Floats:
     return np.asarray((table if batches.is_frame(table) else np.asarray(table))[:, columns], float)
 
 
-def with_predictions(cells: Floats, predicted: NDArray[Any]) -> Floats:
-    """Return what the forest of `Widths` reads."""
-    return np.asarray(np.hstack([cells, predicted]).clip(-_LARGEST_CELL, _LARGEST_CELL))
+def forest_input(features: Floats, predicted: NDArray[Any]) -> Floats:
+    """Return what the forest of `Widths` reads: the features, and then the predictions."""
+    return np.asarray(np.hstack([features, predicted]).clip(-_LARGEST_FEATURE, _LARGEST_FEATURE))

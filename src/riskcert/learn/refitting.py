@@ -119,7 +119,7 @@ class _SharedDict(_Shared, dict[Any, Any]):
     pass
 
 
-def clonable(estimator: Any) -> Any:
+def make_clonable(estimator: Any) -> Any:
     """Return ``estimator``, or a copy of it in which CatBoost's models can be cloned.
 
     Their ``get_params`` copies lists and dicts, which scikit-learn takes for changing them.
@@ -132,7 +132,7 @@ def clonable(estimator: Any) -> Any:
         shared = {name: kinds[type(each)](each) for name, each in settings if type(each) in kinds}
         return type(estimator)(**dict(settings) | shared)
     parts = {
-        name: clonable(part)
+        name: make_clonable(part)
         for name, part in estimator.get_params().items()
         if batches.is_a(part, "catboost", "CatBoost")
     }

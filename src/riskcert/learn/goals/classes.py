@@ -8,20 +8,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from riskcert.certificate import Certificate, Rows, Wording
-from riskcert.errors import InputError, bad_argument
+from riskcert.certificate import Certificate, Rows
+from riskcert.errors import InputError, Option, bad_argument
 from riskcert.learn.cross_validation import CrossValidation, guess_k
+from riskcert.learn.event_table import IN_CLASS
+from riskcert.learn.events import require_single_rows
+from riskcert.learn.goals.base import PerClass
 from riskcert.learn.pretraining import Split
 from riskcert.samples import Samples
 
-PerClass = bool | Iterable[Any]
 
-IN_CLASS = Wording("class-misclassified", "a new sample of class {label!r} is misclassified")
-
-
-def classes_to_certify(per_class: PerClass, classes: NDArray[Any], unit: str) -> list[Any]:
-    """Return the labels that ``per_class`` asks for."""
-    known: list[Any] = classes.tolist()
+def classes_to_certify(per_class: PerClass, split: Split, y: NDArray[Any]) -> list[Any]:
+    """Return the labels that ``per_class`` asks for, in sorted order."""
+    if per_class is False:
+        return []
+    require_one_label(y)
+    known: list[Any] = np.union1d(y, split.rows[1]).tolist()
     if isinstance(per_class, bool | np.bool_):
         labels = known if per_class else []
     elif isinstance(per_class, Iterable) and not isinstance(per_class, str):
@@ -32,22 +34,13 @@ def classes_to_certify(per_class: PerClass, classes: NDArray[Any], unit: str) ->
     else:
         raise bad_argument("per_class", "True, False or a list of labels", per_class)
     if labels:
-        require_rows("per_class", unit)
+        require_single_rows(Option("per_class"), split.counted.unit)
     return labels
 
 
-def require_rows(what: str, unit: str) -> None:
-    """Refuse a claim for a class where the samples are groups."""
-    if unit == "group":
-        raise InputError(
-            f"{what} cannot be used with groups: a bound for groups gives no rate for the rows "
-            "of one class."
-        )
-
-
-def require_one_label(y: NDArray[Any], *asked: object) -> None:
-    """Refuse anything that is ``asked`` for a class where a row has several labels."""
-    if y.ndim > 1 and any(each is not None and each is not False for each in asked):
+def require_one_label(y: NDArray[Any]) -> None:
+    """Refuse a claim or a target for a class where a row has several labels."""
+    if y.ndim > 1:
         raise InputError(
             f"A claim or a target for a class needs one label a row, but y has {y.shape[1]}. "
             "Certify that column alone."
@@ -73,9 +66,10 @@ def with_class_parts(
 ) -> Certificate:
     """Return ``overall`` with a part for each of ``labels``, from that class's own n and k.
 
-    Given the labels, the rows of one class are independent, and all others belong to the algorithm.
-    The classes share half of beta. The overall claim keeps the other half however many classes
-    there are, since that number comes from the data.
+    Given the labels, the rows of one class are independent draws from it, and the other rows can be
+    seen as a fixed part of the learner. So the same theorem applies within the class. The classes
+    share half of beta. The overall claim keeps the other half however many classes there are,
+    since that number comes from the data.
     """
     if y.ndim == 1 and overall.unit == "sample":
         counts = class_counts(y, split.counted, overall.support)
@@ -86,13 +80,14 @@ def with_class_parts(
     parts = []
     for label in labels:
         rows, n = support[y[support] == label], int(np.sum(counted == label))
+        expected_k = _guess_k(label, n, split, validation)
         part = overall.recomputed(
             event=IN_CLASS.filled(label=label),
             n=n,
             k=len(rows),
             support=Rows(rows),
             shares=overall.shares * 2 * len(labels),
-            expected_k=None if overall.expected_k is None else _guess(label, n, split, validation),
+            expected_k=None if overall.expected_k is None else expected_k,
             notes=(),
             settings={"class": label},
             details={},
@@ -101,7 +96,7 @@ def with_class_parts(
     return overall.recomputed(shares=overall.shares * 2, parts=tuple(parts))
 
 
-def _guess(label: Any, n: int, split: Split, validation: CrossValidation | None) -> int | None:
+def _guess_k(label: Any, n: int, split: Split, validation: CrossValidation | None) -> int | None:
     if validation is None:
         return None
     in_class = split.rows[1] == label

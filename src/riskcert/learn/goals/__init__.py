@@ -1,0 +1,51 @@
+"""What a model can be certified for. `goal_for` is the one place that chooses.
+
+`certify_model` and both estimators work in the same three steps: they split the rows, say where
+the model comes from (a `ModelSource`), and hand both to a `Goal`.
+"""
+
+from riskcert.errors import Answer, InputError, InputQuestion, Option
+from riskcert.learn.goals.base import Goal, GoalOptions
+from riskcert.learn.goals.intervals import IntervalGoal
+from riskcert.learn.goals.labels import LabelGoal
+from riskcert.learn.goals.mean_loss import MeanLossGoal
+from riskcert.learn.goals.miss_rates import MissRateGoal
+from riskcert.learn.goals.precision import PrecisionGoal
+from riskcert.learn.goals.tolerance import ToleranceGoal
+
+
+def goal_for(options: GoalOptions) -> Goal:
+    """Return the goal that ``options`` ask for."""
+    _require_one_goal(options)
+    if options.loss is not None:
+        return MeanLossGoal(options)
+    if options.classify:
+        if options.target_precision is not None:
+            return PrecisionGoal(options)
+        if options.target_risk is not None:
+            return MissRateGoal(options)
+        return LabelGoal(options)
+    if options.target_risk is not None:
+        return IntervalGoal(options)
+    if options.tolerance is not None:
+        return ToleranceGoal(options)
+    raise InputQuestion(
+        "The model predicts numbers, and nothing says how large an error is a failure.",
+        Answer(Option("tolerance"), "you know the largest error that is no failure"),
+        Answer(Option("target_risk"), "intervals should be made just wide enough for a risk"),
+    )
+
+
+def _require_one_goal(options: GoalOptions) -> None:
+    """Raise if two options ask for different goals, or if no goal would use one of them."""
+    names = ("tolerance", "target_risk", "target_precision", "loss")
+    asked = [Option(name) for name in names if getattr(options, name) is not None]
+    if options.loss is not None and options.per_class is not False:
+        asked.append(Option("per_class"))
+    if len(asked) > 1:
+        reason = ", not both: they ask for different claims, and one run meets one target."
+        raise InputError("Give either ", asked[0], " or ", asked[1], reason)
+    if options.loss is None and options.loss_range is not None:
+        raise InputError(Option("loss_range"), " needs a loss.")
+    if options.per_class is not False and not options.classify:
+        raise InputError(Option("per_class"), " is for a classifier, not for a regressor.")

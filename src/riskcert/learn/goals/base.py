@@ -1,0 +1,79 @@
+"""What every goal is given, and what it returns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import ArrayLike, NDArray
+
+from riskcert.certificate import Certificate
+from riskcert.errors import bad_argument
+from riskcert.learn.pretraining import Split
+from riskcert.learn.sources import ModelSource
+
+PerClass = bool | Iterable[Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GoalOptions:
+    """The user's arguments that say what to certify, as `certify_model` describes them.
+
+    Attributes:
+        classify: Whether y holds labels, and not numbers.
+    """
+
+    classify: bool
+    tolerance: ArrayLike | None = None
+    target_risk: float | Mapping[Any, float] | None = None
+    target_precision: Mapping[Any, float] | None = None
+    width: str = "constant"
+    loss: Any = None
+    loss_range: ArrayLike | None = None
+    per_class: PerClass = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.width, str) or self.width not in ("auto", "constant"):
+            raise bad_argument("width", '"auto" or "constant"', self.width)
+
+
+@dataclass(frozen=True)
+class CertifiedPredictor:
+    """What a goal returns.
+
+    Attributes:
+        model: The fitted model.
+        predictor: What answers new rows: ``model``, with its intervals or thresholds if it has any.
+        certificate: The claims about ``predictor``.
+    """
+
+    model: Any
+    predictor: Any
+    certificate: Certificate
+
+
+@dataclass(frozen=True)
+class Goal(ABC):
+    """One kind of claim about a model, and the method that earns it."""
+
+    options: GoalOptions
+
+    @property
+    def needs_scores(self) -> bool:
+        """Whether a network's outputs are wanted as they are, and not as the likeliest class."""
+        return False
+
+    @property
+    def needs_uncounted_rows(self) -> bool:
+        """Whether rows must be set aside even for a model that is trained already."""
+        return False
+
+    @abstractmethod
+    def certify(self, source: ModelSource, split: Split, y: NDArray[Any]) -> CertifiedPredictor:
+        """Return a predictor, with its certificate on the counted samples of ``split``.
+
+        Args:
+            source: Gives the model, and what every claim about it assumes.
+            split: The samples.
+            y: The truth for each of the user's rows, counted or not.
+        """

@@ -1,0 +1,156 @@
+"""The goal of a precision for one label: Learn then Test, along a path of thresholds.
+
+The precision need not fall as the threshold does, so no order statistic or bisection can find the
+threshold. Uncounted rows fix a sequence of falling thresholds. The counted rows test them in that
+order, and the last one before the first failure is kept.
+"""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from riskcert import bounds
+from riskcert.arrays import Floats, Mask
+from riskcert.certificate import risk_text
+from riskcert.compression.loop import blamed_on
+from riskcert.compression.targets import budget_for, each_score, last_to_pass
+from riskcert.errors import InputError, Option, TargetError
+from riskcert.learn.event_table import WRONGLY_FLAGGED
+from riskcert.learn.goals import thresholds
+from riskcert.learn.goals.base import CertifiedPredictor, Goal
+from riskcert.learn.learner import on_a_copy
+from riskcert.learn.predictors import Thresholds
+from riskcert.learn.pretraining import Split
+from riskcert.learn.sources import ModelSource
+from riskcert.samples.labelled import Labelled
+
+# A longer path ends nearer the best threshold, but the bound on the misses pays for every step.
+_PATH_LENGTH = 80
+# The path goes this much further than the uncounted rows say is possible, as they may be wrong.
+_OVERSHOOT = 1.25
+
+
+class PrecisionGoal(Goal):
+    """Sets the lowest threshold that earns the precision, and bounds the share that it misses.
+
+    Beta is shared equally by the precision, the misses, and all of ``per_class`` together.
+    """
+
+    @property
+    def needs_scores(self) -> bool:
+        return True
+
+    @property
+    def needs_uncounted_rows(self) -> bool:
+        return True
+
+    def certify(self, source: ModelSource, split: Split, y: NDArray[Any]) -> CertifiedPredictor:
+        label, risk = self._label_and_risk(source, split, y)
+        others = thresholds.other_classes_to_certify(self.options.per_class, [label], split, y)
+        rule = thresholds.start_thresholds(source, split, [label])
+        holdout = replace(source.holdout_claim(split, WRONGLY_FLAGGED), shares=3 if others else 2)
+        budget_among = partial(
+            budget_for,
+            risk=risk,
+            beta=holdout.beta,
+            shares=holdout.shares,
+            counted_share=split.counted_share,
+            of=f"samples that the model labels {label!r}",
+        )
+        budget_among(len(split.counted))  # Raises at once if even flagging every row is too few.
+        path = _plan_path(source, split, label, risk)
+        with blamed_on("predict", 0):
+            scores = each_score(split.counted, partial(on_a_copy, _score_rows), rule)
+        is_other = np.delete(y, split.counted.left_out) != label
+
+        def count_flagged(threshold: float) -> tuple[int, int]:
+            is_flagged = scores >= threshold
+            return int(is_other[is_flagged].sum()), int(is_flagged.sum())
+
+        def excess_over_budget(threshold: float) -> int:
+            wrong, flagged = count_flagged(threshold)
+            return wrong - budget_among(flagged)
+
+        if (threshold := last_to_pass(path, excess_over_budget, [0])) is None:
+            raise _not_earned(label, risk, *count_flagged(path[0]), holdout.beta / holdout.shares)
+        rule.thresholds[0] = threshold
+
+        precision = replace(
+            thresholds.for_class(holdout, label, WRONGLY_FLAGGED),
+            method="path of thresholds",
+            theorem="design-path",
+            budget=budget_among(count_flagged(threshold)[1]),
+            target=risk,
+        )
+        # Rows of every class chose the threshold, so the other claims must hold all along the path.
+        along_path = replace(holdout, shares=holdout.shares * len(path))
+        misses = thresholds.for_class(along_path, label)
+        claims = [precision, misses, *thresholds.for_each_class(along_path, others)]
+        return thresholds.certify_thresholds(rule, claims, split, y)
+
+    def _label_and_risk(
+        self, source: ModelSource, split: Split, y: NDArray[Any]
+    ) -> tuple[Any, float]:
+        """Return the target's label, and the share of the rows given it that may be wrong."""
+        example, asked = Option("target_precision", 0.9), self.options.target_precision
+        targets = thresholds.check_class_targets(example, asked, source, split, y)
+        if len(targets) > 1:
+            raise InputError(Option(example.name), f" takes one label; got {list(targets)}.")
+        ((label, precision),) = targets.items()
+        return label, round(1 - precision, 15)
+
+
+def _plan_path(source: ModelSource, split: Split, label: Any, risk: float) -> list[float]:
+    """Return the thresholds to test, from the scores of uncounted rows."""
+
+    def score_label(model: Any, rows: Labelled) -> NDArray[Any] | None:
+        classes = source.score_classes(model, label, split)
+        if label not in classes.tolist():
+            return None
+        return Thresholds(model, classes, [label], []).scores_for(label, rows[0])
+
+    if (unseen := source.predict_unseen(split, score_label)) is None:
+        raise TargetError(
+            f"A target for precision needs uncounted rows of class {label!r}. Raise ",
+            Option("pretrain"),
+            " or bring more rows.",
+        )
+    return _falling_thresholds(thresholds.just_below(unseen.answers), unseen.rows[1] != label, risk)
+
+
+def _falling_thresholds(scores: Floats, is_other: Mask, risk: float) -> list[float]:
+    """Return thresholds evenly spaced in rank, from the one that is likeliest to pass its test."""
+    order = np.argsort(-scores)[: np.count_nonzero(np.isfinite(scores))]
+    if len(order) == 0:
+        raise TargetError("The model's scores are not finite, so no threshold meets the target.")
+    ranked, flagged = scores[order], np.arange(1, len(order) + 1)
+    # In proportion to how many standard errors each threshold's mistakes lie below the target.
+    margin = (risk * flagged - np.cumsum(is_other[order])) / np.sqrt(flagged)
+    # No threshold falls between equal scores.
+    margin[:-1][ranked[:-1] == ranked[1:]] = -np.inf
+    start = flagged[margin.argmax()]
+    # Past this many flagged rows the precision is lost, even if they include the whole class.
+    end = max(start, _OVERSHOOT * np.count_nonzero(~is_other) / (1 - risk))
+    path = np.interp(np.linspace(start, end, _PATH_LENGTH), flagged, ranked)
+    return list(map(float, np.unique(path)[::-1]))
+
+
+def _not_earned(label: Any, risk: float, wrong: int, flagged: int, beta: float) -> TargetError:
+    """Return the error for a path whose first threshold fails, with how many samples would do."""
+    advice = "No number of samples would do: improve the model, or ask for a lower precision."
+    for times in (1.5, 2, 3, 5, 10, 30, 100):
+        if bounds.holdout(math.ceil(times * wrong), math.ceil(times * flagged), beta) <= risk:
+            advice = f"At that rate, about {times:g} times as many samples would do."
+            break
+    return TargetError(
+        f"A precision of {risk_text(round(1 - risk, 15), lower=True)} for {label!r} is not earned: "
+        f"at the safest threshold, {wrong:,} of {flagged:,} flagged samples are wrong. {advice}"
+    )
+
+
+def _score_rows(rule: Thresholds, rows: Labelled) -> Floats:
+    return rule.score_samples(rows[0])
