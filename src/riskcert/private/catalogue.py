@@ -3,7 +3,7 @@
 from riskcert.bounds import check_count
 from riskcert.errors import InputError, bad_argument
 from riskcert.private.domain import Domain
-from riskcert.private.families import Family, Intervals, Thresholds, Trees, TwoTerms
+from riskcert.private.families import Family, IntervalRules, OneTestRules, Trees, TwoTermRules
 
 _BINS = (32, 16, 8)
 _MOST_BINS = 256
@@ -14,9 +14,9 @@ _MOST_WORK = 2e8
 # The richest comes first.
 _FAMILIES: dict[str, type[Family]] = {
     "trees": Trees,
-    "two-terms": TwoTerms,
-    "intervals": Intervals,
-    "thresholds": Thresholds,
+    "two-terms": TwoTermRules,
+    "intervals": IntervalRules,
+    "thresholds": OneTestRules,
 }
 SINGLE = ("single", *_FAMILIES)
 

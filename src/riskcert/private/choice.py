@@ -18,9 +18,9 @@ from riskcert.private.coins import randomness
 from riskcert.private.holdout import SecretSplit, private_class_risks, private_risk
 from riskcert.private.inputs import Inputs
 from riskcert.private.ledger import LedgerLike, charge
-from riskcert.private.losses import Loss
+from riskcert.private.losses import DeclaredLoss
 from riskcert.private.passes import Parts, Passes
-from riskcert.private.sampler import Errors, draw
+from riskcert.private.sampler import ErrorCounts, draw
 from riskcert.samples import Seed
 from riskcert.samples.batches import Batch, Indices
 
@@ -44,7 +44,7 @@ class Candidates(Protocol[Choice]):
     def count(self, features: Batch, kinds: Indices) -> Indices:
         """Return counts that add up over blocks, and to which each row adds its own term."""
 
-    def errors(self, counts: Indices, weights: Indices) -> Callable[[int], Sequence[Errors]]:
+    def errors(self, counts: Indices, weights: Indices) -> Callable[[int], Sequence[ErrorCounts]]:
         """Return the function from a branch to its parts' errors, with a weight for each kind."""
 
     def choice(self, branch: int, options: list[int]) -> Choice:
@@ -64,7 +64,7 @@ class Listed:
 
     branches = 1
 
-    def errors(self, counts: Indices, weights: Indices) -> Callable[[int], Sequence[Errors]]:
+    def errors(self, counts: Indices, weights: Indices) -> Callable[[int], Sequence[ErrorCounts]]:
         """Return the one branch, whose one part is each candidate's weighted errors."""
         return lambda _: [counts @ weights]
 
@@ -99,7 +99,7 @@ class _Counts(NamedTuple):
     held_unknown: int
 
 
-class Fit:
+class PrivateFit:
     """One fit, from settings that have been checked to a certificate.
 
     Each row or group either chooses or is held out, so each part may spend the whole epsilon.
@@ -110,7 +110,7 @@ class Fit:
         passes: The rows, which are read only after `charge`.
     """
 
-    def __init__(self, loss: Loss, inputs: Inputs, settings: Settings) -> None:
+    def __init__(self, loss: DeclaredLoss, inputs: Inputs, settings: Settings) -> None:
         self._loss, self._settings, self._charged = loss, settings, False
         self._certificate = certificate = _certificate(loss, inputs.groups is not None, settings)
         self._rate = spendable(settings.epsilon) / sensitivity(settings.adjacency)
@@ -178,7 +178,7 @@ class Fit:
         return replace(certificate, risk=risk, class_risks=class_risks)
 
 
-def _certificate(loss: Loss, grouped: bool, settings: Settings) -> PrivateCertificate:
+def _certificate(loss: DeclaredLoss, grouped: bool, settings: Settings) -> PrivateCertificate:
     """Check the settings, and return the certificate as far as they settle it."""
     epsilon, seeded = float(exact(settings.epsilon)), settings.random_state is not None
     if seeded and settings.ledger is not None:

@@ -19,14 +19,14 @@ import numpy as np
 from riskcert.arrays import Floats
 from riskcert.errors import InputError, bad_argument
 from riskcert.private.inputs import BatchLayout
-from riskcert.private.losses import Loss
+from riskcert.private.losses import DeclaredLoss
 from riskcert.private.rules import Clause, Condition, Rule, Term
 from riskcert.private.values import Value, codes, column_at, declared_values, finite_range, numbers
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, Indices, is_sparse
 
 # The literals that lead to an answer, and the answer's number.
-Path = tuple[tuple[int, ...], int]
+LeafPath = tuple[tuple[int, ...], int]
 
 _BOUNDS = "(low, high), each one number or one for each column, or a dict of such pairs by column"
 
@@ -128,7 +128,7 @@ class Domain:
     """
 
     columns: tuple[Column, ...]
-    loss: Loss
+    loss: DeclaredLoss
     names: tuple[str, ...]
     named: bool
 
@@ -209,7 +209,7 @@ class Domain:
                 del needed[at]
         return tuple(condition for _, condition, _ in needed)
 
-    def rule(self, paths: Sequence[Path], otherwise: int | None = None) -> Rule:
+    def rule(self, paths: Sequence[LeafPath], otherwise: int | None = None) -> Rule:
         """Return the rule of disjoint paths. Without ``otherwise``, they cover every row."""
         met = [(found, label) for p, label in paths if (found := self.conditions(p)) is not None]
         if otherwise is None:
@@ -239,7 +239,9 @@ class Domain:
         return column, column.condition(lowest - 1, bool(negated)), passes
 
 
-def declare(layout: BatchLayout, bounds: Any, categories: Any, loss: Loss, names: Any) -> Domain:
+def declare(
+    layout: BatchLayout, bounds: Any, categories: Any, loss: DeclaredLoss, names: Any
+) -> Domain:
     """Return the domain that `RuleClassifier`'s arguments of these names declare."""
     if not isinstance(categories, Mapping | None):
         raise bad_argument("categories", "a dict of lists by column", categories)

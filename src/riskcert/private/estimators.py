@@ -16,12 +16,12 @@ from sklearn.utils.validation import check_is_fitted
 from riskcert.bounds.selection import Adjacency
 from riskcert.compression.estimators import CertifyingEstimator
 from riskcert.private.budget import Amount
-from riskcert.private.choice import Fit, Settings
+from riskcert.private.choice import PrivateFit, Settings
 from riskcert.private.domain import declare
 from riskcert.private.growth import fit_rule
 from riskcert.private.inputs import hiding_cells, over_rows, private_inputs
 from riskcert.private.ledger import LedgerLike, in_lasting_worker
-from riskcert.private.losses import Loss, beyond_tolerance, intervals, misclassification
+from riskcert.private.losses import DeclaredLoss, beyond_tolerance, intervals, misclassification
 from riskcert.private.models import Models, answers
 from riskcert.private.rules import label_array
 from riskcert.private.values import Value
@@ -43,7 +43,7 @@ class _PrivateEstimator(CertifyingEstimator):
 
 class _RuleEstimator(_PrivateEstimator, ABC):
     @abstractmethod
-    def _loss(self) -> Loss: ...
+    def _loss(self) -> DeclaredLoss: ...
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Spend ``epsilon`` to choose a rule.
@@ -135,7 +135,7 @@ class RuleClassifier(ClassifierMixin, _RuleEstimator):
     n_jobs: int | None = None
     random_state: Seed = None
 
-    def _loss(self) -> Loss:
+    def _loss(self) -> DeclaredLoss:
         return misclassification(self.classes, self.class_weight)
 
 
@@ -182,7 +182,7 @@ class RuleRegressor(RegressorMixin, _RuleEstimator):
         )
         return ends
 
-    def _loss(self) -> Loss:
+    def _loss(self) -> DeclaredLoss:
         return beyond_tolerance(self.target_range, self.tolerance)
 
 
@@ -228,7 +228,7 @@ class ModelSelector(ClassifierMixin, _PrivateEstimator):
             loss = misclassification(self.classes, self.class_weight)
             inputs = private_inputs(X, y, groups, self.n_jobs)
             models = Models(self.candidates, loss.answers, inputs.layout, self.dtypes)
-            chosen = Fit(loss, inputs, self._settings()).select(models)
+            chosen = PrivateFit(loss, inputs, self._settings()).select(models)
             self.index_, self.certificate_ = chosen.choice, chosen.certificate
             self.model_ = self.candidates[self.index_]
             self.classes_ = label_array(loss.answers)

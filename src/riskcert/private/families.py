@@ -10,9 +10,9 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from riskcert.private.domain import Column, Domain, Numeric, Path
+from riskcert.private.domain import Column, Domain, LeafPath, Numeric
 from riskcert.private.rules import Rule
-from riskcert.private.sampler import Errors
+from riskcert.private.sampler import ErrorCounts
 from riskcert.samples.batches import Batch, Indices, is_sparse
 
 # A pair's histogram on a small table takes as long as this many error counts.
@@ -42,7 +42,7 @@ class Family(ABC):
         """Return histograms of levels and kinds."""
 
     @abstractmethod
-    def errors(self, counts: Indices, weights: Indices) -> Callable[[int], Sequence[Errors]]:
+    def errors(self, counts: Indices, weights: Indices) -> Callable[[int], Sequence[ErrorCounts]]:
         """Return the function from a branch to the errors of its parts."""
 
     @abstractmethod
@@ -55,7 +55,7 @@ class Family(ABC):
         return costs
 
 
-class Thresholds(Family):
+class OneTestRules(Family):
     """One test, and a label for either answer. A branch is the label for "yes"."""
 
     words = "one-test rules"
@@ -107,7 +107,7 @@ class Thresholds(Family):
         nameless = (replace(column, name="", position=0) for column in self.domain.columns)
         return [(column, len(list(run))) for column, run in groupby(nameless)]
 
-    def errors(self, counts: Indices, weights: Indices) -> Callable[[int], Sequence[Errors]]:
+    def errors(self, counts: Indices, weights: Indices) -> Callable[[int], Sequence[ErrorCounts]]:
         costs = self._costs(counts, weights)
         total, passing = costs[self.domain.spans[0]].sum(axis=0), self.domain.passing(costs)
         lower, upper = self._intervals()
@@ -123,7 +123,7 @@ class Thresholds(Family):
         return self.domain.rule([((2 * lower, 2 * upper + 1), branch)], otherwise)
 
 
-class Intervals(Thresholds):
+class IntervalRules(OneTestRules):
     """One test or one interval of a numeric column, with a label inside and one outside."""
 
     words = "interval rules"
@@ -170,7 +170,7 @@ class _OfPairs(Family):
             ]
         return np.concatenate(histograms)
 
-    def errors(self, counts: Indices, weights: Indices) -> Callable[[int], Sequence[Errors]]:
+    def errors(self, counts: Indices, weights: Indices) -> Callable[[int], Sequence[ErrorCounts]]:
         spans, passing = self.domain.spans, self.domain.passing
         joint, start = np.empty((spans[-1].stop, spans[-1].stop, self._kinds), np.int64), 0
         for first, second in combinations_with_replacement(spans, 2):
@@ -189,10 +189,10 @@ class _OfPairs(Family):
         return [int(index) for index in np.unravel_index(option, (labels, labels, regions))]
 
     @abstractmethod
-    def _parts(self, passing: _Passing, branch: int) -> Sequence[Errors]: ...
+    def _parts(self, passing: _Passing, branch: int) -> Sequence[ErrorCounts]: ...
 
 
-class TwoTerms(_OfPairs):
+class TwoTermRules(_OfPairs):
     """One label where two literals both hold, and one elsewhere. A branch is the first literal."""
 
     words = "two-term rules"
@@ -202,7 +202,7 @@ class TwoTerms(_OfPairs):
         self.branches = 2 * self._tests
         self.size = self._stumps * (2 * self._tests + 1)
 
-    def _parts(self, passing: _Passing, branch: int) -> Sequence[Errors]:
+    def _parts(self, passing: _Passing, branch: int) -> Sequence[ErrorCounts]:
         total, yes = passing.within(branch)
         literals = np.stack([yes, total[:, None] - yes], axis=2).reshape(len(total), -1)
         return [_stump_errors(passing.total, literals[:, branch:])]
@@ -222,11 +222,11 @@ class Trees(_OfPairs):
         self.branches = self._tests
         self.size = self._tests * self._stumps**2
 
-    def _parts(self, passing: _Passing, branch: int) -> Sequence[Errors]:
+    def _parts(self, passing: _Passing, branch: int) -> Sequence[ErrorCounts]:
         return [_stump_errors(*passing.within(side)) for side in (2 * branch, 2 * branch + 1)]
 
     def choice(self, branch: int, options: list[int]) -> Rule:
-        paths: list[Path] = []
+        paths: list[LeafPath] = []
         for side, option in enumerate(options, 2 * branch):
             yes, no, test = self.stump(option)
             split = [((side, 2 * test), yes), ((side, 2 * test + 1), no)]
@@ -238,6 +238,6 @@ class Trees(_OfPairs):
         return self._unravel(option, self._tests)
 
 
-def _stump_errors(total: Indices, inside: Indices) -> Errors:
+def _stump_errors(total: Indices, inside: Indices) -> ErrorCounts:
     """Return the errors of every (label inside, label outside, region), from each label's."""
     return np.ravel(total[:, None] - inside + inside[:, None])

@@ -17,7 +17,7 @@ from riskcert.private.budget import Budget
 from riskcert.private.catalogue import coarser_trees
 from riskcert.private.domain import Domain
 from riskcert.private.families import Trees
-from riskcert.private.losses import Loss
+from riskcert.private.losses import DeclaredLoss
 from riskcert.private.passes import Parts, Passes
 from riskcert.private.rules import POINTS_PER_NAT, Rule
 from riskcert.private.sampler import draw, draw_index
@@ -142,7 +142,7 @@ def _splits(
     return tests, np.stack(children, axis=1).reshape(2 * len(tests), -1)
 
 
-def impurity(counts: Indices, loss: Loss) -> tuple[Indices, int]:
+def impurity(counts: Indices, loss: DeclaredLoss) -> tuple[Indices, int]:
     """Score counts by kind, on the last axis. A row adds from 0 to the second result.
 
     For labels it is the Gini mass, which a row of weight w raises by 0 to 2w, plus twice the

@@ -15,7 +15,7 @@ from riskcert.bounds import check_count
 from riskcert.errors import InputError, bad_argument
 from riskcert.private.bayes import NaiveBayes, naive_bayes
 from riskcert.private.catalogue import SINGLE, checked_bins, family_for
-from riskcert.private.choice import Chosen, Fit, Listed, Settings
+from riskcert.private.choice import Chosen, Listed, PrivateFit, Settings
 from riskcert.private.domain import Domain
 from riskcert.private.greedy import Tree, grow
 from riskcert.private.inputs import Inputs
@@ -47,7 +47,7 @@ _MIXES = ((0, 1), (1, 3), (1, 1), (3, 1), (10, 1))
 
 
 @dataclass(frozen=True)
-class Plan:
+class GrowthPlan:
     """A grown model, and how it shares what is left of the budget. The last choice gets the rest.
 
     Attributes:
@@ -70,7 +70,7 @@ class Plan:
 
 def plan_for(
     domain: Domain, rules: str, depth: int | None, rows: float, rate: Fraction
-) -> Plan | None:
+) -> GrowthPlan | None:
     """Return the model to grow on about ``rows`` rows, or None if one selection does better."""
     weights = domain.loss.weights
     # Weights are taken to balance the classes. The rate is divided by the largest.
@@ -87,7 +87,7 @@ def plan_for(
         tree, bayes = (1 - last) * Fraction(2, 5), (1 - last) * Fraction(3, 5)
     bins = 2 ** round(0.4 * math.log2(max(per_table * bayes, 2)) + 0.4)
     depth = depth or _depth(domain, rows, strength * tree)
-    return Plan(model, strength, depth, min(bins, 16), tree, bayes)
+    return GrowthPlan(model, strength, depth, min(bins, 16), tree, bayes)
 
 
 def deepest(domain: Domain) -> int:
@@ -132,10 +132,10 @@ def fit_rule(
     binned = domain.binned(checked_bins(bins) or (32 if len(domain.columns) <= _WIDE else 8))
     _check_model(binned, rules, depth)
     if rules in SINGLE:
-        return Fit(domain.loss, inputs, settings).select(family_for(domain, rules, bins))
+        return PrivateFit(domain.loss, inputs, settings).select(family_for(domain, rules, bins))
     # The default's fall-back is settled here: after the charge it is too late to refuse.
     family = None if rules in GROWN else family_for(domain, "single", bins)
-    fit = Fit(domain.loss, inputs, settings)
+    fit = PrivateFit(domain.loss, inputs, settings)
     if settings.min_size is None:
         fit.charge("a rule, sized by a noisy count")
         count = np.array(fit.split.choosing(len(inputs.samples)))
@@ -150,7 +150,7 @@ def fit_rule(
     return fit.select(family)
 
 
-def _grown(fit: Fit, domain: Domain, plan: Plan) -> Chosen[Rule]:
+def _grown(fit: PrivateFit, domain: Domain, plan: GrowthPlan) -> Chosen[Rule]:
     passes, budget, left = fit.passes.binned(domain), fit.budget, fit.budget.left
     trees, bayes = [], None
     if plan.tree_share:

@@ -75,7 +75,7 @@ class BeyondTolerance:
         return np.union1d(low, np.nextafter(high, np.inf))
 
 
-Loss = Misclassification | BeyondTolerance
+DeclaredLoss = Misclassification | BeyondTolerance
 
 
 def misclassification(classes: Any, class_weight: Any = None) -> Misclassification:

@@ -11,7 +11,7 @@ import numpy as np
 from riskcert.private.domain import Domain
 from riskcert.private.holdout import CHOOSING, HELD_OUT, SecretSplit
 from riskcert.private.inputs import BatchLayout, Inputs
-from riskcert.private.losses import Loss
+from riskcert.private.losses import DeclaredLoss
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.block import Block
@@ -23,7 +23,7 @@ _MOST_KEPT = 2**28
 _BLOCKS_JOINED = 8
 
 
-class Rows(NamedTuple):
+class LabelledRows(NamedTuple):
     """Features, as they came or as levels by [column, row], and the kind of each target."""
 
     features: Batch
@@ -33,8 +33,8 @@ class Rows(NamedTuple):
 class Parts(NamedTuple):
     """One block, split. ``unknown`` counts the held-out rows on which every answer is wrong."""
 
-    choosing: Rows
-    held_out: Rows
+    choosing: LabelledRows
+    held_out: LabelledRows
     unknown: int
 
 
@@ -43,7 +43,7 @@ class Passes:
     """The rows of one fit, to be counted as often as a model needs."""
 
     inputs: Inputs
-    loss: Loss
+    loss: DeclaredLoss
     split: SecretSplit
     domain: Domain | None = None
     kept: list[Parts] | None = None
@@ -71,16 +71,16 @@ class Passes:
 
 
 def _parts(
-    layout: BatchLayout, loss: Loss, split: SecretSplit, domain: Domain | None, block: Block
+    layout: BatchLayout, loss: DeclaredLoss, split: SecretSplit, domain: Domain | None, block: Block
 ) -> Parts:
     features, targets = layout.split(block.batch)
     kinds, roles = loss.kinds(targets), split.roles(block.ids)
 
-    def part(role: int) -> Rows:
+    def part(role: int) -> LabelledRows:
         # Every candidate is wrong on an unknown target, so such a row cannot sway the choice.
         rows = np.flatnonzero((roles == role) & (kinds >= 0))
         taken = batches.take(features, rows)
-        return Rows(taken if domain is None else domain.levels(taken), kinds[rows])
+        return LabelledRows(taken if domain is None else domain.levels(taken), kinds[rows])
 
     return Parts(part(CHOOSING), part(HELD_OUT), int(np.sum((roles == HELD_OUT) & (kinds < 0))))
 
@@ -91,5 +91,7 @@ def _listed(parts: Parts) -> list[Parts]:
 
 def _joined(blocks: list[Parts]) -> Parts:
     choosing, held_out, unknown = zip(*blocks, strict=True)
-    sides = (Rows(*map(np.hstack, zip(*side, strict=True))) for side in (choosing, held_out))
+    sides = (
+        LabelledRows(*map(np.hstack, zip(*side, strict=True))) for side in (choosing, held_out)
+    )
     return Parts(next(sides), next(sides), sum(unknown))

@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 
 from riskcert.private.coins import eight_over_three_e_coin, exp_coin
 
-Errors = NDArray[Any]
+ErrorCounts = NDArray[Any]
 
 # A branch of this many counts is tallied within the cache.
 _BRANCH = 2**16
@@ -49,7 +49,7 @@ class _Buckets:
     def of(self, gap: int) -> int:
         return bisect_right(self.starts, gap) - 1
 
-    def tally(self, errors: Errors) -> _Tally:
+    def tally(self, errors: ErrorCounts) -> _Tally:
         least, most = int(errors.min()), int(errors.max())
         starts = [least + start for start in self.starts[: self.of(most - least) + 1]]
         # Errors within the last bucket need no order, and narrow integers sort faster.
@@ -61,7 +61,7 @@ class _Buckets:
         counts = [stop - start for start, stop in pairwise([*below, len(errors)])]
         return _Tally(least, counts, sum(map(mul, counts, self.weights)))
 
-    def propose(self, errors: Errors, tally: _Tally, random: Random) -> int:
+    def propose(self, errors: ErrorCounts, tally: _Tally, random: Random) -> int:
         bucket = _weighted(list(accumulate(map(mul, tally.counts, self.weights))), random)
         members = errors >= tally.least + self.starts[bucket]
         if bucket + 1 < len(tally.counts):
@@ -77,7 +77,7 @@ class _Buckets:
 
 
 def draw(
-    parts_of: Callable[[int], Sequence[Errors]],
+    parts_of: Callable[[int], Sequence[ErrorCounts]],
     branches: int,
     class_size: int,
     rate: Fraction,
@@ -112,7 +112,7 @@ def draw(
             return branch, options
 
 
-def draw_index(errors: Errors, rate: Fraction, random: Random) -> int:
+def draw_index(errors: ErrorCounts, rate: Fraction, random: Random) -> int:
     """Return index i with probability proportional to exp(−rate · errors[i])."""
     runs = [[errors[start : start + _BRANCH]] for start in range(0, len(errors), _BRANCH)]
     run, (option,) = draw(runs.__getitem__, len(runs), len(errors), rate, random)

@@ -14,7 +14,7 @@ from riskcert.errors import InputError
 from riskcert.private.budget import Amount, spendable
 from riskcert.private.coins import randomness
 from riskcert.private.ledger import LedgerLike, charge
-from riskcert.private.sampler import Errors, draw_index
+from riskcert.private.sampler import ErrorCounts, draw_index
 
 
 def select(
@@ -70,7 +70,7 @@ def select_by_risk(
     return draw_index(counts, rate, randomness(None))
 
 
-def _counts(errors: ArrayLike) -> Errors:
+def _counts(errors: ArrayLike) -> ErrorCounts:
     # No true count is refused, and the message shows none.
     refusal = InputError("errors must be a flat list of one or more whole numbers from 0.")
     try:
