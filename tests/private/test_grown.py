@@ -19,7 +19,7 @@ from riskcert import RiskcertError
 from riskcert.private import Ledger, Rule, RuleClassifier, RuleRegressor, choice, passes
 from riskcert.private.growth import Blends
 from riskcert.private.holdout import private_class_risks
-from riskcert.private.losses import beyond_tolerance
+from riskcert.private.losses import declare_tolerance
 from tests.support import assert_covers
 
 RNG = np.random.default_rng(0)
@@ -41,7 +41,7 @@ def test_every_blend_is_counted_as_its_saved_rule_predicts(epsilon, monkeypatch,
     blends, errors = seen[0]
     assert len(errors) == 7
     for option, counted in enumerate(errors):
-        blends.choice(0, [option]).save(tmp_path / "rule.json")
+        blends.build_choice(0, [option]).save(tmp_path / "rule.json")
         wrong = Rule.load(tmp_path / "rule.json").predict(X) != Y
         assert counted.tolist() == np.bincount(Y[wrong], minlength=6).tolist()
 
@@ -119,7 +119,7 @@ def test_stored_tables_give_the_same_model_whether_kept_or_read_again(
 def test_the_held_out_errors_are_those_of_the_rule(rules, monkeypatch):
     seen, roles = [], np.arange(2000) % 2
     monkeypatch.setattr(choice, "private_risk", lambda *given: seen.append(given[:2]) or 1.0)
-    monkeypatch.setattr(choice.SecretSplit, "roles", lambda _, rows: roles[rows])
+    monkeypatch.setattr(choice.SecretSplit, "assign_roles", lambda _, rows: roles[rows])
     labels = np.where(np.arange(2000) < 40, 9, Y)
     model = classifier(rules=rules, class_weight={1: 2}, per_class=False).fit(X, labels)
     wrong = (model.predict(X) != labels)[1::2].sum()
@@ -159,11 +159,11 @@ def test_the_bounds_of_all_classes_hold_together(system):
     st.sampled_from([0.1, 0.25, 1 / 3, 1e-9, 5e3]),
 )
 def test_a_target_counts_as_right_only_within_the_tolerance(low, width, tolerance):
-    loss = beyond_tolerance((low, low + width), tolerance)
+    loss = declare_tolerance((low, low + width), tolerance)
     answers = np.array(loss.answers)
     ends = np.concatenate([answers, answers - tolerance, answers + tolerance, [np.inf, -np.inf]])
     targets = np.concatenate([ends, np.nextafter(ends, np.inf), np.nextafter(ends, -np.inf)])
-    errors, counted = np.abs(targets[:, None] - answers), loss.misses[loss.kinds(targets)]
+    errors, counted = np.abs(targets[:, None] - answers), loss.misses[loss.find_kinds(targets)]
     assert counted[errors > tolerance].all()
     assert not counted[errors < 0.999 * tolerance].any()
 

@@ -13,7 +13,7 @@ from scipy.special import log_softmax
 
 from riskcert.private import RuleClassifier, RuleRegressor, budget, choice, greedy, holdout, sampler
 from riskcert.private.budget import Budget
-from riskcert.private.losses import misclassification
+from riskcert.private.losses import declare_classes
 
 EPSILON = 0.7
 RNG = np.random.default_rng(0)
@@ -25,7 +25,7 @@ EXTRA = [((0.1, 0.1), 2), ((0.9, 0.9), 0), ((0.6, np.nan), 2), ((0.3, 0.9), 7)]
 @pytest.fixture
 def loss(monkeypatch):
     steps, outcomes, script, rates = [], [], [], []
-    draw, noisy, laplace = sampler.draw, Budget.noisy, budget.discrete_laplace
+    draw, noisy, laplace = sampler.draw, Budget.release_counts, budget.discrete_laplace
 
     def outcome(own):
         outcomes.append(script.pop(0) if script else own)
@@ -44,7 +44,7 @@ def loss(monkeypatch):
 
     for module in (sampler, greedy, choice):
         monkeypatch.setattr(module, "draw", drawn)
-    monkeypatch.setattr(Budget, "noisy", counted)
+    monkeypatch.setattr(Budget, "release_counts", counted)
     monkeypatch.setattr(budget, "discrete_laplace", lambda r, g: rates.append(r) or laplace(r, g))
 
     def between(model, table, neighbour):
@@ -122,10 +122,12 @@ def test_a_budget_cannot_be_overdrawn(system):
 
 @pytest.mark.parametrize("offset", [0, 2**40])
 def test_a_row_raises_the_impurity_within_its_stated_range(offset):
-    weighted = misclassification([0, 1, 2], {0: 3, 1: 2})
+    weighted = declare_classes([0, 1, 2], {0: 3, 1: 2})
     counts = np.array(list(product([0, 1, 2, 5, 60 + offset], repeat=3)))
-    before, most = greedy.impurity(counts, weighted)
-    rises = [greedy.impurity(counts + row, weighted)[0] - before for row in np.eye(3, dtype=int)]
+    before, most = greedy.measure_impurity(counts, weighted)
+    rises = [
+        greedy.measure_impurity(counts + row, weighted)[0] - before for row in np.eye(3, dtype=int)
+    ]
     assert (np.min(rises), most) == (0, 12)
     assert 11 <= np.max(rises) <= 12
 

@@ -97,7 +97,7 @@ def test_a_bad_setting_is_free_but_a_fit_that_has_read_rows_is_not(ledger, monke
                 0.1, **{"bounds": (0, 1), "classes": [0, 1], **settings}, ledger=ledger
             ).fit(X, Y)
     assert ledger.statement().spent == 0
-    monkeypatch.setattr(losses.Misclassification, "kinds", lambda *_: 1 / 0)
+    monkeypatch.setattr(losses.Misclassification, "find_kinds", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         RuleClassifier(0.1, (0, 1), [0, 1], ledger=ledger).fit(X, Y)
     assert ledger.statement().spent == Fraction(1, 10)

@@ -22,7 +22,7 @@ from sklearn.svm import LinearSVC
 from riskcert import RiskcertError
 from riskcert.private import Ledger, ModelSelector
 from riskcert.private import models as asked_alone
-from riskcert.private.models import answers
+from riskcert.private.models import ask_each_row
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -55,7 +55,7 @@ def test_a_model_neither_tells_nor_keeps_nor_changes_a_row(capsys, caplog):
 
 
 def test_a_model_cannot_see_where_a_row_stands():
-    assert not answers(lambda frame: frame.index % 2, [0, 1], pd.DataFrame(X[:9])).any()
+    assert not ask_each_row(lambda frame: frame.index % 2, [0, 1], pd.DataFrame(X[:9])).any()
 
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array, pd.DataFrame, pl.DataFrame])
@@ -75,8 +75,8 @@ def test_a_batch_is_answered_as_its_rows_are(model, form):
     model, rows = clone(model).fit(X.copy(), Y + (X[:, 1] > 0.5)), X[:20].copy()
     rows[7, 0], rows[15, 1], rows[2, 0] = np.inf, np.nan, 1e6
     given = form(rows)
-    found = answers(model, [0, 1, 2], given)
-    assert found.tolist() == answers(model.predict, [0, 1, 2], form(rows)).tolist()
+    found = ask_each_row(model, [0, 1, 2], given)
+    assert found.tolist() == ask_each_row(model.predict, [0, 1, 2], form(rows)).tolist()
     assert repr(given) == repr(form(rows))
     assert form is not np.array or (found >= 0).sum() >= 18
 
@@ -89,10 +89,10 @@ def test_only_rows_near_a_linear_tie_are_asked_alone(classes, dtype, monkeypatch
     model = LogisticRegression(fit_intercept=False).fit(rows, np.arange(300) % classes)
     # Move half of the rows to where every class scores 0, up to rounding.
     rows[:150] -= rows[:150] @ np.linalg.pinv(model.coef_, 1e-4) @ model.coef_
-    alone = answers(model.predict, range(classes), rows)
-    asked, answer = [], asked_alone._answer
-    monkeypatch.setattr(asked_alone, "_answer", lambda *given: asked.append(1) or answer(*given))
-    assert answers(model, range(classes), rows).tolist() == alone.tolist()
+    alone = ask_each_row(model.predict, range(classes), rows)
+    asked, answer = [], asked_alone._ask_row
+    monkeypatch.setattr(asked_alone, "_ask_row", lambda *given: asked.append(1) or answer(*given))
+    assert ask_each_row(model, range(classes), rows).tolist() == alone.tolist()
     assert 150 <= len(asked) < 160
 
 
@@ -100,7 +100,9 @@ def test_one_null_does_not_change_how_polars_hands_over_the_other_rows():
     # Rounded to 64 bits first, this integer rounds down to 32 bits; rounded at once, up.
     odd = 2**60 + 2**36 + 1
     forest = RandomForestClassifier(1, bootstrap=False).fit([[2**60], [odd + 2**35]], [0, 1])
-    found = [answers(forest, [0, 1], pl.DataFrame({"a": [odd, odd, last]})) for last in (0, None)]
+    found = [
+        ask_each_row(forest, [0, 1], pl.DataFrame({"a": [odd, odd, last]})) for last in (0, None)
+    ]
     assert found[0][:2].tolist() == found[1][:2].tolist()
 
 

@@ -15,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder
 from riskcert import RiskcertError
 from riskcert.private import Ledger, ModelSelector, RuleClassifier, select
 from riskcert.private.inputs import stored_rows
-from riskcert.private.models import answers
+from riskcert.private.models import ask_each_row
 from riskcert.private.values import identities, numbers
 
 FRAME = pd.DataFrame({"person": range(40), "a": np.arange(40) / 40, "y": [0, 1] * 20})
@@ -28,7 +28,7 @@ def seen_by_a_model(rows):
         column = row["a"] if hasattr(row, "columns") else row[:, 0] if row.shape[1:] else row
         seen.append((repr(column.dtype), repr(list(column)), repr(getattr(column, "array", ""))))
 
-    answers(look, [0, 1], rows)
+    ask_each_row(look, [0, 1], rows)
     return seen[:2]
 
 
@@ -66,7 +66,7 @@ def test_declared_types_reach_the_models():
 @pytest.mark.parametrize("form", [np.array, lambda rows: pl.DataFrame(np.array(rows))])
 def test_one_word_does_not_make_a_linear_model_fail_on_every_row(form):
     model = LogisticRegression().fit([[-1.0], [1.0]], [0, 1])
-    found = answers(model, [0, 1], form([[-2.5], [3.0], ["?"], [0.5]]))
+    found = ask_each_row(model, [0, 1], form([[-2.5], [3.0], ["?"], [0.5]]))
     assert found.tolist() == [0, 1, -1, 1]
 
 

@@ -14,7 +14,7 @@ from riskcert.private import Rule, RuleClassifier
 from riskcert.private.catalogue import family_for
 from riskcert.private.domain import declare
 from riskcert.private.inputs import BatchLayout
-from riskcert.private.losses import misclassification
+from riskcert.private.losses import declare_classes
 
 SAMPLE = Path(__file__).parents[1] / "released" / "rule-1.json"
 RNG = np.random.default_rng(0)
@@ -27,7 +27,7 @@ def domain(width, classes, categories=None):
         BatchLayout(None, (width,), None),
         (0, 1),
         categories,
-        misclassification(range(classes)),
+        declare_classes(range(classes)),
         None,
     )
 
@@ -41,12 +41,14 @@ def test_histograms_give_every_rule_the_errors_of_its_own_predictions(rules, cla
     values = [rng.choice([np.nan, -np.inf, 0, 0.25, 0.3, 0.5, 0.7, 9], 80), rng.integers(0, 3, 80)]
     rows, labels = np.column_stack(values), rng.integers(0, classes, 80)
     family = family_for(domain(2, classes, {1: [2, 0]}), rules, 4)
-    parts_of, seen = family.errors(family.count(rows, labels), np.ones(classes, int)), 0
+    parts_of, seen = family.compute_errors(family.count(rows, labels), np.ones(classes, int)), 0
     for branch in range(family.branches):
         parts = parts_of(branch)
         for options in product(*(range(len(part)) for part in parts)):
             counted = sum(part[option] for part, option in zip(parts, options, strict=True))
-            assert counted == np.sum(family.choice(branch, list(options)).predict(rows) != labels)
+            assert counted == np.sum(
+                family.build_choice(branch, list(options)).predict(rows) != labels
+            )
             seen += 1
     assert seen == family.size == size
 
@@ -59,7 +61,7 @@ def test_a_sparse_block_is_counted_as_its_dense_form():
     rows = sparse.csr_array((cells, places[1], np.searchsorted(places[0], range(41))), (40, 6))
     bounds, labels = {0: (-1, 1), 1: (-1, 1), 3: (0, 1), 5: (-2, -1)}, rng.integers(0, 3, 40)
     declared = declare(
-        BatchLayout(None, (6,), None), bounds, {2: [2, 0]}, misclassification(range(3)), None
+        BatchLayout(None, (6,), None), bounds, {2: [2, 0]}, declare_classes(range(3)), None
     )
     family = family_for(declared, "intervals", 4)
     assert (family.count(rows, labels) == family.count(rows.toarray(), labels)).all()

@@ -14,7 +14,7 @@ from scipy.stats import binomtest, chi2_contingency, chisquare, dlaplace
 
 from riskcert import RiskcertError
 from riskcert.private import coins, holdout, select, select_by_risk
-from riskcert.private.budget import exact, spendable
+from riskcert.private.budget import parse_amount, round_down_epsilon
 from riskcert.private.sampler import draw
 
 LEVEL = 1e-3
@@ -154,12 +154,16 @@ def test_a_table_below_the_minimum_size_is_not_refused():
 @given(st.floats(1e-300, 1e300) | st.fractions(Fraction(1, 99), 99))
 def test_no_more_is_spent_than_is_charged_or_stated(epsilon):
     stated = float(epsilon)
-    assert spendable(epsilon) <= min(exact(epsilon), Fraction(stated), Fraction(repr(stated)))
-    assert float(spendable(epsilon)) == pytest.approx(stated, rel=1e-15)
+    assert round_down_epsilon(epsilon) <= min(
+        parse_amount(epsilon), Fraction(stated), Fraction(repr(stated))
+    )
+    assert float(round_down_epsilon(epsilon)) == pytest.approx(stated, rel=1e-15)
 
 
 def test_amounts_are_read_as_written():
-    assert {exact(x) for x in (0.1, np.float64(0.1), "0.1", Decimal("0.1"))} == {Fraction(1, 10)}
+    assert {parse_amount(x) for x in (0.1, np.float64(0.1), "0.1", Decimal("0.1"))} == {
+        Fraction(1, 10)
+    }
 
 
 def test_randomness_comes_from_the_operating_system(monkeypatch):

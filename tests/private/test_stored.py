@@ -69,10 +69,10 @@ def test_empty_stored_tables(result, tmp_path):
 
 def test_coins_depend_on_the_key_and_the_row_alone(system):
     rows, split = np.arange(20_000), SecretSplit(0.25, None, 1, system)
-    roles = split.roles(rows)
-    assert (split.roles(rows[1500:7777]) == roles[1500:7777]).all()
+    roles = split.assign_roles(rows)
+    assert (split.assign_roles(rows[1500:7777]) == roles[1500:7777]).all()
     assert binomtest(int(roles.sum()), len(rows), 0.25).pvalue > 1e-3
-    for other in (SecretSplit(0.25, None, 1, system).roles(rows), np.roll(roles, 1024)):
+    for other in (SecretSplit(0.25, None, 1, system).assign_roles(rows), np.roll(roles, 1024)):
         assert binomtest(int((roles & other).sum()), len(rows), 0.25**2).pvalue > 1e-3
 
 

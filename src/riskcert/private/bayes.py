@@ -22,14 +22,14 @@ class NaiveBayes:
     prior: Indices
     tables: tuple[Indices, ...]
 
-    def points(self, levels: Indices) -> Indices:
+    def score(self, levels: Indices) -> Indices:
         """Return the points by [row, class]."""
         points = np.tile(self.prior, (levels.shape[1], 1))
         for table, found in zip(self.tables, levels, strict=True):
             points += table.take(found, axis=0)
         return points
 
-    def paths(self) -> Iterator[tuple[tuple[int, ...], Indices]]:
+    def list_paths(self) -> Iterator[tuple[tuple[int, ...], Indices]]:
         """Yield the points that every row gets, and those that each test adds where it passes."""
         yield (), self.prior + sum(table[0] for table in self.tables)
         steps = [
@@ -40,28 +40,30 @@ class NaiveBayes:
             yield (2 * test,), points
 
 
-def naive_bayes(
+def fit_naive_bayes(
     passes: Passes, domain: Domain, budget: Budget, share: Fraction, bins: int
 ) -> NaiveBayes:
     """Spend ``share`` on a table of each column, with each range joined into about ``bins``."""
     classes, weights = len(domain.classes), domain.loss.weights
-    counts = passes.total(lambda parts: domain.histograms(*parts.choosing, classes))
+    counts = passes.add_up(lambda parts: domain.count_levels(*parts.choosing, classes))
     noisy, cells = [], []
     for column, span in zip(domain.columns, domain.spans, strict=True):
         levels = np.arange(column.tests + 1)
         joined = isinstance(column, Numeric) and bins < len(levels)
         cells.append(levels * bins // len(levels) if joined else levels)
         table = np.add.reduceat(counts[span], np.unique(cells[-1], return_index=True)[1])
-        released, scale = budget.noisy(table, share / len(domain.columns), "naive Bayes")
+        released, scale = budget.release_counts(table, share / len(domain.columns), "naive Bayes")
         noisy.append(released)
     # Each table also measures the classes' sizes, the better the fewer cells it has.
     precision = [1 / len(table) for table in noisy]
     sizes = np.maximum(np.average([t.sum(axis=0) for t in noisy], 0, precision), 1 + scale)
-    tables = (_log_likelihoods(t, sizes, scale)[at] for t, at in zip(noisy, cells, strict=True))
-    return NaiveBayes(domain, _points(sizes * weights), tuple(tables))
+    tables = (
+        _estimate_log_likelihoods(t, sizes, scale)[at] for t, at in zip(noisy, cells, strict=True)
+    )
+    return NaiveBayes(domain, _round_to_points(sizes * weights), tuple(tables))
 
 
-def _log_likelihoods(table: Floats, sizes: Floats, scale: float) -> Indices:
+def _estimate_log_likelihoods(table: Floats, sizes: Floats, scale: float) -> Indices:
     """Shrink a noisy table towards independence, by the share of its signal that may be noise."""
     table = table + (sizes - table.sum(axis=0)) / len(table)
     independent = np.outer(table.sum(axis=1), sizes / sizes.sum())
@@ -71,9 +73,9 @@ def _log_likelihoods(table: Floats, sizes: Floats, scale: float) -> Indices:
     # Smoothing in proportion to its size favours no class in a cell that is empty.
     smoothing = (0.5 + scale / 2) * sizes / sizes.mean()
     table = np.maximum(independent + kept * (table - independent), 0) + smoothing
-    return _points(table / table.sum(axis=0))
+    return _round_to_points(table / table.sum(axis=0))
 
 
-def _points(probabilities: Floats) -> Indices:
+def _round_to_points(probabilities: Floats) -> Indices:
     points: Indices = np.rint(POINTS_PER_NAT * np.log(probabilities)).astype(np.int64)
     return points

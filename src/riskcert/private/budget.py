@@ -23,7 +23,7 @@ _LEAST, _MOST = 5e-324, 1e307
 _LARGEST = 2**53
 
 
-def exact(amount: Amount, name: str = "epsilon") -> Fraction:
+def parse_amount(amount: Amount, name: str = "epsilon") -> Fraction:
     """Return ``amount`` as it is written: 0.1 is one tenth, so three of them are exactly 0.3."""
     try:
         # The range comes first, because the fraction of "1e999999999" would take minutes.
@@ -36,16 +36,16 @@ def exact(amount: Amount, name: str = "epsilon") -> Fraction:
     raise bad_argument(name, "a finite number above 0", amount)
 
 
-def spendable(epsilon: Amount) -> Fraction:
+def round_down_epsilon(epsilon: Amount) -> Fraction:
     """Return what a draw may spend: no more than a ledger charges, nor than a certificate states.
 
     The ledger charges the decimal, and the certificate holds the nearest float.
     """
-    charged = exact(epsilon)
-    return min(charged, Fraction(float(charged)), exact(float(charged)))
+    charged = parse_amount(epsilon)
+    return min(charged, Fraction(float(charged)), parse_amount(float(charged)))
 
 
-def amount_text(amount: Fraction) -> str:
+def format_amount(amount: Fraction) -> str:
     """Return a decimal if that is exact, and else a fraction."""
     decimal = repr(float(amount))
     return decimal.removesuffix(".0") if Fraction(decimal) == amount else str(amount)
@@ -75,7 +75,7 @@ class Budget:
         self.spent[step] = self.spent.get(step, Fraction(0)) + share
         return self.rate * share
 
-    def noisy(self, counts: Indices, share: Fraction, step: str) -> tuple[Floats, float]:
+    def release_counts(self, counts: Indices, share: Fraction, step: str) -> tuple[Floats, float]:
         """Release counts of which a row raises one by 1. Also return the scale of their noise."""
         rate = self.take(share, step)
         noisy = (count + discrete_laplace(rate, self.random) for count in counts.ravel().tolist())

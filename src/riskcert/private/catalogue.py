@@ -21,22 +21,22 @@ _FAMILIES: dict[str, type[Family]] = {
 SINGLE = ("single", *_FAMILIES)
 
 
-def checked_bins(bins: int | None) -> int | None:
+def check_bins(bins: int | None) -> int | None:
     """Return a number of bins that a byte can count, if one is given."""
     if bins is not None and check_count("bins", bins, 2) > _MOST_BINS:
         raise bad_argument("bins", f"at most {_MOST_BINS}", bins)
     return None if bins is None else int(bins)
 
 
-def coarser_trees(domain: Domain) -> Trees | None:
+def coarsen_trees(domain: Domain) -> Trees | None:
     """Return depth-2 trees on as many of the domain's thresholds as are quick to count."""
-    families = (Trees(domain.coarser(step)) for step in (1, 2, 4))
+    families = (Trees(domain.coarsen(step)) for step in (1, 2, 4))
     return next((family for family in families if family.work <= _QUICK_WORK), None)
 
 
 def family_for(domain: Domain, rules: str, bins: int | None) -> Family:
     """Return the richest allowed family that is quick to count, judged from ``domain`` alone."""
-    domains = [domain.binned(count) for count in (_BINS if bins is None else [int(bins)])]
+    domains = [domain.cut_ranges(count) for count in (_BINS if bins is None else [int(bins)])]
     kinds = _FAMILIES.values() if rules == "single" else [_FAMILIES[rules]]
     for family in (kind(binned) for kind in kinds for binned in domains):
         if family.work <= _QUICK_WORK:

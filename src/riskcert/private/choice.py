@@ -1,6 +1,6 @@
 """One private fit: charge, count, draw a candidate, and bound its risk."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
@@ -13,14 +13,14 @@ from riskcert.bounds import check_beta, check_count
 from riskcert.bounds.selection import Adjacency, sensitivity
 from riskcert.certificate import PrivateCertificate
 from riskcert.errors import InputError, bad_argument
-from riskcert.private.budget import Amount, Budget, exact, spendable
+from riskcert.private.budget import Amount, Budget, parse_amount, round_down_epsilon
 from riskcert.private.coins import randomness
 from riskcert.private.holdout import SecretSplit, private_class_risks, private_risk
 from riskcert.private.inputs import Inputs
 from riskcert.private.ledger import LedgerLike, charge
 from riskcert.private.losses import DeclaredLoss
 from riskcert.private.passes import Parts, Passes
-from riskcert.private.sampler import ErrorCounts, draw
+from riskcert.private.sampler import BranchErrors, draw
 from riskcert.samples import Seed
 from riskcert.samples.batches import Batch, Indices
 
@@ -44,10 +44,10 @@ class Candidates(Protocol[Choice]):
     def count(self, features: Batch, kinds: Indices) -> Indices:
         """Return counts that add up over blocks, and to which each row adds its own term."""
 
-    def errors(self, counts: Indices, weights: Indices) -> Callable[[int], Sequence[ErrorCounts]]:
+    def compute_errors(self, counts: Indices, weights: Indices) -> BranchErrors:
         """Return the function from a branch to its parts' errors, with a weight for each kind."""
 
-    def choice(self, branch: int, options: list[int]) -> Choice:
+    def build_choice(self, branch: int, options: list[int]) -> Choice:
         """Return the candidate that was drawn."""
 
 
@@ -64,7 +64,7 @@ class Listed:
 
     branches = 1
 
-    def errors(self, counts: Indices, weights: Indices) -> Callable[[int], Sequence[ErrorCounts]]:
+    def compute_errors(self, counts: Indices, weights: Indices) -> BranchErrors:
         """Return the one branch, whose one part is each candidate's weighted errors."""
         return lambda _: [counts @ weights]
 
@@ -112,8 +112,10 @@ class PrivateFit:
 
     def __init__(self, loss: DeclaredLoss, inputs: Inputs, settings: Settings) -> None:
         self._loss, self._settings, self._charged = loss, settings, False
-        self._certificate = certificate = _certificate(loss, inputs.groups is not None, settings)
-        self._rate = spendable(settings.epsilon) / sensitivity(settings.adjacency)
+        self._certificate = certificate = _start_certificate(
+            loss, inputs.groups is not None, settings
+        )
+        self._rate = round_down_epsilon(settings.epsilon) / sensitivity(settings.adjacency)
         random = randomness(settings.random_state)
         self.budget = Budget(self._rate / certificate.max_rows, random)
         self.split = SecretSplit(certificate.holdout, inputs.groups, certificate.max_rows, random)
@@ -139,11 +141,11 @@ class PrivateFit:
         ``class_size`` is None unless the candidates were fixed before any row was read.
         """
         weights, budget = self._loss.weights, self.budget
-        counts = passes.total(partial(_count, candidates, len(weights)), _add)
+        counts = passes.add_up(partial(_count, candidates, len(weights)), _add)
         branch, options = 0, [0]
         if budget.left:
             branch, options = draw(
-                candidates.errors(counts.choosing, weights),
+                candidates.compute_errors(counts.choosing, weights),
                 candidates.branches,
                 candidates.size,
                 budget.take(budget.left, "choice") / int(weights.max()),
@@ -151,7 +153,9 @@ class PrivateFit:
             )
 
         def wrong(kinds: Indices) -> int:
-            parts = zip(candidates.errors(counts.held_out, kinds)(branch), options, strict=True)
+            parts = zip(
+                candidates.compute_errors(counts.held_out, kinds)(branch), options, strict=True
+            )
             return sum(int(errors[option]) for errors, option in parts)
 
         shares = tuple((step, float(share)) for step, share in budget.spent.items())
@@ -159,10 +163,10 @@ class PrivateFit:
             self._certificate, candidates=words, class_size=class_size, shares=shares
         ).recomputed()
         if certificate.holdout > 0 and certificate.epsilon is not None:
-            certificate = self._bounded(certificate, counts, wrong)
-        return Chosen(candidates.choice(branch, options), certificate)
+            certificate = self._bound_risk(certificate, counts, wrong)
+        return Chosen(candidates.build_choice(branch, options), certificate)
 
-    def _bounded(
+    def _bound_risk(
         self, certificate: PrivateCertificate, counts: _Counts, wrong: Callable[[Indices], int]
     ) -> PrivateCertificate:
         rows, unknown = counts.held_kinds, counts.held_unknown
@@ -178,9 +182,9 @@ class PrivateFit:
         return replace(certificate, risk=risk, class_risks=class_risks)
 
 
-def _certificate(loss: DeclaredLoss, grouped: bool, settings: Settings) -> PrivateCertificate:
+def _start_certificate(loss: DeclaredLoss, grouped: bool, settings: Settings) -> PrivateCertificate:
     """Check the settings, and return the certificate as far as they settle it."""
-    epsilon, seeded = float(exact(settings.epsilon)), settings.random_state is not None
+    epsilon, seeded = float(parse_amount(settings.epsilon)), settings.random_state is not None
     if seeded and settings.ledger is not None:
         raise InputError("A seeded run is not private, so no ledger can pay for it.")
     if settings.max_rows != 1 and not grouped:

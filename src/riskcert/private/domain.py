@@ -45,29 +45,29 @@ class Numeric:
     @cached_property
     def edges(self) -> Floats:
         """The thresholds, rounded so that a rule in words is the rule itself."""
-        return _edges(self.low, self.high, self.bins)[self.step - 1 :: self.step]
+        return _cut_range(self.low, self.high, self.bins)[self.step - 1 :: self.step]
 
     @property
     def tests(self) -> int:
         """The number of tests."""
         return len(self.edges)
 
-    def levels(self, cells: Any) -> Indices:
+    def find_levels(self, cells: Any) -> Indices:
         """Return how many edges each cell is above: none, if it is missing."""
         # For a few dozen edges this is several times faster than a binary search.
         above = (numbers(cells) > self.edges[:, None]).view(np.uint8)
         levels: Indices = above.sum(axis=0, dtype=np.uint8)
         return levels
 
-    def passing(self, counts: Indices) -> Indices:
+    def count_passing(self, counts: Indices) -> Indices:
         """Turn counts by level, on the first axis, into counts of the rows that pass each test."""
         return np.cumsum(counts[:0:-1], axis=0)[::-1]
 
-    def passing_levels(self, test: int) -> tuple[int, int]:
+    def find_passing_levels(self, test: int) -> tuple[int, int]:
         """Return the lowest and the highest level that pass a test."""
         return test + 1, self.tests
 
-    def condition(self, test: int, negated: bool) -> Condition:
+    def make_condition(self, test: int, negated: bool) -> Condition:
         """Return a test, or its opposite."""
         return Condition(self.name, "<=" if negated else ">", float(self.edges[test]))
 
@@ -86,19 +86,19 @@ class Categorical:
         """The number of tests."""
         return len(self.categories)
 
-    def levels(self, cells: Any) -> Indices:
+    def find_levels(self, cells: Any) -> Indices:
         """Return each cell's category from 1, or 0 if it has none of the declared ones."""
         return codes(cells, self.categories) + 1
 
-    def passing(self, counts: Indices) -> Indices:
+    def count_passing(self, counts: Indices) -> Indices:
         """Turn counts by level, on the first axis, into counts of the rows that pass each test."""
         return counts[1:]
 
-    def passing_levels(self, test: int) -> tuple[int, int]:
+    def find_passing_levels(self, test: int) -> tuple[int, int]:
         """Return the lowest and the highest level that pass a test."""
         return test + 1, test + 1
 
-    def condition(self, test: int, negated: bool) -> Condition:
+    def make_condition(self, test: int, negated: bool) -> Condition:
         """Return a test, or its opposite."""
         return Condition(self.name, "!=" if negated else "==", self.categories[test])
 
@@ -107,7 +107,7 @@ Column = Numeric | Categorical
 
 
 @lru_cache(maxsize=64)
-def _edges(low: float, high: float, bins: int) -> Floats:
+def _cut_range(low: float, high: float, bins: int) -> Floats:
     step = (high - low) / bins
     if step == 0:
         return np.array([low])
@@ -152,14 +152,16 @@ class Domain:
     def passing_levels(self) -> Indices:
         """Three rows: each test's column, and the lowest and highest of its levels that pass."""
         columns = enumerate(self.columns)
-        return np.array([(at, *c.passing_levels(t)) for at, c in columns for t in range(c.tests)]).T
+        return np.array(
+            [(at, *c.find_passing_levels(t)) for at, c in columns for t in range(c.tests)]
+        ).T
 
-    def binned(self, bins: int) -> Self:
+    def cut_ranges(self, bins: int) -> Self:
         """Return this domain with each range cut into ``bins``."""
         columns = (replace(c, bins=bins) if isinstance(c, Numeric) else c for c in self.columns)
         return replace(self, columns=tuple(columns))
 
-    def coarser(self, step: int) -> Self:
+    def coarsen(self, step: int) -> Self:
         """Return this domain with every ``step``-th threshold. Its levels are ours // step."""
         columns = (
             replace(c, step=min(step, c.tests)) if isinstance(c, Numeric) else c
@@ -167,22 +169,22 @@ class Domain:
         )
         return replace(self, columns=tuple(columns))
 
-    def finer_test(self, test: int, finer: "Domain") -> int:
-        """Return the number that a test has in the domain that this one is `coarser` than."""
+    def find_finer_test(self, test: int, finer: "Domain") -> int:
+        """Return the number that a test has in the domain of which `coarsen` made this one."""
         at, lowest, _ = self.passing_levels[:, test].tolist()
         return int(finer.first_tests[at] + lowest * self.columns[at].step - 1)
 
-    def levels(self, features: Batch) -> Indices:
+    def find_levels(self, features: Batch) -> Indices:
         """Return the level of each cell, by [column, row], in the narrowest type that holds it."""
         narrow = np.min_scalar_type(max(column.tests for column in self.columns))
         levels = np.empty((len(self.columns), batches.count(features)), narrow)
         if is_sparse(features):
             features = features.tocsc()
         for at, column in enumerate(self.columns):
-            levels[at] = column.levels(column_at(features, column.position, len(self.names)))
+            levels[at] = column.find_levels(column_at(features, column.position, len(self.names)))
         return levels
 
-    def histograms(self, levels: Indices, bins: Indices, width: int) -> Indices:
+    def count_levels(self, levels: Indices, bins: Indices, width: int) -> Indices:
         """Count rows by [level, bin], where each row is in one of ``width`` bins."""
         counts = [
             np.bincount(found * np.int64(width) + bins, minlength=(column.tests + 1) * width)
@@ -190,14 +192,14 @@ class Domain:
         ]
         return np.concatenate(counts).reshape(-1, width)
 
-    def passing(self, counts: Indices) -> Indices:
+    def count_passing(self, counts: Indices) -> Indices:
         """Turn the first axis from levels into tests: the counts of the rows that pass each."""
         columns = zip(self.columns, self.spans, strict=True)
-        return np.concatenate([column.passing(counts[span]) for column, span in columns])
+        return np.concatenate([column.count_passing(counts[span]) for column, span in columns])
 
-    def conditions(self, literals: Sequence[int]) -> tuple[Condition, ...] | None:
+    def simplify(self, literals: Sequence[int]) -> tuple[Condition, ...] | None:
         """Return the literals that the others do not imply, or None if no row meets them all."""
-        needed = [self._literal(literal) for literal in literals]
+        needed = [self._decode_literal(literal) for literal in literals]
         for at in reversed(range(len(needed))):
             column, _, passes = needed[at]
             others = -1
@@ -209,34 +211,34 @@ class Domain:
                 del needed[at]
         return tuple(condition for _, condition, _ in needed)
 
-    def rule(self, paths: Sequence[LeafPath], otherwise: int | None = None) -> Rule:
+    def make_rule(self, paths: Sequence[LeafPath], otherwise: int | None = None) -> Rule:
         """Return the rule of disjoint paths. Without ``otherwise``, they cover every row."""
-        met = [(found, label) for p, label in paths if (found := self.conditions(p)) is not None]
+        met = [(found, label) for p, label in paths if (found := self.simplify(p)) is not None]
         if otherwise is None:
             otherwise = mode(label for _, label in reversed(met))
         clauses = (Clause(found, self.classes[label]) for found, label in met if label != otherwise)
         return self._rule(tuple(clauses), otherwise, tolerance=self.loss.tolerance)
 
-    def sum_of_rules(self, paths: Iterable[tuple[tuple[int, ...], Indices]]) -> Rule:
+    def make_sum(self, paths: Iterable[tuple[tuple[int, ...], Indices]]) -> Rule:
         """Return the rule that adds the points of every path that a row is on."""
         terms = (
             Term(found, tuple((points - points.min()).tolist()))
             for path, points in paths
-            if np.ptp(points) and (found := self.conditions(path)) is not None
+            if np.ptp(points) and (found := self.simplify(path)) is not None
         )
         return self._rule((), 0, terms=tuple(terms))
 
     def _rule(self, clauses: tuple[Clause, ...], otherwise: int, **more: Any) -> Rule:
         return Rule(clauses, self.classes[otherwise], self.classes, self.names, self.named, **more)
 
-    def _literal(self, literal: int) -> tuple[Column, Condition, int]:
+    def _decode_literal(self, literal: int) -> tuple[Column, Condition, int]:
         """Return a literal's column, its condition, and a bit for each level that passes it."""
         test, negated = divmod(int(literal), 2)
         at, lowest, highest = self.passing_levels[:, test].tolist()
         column, passes = self.columns[at], (2 << highest) - (1 << lowest)
         if negated:
             passes ^= (2 << column.tests) - 1
-        return column, column.condition(lowest - 1, bool(negated)), passes
+        return column, column.make_condition(lowest - 1, bool(negated)), passes
 
 
 def declare(
@@ -245,18 +247,18 @@ def declare(
     """Return the domain that `RuleClassifier`'s arguments of these names declare."""
     if not isinstance(categories, Mapping | None):
         raise bad_argument("categories", "a dict of lists by column", categories)
-    ends = None if isinstance(bounds, Mapping | None) else _ends(bounds)
-    own_names = layout.names or (None if names is None else _checked_names(names))
-    width = _width(layout, own_names, ends)
+    ends = None if isinstance(bounds, Mapping | None) else _parse_bounds(bounds)
+    own_names = layout.names or (None if names is None else _check_names(names))
+    width = _count_columns(layout, own_names, ends)
     names = own_names or tuple(f"x{position}" for position in range(width))
     positions = {name: position for position, name in enumerate(names)}
     if ends is None:
-        ranges = {_position(key, positions): pair for key, pair in (bounds or {}).items()}
+        ranges = {_find_column(key, positions): pair for key, pair in (bounds or {}).items()}
     else:
         ranges = dict(enumerate(np.broadcast_to(ends.reshape(2, -1), (2, width)).T.tolist()))
     columns: dict[int, Column] = {}
     for key, values in (categories or {}).items():
-        at = _position(key, positions)
+        at = _find_column(key, positions)
         if ends is None and at in ranges:
             raise InputError(f"{names[at]} is declared in both bounds and categories.")
         declared = declared_values(f"the categories of {names[at]}", values, 1)
@@ -271,7 +273,7 @@ def declare(
     return Domain(ordered, loss, names, own_names is not None)
 
 
-def _ends(bounds: Any) -> Floats:
+def _parse_bounds(bounds: Any) -> Floats:
     try:
         low, high = (np.asarray(end, dtype=float) for end in bounds)
         ends = np.stack(np.broadcast_arrays(low, high))
@@ -282,14 +284,14 @@ def _ends(bounds: Any) -> Floats:
     return ends
 
 
-def _checked_names(names: Any) -> tuple[str, ...]:
+def _check_names(names: Any) -> tuple[str, ...]:
     texts = tuple(map(str, names)) if np.iterable(names) and not isinstance(names, str) else ()
     if not texts or len(set(texts)) < len(texts):
         raise bad_argument("feature_names", "a list of different names", names)
     return texts
 
 
-def _width(layout: BatchLayout, names: Sequence[str] | None, ends: Floats | None) -> int:
+def _count_columns(layout: BatchLayout, names: Sequence[str] | None, ends: Floats | None) -> int:
     if layout.shape is not None and len(layout.shape) != 1:
         raise InputError("X must be 2-D: one row for each sample, one column for each feature.")
     stated = {
@@ -309,7 +311,7 @@ def _width(layout: BatchLayout, names: Sequence[str] | None, ends: Floats | None
     return max(widths.values())
 
 
-def _position(key: Any, positions: Mapping[str, int]) -> int:
+def _find_column(key: Any, positions: Mapping[str, int]) -> int:
     if str(key) in positions:
         return positions[str(key)]
     if isinstance(key, Integral) and 0 <= int(key) < len(positions):

@@ -21,8 +21,13 @@ from riskcert.private.domain import declare
 from riskcert.private.growth import fit_rule
 from riskcert.private.inputs import hiding_cells, over_rows, private_inputs
 from riskcert.private.ledger import LedgerLike, in_lasting_worker
-from riskcert.private.losses import DeclaredLoss, beyond_tolerance, intervals, misclassification
-from riskcert.private.models import Models, answers
+from riskcert.private.losses import (
+    DeclaredLoss,
+    declare_classes,
+    declare_tolerance,
+    find_tolerance_ends,
+)
+from riskcert.private.models import Models, ask_each_row
 from riskcert.private.rules import label_array
 from riskcert.private.values import Value
 from riskcert.samples import Seed
@@ -136,7 +141,7 @@ class RuleClassifier(ClassifierMixin, _RuleEstimator):
     random_state: Seed = None
 
     def _loss(self) -> DeclaredLoss:
-        return misclassification(self.classes, self.class_weight)
+        return declare_classes(self.classes, self.class_weight)
 
 
 @dataclass(eq=False, repr=False)
@@ -178,12 +183,12 @@ class RuleRegressor(RegressorMixin, _RuleEstimator):
     def predict_interval(self, X: Any) -> NDArray[np.float64]:
         """Return, by [row, end], intervals that miss the target with at most the certified risk."""
         ends: NDArray[np.float64] = np.column_stack(
-            intervals(self.predict(X), self.certificate_.tolerance)
+            find_tolerance_ends(self.predict(X), self.certificate_.tolerance)
         )
         return ends
 
     def _loss(self) -> DeclaredLoss:
-        return beyond_tolerance(self.target_range, self.tolerance)
+        return declare_tolerance(self.target_range, self.tolerance)
 
 
 @dataclass(eq=False, repr=False)
@@ -225,7 +230,7 @@ class ModelSelector(ClassifierMixin, _PrivateEstimator):
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Spend ``epsilon`` to choose a model. The arguments are those of `RuleClassifier.fit`."""
         with self._fitting(), hiding_cells(X):
-            loss = misclassification(self.classes, self.class_weight)
+            loss = declare_classes(self.classes, self.class_weight)
             inputs = private_inputs(X, y, groups, self.n_jobs)
             models = Models(self.candidates, loss.answers, inputs.layout, self.dtypes)
             chosen = PrivateFit(loss, inputs, self._settings()).select(models)
@@ -237,7 +242,7 @@ class ModelSelector(ClassifierMixin, _PrivateEstimator):
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the model's label for each row alone, and the first class where it gives none."""
         check_is_fitted(self)
-        ask = partial(answers, self.model_, self.classes_.tolist(), dtypes=self.dtypes)
+        ask = partial(ask_each_row, self.model_, self.classes_.tolist(), dtypes=self.dtypes)
         labels: NDArray[Any] = self.classes_[np.maximum(over_rows(ask, X, self.n_jobs), 0)]
         return labels
 

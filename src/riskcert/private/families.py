@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import combinations_with_replacement, groupby
@@ -12,7 +12,7 @@ import numpy as np
 
 from riskcert.private.domain import Column, Domain, LeafPath, Numeric
 from riskcert.private.rules import Rule
-from riskcert.private.sampler import ErrorCounts
+from riskcert.private.sampler import BranchErrors, ErrorCounts
 from riskcert.samples.batches import Batch, Indices, is_sparse
 
 # A pair's histogram on a small table takes as long as this many error counts.
@@ -42,14 +42,14 @@ class Family(ABC):
         """Return histograms of levels and kinds."""
 
     @abstractmethod
-    def errors(self, counts: Indices, weights: Indices) -> Callable[[int], Sequence[ErrorCounts]]:
+    def compute_errors(self, counts: Indices, weights: Indices) -> BranchErrors:
         """Return the function from a branch to the errors of its parts."""
 
     @abstractmethod
-    def choice(self, branch: int, options: list[int]) -> Rule:
+    def build_choice(self, branch: int, options: list[int]) -> Rule:
         """Return the rule that was drawn."""
 
-    def _costs(self, counts: Indices, weights: Indices) -> Indices:
+    def _weigh_errors(self, counts: Indices, weights: Indices) -> Indices:
         """Turn the last axis from rows of each kind into the weighted errors of each answer."""
         costs: Indices = counts @ (self.domain.loss.misses * weights[:, None])
         return costs
@@ -63,15 +63,15 @@ class OneTestRules(Family):
     def __init__(self, domain: Domain) -> None:
         super().__init__(domain)
         self.branches = len(self.classes)
-        self._spans = [self._interval_ends(column) for column in domain.columns]
+        self._spans = [self._count_interval_ends(column) for column in domain.columns]
         self._regions = self._tests + sum(math.comb(span, 2) for span in self._spans)
         self.size = self.work = self._regions * len(self.classes) ** 2
 
-    def _interval_ends(self, column: Column) -> int:
+    def _count_interval_ends(self, column: Column) -> int:
         """Return how many of a column's tests may end an interval."""
         return 0
 
-    def _intervals(self) -> Indices:
+    def _list_intervals(self) -> Indices:
         """Return the lower tests and the upper tests of all intervals."""
         pairs = {span: np.array(np.triu_indices(span, 1)) for span in set(self._spans)}
         firsts = zip(self._spans, self.domain.first_tests, strict=False)
@@ -80,7 +80,7 @@ class OneTestRules(Family):
     def count(self, features: Batch, kinds: Indices) -> Indices:
         if is_sparse(features):
             return self._count_stored(features, kinds)
-        return self.domain.histograms(self.domain.levels(features), kinds, self._kinds)
+        return self.domain.count_levels(self.domain.find_levels(features), kinds, self._kinds)
 
     def _count_stored(self, features: Batch, kinds: Indices) -> Indices:
         """Count every cell of a sparse block as 0, and then move the stored cells."""
@@ -90,7 +90,7 @@ class OneTestRules(Family):
         zeros, levels, first = [], [], 0
         for column, width in self._runs:
             stored = cells.data[cells.indptr[first] : cells.indptr[first := first + width]]
-            found = column.levels(np.append(stored, np.zeros(1, stored.dtype)))
+            found = column.find_levels(np.append(stored, np.zeros(1, stored.dtype)))
             levels.append(found[:-1])
             zeros += [found[-1]] * width
         sizes = np.diff(cells.indptr)
@@ -107,20 +107,20 @@ class OneTestRules(Family):
         nameless = (replace(column, name="", position=0) for column in self.domain.columns)
         return [(column, len(list(run))) for column, run in groupby(nameless)]
 
-    def errors(self, counts: Indices, weights: Indices) -> Callable[[int], Sequence[ErrorCounts]]:
-        costs = self._costs(counts, weights)
-        total, passing = costs[self.domain.spans[0]].sum(axis=0), self.domain.passing(costs)
-        lower, upper = self._intervals()
+    def compute_errors(self, counts: Indices, weights: Indices) -> BranchErrors:
+        costs = self._weigh_errors(counts, weights)
+        total, passing = costs[self.domain.spans[0]].sum(axis=0), self.domain.count_passing(costs)
+        lower, upper = self._list_intervals()
         inside = np.concatenate([passing, passing[lower] - passing[upper]]).T.copy()
         outside = total[:, None] - inside
         return lambda label: [(outside + inside[label]).ravel()]
 
-    def choice(self, branch: int, options: list[int]) -> Rule:
+    def build_choice(self, branch: int, options: list[int]) -> Rule:
         otherwise, region = divmod(options[0], self._regions)
         if region < self._tests:
-            return self.domain.rule([((2 * region,), branch)], otherwise)
-        lower, upper = self._intervals()[:, region - self._tests].tolist()
-        return self.domain.rule([((2 * lower, 2 * upper + 1), branch)], otherwise)
+            return self.domain.make_rule([((2 * region,), branch)], otherwise)
+        lower, upper = self._list_intervals()[:, region - self._tests].tolist()
+        return self.domain.make_rule([((2 * lower, 2 * upper + 1), branch)], otherwise)
 
 
 class IntervalRules(OneTestRules):
@@ -128,7 +128,7 @@ class IntervalRules(OneTestRules):
 
     words = "interval rules"
 
-    def _interval_ends(self, column: Column) -> int:
+    def _count_interval_ends(self, column: Column) -> int:
         return column.tests if isinstance(column, Numeric) else 0
 
 
@@ -139,7 +139,7 @@ class _Passing(NamedTuple):
     single: Indices
     both: Indices
 
-    def within(self, literal: int) -> tuple[Indices, Indices]:
+    def restrict(self, literal: int) -> tuple[Indices, Indices]:
         """Return ``total`` and ``single`` among the rows where ``literal`` holds."""
         test, negated = divmod(literal, 2)
         total, single = self.single[:, test], self.both[test]
@@ -155,9 +155,9 @@ class _OfPairs(Family):
         self.work = 2 * self._tests * self._stumps + _PAIR_WORK * len(domain.columns) ** 2 // 2
 
     def count(self, features: Batch, kinds: Indices) -> Indices:
-        return self.count_levels(self.domain.levels(features), kinds)
+        return self.count_pairs(self.domain.find_levels(features), kinds)
 
-    def count_levels(self, levels: Indices, kinds: Indices) -> Indices:
+    def count_pairs(self, levels: Indices, kinds: Indices) -> Indices:
         """Return what `count` does, from cells that are binned already."""
         sizes = [column.tests + 1 for column in self.domain.columns]
         histograms = []
@@ -170,26 +170,26 @@ class _OfPairs(Family):
             ]
         return np.concatenate(histograms)
 
-    def errors(self, counts: Indices, weights: Indices) -> Callable[[int], Sequence[ErrorCounts]]:
-        spans, passing = self.domain.spans, self.domain.passing
+    def compute_errors(self, counts: Indices, weights: Indices) -> BranchErrors:
+        spans, passing = self.domain.spans, self.domain.count_passing
         joint, start = np.empty((spans[-1].stop, spans[-1].stop, self._kinds), np.int64), 0
         for first, second in combinations_with_replacement(spans, 2):
             shape = (self._kinds, first.stop - first.start, second.stop - second.start)
             histogram = counts[start : (start := start + math.prod(shape))].reshape(shape)
             joint[first, second] = histogram.transpose(1, 2, 0)
             joint[second, first] = histogram.transpose(2, 1, 0)
-        costs = self._costs(joint, weights).transpose(0, 2, 1)
+        costs = self._weigh_errors(joint, weights).transpose(0, 2, 1)
         by_level = costs[:, :, spans[0]].sum(axis=2)
         both = np.ascontiguousarray(passing(passing(costs).T))
         single, total = passing(by_level).T, by_level[spans[0]].sum(axis=0)
-        return partial(self._parts, _Passing(total, single, both))
+        return partial(self._compute_parts, _Passing(total, single, both))
 
     def _unravel(self, option: int, regions: int) -> list[int]:
         labels = len(self.classes)
         return [int(index) for index in np.unravel_index(option, (labels, labels, regions))]
 
     @abstractmethod
-    def _parts(self, passing: _Passing, branch: int) -> Sequence[ErrorCounts]: ...
+    def _compute_parts(self, passing: _Passing, branch: int) -> Sequence[ErrorCounts]: ...
 
 
 class TwoTermRules(_OfPairs):
@@ -202,14 +202,14 @@ class TwoTermRules(_OfPairs):
         self.branches = 2 * self._tests
         self.size = self._stumps * (2 * self._tests + 1)
 
-    def _parts(self, passing: _Passing, branch: int) -> Sequence[ErrorCounts]:
-        total, yes = passing.within(branch)
+    def _compute_parts(self, passing: _Passing, branch: int) -> Sequence[ErrorCounts]:
+        total, yes = passing.restrict(branch)
         literals = np.stack([yes, total[:, None] - yes], axis=2).reshape(len(total), -1)
-        return [_stump_errors(passing.total, literals[:, branch:])]
+        return [_count_stump_errors(passing.total, literals[:, branch:])]
 
-    def choice(self, branch: int, options: list[int]) -> Rule:
+    def build_choice(self, branch: int, options: list[int]) -> Rule:
         inside, otherwise, later = self._unravel(options[0], self.branches - branch)
-        return self.domain.rule([((branch, branch + later), inside)], otherwise)
+        return self.domain.make_rule([((branch, branch + later), inside)], otherwise)
 
 
 class Trees(_OfPairs):
@@ -222,22 +222,24 @@ class Trees(_OfPairs):
         self.branches = self._tests
         self.size = self._tests * self._stumps**2
 
-    def _parts(self, passing: _Passing, branch: int) -> Sequence[ErrorCounts]:
-        return [_stump_errors(*passing.within(side)) for side in (2 * branch, 2 * branch + 1)]
+    def _compute_parts(self, passing: _Passing, branch: int) -> Sequence[ErrorCounts]:
+        return [
+            _count_stump_errors(*passing.restrict(side)) for side in (2 * branch, 2 * branch + 1)
+        ]
 
-    def choice(self, branch: int, options: list[int]) -> Rule:
+    def build_choice(self, branch: int, options: list[int]) -> Rule:
         paths: list[LeafPath] = []
         for side, option in enumerate(options, 2 * branch):
-            yes, no, test = self.stump(option)
+            yes, no, test = self.decode_stump(option)
             split = [((side, 2 * test), yes), ((side, 2 * test + 1), no)]
             paths += [((side,), yes)] if yes == no else split
-        return self.domain.rule(paths)
+        return self.domain.make_rule(paths)
 
-    def stump(self, option: int) -> list[int]:
+    def decode_stump(self, option: int) -> list[int]:
         """Return one side's label for "yes", its label for "no", and its test."""
         return self._unravel(option, self._tests)
 
 
-def _stump_errors(total: Indices, inside: Indices) -> ErrorCounts:
+def _count_stump_errors(total: Indices, inside: Indices) -> ErrorCounts:
     """Return the errors of every (label inside, label outside, region), from each label's."""
     return np.ravel(total[:, None] - inside + inside[:, None])

@@ -14,7 +14,7 @@ import numpy as np
 
 from riskcert.arrays import Floats
 from riskcert.private.budget import Budget
-from riskcert.private.catalogue import coarser_trees
+from riskcert.private.catalogue import coarsen_trees
 from riskcert.private.domain import Domain
 from riskcert.private.families import Trees
 from riskcert.private.losses import DeclaredLoss
@@ -42,7 +42,7 @@ class Tree:
     tests: tuple[Indices, ...]
     points: Indices
 
-    def leaves(self, levels: Indices) -> Indices:
+    def find_leaves(self, levels: Indices) -> Indices:
         """Return the leaf of each row."""
         nodes, rows = np.zeros(levels.shape[1], np.int64), np.arange(levels.shape[1])
         for tests in self.tests:
@@ -51,28 +51,28 @@ class Tree:
             nodes = 2 * nodes + ((found < lowest.take(nodes)) | (found > highest.take(nodes)))
         return nodes
 
-    def answers(self, levels: Indices) -> Indices:
+    def predict(self, levels: Indices) -> Indices:
         """Return the number of each row's answer."""
-        answers: Indices = self.points.argmax(axis=1)[self.leaves(levels)]
+        answers: Indices = self.points.argmax(axis=1)[self.find_leaves(levels)]
         return answers
 
-    def paths(
+    def list_paths(
         self, values: Indices, path: tuple[int, ...] = ()
     ) -> Iterator[tuple[tuple[int, ...], Indices]]:
         """Yield the literals that lead to each subtree whose leaves have the same ``values``."""
-        if self.domain.conditions(path) is None:
+        if self.domain.simplify(path) is None:
             return
         if (values == values[0]).all():
             yield path, values[0]
             return
         node = sum((literal % 2) << height for height, literal in enumerate(reversed(path)))
         for side, half in enumerate(np.split(values, 2)):
-            yield from self.paths(half, (*path, 2 * int(self.tests[len(path)][node]) + side))
+            yield from self.list_paths(half, (*path, 2 * int(self.tests[len(path)][node]) + side))
 
-    def rule(self) -> Rule:
+    def make_rule(self) -> Rule:
         """Return the tree as clauses."""
-        paths = self.paths(self.points.argmax(axis=1))
-        return self.domain.rule([(path, int(answer)) for path, answer in paths])
+        paths = self.list_paths(self.points.argmax(axis=1))
+        return self.domain.make_rule([(path, int(answer)) for path, answer in paths])
 
 
 def grow(
@@ -89,60 +89,64 @@ def grow(
         strength: The number of rows times the whole budget's rate, as far as that is public.
     """
     tree, tops = Tree(domain, (), np.zeros((1, len(domain.classes)), np.int64)), []
-    if depth > 2 and (family := coarser_trees(domain)) is not None:
+    if depth > 2 and (family := coarsen_trees(domain)) is not None:
         wanted = _ENOUGH_FOR_TOP / max(strength * share, 1)
         part = share * Fraction(round(100 * min(max(wanted, 0.12), 0.4)), 100)
-        tree, share = _top(passes, domain, family, budget, part), share - part
+        tree, share = _draw_top(passes, domain, family, budget, part), share - part
         tops.append(tree)
     each = share * (1 - _LEAVES) / (depth - len(tree.tests))
     while len(tree.tests) < depth:
-        counts = passes.total(partial(_histograms, tree))
-        tests, in_leaves = _splits(domain, counts, budget, each)
+        counts = passes.add_up(partial(_count_by_leaf, tree))
+        tests, in_leaves = _draw_splits(domain, counts, budget, each)
         tree = Tree(domain, (*tree.tests, tests), tree.points.repeat(2, axis=0))
-    label = _from_noisy_counts if domain.loss.tolerance is None else _by_choice
+    label = _label_by_counts if domain.loss.tolerance is None else _label_by_choice
     return [replace(tree, points=label(tree, in_leaves, budget, share * _LEAVES)), *tops]
 
 
-def _top(passes: Passes, domain: Domain, family: Trees, budget: Budget, share: Fraction) -> Tree:
+def _draw_top(
+    passes: Passes, domain: Domain, family: Trees, budget: Budget, share: Fraction
+) -> Tree:
     """Draw two levels at once, by their errors: that takes less epsilon than one after another."""
     steps = np.array([[column.step] for column in family.domain.columns], np.uint8)
-    counts = passes.total(
-        lambda parts: family.count_levels(parts.choosing.features // steps, parts.choosing.kinds)
+    counts = passes.add_up(
+        lambda parts: family.count_pairs(parts.choosing.features // steps, parts.choosing.kinds)
     )
     weights = domain.loss.weights
     rate = budget.take(share, "tree") / int(weights.max())
     root, options = draw(
-        family.errors(counts, weights), family.branches, family.size, rate, budget.random
+        family.compute_errors(counts, weights), family.branches, family.size, rate, budget.random
     )
-    sides = np.array([family.stump(option) for option in options])
-    finer = np.array([family.domain.finer_test(test, domain) for test in (root, *sides[:, 2])])
+    sides = np.array([family.decode_stump(option) for option in options])
+    finer = np.array([family.domain.find_finer_test(test, domain) for test in (root, *sides[:, 2])])
     points = np.eye(len(domain.classes), dtype=np.int64)[sides[:, :2].ravel()]
     return Tree(domain, (finer[:1], finer[1:]), points)
 
 
-def _histograms(tree: Tree, parts: Parts) -> Indices:
+def _count_by_leaf(tree: Tree, parts: Parts) -> Indices:
     """Count the choosing rows by [level of a column, leaf, kind]."""
     levels, kinds = parts.choosing
     shape = len(tree.points), len(tree.domain.loss.weights)
-    return tree.domain.histograms(
-        levels, tree.leaves(levels) * shape[1] + kinds, math.prod(shape)
+    return tree.domain.count_levels(
+        levels, tree.find_leaves(levels) * shape[1] + kinds, math.prod(shape)
     ).reshape(-1, *shape)
 
 
-def _splits(
+def _draw_splits(
     domain: Domain, counts: Indices, budget: Budget, share: Fraction
 ) -> tuple[Indices, Indices]:
     """Draw a test for each node. Also return the secret counts by [child, kind]."""
-    passing = domain.passing(counts)
+    passing = domain.count_passing(counts)
     failing = counts[domain.spans[0]].sum(axis=0) - passing
-    (yes, sensitivity), (no, _) = (impurity(side, domain.loss) for side in (passing, failing))
+    (yes, sensitivity), (no, _) = (
+        measure_impurity(side, domain.loss) for side in (passing, failing)
+    )
     rate = budget.take(share, "tree") / sensitivity
     tests = np.array([draw_index(scores, rate, budget.random) for scores in (yes + no).T.copy()])
     children = [side[tests, np.arange(len(tests))] for side in (passing, failing)]
     return tests, np.stack(children, axis=1).reshape(2 * len(tests), -1)
 
 
-def impurity(counts: Indices, loss: DeclaredLoss) -> tuple[Indices, int]:
+def measure_impurity(counts: Indices, loss: DeclaredLoss) -> tuple[Indices, int]:
     """Score counts by kind, on the last axis. A row adds from 0 to the second result.
 
     For labels it is the Gini mass, which a row of weight w raises by 0 to 2w, plus twice the
@@ -161,9 +165,9 @@ def impurity(counts: Indices, loss: DeclaredLoss) -> tuple[Indices, int]:
     return scores.astype(np.int64), 4 * int(loss.weights.max())
 
 
-def _from_noisy_counts(tree: Tree, counts: Indices, budget: Budget, share: Fraction) -> Indices:
+def _label_by_counts(tree: Tree, counts: Indices, budget: Budget, share: Fraction) -> Indices:
     """Return log-probabilities. A node whose counts drown in the noise follows its parent."""
-    noisy, scale = budget.noisy(counts, share, "tree")
+    noisy, scale = budget.release_counts(counts, share, "tree")
     weights = tree.domain.loss.weights
     shares: Floats = 1 / weights[None, :] / np.sum(1 / weights)
     for level in range(len(tree.tests) + 1):
@@ -177,7 +181,7 @@ def _from_noisy_counts(tree: Tree, counts: Indices, budget: Budget, share: Fract
     return points
 
 
-def _by_choice(tree: Tree, counts: Indices, budget: Budget, share: Fraction) -> Indices:
+def _label_by_choice(tree: Tree, counts: Indices, budget: Budget, share: Fraction) -> Indices:
     """Draw each leaf's answer. One with too few rows tends to keep the answer above it."""
     rate, answers = budget.take(share, "tree"), len(tree.domain.classes)
     head_start = min(math.ceil(answers.bit_length() / rate), 2**40)

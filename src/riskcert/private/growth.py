@@ -13,8 +13,8 @@ import numpy as np
 
 from riskcert.bounds import check_count
 from riskcert.errors import InputError, bad_argument
-from riskcert.private.bayes import NaiveBayes, naive_bayes
-from riskcert.private.catalogue import SINGLE, checked_bins, family_for
+from riskcert.private.bayes import NaiveBayes, fit_naive_bayes
+from riskcert.private.catalogue import SINGLE, check_bins, family_for
 from riskcert.private.choice import Chosen, Listed, PrivateFit, Settings
 from riskcert.private.domain import Domain
 from riskcert.private.greedy import Tree, grow
@@ -68,7 +68,7 @@ class GrowthPlan:
         return _WORDS[self.model].format(depth=self.depth)
 
 
-def plan_for(
+def plan_growth(
     domain: Domain, rules: str, depth: int | None, rows: float, rate: Fraction
 ) -> GrowthPlan | None:
     """Return the model to grow on about ``rows`` rows, or None if one selection does better."""
@@ -77,7 +77,7 @@ def plan_for(
     usable = len(weights) / float(np.sum(1 / weights) * weights.max())
     strength = max(rows * float(min(rate, Fraction(1000))) * usable, 1)
     per_table = strength / (len(domain.columns) * len(domain.classes))
-    model = rules if rules in GROWN else _best_model(domain, strength, per_table)
+    model = rules if rules in GROWN else _choose_model(domain, strength, per_table)
     if model is None:
         return None
     tree, bayes = Fraction(model == DEEP_TREE), Fraction(model == NAIVE_BAYES)
@@ -86,20 +86,20 @@ def plan_for(
         last = max(last.limit_denominator(100), Fraction(1, 100))
         tree, bayes = (1 - last) * Fraction(2, 5), (1 - last) * Fraction(3, 5)
     bins = 2 ** round(0.4 * math.log2(max(per_table * bayes, 2)) + 0.4)
-    depth = depth or _depth(domain, rows, strength * tree)
+    depth = depth or _choose_depth(domain, rows, strength * tree)
     return GrowthPlan(model, strength, depth, min(bins, 16), tree, bayes)
 
 
-def deepest(domain: Domain) -> int:
+def find_max_depth(domain: Domain) -> int:
     """Return the greatest depth whose counts fit in memory."""
     at_root = domain.spans[-1].stop * len(domain.loss.weights)
     return min(max((_MOST_COUNTS // at_root).bit_length(), 1), MOST_DEPTH)
 
 
-def _best_model(domain: Domain, strength: float, per_table: float) -> str | None:
+def _choose_model(domain: Domain, strength: float, per_table: float) -> str | None:
     """The limits are where one model overtakes another on the benchmark's tables."""
     classes, columns = len(domain.classes), len(domain.columns)
-    if columns > _MOST_COLUMNS or deepest(domain) < 3:
+    if columns > _MOST_COLUMNS or find_max_depth(domain) < 3:
         return None
     if domain.loss.tolerance is not None:
         return DEEP_TREE if strength >= 2000 else None
@@ -111,11 +111,11 @@ def _best_model(domain: Domain, strength: float, per_table: float) -> str | None
     return NAIVE_BAYES if classes > 4 and columns <= 8 and per_table >= 12 else DEEP_TREE
 
 
-def _depth(domain: Domain, rows: float, strength: float) -> int:
+def _choose_depth(domain: Domain, rows: float, strength: float) -> int:
     labels = len(domain.classes) if domain.loss.tolerance is None else 2
     by_budget = 0.7 * math.log2(max(strength, 1) * labels / 60)
     by_rows = math.log2(max(rows, 1)) - 2
-    return min(max(round(min(by_budget, by_rows, 10)), 3), deepest(domain))
+    return min(max(round(min(by_budget, by_rows, 10)), 3), find_max_depth(domain))
 
 
 def fit_rule(
@@ -129,7 +129,7 @@ def fit_rule(
     """Choose a rule. Whatever can be refused is refused before the ledger is charged."""
     if rules not in RULES:
         raise bad_argument("rules", f"one of {', '.join(RULES)}", rules)
-    binned = domain.binned(checked_bins(bins) or (32 if len(domain.columns) <= _WIDE else 8))
+    binned = domain.cut_ranges(check_bins(bins) or (32 if len(domain.columns) <= _WIDE else 8))
     _check_model(binned, rules, depth)
     if rules in SINGLE:
         return PrivateFit(domain.loss, inputs, settings).select(family_for(domain, rules, bins))
@@ -138,25 +138,25 @@ def fit_rule(
     fit = PrivateFit(domain.loss, inputs, settings)
     if settings.min_size is None:
         fit.charge("a rule, sized by a noisy count")
-        count = np.array(fit.split.choosing(len(inputs.samples)))
-        rows = float(fit.budget.noisy(count, _COUNT_SHARE, "count")[0])
+        count = np.array(fit.split.count_choosing(len(inputs.samples)))
+        rows = float(fit.budget.release_counts(count, _COUNT_SHARE, "count")[0])
     else:
         rows = settings.min_size * (1 - settings.holdout)
-    plan = plan_for(binned, rules, depth, rows, fit.budget.rate)
+    plan = plan_growth(binned, rules, depth, rows, fit.budget.rate)
     if plan is not None:
         fit.charge(f"a choice among {plan.words}")
-        return _grown(fit, binned, plan)
+        return _grow_model(fit, binned, plan)
     assert family is not None
     return fit.select(family)
 
 
-def _grown(fit: PrivateFit, domain: Domain, plan: GrowthPlan) -> Chosen[Rule]:
-    passes, budget, left = fit.passes.binned(domain), fit.budget, fit.budget.left
+def _grow_model(fit: PrivateFit, domain: Domain, plan: GrowthPlan) -> Chosen[Rule]:
+    passes, budget, left = fit.passes.bin_cells(domain), fit.budget, fit.budget.left
     trees, bayes = [], None
     if plan.tree_share:
         trees = grow(passes, domain, budget, left * plan.tree_share, plan.depth, plan.strength)
     if plan.bayes_share:
-        bayes = naive_bayes(passes, domain, budget, left * plan.bayes_share, plan.bins)
+        bayes = fit_naive_bayes(passes, domain, budget, left * plan.bayes_share, plan.bins)
     blends = Blends(domain, trees if plan.model == SUM else trees[:1], bayes)
     return fit.finish(blends, passes, plan.words, None)
 
@@ -168,7 +168,7 @@ def _check_model(domain: Domain, rules: str, depth: int | None) -> None:
         return
     if rules not in (DEEP_TREE, SUM):
         raise InputError(f"depth needs rules={DEEP_TREE!r} or {SUM!r}.")
-    if check_count("depth", depth, 1) > (most := deepest(domain)):
+    if check_count("depth", depth, 1) > (most := find_max_depth(domain)):
         raise bad_argument("depth", f"at most {most} with these columns, bins and classes", depth)
 
 
@@ -187,25 +187,25 @@ class Blends(Listed):
 
     def count(self, features: Indices, kinds: Indices) -> Indices:
         """Return the errors by [candidate, kind]."""
-        points = [tree.points.take(tree.leaves(features), axis=0) for tree in self.trees[:1]]
+        points = [tree.points.take(tree.find_leaves(features), axis=0) for tree in self.trees[:1]]
         answers = [each.argmax(axis=1) for each in points]
-        answers += [tree.answers(features) for tree in self.trees[1:]]
+        answers += [tree.predict(features) for tree in self.trees[1:]]
         if self.bayes is not None:
-            of_tree, of_bayes = points[0] if points else 0, self.bayes.points(features)
+            of_tree, of_bayes = points[0] if points else 0, self.bayes.score(features)
             answers += [(a * of_tree + b * of_bayes).argmax(axis=1) for a, b in self._mixes]
         misses = self.domain.loss.misses
         wrong = (kinds[misses[kinds, each] > 0] for each in answers)
         return np.array([np.bincount(each, minlength=len(misses)) for each in wrong])
 
-    def choice(self, branch: int, options: list[int]) -> Rule:
+    def build_choice(self, branch: int, options: list[int]) -> Rule:
         """Return the rule that was drawn."""
         if self.bayes is None or options[0] < len(self.trees):
-            return self.trees[options[0]].rule()
+            return self.trees[options[0]].make_rule()
         of_tree, of_bayes = self._mixes[options[0] - len(self.trees)]
-        paths = [(path, of_bayes * points) for path, points in self.bayes.paths()]
+        paths = [(path, of_bayes * points) for path, points in self.bayes.list_paths()]
         if of_tree:
-            paths += self.trees[0].paths(of_tree * self.trees[0].points)
-        return self.domain.sum_of_rules(paths)
+            paths += self.trees[0].list_paths(of_tree * self.trees[0].points)
+        return self.domain.make_sum(paths)
 
     @property
     def _mixes(self) -> Sequence[tuple[int, int]]:

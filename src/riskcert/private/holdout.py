@@ -31,24 +31,24 @@ class SecretSplit:
     ) -> None:
         self._key = random.randbytes(32)
         self._threshold = np.uint64(int(holdout * 2**64))
-        self._planned = None if groups is None else self._plan(groups, max_rows)
+        self._planned = None if groups is None else self._assign_groups(groups, max_rows)
 
-    def roles(self, rows: Indices) -> NDArray[np.int8]:
+    def assign_roles(self, rows: Indices) -> NDArray[np.int8]:
         """Return the role of each of these ascending row numbers."""
-        return self._coins(rows) if self._planned is None else self._planned[rows]
+        return self._toss_coins(rows) if self._planned is None else self._planned[rows]
 
-    def choosing(self, total: int) -> int:
+    def count_choosing(self, total: int) -> int:
         """Return how many of the first ``total`` rows choose. That takes no look at them."""
         starts = range(0, total, _COINS_AT_ONCE)
         runs = (np.arange(start, min(start + _COINS_AT_ONCE, total)) for start in starts)
-        return sum(int(np.count_nonzero(self.roles(rows) == CHOOSING)) for rows in runs)
+        return sum(int(np.count_nonzero(self.assign_roles(rows) == CHOOSING)) for rows in runs)
 
-    def _coins(self, numbers: Indices) -> NDArray[np.int8]:
+    def _toss_coins(self, numbers: Indices) -> NDArray[np.int8]:
         if self._threshold == 0:
             return np.full(len(numbers), CHOOSING, np.int8)
-        return (self._words(b"coins", numbers) < self._threshold).view(np.int8)
+        return (self._draw_words(b"coins", numbers) < self._threshold).view(np.int8)
 
-    def _words(self, purpose: bytes, numbers: Indices) -> NDArray[np.uint64]:
+    def _draw_words(self, purpose: bytes, numbers: Indices) -> NDArray[np.uint64]:
         if len(numbers) == 0:
             return np.empty(0, np.uint64)
         pages = range(int(numbers[0]) // _PAGE, int(numbers[-1]) // _PAGE + 1)
@@ -56,15 +56,15 @@ class SecretSplit:
         words = np.frombuffer(b"".join(page.digest(8 * _PAGE) for page in stream), "<u8")
         return words[numbers - pages[0] * _PAGE]
 
-    def _plan(self, groups: list[Hashable], max_rows: int) -> NDArray[np.int8]:
+    def _assign_groups(self, groups: list[Hashable], max_rows: int) -> NDArray[np.int8]:
         """Give a group one coin, and ``max_rows`` random rows to choose with or one to test."""
         numbers: dict[Hashable, int] = {None: 0}
         group = np.array([numbers.setdefault(label, len(numbers)) for label in groups], np.int64)
         rows = np.arange(len(group))
-        shuffled = np.lexsort((self._words(b"order", rows), group))
+        shuffled = np.lexsort((self._draw_words(b"order", rows), group))
         rank = np.empty_like(rows)
         rank[shuffled] = rows - np.searchsorted(group[shuffled], group[shuffled])
-        roles = self._coins(np.arange(len(numbers)))[group]
+        roles = self._toss_coins(np.arange(len(numbers)))[group]
         roles[(rank >= np.where(roles == HELD_OUT, 1, max_rows)) | (group == 0)] = UNUSED
         return roles
 
@@ -78,7 +78,7 @@ def private_risk(wrong: int, right: int, rate: Fraction, beta: float, random: Ra
     shift = noise_tail(rate, beta / 4)
     wrong += discrete_laplace(rate, random) + shift
     right += discrete_laplace(rate, random) - shift
-    return _upper_bound(wrong, right, beta / 2)
+    return _bound_rate(wrong, right, beta / 2)
 
 
 def private_class_risks(
@@ -94,11 +94,11 @@ def private_class_risks(
     )
     right = [max(n + discrete_laplace(rate, random) - shift, 0) for n in right]
     level = beta / 2 / (len(wrong) + 1)
-    each = [_upper_bound(*counts, level) for counts in zip(wrong, right, strict=True)]
-    return _upper_bound(sum(wrong) + unknown, sum(right), level), each
+    each = [_bound_rate(*counts, level) for counts in zip(wrong, right, strict=True)]
+    return _bound_rate(sum(wrong) + unknown, sum(right), level), each
 
 
-def _upper_bound(wrong: int, right: int, level: float) -> float:
+def _bound_rate(wrong: int, right: int, level: float) -> float:
     wrong = max(wrong, 0)
     right = min(right, bounds.MAX_COUNT - wrong)
     return float(bounds.holdout(wrong, wrong + right, level)) if right > 0 else 1.0

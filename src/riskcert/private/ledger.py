@@ -15,7 +15,7 @@ from riskcert import formats
 from riskcert.bounds.selection import Adjacency, sensitivity
 from riskcert.errors import BudgetError, FileError, InputError, bad_argument
 from riskcert.formats.files import PathLike
-from riskcert.private.budget import Amount, amount_text, exact
+from riskcert.private.budget import Amount, format_amount, parse_amount
 
 _APPLICATION_ID = int.from_bytes(b"rcPL")
 _WAIT_SECONDS = 60
@@ -55,9 +55,9 @@ class Statement:
         return {**totals, "charges": charges}
 
     def __str__(self) -> str:
-        spent, budget, left = map(amount_text, (self.spent, self.budget, self.remaining))
+        spent, budget, left = map(format_amount, (self.spent, self.budget, self.remaining))
         lines = [
-            f"  {c.time}  {amount_text(c.epsilon):>6}  {c.protects}  {c.purpose}"
+            f"  {c.time}  {format_amount(c.epsilon):>6}  {c.protects}  {c.purpose}"
             for c in self.charges
         ]
         return "\n".join([f"Spent {spent} of epsilon = {budget}; {left} is left.", *lines])
@@ -71,18 +71,18 @@ class Ledger:
     """
 
     def __init__(self, path: PathLike) -> None:
-        self.path = _absolute(path)
+        self.path = _check_path(path)
         self.statement()
 
     @classmethod
     def create(cls, path: PathLike, budget: Amount) -> Self:
         """Make a ledger with nothing spent. An existing file is never replaced."""
-        total, file = exact(budget, "budget"), _absolute(path)
+        total, file = parse_amount(budget, "budget"), _check_path(path)
         try:
             file.touch(exist_ok=False)
         except OSError as error:
             raise FileError(f"Cannot create the ledger {path}: {error.strerror}.") from error
-        with _transaction(file, write=True) as database:
+        with _open_transaction(file, write=True) as database:
             database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
             database.execute(f"PRAGMA user_version = {formats.LEDGER.version}")
             database.execute("CREATE TABLE budget (epsilon TEXT)")
@@ -94,7 +94,7 @@ class Ledger:
 
     def statement(self) -> Statement:
         """Return the budget and the charges as they stand now."""
-        with _transaction(self.path) as database:
+        with _open_transaction(self.path) as database:
             return _read(database, self.path)
 
     def charge(
@@ -112,8 +112,8 @@ class Ledger:
         sensitivity(adjacency)
         if unit not in ("row", "group"):
             raise bad_argument("unit", '"row" or "group"', unit)
-        amount, protects = exact(epsilon), f"{adjacency} {unit}"
-        with _transaction(self.path, write=True) as database:
+        amount, protects = parse_amount(epsilon), f"{adjacency} {unit}"
+        with _open_transaction(self.path, write=True) as database:
             before = _read(database, self.path)
             if before.charges and (first := before.charges[0].protects) != protects:
                 raise BudgetError(
@@ -121,10 +121,10 @@ class Ledger:
                     f"charge for '{protects}' does not add to that. Use the same settings."
                 )
             if amount > before.remaining:
-                left, budget = amount_text(before.remaining), amount_text(before.budget)
+                left, budget = format_amount(before.remaining), format_amount(before.budget)
                 raise BudgetError(
                     f"The ledger {self.path} has {left} of {budget} left, and this needs "
-                    f"epsilon = {amount_text(amount)}. Nothing was spent."
+                    f"epsilon = {format_amount(amount)}. Nothing was spent."
                 )
             now = datetime.now(UTC).isoformat(timespec="seconds")
             row = [now, str(amount), protects, purpose]
@@ -151,7 +151,7 @@ def in_lasting_worker() -> bool:
     return current_process().name.startswith(("LokyProcess", "Dask Worker"))
 
 
-def _absolute(path: object) -> Path:
+def _check_path(path: object) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise bad_argument("the ledger", "the path of a ledger file", path)
     if not Path(path).is_absolute() and in_lasting_worker():
@@ -163,7 +163,7 @@ def _absolute(path: object) -> Path:
 
 
 @contextmanager
-def _transaction(path: Path, *, write: bool = False) -> Iterator[sqlite3.Connection]:
+def _open_transaction(path: Path, *, write: bool = False) -> Iterator[sqlite3.Connection]:
     if not path.is_file():
         raise FileError(
             f"There is no ledger at {path}. Create one with `riskcert ledger FILE --budget "
@@ -189,11 +189,11 @@ def _read(database: sqlite3.Connection, path: Path) -> Statement:
     try:
         [(budget,)] = database.execute("SELECT epsilon FROM budget")
         rows = database.execute("SELECT * FROM charges ORDER BY rowid")
-        charges = tuple(Charge(time, _stored(amount), *rest) for time, amount, *rest in rows)
-        return Statement(_stored(budget), charges)
+        charges = tuple(Charge(time, _parse_stored(amount), *rest) for time, amount, *rest in rows)
+        return Statement(_parse_stored(budget), charges)
     except (ValueError, TypeError, AttributeError, ZeroDivisionError) as error:
         raise FileError(f"The ledger {path} is damaged: {error}") from error
 
 
-def _stored(text: str) -> Fraction:
-    return exact(Fraction(*map(int, text.split("/"))), "each amount")
+def _parse_stored(text: str) -> Fraction:
+    return parse_amount(Fraction(*map(int, text.split("/"))), "each amount")

@@ -14,7 +14,7 @@ import numpy as np
 
 from riskcert.arrays import Floats
 from riskcert.errors import bad_argument
-from riskcert.private.budget import exact
+from riskcert.private.budget import parse_amount
 from riskcert.private.values import Value, codes, declared_values, finite_range, numbers
 from riskcert.samples.batches import Indices
 
@@ -39,7 +39,7 @@ class Misclassification:
         """By [kind, answer], 1 where that is an error."""
         return 1 - np.eye(len(self.answers), dtype=np.int64)
 
-    def kinds(self, targets: Any) -> Indices:
+    def find_kinds(self, targets: Any) -> Indices:
         """Return each row's kind, or −1 if every answer is wrong on it."""
         return codes(targets, self.answers)
 
@@ -59,26 +59,26 @@ class BeyondTolerance:
     @cached_property
     def misses(self) -> Indices:
         """By [kind, answer], 1 where that is an error."""
-        low, high = intervals(np.array(self.answers), self.tolerance)
+        low, high = find_tolerance_ends(np.array(self.answers), self.tolerance)
         starts = np.append(-np.inf, self._edges)[:, None]
         misses: Indices = ((starts < low) | (starts > high)).astype(np.int64)
         return misses
 
-    def kinds(self, targets: Any) -> Indices:
+    def find_kinds(self, targets: Any) -> Indices:
         """Return each row's kind, or −1 if its target is not a number. No target is clipped."""
         values = numbers(targets)
         return np.where(np.isnan(values), -1, np.searchsorted(self._edges, values, side="right"))
 
     @cached_property
     def _edges(self) -> Floats:
-        low, high = intervals(np.array(self.answers), self.tolerance)
+        low, high = find_tolerance_ends(np.array(self.answers), self.tolerance)
         return np.union1d(low, np.nextafter(high, np.inf))
 
 
 DeclaredLoss = Misclassification | BeyondTolerance
 
 
-def misclassification(classes: Any, class_weight: Any = None) -> Misclassification:
+def declare_classes(classes: Any, class_weight: Any = None) -> Misclassification:
     """Return the loss that these arguments of `RuleClassifier` declare."""
     if classes is None:
         allowed = "declared, as in classes=[0, 1]: reading them from the rows would reveal a row"
@@ -90,13 +90,13 @@ def misclassification(classes: Any, class_weight: Any = None) -> Misclassificati
         allowed = "a dict from declared classes to weights, which may not come from the rows"
         raise bad_argument("class_weight", allowed, class_weight)
     by_place = dict(zip(places, given.values(), strict=True))
-    weights = [exact(by_place.get(at, 1), "each class weight") for at in range(len(labels))]
+    weights = [parse_amount(by_place.get(at, 1), "each class weight") for at in range(len(labels))]
     shares = [weight / max(weights) for weight in weights]
     scale = min(math.lcm(*(share.denominator for share in shares)), _LARGEST_WEIGHT)
     return Misclassification(labels, np.array([max(round(scale * share), 1) for share in shares]))
 
 
-def beyond_tolerance(target_range: Any, tolerance: Any) -> BeyondTolerance:
+def declare_tolerance(target_range: Any, tolerance: Any) -> BeyondTolerance:
     """Return the loss that these arguments of `RuleRegressor` declare."""
     low, high = finite_range("target_range", target_range)
     if low == high:
@@ -110,7 +110,7 @@ def beyond_tolerance(target_range: Any, tolerance: Any) -> BeyondTolerance:
     return BeyondTolerance(tuple(sorted({low, high, *(v for v in inner if low < v < high)})), width)
 
 
-def intervals(answers: Floats, tolerance: float) -> tuple[Floats, Floats]:
+def find_tolerance_ends(answers: Floats, tolerance: float) -> tuple[Floats, Floats]:
     """Return ends between which ``abs(target - answer) <= tolerance`` holds in floats too."""
     low, high = (
         np.where(np.abs(end - answers) > tolerance, np.nextafter(end, answers), end)

@@ -65,25 +65,27 @@ class Models(Listed):
     ) -> None:
         if not isinstance(models, Sequence) or not models:
             raise bad_argument("candidates", "a list of one or more models", models)
-        self._models = [_working_copy(position, model) for position, model in enumerate(models)]
+        self._models = [_check_and_copy(position, model) for position, model in enumerate(models)]
         for position, model in enumerate(models):
-            _require_a_chance(position, model, classes, layout)
+            _require_matching(position, model, classes, layout)
         check_dtypes(dtypes, layout.names)
         self._classes, self._dtypes = classes, dtypes
         self.size = len(models)
 
     def count(self, features: Batch, kinds: Indices) -> Indices:
         """Return the errors by [model, class]."""
-        found = (answers(model, self._classes, features, self._dtypes) for model in self._models)
+        found = (
+            ask_each_row(model, self._classes, features, self._dtypes) for model in self._models
+        )
         width = len(self._classes)
         return np.array([np.bincount(kinds[each != kinds], minlength=width) for each in found])
 
-    def choice(self, branch: int, options: list[int]) -> int:
+    def build_choice(self, branch: int, options: list[int]) -> int:
         """Return the position of the model that was drawn."""
         return options[0]
 
 
-def _working_copy(position: int, model: Any) -> Any:
+def _check_and_copy(position: int, model: Any) -> Any:
     """Return a copy to meet the rows, so that the caller's model keeps nothing of them."""
     if not callable(getattr(model, "predict", model)) or isinstance(model, type):
         raise bad_argument(f"candidate {position}", "a fitted classifier or a callable", model)
@@ -97,7 +99,7 @@ def _working_copy(position: int, model: Any) -> Any:
         raise InputError(f"Wrap candidate {position} in a function: {error}.") from error
 
 
-def _require_a_chance(
+def _require_matching(
     position: int, model: Any, classes: Sequence[Value], layout: BatchLayout
 ) -> None:
     """Refuse, from what is public, a model that would be wrong on every row in silence."""
@@ -111,20 +113,20 @@ def _require_a_chance(
         raise InputError(f"Candidate {position} takes {width} columns; X has {layout.shape[0]}.")
 
 
-def answers(model: Any, classes: Sequence[Value], rows: Batch, dtypes: Any = None) -> Indices:
+def ask_each_row(model: Any, classes: Sequence[Value], rows: Batch, dtypes: Any = None) -> Indices:
     """Return the number of the class that ``model`` gives each row alone, or −1 for none."""
     with _silence():
         if _takes_batches(model) and dtypes is None and not isinstance(rows, list):
-            return _by_halves(model, classes, rows)
-        return _one_by_one(model, classes, rows, partial(retyped, dtypes=dtypes))
+            return _ask_by_halves(model, classes, rows)
+        return _ask_one_by_one(model, classes, rows, partial(retype, dtypes=dtypes))
 
 
-def _steps(model: Any) -> list[Any]:
+def _list_steps(model: Any) -> list[Any]:
     return [step for _, step in model.steps] if type(model) is Pipeline else [model]
 
 
 def _takes_batches(model: Any) -> bool:
-    *scalers, last = _steps(model)
+    *scalers, last = _list_steps(model)
     kind = type(last)
     return all(type(scaler) in _SCALERS for scaler in scalers) and (
         kind in _LINEAR
@@ -134,32 +136,32 @@ def _takes_batches(model: Any) -> bool:
     )
 
 
-def _by_halves(model: Any, classes: Sequence[Value], rows: Batch) -> Indices:
+def _ask_by_halves(model: Any, classes: Sequence[Value], rows: Batch) -> Indices:
     """Ask about all rows at once, and halve a batch that raises until the odd row is alone."""
     if (count := batches.count(rows)) <= 1:
-        found = _one_by_one(model, classes, rows)
+        found = _ask_one_by_one(model, classes, rows)
         # A linear model refuses numbers that another row's "?" has turned into text.
-        return found if (found >= 0).all() else _one_by_one(model, classes, rows, retyped)
+        return found if (found >= 0).all() else _ask_one_by_one(model, classes, rows, retype)
     # One null makes Polars hand over a whole column in another type.
     if not is_a(rows, "polars", "DataFrame") or not any(column.has_nulls() for column in rows):
         with suppress(Exception):
-            return _at_once(model, classes, rows)
+            return _ask_at_once(model, classes, rows)
     halves = (slice(count // 2), slice(count // 2, count))
-    return np.concatenate([_by_halves(model, classes, batches.take(rows, h)) for h in halves])
+    return np.concatenate([_ask_by_halves(model, classes, batches.take(rows, h)) for h in halves])
 
 
-def _at_once(model: Any, classes: Sequence[Value], rows: Batch) -> Indices:
-    *scalers, last = _steps(model)
+def _ask_at_once(model: Any, classes: Sequence[Value], rows: Batch) -> Indices:
+    *scalers, last = _list_steps(model)
     scaled = copy.deepcopy(rows)  # A scaler with copy=False writes into what it is given.
     for scaler in scalers:
         scaled = scaler.transform(scaled)
     found = codes(last.predict(scaled), classes)
-    close = _near_ties(last, scaled) if type(last) in _LINEAR else NO_INDICES
-    found[close] = _one_by_one(model, classes, batches.take(rows, close))
+    close = _find_near_ties(last, scaled) if type(last) in _LINEAR else NO_INDICES
+    found[close] = _ask_one_by_one(model, classes, batches.take(rows, close))
     return found
 
 
-def _near_ties(linear: Any, rows: Batch) -> Indices:
+def _find_near_ties(linear: Any, rows: Batch) -> Indices:
     """Return the rows whose class could change with the order in which their sums are rounded."""
     scores = linear.decision_function(rows)
     margin = np.abs(scores) if scores.ndim == 1 else np.diff(np.sort(scores)[:, -2:]).ravel()
@@ -171,18 +173,18 @@ def _near_ties(linear: Any, rows: Batch) -> Indices:
     return np.flatnonzero(~(margin > slack))
 
 
-def _one_by_one(
+def _ask_one_by_one(
     model: Any,
     classes: Sequence[Value],
     rows: Batch,
     typed: Callable[[Batch], Batch] = copy.deepcopy,
 ) -> Indices:
     """Ask about each row. A model that takes batches makes floats of it, whatever its type."""
-    found = [_answer(model, rows, row, typed) for row in range(batches.count(rows))]
+    found = [_ask_row(model, rows, row, typed) for row in range(batches.count(rows))]
     return codes(found, classes)
 
 
-def _answer(model: Any, rows: Batch, row: int, typed: Callable[[Batch], Batch]) -> Any:
+def _ask_row(model: Any, rows: Batch, row: int, typed: Callable[[Batch], Batch]) -> Any:
     with suppress(Exception, SystemExit):
         if isinstance(rows, list):
             alone = np.array([copy.deepcopy(rows[row])])
@@ -225,29 +227,29 @@ def _is_type(kind: Any) -> bool:
     return kind.lower() in np.sctypeDict or re.fullmatch(r"[<>]?[USfiu]\d+", kind) is not None
 
 
-def retyped(row: Batch, dtypes: Any = None) -> Batch:
+def retype(row: Batch, dtypes: Any = None) -> Batch:
     """Return a copy of a batch of one row, cast to ``dtypes`` if those are declared."""
     if is_a(row, "polars", "DataFrame", "Series"):
         import polars as pl
 
         is_frame = isinstance(row, pl.DataFrame)
-        row = pl.DataFrame(list(map(_polars_cell, row))) if is_frame else _polars_cell(row)
+        row = pl.DataFrame(list(map(_retype_polars, row))) if is_frame else _retype_polars(row)
         return row if dtypes is None else row.cast(dtypes)
     if is_a(row, "pandas", "DataFrame"):
         import pandas as pd
 
-        columns = {at: _pandas_cell(column) for at, (_, column) in enumerate(row.items())}
+        columns = {at: _retype_pandas(column) for at, (_, column) in enumerate(row.items())}
         row = pd.DataFrame(columns).set_axis(row.columns, axis=1)
     elif is_a(row, "pandas", "Series"):
-        row = _pandas_cell(row)
+        row = _retype_pandas(row)
     elif is_sparse(row):
-        row = row.astype(float if _narrow(row) is None else row.dtype)
+        row = row.astype(float if _find_float32(row) is None else row.dtype)
     else:
-        row = _array(row) if isinstance(row, np.ndarray) else copy.deepcopy(row)
+        row = _retype_array(row) if isinstance(row, np.ndarray) else copy.deepcopy(row)
     return row if dtypes is None else row.astype(dtypes)
 
 
-def _own(cell: Any, missing: Any = math.nan) -> Any:
+def _retype_cell(cell: Any, missing: Any = math.nan) -> Any:
     """Return a whole number as an int, any other as a float, and text as text."""
     if isinstance(cell, str):
         text = cell.strip()
@@ -262,25 +264,25 @@ def _own(cell: Any, missing: Any = math.nan) -> Any:
     return missing if cell is None else copy.deepcopy(cell)
 
 
-def _narrow(column: Any) -> Any:
+def _find_float32(column: Any) -> Any:
     """No library infers single precision from the cells, so that type stays."""
     return column.dtype if str(column.dtype).lower() == "float32" else None
 
 
-def _polars_cell(column: Any) -> Any:
-    return type(column)(column.name, [_own(column[0], None)], _narrow(column))
+def _retype_polars(column: Any) -> Any:
+    return type(column)(column.name, [_retype_cell(column[0], None)], _find_float32(column))
 
 
-def _pandas_cell(column: Any) -> Any:
+def _retype_pandas(column: Any) -> Any:
     """The index is dropped too: it gives the row's position, which an earlier row changes."""
-    cell = math.nan if column.isna().iloc[0] else _own(column.iloc[0])
-    dtype = "category" if column.dtype == "category" else _narrow(column)
+    cell = math.nan if column.isna().iloc[0] else _retype_cell(column.iloc[0])
+    dtype = "category" if column.dtype == "category" else _find_float32(column)
     return type(column)([cell], dtype=dtype, name=column.name)
 
 
-def _array(row: Any) -> Any:
-    if _narrow(row) is not None or row.dtype.kind not in "iufUTO":
+def _retype_array(row: Any) -> Any:
+    if _find_float32(row) is not None or row.dtype.kind not in "iufUTO":
         return row.copy()
-    cells = [_own(cell) for cell in row.ravel().tolist()]
+    cells = [_retype_cell(cell) for cell in row.ravel().tolist()]
     alike = all(isinstance(c, int | float) for c in cells) or all(isinstance(c, str) for c in cells)
     return (np.array(cells) if alike else np.fromiter(cells, object)).reshape(row.shape)

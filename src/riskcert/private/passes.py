@@ -48,48 +48,48 @@ class Passes:
     domain: Domain | None = None
     kept: list[Parts] | None = None
 
-    def binned(self, domain: Domain) -> Self:
+    def bin_cells(self, domain: Domain) -> Self:
         """Return passes whose features are the levels of ``domain``."""
         passes = replace(self, domain=domain)
         # Dask may order rows anew at each reading. A row would then meet another coin, and could
         # both choose and be held out.
         if not self.inputs.on_dask and len(self.inputs.samples) * len(domain.columns) > _MOST_KEPT:
             return passes
-        blocks = passes.total(_listed, iadd)
+        blocks = passes.add_up(_put_in_list, iadd)
         kept = []
         while blocks:
-            kept.append(_joined(blocks[:_BLOCKS_JOINED]))
+            kept.append(_join(blocks[:_BLOCKS_JOINED]))
             del blocks[:_BLOCKS_JOINED]
         return replace(passes, kept=kept)
 
-    def total(self, count: Callable[[Parts], T], merge: Callable[[T, T], T] = add) -> T:
+    def add_up(self, count: Callable[[Parts], T], merge: Callable[[T, T], T] = add) -> T:
         """Return the sum of ``count`` over the blocks."""
         if self.kept is not None:
             return reduce(merge, map(count, self.kept))
-        parts_of = partial(_parts, self.inputs.layout, self.loss, self.split, self.domain)
+        parts_of = partial(_split_block, self.inputs.layout, self.loss, self.split, self.domain)
         return self.inputs.samples.fold(lambda block: count(parts_of(block)), merge)
 
 
-def _parts(
+def _split_block(
     layout: BatchLayout, loss: DeclaredLoss, split: SecretSplit, domain: Domain | None, block: Block
 ) -> Parts:
     features, targets = layout.split(block.batch)
-    kinds, roles = loss.kinds(targets), split.roles(block.ids)
+    kinds, roles = loss.find_kinds(targets), split.assign_roles(block.ids)
 
     def part(role: int) -> LabelledRows:
         # Every candidate is wrong on an unknown target, so such a row cannot sway the choice.
         rows = np.flatnonzero((roles == role) & (kinds >= 0))
         taken = batches.take(features, rows)
-        return LabelledRows(taken if domain is None else domain.levels(taken), kinds[rows])
+        return LabelledRows(taken if domain is None else domain.find_levels(taken), kinds[rows])
 
     return Parts(part(CHOOSING), part(HELD_OUT), int(np.sum((roles == HELD_OUT) & (kinds < 0))))
 
 
-def _listed(parts: Parts) -> list[Parts]:
+def _put_in_list(parts: Parts) -> list[Parts]:
     return [parts]
 
 
-def _joined(blocks: list[Parts]) -> Parts:
+def _join(blocks: list[Parts]) -> Parts:
     choosing, held_out, unknown = zip(*blocks, strict=True)
     sides = (
         LabelledRows(*map(np.hstack, zip(*side, strict=True))) for side in (choosing, held_out)

@@ -14,7 +14,7 @@ from riskcert import formats
 from riskcert.errors import InputError
 from riskcert.formats.files import PathLike, write_json
 from riskcert.private.inputs import frame_names, over_rows
-from riskcert.private.losses import intervals
+from riskcert.private.losses import find_tolerance_ends
 from riskcert.private.values import Value, codes, column_at, declared_values, has_width, numbers
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, Indices
@@ -67,7 +67,7 @@ class Condition:
         return passes if self.test in (">", "==") else ~passes
 
     def __str__(self) -> str:
-        return f"{self.column} {self.test} {_value_text(self.value)}"
+        return f"{self.column} {self.test} {_format_value(self.value)}"
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ class Rule:
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return a label for each row of ``X``, which may be anything that ``fit`` takes."""
-        labels: NDArray[Any] = label_array(self.classes)[over_rows(self._codes, X)]
+        labels: NDArray[Any] = label_array(self.classes)[over_rows(self._predict_codes, X)]
         return labels
 
     def answers(self, X: Any) -> "pl.DataFrame":
@@ -153,9 +153,9 @@ class Rule:
 
         columns = {"prediction": pl.Series(self.classes, strict=False)}
         if self.tolerance is not None:
-            ends = intervals(np.array(self.classes), self.tolerance)
+            ends = find_tolerance_ends(np.array(self.classes), self.tolerance)
             columns |= dict(zip(("low", "high"), map(pl.Series, ends), strict=True))
-        return pl.DataFrame(columns)[over_rows(self._codes, X)]
+        return pl.DataFrame(columns)[over_rows(self._predict_codes, X)]
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``save`` writes."""
@@ -173,20 +173,23 @@ class Rule:
 
     def __str__(self) -> str:
         if self.terms:
-            lines = [f"{_case_text(term.conditions)}: {self._points(term)}" for term in self.terms]
+            lines = [
+                f"{_format_case(term.conditions)}: {self._format_points(term)}"
+                for term in self.terms
+            ]
             return "\n".join([*lines, "The class with the most points is the answer."])
-        lines = [f"{_case_text(c.conditions)}: {_value_text(c.label)}" for c in self.clauses]
-        last = f"{'otherwise' if lines else 'always'}: {_value_text(self.otherwise)}"
+        lines = [f"{_format_case(c.conditions)}: {_format_value(c.label)}" for c in self.clauses]
+        last = f"{'otherwise' if lines else 'always'}: {_format_value(self.otherwise)}"
         return "\n".join([*lines, last])
 
     __repr__ = __str__
 
-    def _points(self, term: Term) -> str:
+    def _format_points(self, term: Term) -> str:
         gains = zip(self.classes, term.points, strict=True)
-        return ", ".join(f"{_value_text(label)} {points:+}" for label, points in gains if points)
+        return ", ".join(f"{_format_value(label)} {points:+}" for label, points in gains if points)
 
-    def _codes(self, rows: Batch) -> Indices:
-        names, everywhere = self._names_of(rows), np.ones(batches.count(rows), bool)
+    def _predict_codes(self, rows: Batch) -> Indices:
+        names, everywhere = self._find_names(rows), np.ones(batches.count(rows), bool)
 
         @cache
         def cells(name: str, numeric: bool) -> Any:
@@ -195,20 +198,20 @@ class Rule:
 
         holds = {test: test.holds(cells(test.column, test.numeric)) for test in self.conditions}
 
-        def meeting(case: Clause | Term) -> NDArray[np.bool_]:
+        def find_rows(case: Clause | Term) -> NDArray[np.bool_]:
             return reduce(and_, (holds[condition] for condition in case.conditions), everywhere)
 
         if self.terms:
             points = np.zeros((len(everywhere), len(self.classes)), np.int64)
             for term in self.terms:
-                points[np.flatnonzero(meeting(term))] += term.points
+                points[np.flatnonzero(find_rows(term))] += term.points
             return np.asarray(points.argmax(axis=1))
         found = np.full(len(everywhere), self.classes.index(self.otherwise))
         for clause in self.clauses:
-            found[meeting(clause)] = self.classes.index(clause.label)
+            found[find_rows(clause)] = self.classes.index(clause.label)
         return found
 
-    def _names_of(self, rows: Batch) -> tuple[str, ...]:
+    def _find_names(self, rows: Batch) -> tuple[str, ...]:
         width = len(self.columns)
         if self.named and (names := frame_names(rows)) is not None:
             if missing := [name for name in self.needs if name not in names]:
@@ -228,11 +231,11 @@ def label_array(classes: tuple[Value, ...]) -> NDArray[Any]:
     return np.array(classes, dtype=None if len(set(map(type, classes))) == 1 else object)
 
 
-def _case_text(conditions: tuple[Condition, ...]) -> str:
+def _format_case(conditions: tuple[Condition, ...]) -> str:
     return f"if {' and '.join(map(str, conditions))}" if conditions else "always"
 
 
-def _value_text(value: Value) -> str:
+def _format_value(value: Value) -> str:
     if isinstance(value, str):
         return json.dumps(value, ensure_ascii=False)
     return repr(value).removesuffix(".0")

@@ -23,7 +23,10 @@ from numpy.typing import NDArray
 
 from riskcert.private.coins import eight_over_three_e_coin, exp_coin
 
+# Integers of any width, or Python's own where a count passes 64 bits.
 ErrorCounts = NDArray[Any]
+# From the number of a branch to the errors of each of its parts.
+BranchErrors = Callable[[int], Sequence[ErrorCounts]]
 
 # A branch of this many counts is tallied within the cache.
 _BRANCH = 2**16
@@ -46,12 +49,12 @@ class _Buckets:
         self.starts = [-(-b * rate.denominator // rate.numerator) for b in range(depth + 1)]
         self.weights = [3**bucket * 8 ** (depth - bucket) for bucket in range(depth + 1)]
 
-    def of(self, gap: int) -> int:
+    def find(self, gap: int) -> int:
         return bisect_right(self.starts, gap) - 1
 
     def tally(self, errors: ErrorCounts) -> _Tally:
         least, most = int(errors.min()), int(errors.max())
-        starts = [least + start for start in self.starts[: self.of(most - least) + 1]]
+        starts = [least + start for start in self.starts[: self.find(most - least) + 1]]
         # Errors within the last bucket need no order, and narrow integers sort faster.
         narrow = np.promote_types(np.min_scalar_type(most), np.uint32)
         ordered = errors.astype(narrow)
@@ -62,7 +65,7 @@ class _Buckets:
         return _Tally(least, counts, sum(map(mul, counts, self.weights)))
 
     def propose(self, errors: ErrorCounts, tally: _Tally, random: Random) -> int:
-        bucket = _weighted(list(accumulate(map(mul, tally.counts, self.weights))), random)
+        bucket = _draw_weighted(list(accumulate(map(mul, tally.counts, self.weights))), random)
         members = errors >= tally.least + self.starts[bucket]
         if bucket + 1 < len(tally.counts):
             members &= errors < tally.least + self.starts[bucket + 1]
@@ -70,18 +73,14 @@ class _Buckets:
 
     def accepts(self, gap: int, random: Random) -> bool:
         """Return True with probability e^(−rate · gap) / (3/8)^bucket."""
-        bucket = self.of(gap)
+        bucket = self.find(gap)
         return exp_coin(self.rate * gap - bucket, random) and all(
             eight_over_three_e_coin(random) for _ in range(bucket)
         )
 
 
 def draw(
-    parts_of: Callable[[int], Sequence[ErrorCounts]],
-    branches: int,
-    class_size: int,
-    rate: Fraction,
-    random: Random,
+    parts_of: BranchErrors, branches: int, class_size: int, rate: Fraction, random: Random
 ) -> tuple[int, list[int]]:
     """Return a branch, and the option taken from each of its parts.
 
@@ -98,12 +97,12 @@ def draw(
     best = min(fewest)
     cumulative = list(
         accumulate(
-            buckets.weights[buckets.of(errors - best)] * math.prod(part.weight for part in parts)
+            buckets.weights[buckets.find(errors - best)] * math.prod(part.weight for part in parts)
             for errors, parts in zip(fewest, tallies, strict=True)
         )
     )
     while True:
-        branch = _weighted(cumulative, random)
+        branch = _draw_weighted(cumulative, random)
         options, gaps = [], [fewest[branch] - best]
         for errors, tally in zip(parts_of(branch), tallies[branch], strict=True):
             options.append(buckets.propose(errors, tally, random))
@@ -119,5 +118,5 @@ def draw_index(errors: ErrorCounts, rate: Fraction, random: Random) -> int:
     return run * _BRANCH + option
 
 
-def _weighted(cumulative: list[int], random: Random) -> int:
+def _draw_weighted(cumulative: list[int], random: Random) -> int:
     return bisect_right(cumulative, random.randrange(cumulative[-1]))

@@ -17,7 +17,7 @@ from riskcert.private.domain import Domain, declare
 from riskcert.private.files import cells_of, kind_of, lines_of, require_columns
 from riskcert.private.growth import fit_rule
 from riskcert.private.inputs import BatchLayout, hiding_cells, private_inputs, stored_rows
-from riskcert.private.losses import DeclaredLoss, beyond_tolerance, misclassification
+from riskcert.private.losses import DeclaredLoss, declare_classes, declare_tolerance
 from riskcert.private.rules import FileFormat, Rule
 from riskcert.private.values import Value, codes
 from riskcert.samples.sources import InFileOrder
@@ -107,10 +107,10 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
 
     def _loss(self) -> DeclaredLoss:
         if self.tolerance is None and self.target_range is None:
-            return misclassification(self.classes, self.class_weight)
+            return declare_classes(self.classes, self.class_weight)
         if self.classes is not None or self.class_weight is not None:
             raise InputError("Declare classes, or else target_range and tolerance, but not both.")
-        return beyond_tolerance(self.target_range, self.tolerance)
+        return declare_tolerance(self.target_range, self.tolerance)
 
     def _read(self, table: str, columns: list[str]) -> pl.DataFrame | InFileOrder:
         if kind_of(table) == "parquet":

@@ -11,7 +11,7 @@ from riskcert.bounds.selection import excess_risk as excess_risk
 from riskcert.bounds.selection import least_size as least_size
 from riskcert.bounds.selection import sufficient_size as sufficient_size
 from riskcert.errors import InputError
-from riskcert.private.budget import Amount, spendable
+from riskcert.private.budget import Amount, round_down_epsilon
 from riskcert.private.coins import randomness
 from riskcert.private.ledger import LedgerLike, charge
 from riskcert.private.sampler import ErrorCounts, draw_index
@@ -34,7 +34,7 @@ def select(
         adjacency: "replace-one" halves the rate.
         ledger: A `Ledger` or its path, which is charged before the draw.
     """
-    rate, counts = spendable(epsilon) / sensitivity(adjacency), _counts(errors)
+    rate, counts = round_down_epsilon(epsilon) / sensitivity(adjacency), _check_counts(errors)
     charge(ledger, epsilon, "select", adjacency)
     return draw_index(counts, rate, randomness(None))
 
@@ -64,13 +64,13 @@ def select_by_risk(
     sensitivity(adjacency)
     if not _is_count(size):
         raise InputError("size must be a whole number from 0.")
-    n, counts = check_count("min_size", min_size, 1), _counts(errors)
-    rate = spendable(epsilon) * n / (2 * max(int(size), n))
+    n, counts = check_count("min_size", min_size, 1), _check_counts(errors)
+    rate = round_down_epsilon(epsilon) * n / (2 * max(int(size), n))
     charge(ledger, epsilon, "select_by_risk", adjacency)
     return draw_index(counts, rate, randomness(None))
 
 
-def _counts(errors: ArrayLike) -> ErrorCounts:
+def _check_counts(errors: ArrayLike) -> ErrorCounts:
     # No true count is refused, and the message shows none.
     refusal = InputError("errors must be a flat list of one or more whole numbers from 0.")
     try:
