@@ -193,7 +193,7 @@ def test_regression_counts_targets_outside_the_range_as_they_are(rules, most, tm
         (classifier(class_weight={"six": 2}), "declared classes"),
         (classifier(class_weight={1: 0}), "each class weight"),
         (classifier(per_class=True, holdout=0), "holdout above 0"),
-        (classifier(depth=3), "depth needs"),
+        (classifier(depth=3), "depth= needs"),
         (classifier(rules="sum", depth=40), "at most 12"),
         (RuleRegressor(1, (0, 1), None, 1), "target_range"),
         (RuleRegressor(1, (0, 1), (2, 2), 1), "target_range"),

@@ -163,3 +163,9 @@ def test_the_command_never_resets_a_ledger(tmp_path):
     assert run("ledger", path, "--budget", 9).exit_code == 2
     assert run_json("ledger", path)["budget"] == 2
     assert run("ledger", __file__).exit_code == 2
+
+
+def test_each_front_end_says_in_its_own_words_how_to_make_a_ledger(tmp_path):
+    with pytest.raises(FileError, match=r"riskcert\.private\.Ledger\.create and budget="):
+        Ledger(tmp_path / "missing")
+    assert "`riskcert ledger` and --budget" in run("ledger", tmp_path / "missing").output

@@ -12,7 +12,7 @@ import numpy as np
 from riskcert.bounds import check_beta, check_count
 from riskcert.bounds.selection import Adjacency, sensitivity
 from riskcert.certificate import PrivateCertificate
-from riskcert.errors import InputError, bad_argument
+from riskcert.errors import InputError, Option, bad_argument
 from riskcert.private.budget import Amount, Budget, parse_amount, round_down_epsilon
 from riskcert.private.coins import randomness
 from riskcert.private.holdout import SecretSplit, private_class_risks, private_risk
@@ -188,7 +188,9 @@ def _start_certificate(loss: DeclaredLoss, grouped: bool, settings: Settings) ->
     if seeded and settings.ledger is not None:
         raise InputError("A seeded run is not private, so no ledger can pay for it.")
     if settings.max_rows != 1 and not grouped:
-        raise InputError("max_rows limits the rows of each group, so it needs groups.")
+        raise InputError(
+            Option("max_rows"), " limits each group, so it needs ", Option("groups"), "."
+        )
     if not isinstance(settings.holdout, Real):
         raise bad_argument("holdout", "a share from 0 to below 1", settings.holdout)
     if check_beta(settings.beta) < _LEAST_BETA:

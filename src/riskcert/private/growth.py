@@ -12,7 +12,7 @@ from fractions import Fraction
 import numpy as np
 
 from riskcert.bounds import check_count
-from riskcert.errors import InputError, bad_argument
+from riskcert.errors import InputError, Option, bad_argument
 from riskcert.private.bayes import NaiveBayes, fit_naive_bayes
 from riskcert.private.catalogue import SINGLE, check_bins, family_for
 from riskcert.private.choice import Chosen, Listed, PrivateFit, Settings
@@ -162,12 +162,13 @@ def _grow_model(fit: PrivateFit, domain: Domain, plan: GrowthPlan) -> Chosen[Rul
 
 
 def _check_model(domain: Domain, rules: str, depth: int | None) -> None:
+    tree = Option("rules", DEEP_TREE)
     if domain.loss.tolerance is not None and rules in GROWN and rules != DEEP_TREE:
-        raise InputError(f"rules={rules!r} predicts labels. For a number, use {DEEP_TREE!r}.")
+        raise InputError(Option("rules", rules), " predicts labels. For a number, use ", tree, ".")
     if depth is None:
         return
     if rules not in (DEEP_TREE, SUM):
-        raise InputError(f"depth needs rules={DEEP_TREE!r} or {SUM!r}.")
+        raise InputError(Option("depth"), " needs ", tree, " or ", Option("rules", SUM), ".")
     if check_count("depth", depth, 1) > (most := find_max_depth(domain)):
         raise bad_argument("depth", f"at most {most} with these columns, bins and classes", depth)
 

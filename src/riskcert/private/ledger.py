@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from riskcert import formats
 from riskcert.bounds.selection import Adjacency, sensitivity
-from riskcert.errors import BudgetError, FileError, InputError, bad_argument
+from riskcert.errors import BudgetError, FileError, InputError, Job, Option, bad_argument
 from riskcert.formats.files import PathLike
 from riskcert.private.budget import Amount, format_amount, parse_amount
 
@@ -165,9 +165,9 @@ def _check_path(path: object) -> Path:
 @contextmanager
 def _open_transaction(path: Path, *, write: bool = False) -> Iterator[sqlite3.Connection]:
     if not path.is_file():
+        create = Job("ledger", "riskcert.private.Ledger.create")
         raise FileError(
-            f"There is no ledger at {path}. Create one with `riskcert ledger FILE --budget "
-            "EPSILON`, or with Ledger.create."
+            f"There is no ledger at {path}. Make one with ", create, " and ", Option("budget"), "."
         )
     try:
         address = f"{path.as_uri()}?mode=rw"
