@@ -1,16 +1,13 @@
 """True risk against the certified bound, one point for each repeat of an experiment."""
 
-import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
-from numpy.typing import NDArray
 
+from riskcert.arrays import Floats
 from riskcert.plots.style import BLUE, GREY, RED, new_figure
 
 
-def coverage_figure(
-    risks: NDArray[np.float64], true_risks: NDArray[np.float64], beta: float
-) -> Figure:
+def coverage_figure(risks: Floats, true_risks: Floats, beta: float) -> Figure:
     """Return the scatter plot, in which false certificates lie above the diagonal."""
     false = true_risks > risks
     top = 1.08 * max(risks.max(), true_risks.max())

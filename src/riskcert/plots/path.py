@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from riskcert.plots.style import BLUE, INK, RED, new_figure
 
-_MOST_MARKERS = 40
+_MOST_MARKERS = 40  # More would run together.
 
 
 def plot_path(picked: ArrayLike, violators: ArrayLike, kept: int | None = None) -> Figure:

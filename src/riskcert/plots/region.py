@@ -2,17 +2,14 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
 
+from riskcert.arrays import Floats
 from riskcert.plots.style import BLUE, GREY, RED, new_figure, plain
-
-Points = NDArray[np.float64]
 
 
 def plot_region(
-    outline: Points, others: Points, deciding: Points, names: Sequence[str], label: str
+    outline: Floats, others: Floats, deciding: Floats, names: Sequence[str], label: str
 ) -> Figure:
     """Draw a region's ``outline``, the rows ``deciding`` it and the ``others``, as (x, y) pairs."""
     with new_figure() as figure:

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +13,12 @@ from riskcert.errors import bad_argument
 from riskcert.formats.files import PathLike, staged
 
 # From the Okabe-Ito palette, which colour-blind readers can tell apart.
-BLUE, RED, GREEN, ORANGE, PURPLE, SKY = PALETTE = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#e69f00",
-    "#cc79a7",
-    "#56b4e9",
-)
-GREY, INK = "#9aa0a6", "#24292f"
+BLUE = "#0072b2"
+RED = "#d55e00"
+SKY = "#56b4e9"
+_CYCLE = [BLUE, RED, "#009e73", "#e69f00", "#cc79a7", SKY]  # For lines that name no colour.
+GREY = "#9aa0a6"
+INK = "#24292f"
 
 # Without dates, the same figure gives the same bytes.
 _METADATA: dict[str, dict[str, Any]] = {
@@ -34,7 +31,7 @@ _STYLE: dict[Any, Any] = {
     "axes.edgecolor": GREY,
     "axes.grid": True,
     "axes.labelcolor": INK,
-    "axes.prop_cycle": f"cycler(color={list(PALETTE)})",
+    "axes.prop_cycle": f"cycler(color={_CYCLE})",
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlelocation": "left",
@@ -57,7 +54,7 @@ _STYLE: dict[Any, Any] = {
 @contextmanager
 def new_figure(width: float = 6.4, height: float = 4.0) -> Iterator[Figure]:
     """Yield an empty figure, sized in inches. What is drawn in the block has the house style."""
-    with _house_style():
+    with _use_house_style():
         yield Figure(figsize=(width, height), layout="constrained")
 
 
@@ -71,17 +68,17 @@ def save_figure(figure: Figure, path: PathLike) -> None:
     kind = Path(path).suffix.lower().removeprefix(".")
     if kind not in _METADATA:
         raise bad_argument("path", "a name that ends in .png, .svg or .pdf", str(path))
-    with _house_style(), staged(path) as scratch:
+    with _use_house_style(), staged(path) as scratch:
         figure.savefig(scratch, format=kind, metadata=_METADATA[kind])
 
 
 def inline_svg(figure: Figure) -> str:
     """Return a figure as an ``<svg>`` element for an HTML page. Its text is drawn as shapes."""
     text = io.StringIO()
-    with _house_style():
+    with _use_house_style():
         figure.savefig(text, format="svg", metadata=_METADATA["svg"])
     return "<svg" + text.getvalue().partition("<svg")[2]
 
 
-def _house_style() -> Any:
+def _use_house_style() -> AbstractContextManager[None]:
     return matplotlib.style.context(_STYLE, after_reset=True)
