@@ -11,14 +11,15 @@ from numpy.polynomial.legendre import leggauss
 
 from riskcert.bounds.elementwise import Numbers, functions_for
 
-_STIRLING_FROM = 32
+_STIRLING_FROM = 32  # From here on, four terms of the series are within 3e-17.
 _SMALL_REMAINDERS = [0.0] + [
     math.log(math.factorial(x) / x**x * math.exp(x)) for x in range(1, _STIRLING_FROM)
 ]
 
 _NEGLIGIBLE_LOG = 34.0  # The integral stops where the integrand has fallen by exp(-34).
-_nodes, _weights = leggauss(28)
-_NODES, _WEIGHTS = (_nodes + 1) / 2, _weights / 2
+_nodes, _weights = leggauss(28)  # Enough for the accuracy that the tests check against mpmath.
+_NODES = (_nodes + 1) / 2  # Moved from [−1, 1] to [0, 1].
+_WEIGHTS = _weights / 2
 
 
 class Binomial:
@@ -49,7 +50,7 @@ class Binomial:
         xp = self._xp
         return self.log_pmf(hazard) + hazard + xp.log(-xp.expm1(-hazard) * self.rest / self.n)
 
-    def logs(self, hazard: Numbers) -> tuple[Numbers, Numbers, Numbers]:
+    def compute_logs(self, hazard: Numbers) -> tuple[Numbers, Numbers, Numbers]:
         """Return log P(count = k), log P(count ≤ k) and log P(count > k)."""
         xp, k, rest = self._xp, self.k, self.rest
         log_pmf, odds = self.log_pmf(hazard), odds_against(hazard)

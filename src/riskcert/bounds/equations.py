@@ -12,7 +12,7 @@ import math
 
 from riskcert.bounds.binomial import Binomial, log_choose, odds_against
 from riskcert.bounds.elementwise import Numbers, functions_for
-from riskcert.bounds.roots import Equation, chernoff_guess, safe_root
+from riskcert.bounds.roots import Equation, find_safe_root, guess_hazard
 
 EVEN_SHARE = 0.1
 """The part of beta that the weighted bound spreads evenly; the rest goes to one level."""
@@ -27,7 +27,7 @@ def compression_equation(k: Numbers, n: Numbers, log_beta: Numbers) -> Equation:
     log_weight = log_beta - xp.log(n)
 
     def equation(hazard: Numbers) -> tuple[Numbers, Numbers]:
-        log_pmf, _, log_sf = law.logs(hazard)
+        log_pmf, _, log_sf = law.compute_logs(hazard)
         value = log_weight + log_sf - log_pmf - xp.log(-xp.expm1(-hazard))
         return value, law.rest * (1 + xp.exp(log_pmf - log_sf)) - (k + 1) * odds_against(hazard)
 
@@ -35,12 +35,12 @@ def compression_equation(k: Numbers, n: Numbers, log_beta: Numbers) -> Equation:
 
 
 def compression_hazard(k: Numbers, n: Numbers, log_beta: Numbers) -> Numbers:
-    """Solve for the compression bound."""
-    return safe_root(compression_equation(k, n, log_beta), _compression_guess(k, n, log_beta))
+    """Return the hazard of the compression bound."""
+    return find_safe_root(compression_equation(k, n, log_beta), _compression_guess(k, n, log_beta))
 
 
 def weighted_hazard(k: Numbers, n: Numbers, log_beta: Numbers, level: Numbers) -> Numbers:
-    """Solve for the compression bound that puts most of beta on m = ``level``."""
+    """Return the hazard of the compression bound that puts most of beta on m = ``level``."""
     xp, log_even = functions_for(k), log_beta + math.log(EVEN_SHARE)
     even = compression_equation(k, n, log_even)
     # C(level, k) is 0 for a larger k, which then gets the even share alone.
@@ -51,11 +51,11 @@ def weighted_hazard(k: Numbers, n: Numbers, log_beta: Numbers, level: Numbers) -
         heavy = log_heavy + at_level.log_arrival(hazard) - at_n.log_arrival(hazard)
         return _log_sum(*even(hazard), heavy, n - level)
 
-    return safe_root(equation, _compression_guess(k, n, log_even))
+    return find_safe_root(equation, _compression_guess(k, n, log_even))
 
 
 def wait_and_judge_hazard(k: Numbers, n: Numbers, log_beta: Numbers) -> Numbers:
-    """Solve for the wait-and-judge bound, whose sum runs to m = n."""
+    """Return the hazard of the wait-and-judge bound, whose sum runs to m = n."""
     xp = functions_for(k)
     longer = compression_equation(k, n + 1, log_beta)
     # C(n + 1, k) t^(n+1−k) is C(n, k) t^(n−k) times t (n + 1)/(n + 1 − k).
@@ -65,40 +65,40 @@ def wait_and_judge_hazard(k: Numbers, n: Numbers, log_beta: Numbers) -> Numbers:
         value, slope = longer(hazard)
         return value + shift - hazard, slope - 1
 
-    return safe_root(equation, _compression_guess(k, n, log_beta))
+    return find_safe_root(equation, _compression_guess(k, n, log_beta))
 
 
 def two_sided_upper_hazard(k: Numbers, n: Numbers, log_beta: Numbers) -> Numbers:
-    """Solve for the upper end of the two-sided interval."""
+    """Return the hazard of the upper end of the two-sided interval."""
     guess = _compression_guess(k, n, log_beta - math.log(6))
-    return safe_root(_two_sided_equation(k, n, log_beta), guess)
+    return find_safe_root(_two_sided_equation(k, n, log_beta), guess)
 
 
 def two_sided_lower_hazard(k: Numbers, n: Numbers, log_beta: Numbers) -> Numbers:
-    """Solve for the lower end of the two-sided interval. Here k may be n."""
+    """Return the hazard of the lower end of the two-sided interval. Here k may be n."""
     xp, floor = functions_for(k), _NEGLIGIBLE_COUNT / n
     surprise = _compression_surprise(k, n + 1, log_beta - math.log(6))
-    mirrored = chernoff_guess(n - k, n + 1, surprise)
+    mirrored = guess_hazard(n - k, n + 1, surprise)
     guess = xp.maximum(-xp.log1p(-xp.exp(-mirrored)), floor)
     equation = _two_sided_equation(k, n, log_beta)
-    hazard = safe_root(equation, guess, floor=floor, slack=_TWO_SIDED_SLACK)
+    hazard = find_safe_root(equation, guess, floor=floor, slack=_TWO_SIDED_SLACK)
     return xp.where(hazard > floor, hazard, 0.0)
 
 
 def binomial_tail_hazard(k: Numbers, n: Numbers, log_beta: Numbers) -> Numbers:
-    """Solve cdf(k) = beta."""
+    """Return the hazard at which cdf(k) = beta."""
     xp, law = functions_for(k), Binomial(k, n)
 
     def equation(hazard: Numbers) -> tuple[Numbers, Numbers]:
-        log_pmf, log_cdf, _ = law.logs(hazard)
+        log_pmf, log_cdf, _ = law.compute_logs(hazard)
         return log_beta - log_cdf, law.rest * xp.exp(log_pmf - log_cdf)
 
     surprise = -log_beta - xp.log1p(-2 * math.tau * log_beta) / 2  # As for a normal tail.
-    return safe_root(equation, chernoff_guess(k + 0.5, n + 0.5, xp.maximum(surprise, 0.0)))
+    return find_safe_root(equation, guess_hazard(k + 0.5, n + 0.5, xp.maximum(surprise, 0.0)))
 
 
 def any_compression_hazard(k: Numbers, n: Numbers, log_beta: Numbers) -> Numbers:
-    """Solve t^(n−k) = beta / (n · C(n, k))."""
+    """Return the hazard at which t^(n−k) = beta / (n · C(n, k))."""
     return (functions_for(k).log(n) + log_choose(n, k) - log_beta) / (n - k)
 
 
@@ -111,7 +111,7 @@ def _two_sided_equation(k: Numbers, n: Numbers, log_beta: Numbers) -> Equation:
     log_weight = log_beta - xp.log(6 * n + 3 * xp.exp(log_beta))
 
     def tail(law: Binomial, weight: float, hazard: Numbers) -> tuple[Numbers, Numbers]:
-        log_pmf, _, log_sf = law.logs(hazard)
+        log_pmf, _, log_sf = law.compute_logs(hazard)
         return math.log(weight) + log_sf, law.rest * xp.exp(log_pmf - log_sf)
 
     def equation(hazard: Numbers) -> tuple[Numbers, Numbers]:
@@ -130,7 +130,7 @@ def _log_sum(a: Numbers, slope_a: Numbers, b: Numbers, slope_b: Numbers) -> tupl
 
 
 def _compression_guess(k: Numbers, n: Numbers, log_beta: Numbers) -> Numbers:
-    return chernoff_guess(k, n, _compression_surprise(k, n, log_beta))
+    return guess_hazard(k, n, _compression_surprise(k, n, log_beta))
 
 
 def _compression_surprise(k: Numbers, n: Numbers, log_beta: Numbers) -> Numbers:

@@ -3,12 +3,13 @@
 import math
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from riskcert.arrays import Floats
 from riskcert.bounds.checks import as_losses, check_beta, check_loss_range
 
 _SLACK = 1e-9  # Allowed for the rounding of a sum of logarithms, relatively.
-_MAX_STEPS = 100
+_MAX_STEPS = 100  # Bisection then resolves a mean of 1e-19 to 11 digits.
 
 
 def mean_loss(losses: ArrayLike, loss_range: ArrayLike | None, beta: float) -> float:
@@ -31,11 +32,11 @@ def mean_loss(losses: ArrayLike, loss_range: ArrayLike | None, beta: float) -> f
     low, high = check_loss_range(loss_range)
     scaled = (as_losses(losses, low, high) - low) / (high - low)
     goal = -math.log(check_beta(beta)) * (1 + _SLACK)
-    bound = low + (high - low) * _least_winning_mean(scaled, _bets(scaled, goal), goal)
+    bound = low + (high - low) * _find_least_winning_mean(scaled, _place_bets(scaled, goal), goal)
     return min(math.nextafter(bound, math.inf), high)
 
 
-def _bets(losses: NDArray[np.float64], goal: float) -> NDArray[np.float64]:
+def _place_bets(losses: Floats, goal: float) -> Floats:
     """Return each bet, from earlier losses alone. The running moments start at 1/2 and 1/4."""
     seen = np.arange(2, len(losses) + 2)
     means = (0.5 + np.cumsum(losses)) / seen
@@ -44,10 +45,8 @@ def _bets(losses: NDArray[np.float64], goal: float) -> NDArray[np.float64]:
     return np.asarray(np.minimum(1.0, np.sqrt(2 * goal / (len(losses) * before))))
 
 
-def _least_winning_mean(
-    losses: NDArray[np.float64], bets: NDArray[np.float64], goal: float
-) -> float:
-    """Bisect, and return the safe end. The wealth rises with the mean, and is at most 1 at 0."""
+def _find_least_winning_mean(losses: Floats, bets: Floats, goal: float) -> float:
+    """Return the safe end of a bisection. The wealth is at most 1 at a mean of 0, and rises."""
     losing, winning = 0.0, 1.0
     for _ in range(_MAX_STEPS):
         middle = (losing + winning) / 2

@@ -17,7 +17,7 @@ from riskcert.bounds.risks import a_priori, compression, holdout
 from riskcert.bounds.roots import MARGIN, SLACK
 from riskcert.errors import InputError
 
-_LEAST_BETA = 1e-300
+_LEAST_BETA = 1e-300  # Near the end of the normal floats.
 
 
 def sample_size(
@@ -29,14 +29,14 @@ def sample_size(
         >>> sample_size(10, 0.05, 0.01)
         490
     """
-    return _least_n(
+    return _find_least_n(
         lambda n: compression(k, n, beta, expected_k=expected_k), as_counts("k", k), risk
     )
 
 
 def holdout_sample_size(errors: ArrayLike, risk: ArrayLike, beta: ArrayLike) -> Numbers:
     """Return the least n at which `holdout` with this many ``errors`` is at most ``risk``."""
-    return _least_n(lambda n: holdout(errors, n, beta), as_counts("errors", errors), risk)
+    return _find_least_n(lambda n: holdout(errors, n, beta), as_counts("errors", errors), risk)
 
 
 def a_priori_sample_size(
@@ -49,7 +49,7 @@ def a_priori_sample_size(
         285
     """
     too_few = as_counts("discarded", discarded)
-    return _least_n(lambda n: a_priori(dimension, n, beta, discarded=discarded), too_few, risk)
+    return _find_least_n(lambda n: a_priori(dimension, n, beta, discarded=discarded), too_few, risk)
 
 
 def largest_k(n: ArrayLike, risk: ArrayLike, beta: ArrayLike) -> Numbers:
@@ -76,10 +76,10 @@ def beta_for_risk(k: ArrayLike, n: ArrayLike, risk: ArrayLike) -> Numbers:
     The result is at least 1e-300. It is 1 if the evidence supports this risk at no confidence.
     Choosing beta after seeing k voids the bound: this is for planning.
     """
-    return evaluate(_least_beta, *as_part_and_whole("k", k, n), as_probabilities("risk", risk))
+    return evaluate(_find_least_beta, *as_part_and_whole("k", k, n), as_probabilities("risk", risk))
 
 
-def _least_beta(k: Numbers, n: Numbers, risk: Numbers) -> Numbers:
+def _find_least_beta(k: Numbers, n: Numbers, risk: Numbers) -> Numbers:
     xp, informative = functions_for(k), k < n
     # Undo the bound's own rounding twice over, so that it meets the risk at this beta.
     hazard = -xp.log1p(-risk * (1 - 2 * sys.float_info.epsilon)) * (1 - 2 * MARGIN)
@@ -89,7 +89,9 @@ def _least_beta(k: Numbers, n: Numbers, risk: Numbers) -> Numbers:
     return xp.where(informative, beta, 1.0)
 
 
-def _least_n(bound: Callable[[Numbers], Numbers], too_few: Numbers, risk: ArrayLike) -> Numbers:
+def _find_least_n(
+    bound: Callable[[Numbers], Numbers], too_few: Numbers, risk: ArrayLike
+) -> Numbers:
     risk = as_probabilities("risk", risk)
     at_most, risk, too_few = broadcast(bound(MAX_COUNT), risk, too_few)
     if np.any(out_of_reach := at_most > risk):

@@ -1,7 +1,8 @@
 """Whether rows that repeat exactly were copied rather than drawn.
 
 Independent draws repeat only where their values lie on a grid that is well filled, and then a
-repeated row has other rows one step away. Copies of rows from a sparsely filled grid have none.
+repeated row has other rows one step away. Copies of rows from a sparsely filled grid have none,
+and are called *lonely*.
 """
 
 from math import log
@@ -10,22 +11,24 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from riskcert.arrays import Floats
+from riskcert.arrays import Floats, Mask
 
-Counts = NDArray[np.int64]
+Integers = NDArray[np.int64]
 
-# A column with fewer levels, such as a score from 0 to 10, is discrete.
-FINE_LEVELS = 12
+# These are rules of thumb. `benchmarks.independence` measures their false alarms and their power.
+FINE_LEVELS = 12  # A column with fewer levels, such as a score from 0 to 10, is discrete.
 # Copies are refused from these shares of the rows. By chance, lonely ones make up at most 8%.
-LEAST_SHARE, _SHARE_IF_ROUNDED, _SHARE_ON_ANY_GRID = 0.02, 0.1, 0.2
+LEAST_SHARE = 0.02  # Where the values are not rounded.
+_SHARE_IF_ROUNDED = 0.1
+_SHARE_ON_ANY_GRID = 0.2  # Where the repeated rows are no lonelier than chance allows.
 # By chance, at most this share of the repeated rows is lonely, however sparse the grid.
 _LONELY_BY_CHANCE = 0.75
-_FEWEST_REPEATED_ROWS = 8
-_FEWEST_MULTIPLES = 30
+_FEWEST_REPEATED_ROWS = 8  # Fewer may be natural duplicates.
+_FEWEST_MULTIPLES = 30  # So many counts are all even with a probability under 2⁻³⁰.
 # One column with no more levels than this, and short ones, may be a list of prices or settings.
 _LISTED_LEVELS = 50
-_ROWS_EXAMINED = 100
-_GAPS_COMPARED = 13
+_ROWS_EXAMINED = 100  # Each takes a pass over the rows.
+_GAPS_COMPARED = 13  # The least of so many neighbouring gaps is taken as the grid's step.
 
 
 def log_tail(successes: int, trials: int, chance: float) -> float:
@@ -43,7 +46,7 @@ def share_of_copies(keys: NDArray[np.uint64]) -> float:
 
 
 def unexplained_copy(
-    keys: NDArray[np.uint64], columns: Floats, ordered: NDArray[np.bool_]
+    keys: NDArray[np.uint64], columns: Floats, ordered: Mask
 ) -> tuple[int, int] | None:
     """Return a row and its copy, if there are more copies than chance explains.
 
@@ -58,14 +61,14 @@ def unexplained_copy(
     # Whatever its probability, a value that is drawn at all is more often drawn an odd number of
     # times than an even one, and likewise for other divisors.
     all_multiples = len(counts) >= _FEWEST_MULTIPLES and np.gcd.reduce(counts) > 1
-    row = 0 if all_multiples else _lonely_copy(columns[:, firsts], ordered, counts)
+    row = 0 if all_multiples else _find_lonely_copy(columns[:, firsts], ordered, counts)
     if row is None:
         return None
     first, second = np.flatnonzero(keys == keys[firsts[row]])[:2].tolist()
     return first, second
 
 
-def _lonely_copy(distinct: Floats, ordered: NDArray[np.bool_], counts: Counts) -> int | None:
+def _find_lonely_copy(distinct: Floats, ordered: Mask, counts: Integers) -> int | None:
     # One very common row, such as zeros for "nothing happened", is an atom of the distribution.
     repeated = np.setdiff1d(np.flatnonzero(counts > 1), counts.argmax())
     if len(repeated) < _FEWEST_REPEATED_ROWS or not len(distinct):
@@ -76,7 +79,7 @@ def _lonely_copy(distinct: Floats, ordered: NDArray[np.bool_], counts: Counts) -
     if fine.sum() == 1 and _is_list_of_settings(distinct[fine][0], counts, len(distinct)):
         return None
     examined = repeated[:: -(-len(repeated) // _ROWS_EXAMINED)]
-    steps = [_steps(distinct[j]) for j in np.argsort(-levels) if fine[j]]
+    steps = [_place_on_grid(distinct[j]) for j in np.argsort(-levels) if fine[j]]
     lonely = [row for row in examined if _is_lonely(row, steps, codes[~fine])]
     share = (counts[lonely] - 1).sum() * len(repeated) / len(examined) / counts.sum()
     needed = _SHARE_ON_ANY_GRID
@@ -86,8 +89,8 @@ def _lonely_copy(distinct: Floats, ordered: NDArray[np.bool_], counts: Counts) -
     return int(lonely[0]) if len(lonely) >= _FEWEST_REPEATED_ROWS and share >= needed else None
 
 
-def _is_lonely(row: int, steps: list[Counts], coarse: Counts) -> bool:
-    """Whether no other row is within a step in every fine column, and equal in most others."""
+def _is_lonely(row: int, steps: list[Integers], coarse: Integers) -> bool:
+    """Return whether no other row is within a step in each fine column and equal in most others."""
     if steps:
         near = np.flatnonzero(np.abs(steps[0] - steps[0][row]) <= 1)
         for places in steps[1:]:
@@ -104,8 +107,8 @@ def _is_lonely(row: int, steps: list[Counts], coarse: Counts) -> bool:
     return int(np.count_nonzero((coarse != own).sum(axis=0) <= 2)) == 1
 
 
-def _is_list_of_settings(values: Floats, counts: Counts, width: int) -> bool:
-    """Whether a few values such as 250, 315, 400 were drawn: copying would give equal counts."""
+def _is_list_of_settings(values: Floats, counts: Integers, width: int) -> bool:
+    """Return whether a few values, such as 250 and 315, were drawn. Copies have equal counts."""
     are_short = len(counts) <= _LISTED_LEVELS and np.allclose(
         [float(f"{x:.4g}") for x in values], values, 1e-7, 0, equal_nan=True
     )
@@ -115,7 +118,7 @@ def _is_list_of_settings(values: Floats, counts: Counts, width: int) -> bool:
     return (are_short or are_codes) and are_unequal
 
 
-def _steps(values: Floats) -> Counts:
+def _place_on_grid(values: Floats) -> Integers:
     """Return each value's place, such that values on adjacent points of a grid differ by 1."""
     # Single precision merges values that differ by rounding only, such as 0.1 + 0.2 and 0.3.
     with np.errstate(all="ignore"):

@@ -37,12 +37,12 @@ def compression(
         >>> round(compression(50, 1000, 1e-6), 6)
         0.09789
     """
-    k, n, log_beta = _evidence("k", k, n, beta)
+    k, n, log_beta = _check_evidence("k", k, n, beta)
     if expected_k is None:
-        return _upper(equations.compression_hazard, k, n, log_beta)
+        return _solve_upper(equations.compression_hazard, k, n, log_beta)
     guess = broadcast(as_counts("expected_k", expected_k), n, log_beta)
     best_level = _best_level if isinstance(guess[0], float) else np.vectorize(_best_level, "d")
-    return _upper(equations.weighted_hazard, k, n, log_beta, best_level(*guess))
+    return _solve_upper(equations.weighted_hazard, k, n, log_beta, best_level(*guess))
 
 
 def bounded_compression(
@@ -91,8 +91,8 @@ def compression_interval(k: ArrayLike, n: ArrayLike, beta: ArrayLike) -> tuple[N
         >>> [round(end, 4) for end in compression_interval(4, 9, 0.1)]
         [0.0873, 0.8401]
     """
-    evidence = _evidence("k", k, n, beta)
-    upper = _upper(equations.two_sided_upper_hazard, *evidence)
+    evidence = _check_evidence("k", k, n, beta)
+    upper = _solve_upper(equations.two_sided_upper_hazard, *evidence)
     return evaluate(_two_sided_lower, *evidence), upper
 
 
@@ -105,14 +105,16 @@ def holdout(errors: ArrayLike, n: ArrayLike, beta: ArrayLike) -> Numbers:
         >>> round(holdout(0, 100, 0.05), 4)
         0.0295
     """
-    return _upper(equations.binomial_tail_hazard, *_evidence("errors", errors, n, beta))
+    return _solve_upper(equations.binomial_tail_hazard, *_check_evidence("errors", errors, n, beta))
 
 
 def holdout_interval(errors: ArrayLike, n: ArrayLike, beta: ArrayLike) -> tuple[Numbers, Numbers]:
     """Return the exact (lower, upper) Clopper-Pearson interval, with beta/2 on each side."""
-    errors, n, log_beta = _evidence("errors", errors, n, beta)
+    errors, n, log_beta = _check_evidence("errors", errors, n, beta)
     evidence = errors, n, log_beta - math.log(2)
-    return evaluate(_holdout_lower, *evidence), _upper(equations.binomial_tail_hazard, *evidence)
+    return evaluate(_holdout_lower, *evidence), _solve_upper(
+        equations.binomial_tail_hazard, *evidence
+    )
 
 
 def a_priori(
@@ -135,7 +137,7 @@ def a_priori(
         0.041879
     """
     dimension = as_counts("dimension", dimension, least=1)
-    discarded, n, log_beta = _evidence("discarded", discarded, n, beta)
+    discarded, n, log_beta = _check_evidence("discarded", discarded, n, beta)
     return evaluate(_a_priori, dimension, discarded, n, log_beta)
 
 
@@ -145,7 +147,7 @@ def wait_and_judge(k: ArrayLike, n: ArrayLike, beta: ArrayLike) -> Numbers:
     This is the bound of Campi and Garatti (2018), for comparison with published figures.
     `compression` is almost the same number, and needs less.
     """
-    return _upper(equations.wait_and_judge_hazard, *_evidence("k", k, n, beta))
+    return _solve_upper(equations.wait_and_judge_hazard, *_check_evidence("k", k, n, beta))
 
 
 def any_compression(k: ArrayLike, n: ArrayLike, beta: ArrayLike) -> Numbers:
@@ -154,10 +156,10 @@ def any_compression(k: ArrayLike, n: ArrayLike, beta: ArrayLike) -> Numbers:
     The ``k`` kept samples, in any order, must rebuild the result, and every other sample must
     satisfy it. The bound is the root of ``t^(n−k) = beta / (n · C(n,k))``, with t = 1 − risk.
     """
-    return _upper(equations.any_compression_hazard, *_evidence("k", k, n, beta))
+    return _solve_upper(equations.any_compression_hazard, *_check_evidence("k", k, n, beta))
 
 
-def _evidence(
+def _check_evidence(
     name: str, k: ArrayLike, n: ArrayLike, beta: ArrayLike
 ) -> tuple[Numbers, Numbers, Numbers]:
     """Return the checked count, n, and the logarithm of beta."""
@@ -166,11 +168,11 @@ def _evidence(
     return k, n, functions_for(beta).log(beta)
 
 
-def _upper(solve: Callable[..., Numbers], *evidence: Numbers) -> Numbers:
-    return evaluate(partial(_risk, solve), *evidence)
+def _solve_upper(solve: Callable[..., Numbers], *evidence: Numbers) -> Numbers:
+    return evaluate(partial(_solve_risk, solve), *evidence)
 
 
-def _risk(solve: Callable[..., Numbers], k: Numbers, n: Numbers, *others: Numbers) -> Numbers:
+def _solve_risk(solve: Callable[..., Numbers], k: Numbers, n: Numbers, *others: Numbers) -> Numbers:
     """Return the risk at the root. From k = n on it is 1, and a stand-in is solved instead."""
     xp, informative = functions_for(k), k < n
     hazard = solve(xp.where(informative, k, 0.0), xp.maximum(n, 1.0), *others)
@@ -179,7 +181,7 @@ def _risk(solve: Callable[..., Numbers], k: Numbers, n: Numbers, *others: Number
 
 def _a_priori(dimension: Numbers, discarded: Numbers, n: Numbers, log_beta: Numbers) -> Numbers:
     k = discarded + dimension - 1
-    return _risk(equations.binomial_tail_hazard, k, n, log_beta - log_choose(k, discarded))
+    return _solve_risk(equations.binomial_tail_hazard, k, n, log_beta - log_choose(k, discarded))
 
 
 def _two_sided_lower(k: Numbers, n: Numbers, log_beta: Numbers) -> Numbers:

@@ -23,10 +23,10 @@ MARGIN = 1e-13
 """Allowed for the relative error of a hazard."""
 
 _NEGLIGIBLE_STEP = 1e-13  # Relative. The hazards of k and k + 1 differ by 1e-12 or more.
-_MAX_STEPS = 200
+_MAX_STEPS = 200  # Only a guard: Newton's method takes a few from the first guess.
 
 
-def safe_root(
+def find_safe_root(
     equation: Equation, hazard: Numbers, *, floor: Numbers = 0.0, slack: float = SLACK
 ) -> Numbers:
     """Return the hazard, at least ``floor``, at which the equation has just become positive.
@@ -45,8 +45,8 @@ def safe_root(
     raise SolverError("The root finder did not converge, so there is no bound.")
 
 
-def chernoff_guess(k: Numbers, n: Numbers, surprise: Numbers) -> Numbers:
-    """Return about the hazard, above k/n, at which pmf(k) is exp(−surprise) of its peak."""
+def guess_hazard(k: Numbers, n: Numbers, surprise: Numbers) -> Numbers:
+    """Return Chernoff's estimate of the hazard above k/n where pmf(k) is exp(−surprise) × peak."""
     xp, rest = functions_for(k), n - k
     spread = xp.sqrt(2 * surprise * k / (n * rest))
     return xp.log1p(k / rest) + spread + surprise * (n + rest) / (3 * n * rest)

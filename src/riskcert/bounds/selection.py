@@ -5,6 +5,7 @@ from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
 from riskcert.bounds.checks import MAX_COUNT, as_probabilities, check_beta, check_count
+from riskcert.bounds.elementwise import Numbers
 from riskcert.bounds.planning import first_count
 from riskcert.errors import InputError, bad_argument
 
@@ -43,9 +44,9 @@ def excess_risk(
     if weights not in get_args(Weights):
         raise bad_argument("weights", '"risk" or "count"', weights)
     cost = max(sensitivity(adjacency), 2 if weights == "risk" else 1)
-    logarithm, rows = _logarithm(class_size, beta), check_count("n", n, 1)
+    logarithm, rows = _log_size_over_beta(class_size, beta), check_count("n", n, 1)
     sampling = math.sqrt(2 * (logarithm + math.log(4)) / rows)
-    privacy = cost * (logarithm + math.log(2)) / rows / _checked_epsilon(epsilon)
+    privacy = cost * (logarithm + math.log(2)) / rows / _check_epsilon(epsilon)
     return 0.0 if class_size == 1 else sampling + privacy
 
 
@@ -61,7 +62,7 @@ def least_size(
     """Return the least n at which `excess_risk` is at most ``excess``."""
     target = float(as_probabilities("excess", excess))
 
-    def is_enough(n: Any) -> bool:
+    def is_enough(n: Numbers) -> bool:
         return excess_risk(class_size, n, epsilon, beta, weights, adjacency=adjacency) <= target
 
     if not is_enough(MAX_COUNT):
@@ -75,7 +76,9 @@ def sufficient_size(class_size: int, excess: float, epsilon: float, beta: float)
     It is enough for either selector, and several times what `least_size` asks for.
     """
     target = float(as_probabilities("excess", excess))
-    size = 24 * _logarithm(class_size, beta) / target / min(_checked_epsilon(epsilon), target)
+    size = (
+        24 * _log_size_over_beta(class_size, beta) / target / min(_check_epsilon(epsilon), target)
+    )
     if math.isinf(size):
         raise InputError(_TOO_MANY)
     return 1 if class_size == 1 else math.ceil(size)
@@ -92,7 +95,7 @@ def sensitivity(adjacency: Adjacency) -> int:
     return 1 if adjacency == "add-remove" else 2
 
 
-def _logarithm(class_size: Any, beta: float) -> float:
+def _log_size_over_beta(class_size: Any, beta: float) -> float:
     # A class may be far larger than any count of rows, and than any float.
     whole = isinstance(class_size, Integral) or (
         isinstance(class_size, float) and class_size % 1 == 0
@@ -102,7 +105,7 @@ def _logarithm(class_size: Any, beta: float) -> float:
     return math.log(class_size) - math.log(check_beta(beta))
 
 
-def _checked_epsilon(epsilon: Any) -> float:
+def _check_epsilon(epsilon: Any) -> float:
     if not isinstance(epsilon, Real) or epsilon <= 0 or not epsilon < math.inf:
         raise bad_argument("epsilon", "a finite number above 0", epsilon)
     return float(epsilon)

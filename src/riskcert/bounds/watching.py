@@ -14,8 +14,9 @@ from riskcert.arrays import Floats
 
 # The rates that are bet on have these multiples of the bound's odds.
 ODDS_RATIOS = np.array([1.1, 1.25, 1.5, 2, 3, 5, 10, 100])
-# Half of the stake waits for later cases, and half of that is spent within 30 expected failures.
-_RESERVE, _FAILURES = 0.5, 10
+# These only decide how soon a change is seen, which `benchmarks.independence` measures.
+_RESERVE = 0.5  # This share of the stake waits for later cases.
+_FAILURES = 10  # Half of the reserve is staked within three times so many expected failures.
 
 
 def first_stakes() -> Floats:
@@ -25,9 +26,8 @@ def first_stakes() -> Floats:
 
 def stakes_after(stakes: Floats, risk: float, seen: int, cases: int, failed: ArrayLike) -> Floats:
     """Return the log ``stakes`` after ``seen`` cases and more ``cases``, of which ``failed``."""
-    won = np.multiply.outer(failed, np.log(ODDS_RATIOS)) - cases * np.log1p(
-        risk * (ODDS_RATIOS - 1)
-    )
+    paid = cases * np.log1p(risk * (ODDS_RATIOS - 1))
+    won = np.multiply.outer(failed, np.log(ODDS_RATIOS)) - paid
     released = (_reserve(risk, seen) - _reserve(risk, seen + cases)) / len(ODDS_RATIOS)
     with np.errstate(divide="ignore"):
         return np.asarray(np.logaddexp(stakes + won, np.log(released)))

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 from riskcert.formats import Format
 from riskcert.formats.files import PathLike, to_plain, write_json
 
-_LINE_WIDTH = 100
+_LINE_WIDTH = 100  # As wide as the manual's pages.
 
 
 class Record(ABC):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
-_ROWS_SHOWN = 12
+_ROWS_SHOWN = 12  # So many fit on a line of the table.
 
 
 def rounded(value: float, digits: int, *, down: bool = False) -> Decimal:

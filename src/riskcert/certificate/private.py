@@ -80,7 +80,7 @@ class PrivateCertificate(Record):
         return tuple(assumed)
 
     def recomputed(self) -> Self:
-        """Check the settings, and return a copy with the ``excess_risk`` that they earn."""
+        """Return a copy with the ``excess_risk`` that the settings earn, or refuse them."""
         selection.sensitivity(self.adjacency)
         check_beta(self.beta)
         check_count("max_rows", self.max_rows, 1)
@@ -92,7 +92,7 @@ class PrivateCertificate(Record):
             raise bad_argument("tolerance", "above 0", self.tolerance)
         if self.class_size is not None and self.class_size < 1:
             raise bad_argument("class_size", "at least 1", self.class_size)
-        return replace(self, excess_risk=self._earned_excess())
+        return replace(self, excess_risk=self._compute_excess())
 
     def mismatches(self) -> list[str]:
         """Return each way in which the stated numbers do not follow from the settings.
@@ -154,7 +154,7 @@ class PrivateCertificate(Record):
                 ("class risk", f"at most {risk_text(risk)} of class {label!r} is misclassified")
                 for label, risk in self.class_risks
             ),
-            ("excess risk", self._excess_text()),
+            ("excess risk", self._word_excess()),
             ("hold-out", held_out if self.holdout else "none, so the risk is not bounded"),
             ("spent on", steps if len(self.shares) > 1 else ""),
             ("beta", f"{self.beta:g} for {bounds}"),
@@ -162,15 +162,15 @@ class PrivateCertificate(Record):
         ]
         return [(label, text) for label, text in facts if text]
 
-    def _excess_text(self) -> str:
+    def _word_excess(self) -> str:
         if self.excess_risk is not None:
             return (
                 f"at most {risk_text(self.excess_risk)} over the best candidate, given "
                 f"{self.min_size:,} or more {self.unit}s"
             )
-        return "" if self.epsilon is None else f"not claimed: {self._uncovered()}"
+        return "" if self.epsilon is None else f"not claimed: {self._explain_no_excess()}"
 
-    def _uncovered(self) -> str:
+    def _explain_no_excess(self) -> str:
         """Return why the excess-risk theorem does not cover this fit, if it does not."""
         if self.class_size is None:
             return "the model was grown in many steps, and the theorem covers one selection"
@@ -182,8 +182,8 @@ class PrivateCertificate(Record):
             return "no minimum size was declared"
         return "" if len(self.shares) == 1 else "the selection had only a part of epsilon"
 
-    def _earned_excess(self) -> float | None:
-        if self.epsilon is None or self.class_size is None or self._uncovered():
+    def _compute_excess(self) -> float | None:
+        if self.epsilon is None or self.class_size is None or self._explain_no_excess():
             return None
         n, beta = check_count("min_size", self.min_size, 1), self.beta
         if self.holdout > 0:

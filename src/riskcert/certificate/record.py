@@ -27,8 +27,8 @@ Theorem = Literal[
 Kind = Literal["scenario", "region", "learner", "support-vectors", "compression"]
 Unit = Literal["sample", "group"]
 
-_USEFUL_RISK = 0.1
-_RECOMPUTED_WITHIN = 1e-8
+_USEFUL_RISK = 0.1  # A certificate that says nothing tells how many samples would earn this.
+_RECOMPUTED_WITHIN = 1e-8  # Ten times the bounds' own accuracy, since processors round differently.
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -122,7 +122,7 @@ class Certificate(Record):
 
     def recomputed(self, **evidence: Any) -> Self:
         """Return a copy with some ``evidence`` changed, and the numbers that it then earns."""
-        new = replace(self, **evidence | self._worded(evidence))
+        new = replace(self, **evidence | self._split_wordings(evidence))
         bounds.check_count("shares", new.shares, least=1)
         bounds.check_beta(new.beta)
         beta = new.beta if new.shares == 1 else math.nextafter(new.beta / new.shares, 0)
@@ -180,19 +180,21 @@ class Certificate(Record):
             found.append("it states a range of losses, but its theorem bounds a probability")
         found += [mismatch for part in self.parts for mismatch in part.mismatches()]
         # A design on a path passes all its tests or none, so its claims spend beta only once.
-        is_joint = all(claim.theorem == "design-path" for claim in (self, *self.parts))
         claims = (self, *self.parts)
-        spent = (max if is_joint else sum)([claim.beta / claim.shares for claim in claims])
+        is_joint = all(claim.theorem == "design-path" for claim in claims)
+        betas = [claim.beta / claim.shares for claim in claims]
+        spent = max(betas) if is_joint else sum(betas)
         if spent > self.beta * (1 + 1e-12):
             found.append("its parts spend more than its beta")
         return found
 
     def sentence(self) -> str:
         """Return the claim in plain words, with the risk rounded up."""
-        claim = f"With confidence {confidence_text(self.beta)}, {self._claim()}."
+        claim = f"With confidence {confidence_text(self.beta)}, {self._word_claim()}."
         if self.loss_range is not None:
-            says_nothing = f" That says nothing: it would need more {self.unit}s."
-            return claim + says_nothing * (self.risk >= self.loss_range[1])
+            if self.risk >= self.loss_range[1]:
+                return f"{claim} That says nothing: it would need more {self.unit}s."
+            return claim
         if self.risk < 1:
             return claim
         needed = bounds.sample_size(self.k, _USEFUL_RISK, self.beta / self.shares)
@@ -206,9 +208,12 @@ class Certificate(Record):
         shared = f", shared among {self.shares:,} declared claims" if self.shares > 1 else ""
         weighted = "" if self.expected_k is None else f", weighted for k = {self.expected_k:,}"
         facts = [
-            *(("and", f"{part._claim()} (n = {part.n:,}, k = {part.k:,})") for part in self.parts),
+            *(
+                ("and", f"{part._word_claim()} (n = {part.n:,}, k = {part.k:,})")
+                for part in self.parts
+            ),
             (f"{self.unit}s (n)", f"{self.n:,}"),
-            *self._evidence(),
+            *self._list_evidence(),
             ("beta", f"{self.beta:g}{shared}"),
             ("tolerance", "" if self.tolerance is None else f"{self.tolerance:.6g}"),
             ("method", self.method),
@@ -219,7 +224,7 @@ class Certificate(Record):
         ]
         return [(label, text) for label, text in facts if text]
 
-    def _evidence(self) -> list[tuple[str, str]]:
+    def _list_evidence(self) -> list[tuple[str, str]]:
         if self.loss_range is not None:
             return [
                 ("observed mean", f"{fmean(self.losses):.4g}"),
@@ -232,7 +237,7 @@ class Certificate(Record):
             ("rows, from 0", rows_text(self.support)),
         ]
 
-    def _worded(self, evidence: Mapping[str, Any]) -> dict[str, Any]:
+    def _split_wordings(self, evidence: Mapping[str, Any]) -> dict[str, Any]:
         """Return the fields that a new event or new assumptions set: plain text, and its ids."""
         worded: dict[str, Any] = {}
         if "event" in evidence:
@@ -244,7 +249,7 @@ class Certificate(Record):
             worded["assumption_ids"] = tuple(known.get(text, id_of(text)) for text in texts)
         return worded
 
-    def _claim(self) -> str:
+    def _word_claim(self) -> str:
         if self.loss_range is not None:
             return f"{self.event} is on average at most {self.bound_text}"
         least = "" if self.lower is None else f"at least {risk_text(self.lower, lower=True)} and "

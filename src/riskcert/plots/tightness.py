@@ -1,32 +1,33 @@
 """The figures of the tight construction, and a comparison of bounds."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
-from numpy.typing import NDArray
 
+from riskcert.arrays import Floats
 from riskcert.plots.style import BLUE, GREY, INK, RED, SKY, new_figure
 
-Array = NDArray[Any]
-
-_MAX_MARKS = 40
+_MAX_MARKS = 40  # More would run together.
 _SIZE_LABEL = "size of the compression, k"
+_Corner = Literal["lower left", "lower right", "upper right"]
 
 
 class Simulated(NamedTuple):
     """Simulated values at some positions, with their intervals."""
 
-    at: Array
-    value: Array
-    lower: Array
-    upper: Array
+    at: Floats
+    value: Floats
+    lower: Floats
+    upper: Floats
 
 
-def change_by_size(risks: Array, thresholds: Array, simulated: Simulated, setting: str) -> Figure:
+def plot_change_by_size(
+    risks: Floats, thresholds: Floats, simulated: Simulated, setting: str
+) -> Figure:
     """Draw the probability of change at each size below n, against the bound (Figure 3)."""
     sizes = np.arange(len(risks))
     marked = sizes[:-1] if len(thresholds) <= _MAX_MARKS else simulated.at.astype(int)
@@ -43,7 +44,7 @@ def change_by_size(risks: Array, thresholds: Array, simulated: Simulated, settin
     return figure
 
 
-def failure_by_eta(
+def plot_failure_by_eta(
     exact: Mapping[float, float], simulated: Simulated, beta: float, setting: str
 ) -> Figure:
     """Draw how often the bound fails as eta falls (Figure 4a). The log axis omits eta = 0."""
@@ -58,7 +59,7 @@ def failure_by_eta(
     return figure
 
 
-def size_distribution(exact: Array, counts: Array, setting: str) -> Figure:
+def plot_size_distribution(exact: Floats, counts: Floats, setting: str) -> Figure:
     """Draw the law of the size (Figure 4b). Size n has its own scale, being far more likely."""
     n = len(exact) - 1
     width = -(-n // _MAX_MARKS)
@@ -83,7 +84,7 @@ def size_distribution(exact: Array, counts: Array, setting: str) -> Figure:
     return figure
 
 
-def bounds_by_size(sizes: Array, risks: Mapping[str, Array], n: int, setting: str) -> Figure:
+def plot_bounds_by_size(sizes: Floats, risks: Mapping[str, Floats], n: int, setting: str) -> Figure:
     """Draw several named bounds over k: as they are, and as their margins above k/n."""
     with new_figure(9.0, 4.0) as figure:
         axes, margins = figure.subplots(1, 2)
@@ -110,6 +111,6 @@ def _draw_simulated(axes: Axes, simulated: Simulated) -> None:
     axes.errorbar(at, value, spans, fmt=".", color=INK, lw=1, label="simulated, 99% interval")
 
 
-def _finish(axes: Axes, title: str, setting: str, corner: Any) -> None:
+def _finish(axes: Axes, title: str, setting: str, corner: _Corner) -> None:
     axes.set_title(title)
     axes.legend(loc=corner, title=setting, title_fontsize=9, alignment="left")

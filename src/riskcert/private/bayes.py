@@ -43,7 +43,7 @@ class NaiveBayes:
 def fit_naive_bayes(
     passes: Passes, domain: Domain, budget: Budget, share: Fraction, bins: int
 ) -> NaiveBayes:
-    """Spend ``share`` on a table of each column, with each range joined into about ``bins``."""
+    """Return the model that ``share`` buys, with each range joined into about ``bins``."""
     classes, weights = len(domain.classes), domain.loss.weights
     counts = passes.add_up(lambda parts: domain.count_levels(*parts.choosing, classes))
     noisy, cells = [], []
@@ -57,14 +57,13 @@ def fit_naive_bayes(
     # Each table also measures the classes' sizes, the better the fewer cells it has.
     precision = [1 / len(table) for table in noisy]
     sizes = np.maximum(np.average([t.sum(axis=0) for t in noisy], 0, precision), 1 + scale)
-    tables = (
-        _estimate_log_likelihoods(t, sizes, scale)[at] for t, at in zip(noisy, cells, strict=True)
-    )
-    return NaiveBayes(domain, _round_to_points(sizes * weights), tuple(tables))
+    points = [_estimate_log_likelihoods(table, sizes, scale) for table in noisy]
+    tables = tuple(table[at] for table, at in zip(points, cells, strict=True))
+    return NaiveBayes(domain, _round_to_points(sizes * weights), tables)
 
 
 def _estimate_log_likelihoods(table: Floats, sizes: Floats, scale: float) -> Indices:
-    """Shrink a noisy table towards independence, by the share of its signal that may be noise."""
+    """Return points from a noisy table, shrunk towards independence as far as it may be noise."""
     table = table + (sizes - table.sum(axis=0)) / len(table)
     independent = np.outer(table.sum(axis=1), sizes / sizes.sum())
     signal = np.sum((table - independent) ** 2)

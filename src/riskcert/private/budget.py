@@ -17,10 +17,10 @@ from riskcert.samples.batches import Indices
 
 Amount = float | Fraction | Decimal | str
 
-_LEAST, _MOST = 5e-324, 1e307
-
-# Released counts are cut to this, so that floats hold them at any epsilon.
-_LARGEST = 2**53
+# A certificate holds epsilon as a float.
+_LEAST = 5e-324  # The least float above 0.
+_MOST = 1e307  # Near the greatest.
+_MOST_COUNT = 2**53  # Noisy counts are cut to this, so that floats hold them at any epsilon.
 
 
 def parse_amount(amount: Amount, name: str = "epsilon") -> Fraction:
@@ -76,8 +76,8 @@ class Budget:
         return self.rate * share
 
     def release_counts(self, counts: Indices, share: Fraction, step: str) -> tuple[Floats, float]:
-        """Release counts of which a row raises one by 1. Also return the scale of their noise."""
+        """Return counts with discrete Laplace noise, and its scale. A row raises one count by 1."""
         rate = self.take(share, step)
         noisy = (count + discrete_laplace(rate, self.random) for count in counts.ravel().tolist())
-        released = np.array([max(-_LARGEST, min(count, _LARGEST)) for count in noisy], float)
-        return released.reshape(counts.shape), float(min(1 / rate, Fraction(_LARGEST)))
+        released = np.array([max(-_MOST_COUNT, min(count, _MOST_COUNT)) for count in noisy], float)
+        return released.reshape(counts.shape), float(min(1 / rate, Fraction(_MOST_COUNT)))

@@ -5,11 +5,10 @@ from riskcert.errors import InputError, bad_argument
 from riskcert.private.domain import Domain
 from riskcert.private.families import Family, IntervalRules, OneTestRules, Trees, TwoTermRules
 
-_BINS = (32, 16, 8)
-_MOST_BINS = 256
-# In error counts to compute: about a second, and about 2 GB.
-_QUICK_WORK = 5e7
-_MOST_WORK = 2e8
+_BINS = (32, 16, 8)  # Tried in turn, until a family is quick to count.
+_MOST_BINS = 256  # A cell's level takes one byte.
+_QUICK_WORK = 5e7  # So many error counts take about a second.
+_MOST_WORK = 2e8  # So many take about 2 GB.
 
 # The richest comes first.
 _FAMILIES: dict[str, type[Family]] = {

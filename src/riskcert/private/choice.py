@@ -112,9 +112,8 @@ class PrivateFit:
 
     def __init__(self, loss: DeclaredLoss, inputs: Inputs, settings: Settings) -> None:
         self._loss, self._settings, self._charged = loss, settings, False
-        self._certificate = certificate = _start_certificate(
-            loss, inputs.groups is not None, settings
-        )
+        certificate = _start_certificate(loss, inputs.groups is not None, settings)
+        self._certificate = certificate
         self._rate = round_down_epsilon(settings.epsilon) / sensitivity(settings.adjacency)
         random = randomness(settings.random_state)
         self.budget = Budget(self._rate / certificate.max_rows, random)
@@ -129,14 +128,14 @@ class PrivateFit:
             self._charged = True
 
     def select(self, candidates: FixedClass[Choice]) -> Chosen[Choice]:
-        """Spend all that is left on one selection, in one pass."""
+        """Return the result of one selection, which spends all that is left and reads once."""
         self.charge(f"a choice among {candidates.size:,} {candidates.words}")
         return self.finish(candidates, self.passes, candidates.words, candidates.size)
 
     def finish(
         self, candidates: Candidates[Choice], passes: Passes, words: str, class_size: int | None
     ) -> Chosen[Choice]:
-        """Draw a candidate with what is left of the budget, and certify it.
+        """Return a candidate that is drawn with the rest of the budget, and its certificate.
 
         ``class_size`` is None unless the candidates were fixed before any row was read.
         """
@@ -152,18 +151,16 @@ class PrivateFit:
                 budget.random,
             )
 
-        def wrong(kinds: Indices) -> int:
-            parts = zip(
-                candidates.compute_errors(counts.held_out, kinds)(branch), options, strict=True
-            )
-            return sum(int(errors[option]) for errors, option in parts)
+        def count_wrong(counted_kinds: Indices) -> int:
+            parts = candidates.compute_errors(counts.held_out, counted_kinds)(branch)
+            return sum(int(errors[option]) for errors, option in zip(parts, options, strict=True))
 
         shares = tuple((step, float(share)) for step, share in budget.spent.items())
         certificate = replace(
             self._certificate, candidates=words, class_size=class_size, shares=shares
         ).recomputed()
         if certificate.holdout > 0 and certificate.epsilon is not None:
-            certificate = self._bound_risk(certificate, counts, wrong)
+            certificate = self._bound_risk(certificate, counts, count_wrong)
         return Chosen(candidates.build_choice(branch, options), certificate)
 
     def _bound_risk(
@@ -183,7 +180,7 @@ class PrivateFit:
 
 
 def _start_certificate(loss: DeclaredLoss, grouped: bool, settings: Settings) -> PrivateCertificate:
-    """Check the settings, and return the certificate as far as they settle it."""
+    """Return the certificate as far as the settings decide it, or refuse them."""
     epsilon, seeded = float(parse_amount(settings.epsilon)), settings.random_state is not None
     if seeded and settings.ledger is not None:
         raise InputError("A seeded run is not private, so no ledger can pay for it.")

@@ -60,7 +60,7 @@ class Numeric:
         return levels
 
     def count_passing(self, counts: Indices) -> Indices:
-        """Turn counts by level, on the first axis, into counts of the rows that pass each test."""
+        """Return how many rows pass each test, from counts by level on the first axis."""
         return np.cumsum(counts[:0:-1], axis=0)[::-1]
 
     def find_passing_levels(self, test: int) -> tuple[int, int]:
@@ -91,7 +91,7 @@ class Categorical:
         return codes(cells, self.categories) + 1
 
     def count_passing(self, counts: Indices) -> Indices:
-        """Turn counts by level, on the first axis, into counts of the rows that pass each test."""
+        """Return how many rows pass each test, from counts by level on the first axis."""
         return counts[1:]
 
     def find_passing_levels(self, test: int) -> tuple[int, int]:
@@ -151,10 +151,8 @@ class Domain:
     @cached_property
     def passing_levels(self) -> Indices:
         """Three rows: each test's column, and the lowest and highest of its levels that pass."""
-        columns = enumerate(self.columns)
-        return np.array(
-            [(at, *c.find_passing_levels(t)) for at, c in columns for t in range(c.tests)]
-        ).T
+        tests = [(at, c, test) for at, c in enumerate(self.columns) for test in range(c.tests)]
+        return np.array([(at, *column.find_passing_levels(test)) for at, column, test in tests]).T
 
     def cut_ranges(self, bins: int) -> Self:
         """Return this domain with each range cut into ``bins``."""
@@ -185,7 +183,7 @@ class Domain:
         return levels
 
     def count_levels(self, levels: Indices, bins: Indices, width: int) -> Indices:
-        """Count rows by [level, bin], where each row is in one of ``width`` bins."""
+        """Return the counts by [level, bin], where each row is in one of ``width`` bins."""
         counts = [
             np.bincount(found * np.int64(width) + bins, minlength=(column.tests + 1) * width)
             for column, found in zip(self.columns, levels, strict=True)
@@ -193,7 +191,7 @@ class Domain:
         return np.concatenate(counts).reshape(-1, width)
 
     def count_passing(self, counts: Indices) -> Indices:
-        """Turn the first axis from levels into tests: the counts of the rows that pass each."""
+        """Return how many rows pass each test, from counts by level on the first axis."""
         columns = zip(self.columns, self.spans, strict=True)
         return np.concatenate([column.count_passing(counts[span]) for column, span in columns])
 
@@ -202,9 +200,10 @@ class Domain:
         needed = [self._decode_literal(literal) for literal in literals]
         for at in reversed(range(len(needed))):
             column, _, passes = needed[at]
-            others = -1
+            others = -1  # A bit for each level that passes the column's other literals.
             for other, _, also in (*needed[:at], *needed[at + 1 :]):
-                others &= also if other is column else -1
+                if other is column:
+                    others &= also
             if not others & passes:
                 return None
             if others & passes == others:
@@ -217,7 +216,8 @@ class Domain:
         if otherwise is None:
             otherwise = mode(label for _, label in reversed(met))
         clauses = (Clause(found, self.classes[label]) for found, label in met if label != otherwise)
-        return self._rule(tuple(clauses), otherwise, tolerance=self.loss.tolerance)
+        constant = self._make_constant_rule(otherwise)
+        return replace(constant, clauses=tuple(clauses), tolerance=self.loss.tolerance)
 
     def make_sum(self, paths: Iterable[tuple[tuple[int, ...], Indices]]) -> Rule:
         """Return the rule that adds the points of every path that a row is on."""
@@ -226,10 +226,10 @@ class Domain:
             for path, points in paths
             if np.ptp(points) and (found := self.simplify(path)) is not None
         )
-        return self._rule((), 0, terms=tuple(terms))
+        return replace(self._make_constant_rule(0), terms=tuple(terms))
 
-    def _rule(self, clauses: tuple[Clause, ...], otherwise: int, **more: Any) -> Rule:
-        return Rule(clauses, self.classes[otherwise], self.classes, self.names, self.named, **more)
+    def _make_constant_rule(self, answer: int) -> Rule:
+        return Rule((), self.classes[answer], self.classes, self.names, self.named)
 
     def _decode_literal(self, literal: int) -> tuple[Column, Condition, int]:
         """Return a literal's column, its condition, and a bit for each level that passes it."""

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from riskcert.arrays import Floats
 from riskcert.bounds.selection import Adjacency
 from riskcert.compression.estimators import CertifyingEstimator
 from riskcert.private.budget import Amount
@@ -180,12 +181,9 @@ class RuleRegressor(RegressorMixin, _RuleEstimator):
     n_jobs: int | None = None
     random_state: Seed = None
 
-    def predict_interval(self, X: Any) -> NDArray[np.float64]:
+    def predict_interval(self, X: Any) -> Floats:
         """Return, by [row, end], intervals that miss the target with at most the certified risk."""
-        ends: NDArray[np.float64] = np.column_stack(
-            find_tolerance_ends(self.predict(X), self.certificate_.tolerance)
-        )
-        return ends
+        return np.column_stack(find_tolerance_ends(self.predict(X), self.certificate_.tolerance))
 
     def _loss(self) -> DeclaredLoss:
         return declare_tolerance(self.target_range, self.tolerance)

@@ -50,7 +50,7 @@ class Family(ABC):
         """Return the rule that was drawn."""
 
     def _weigh_errors(self, counts: Indices, weights: Indices) -> Indices:
-        """Turn the last axis from rows of each kind into the weighted errors of each answer."""
+        """Return the weighted errors of each answer, from counts by kind on the last axis."""
         costs: Indices = counts @ (self.domain.loss.misses * weights[:, None])
         return costs
 
@@ -83,7 +83,7 @@ class OneTestRules(Family):
         return self.domain.count_levels(self.domain.find_levels(features), kinds, self._kinds)
 
     def _count_stored(self, features: Batch, kinds: Indices) -> Indices:
-        """Count every cell of a sparse block as 0, and then move the stored cells."""
+        """Return a sparse block's histograms: count every cell as 0, then move the stored ones."""
         features = features.tocsr(copy=True)
         features.sum_duplicates()
         cells = features.tocsc()[:, [column.position for column in self.domain.columns]]
@@ -223,9 +223,8 @@ class Trees(_OfPairs):
         self.size = self._tests * self._stumps**2
 
     def _compute_parts(self, passing: _Passing, branch: int) -> Sequence[ErrorCounts]:
-        return [
-            _count_stump_errors(*passing.restrict(side)) for side in (2 * branch, 2 * branch + 1)
-        ]
+        sides = (passing.restrict(literal) for literal in (2 * branch, 2 * branch + 1))
+        return [_count_stump_errors(*side) for side in sides]
 
     def build_choice(self, branch: int, options: list[int]) -> Rule:
         paths: list[LeafPath] = []

@@ -23,10 +23,10 @@ from riskcert.private.rules import POINTS_PER_NAT, Rule
 from riskcert.private.sampler import draw, draw_index
 from riskcert.samples.batches import Indices
 
-# The first two levels gain little from more than this many rows times their rate.
-_ENOUGH_FOR_TOP = 1200
-_LEAVES = Fraction(1, 4)
-_LEAST_PROBABILITY = 0.01
+# These decide a tree's accuracy alone, which `benchmarks.private_models` measures.
+_ENOUGH_FOR_TOP = 1200  # The first two levels gain little from more rows times their rate.
+_LEAVES = Fraction(1, 4)  # The leaves' part of what is left after the first two levels.
+_LEAST_PROBABILITY = 0.01  # Added to each class's, so that no leaf rules a class out in a sum.
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +106,7 @@ def grow(
 def _draw_top(
     passes: Passes, domain: Domain, family: Trees, budget: Budget, share: Fraction
 ) -> Tree:
-    """Draw two levels at once, by their errors: that takes less epsilon than one after another."""
+    """Return two levels from one draw, which takes less epsilon than one level after another."""
     steps = np.array([[column.step] for column in family.domain.columns], np.uint8)
     counts = passes.add_up(
         lambda parts: family.count_pairs(parts.choosing.features // steps, parts.choosing.kinds)
@@ -123,23 +123,21 @@ def _draw_top(
 
 
 def _count_by_leaf(tree: Tree, parts: Parts) -> Indices:
-    """Count the choosing rows by [level of a column, leaf, kind]."""
+    """Return the counts of the choosing rows by [level of a column, leaf, kind]."""
     levels, kinds = parts.choosing
     shape = len(tree.points), len(tree.domain.loss.weights)
-    return tree.domain.count_levels(
-        levels, tree.find_leaves(levels) * shape[1] + kinds, math.prod(shape)
-    ).reshape(-1, *shape)
+    bins = tree.find_leaves(levels) * shape[1] + kinds
+    return tree.domain.count_levels(levels, bins, math.prod(shape)).reshape(-1, *shape)
 
 
 def _draw_splits(
     domain: Domain, counts: Indices, budget: Budget, share: Fraction
 ) -> tuple[Indices, Indices]:
-    """Draw a test for each node. Also return the secret counts by [child, kind]."""
+    """Return a privately drawn test for each node, and the secret counts by [child, kind]."""
     passing = domain.count_passing(counts)
     failing = counts[domain.spans[0]].sum(axis=0) - passing
-    (yes, sensitivity), (no, _) = (
-        measure_impurity(side, domain.loss) for side in (passing, failing)
-    )
+    yes, sensitivity = measure_impurity(passing, domain.loss)
+    no, _ = measure_impurity(failing, domain.loss)
     rate = budget.take(share, "tree") / sensitivity
     tests = np.array([draw_index(scores, rate, budget.random) for scores in (yes + no).T.copy()])
     children = [side[tests, np.arange(len(tests))] for side in (passing, failing)]
@@ -147,11 +145,11 @@ def _draw_splits(
 
 
 def measure_impurity(counts: Indices, loss: DeclaredLoss) -> tuple[Indices, int]:
-    """Score counts by kind, on the last axis. A row adds from 0 to the second result.
+    """Return the impurity of counts by kind (the last axis), and the most that a row adds to it.
 
-    For labels it is the Gini mass, which a row of weight w raises by 0 to 2w, plus twice the
-    errors of the best label. Errors stand out more from the noise; Gini also sees a split that
-    changes no label yet.
+    No row lowers it. For labels it is the Gini mass, which a row of weight w raises by 0 to 2w,
+    plus twice the errors of the best label. Errors stand out more from the noise; Gini also sees a
+    split that changes no label yet.
     """
     if loss.tolerance is not None:
         # Floats are exact for counts, and their product is many times faster.
@@ -182,7 +180,7 @@ def _label_by_counts(tree: Tree, counts: Indices, budget: Budget, share: Fractio
 
 
 def _label_by_choice(tree: Tree, counts: Indices, budget: Budget, share: Fraction) -> Indices:
-    """Draw each leaf's answer. One with too few rows tends to keep the answer above it."""
+    """Return a point for each leaf's drawn answer. With few rows it tends to be its parent's."""
     rate, answers = budget.take(share, "tree"), len(tree.domain.classes)
     head_start = min(math.ceil(answers.bit_length() / rate), 2**40)
     errors = counts @ tree.domain.loss.misses + head_start * (1 - tree.points)

@@ -22,26 +22,27 @@ from riskcert.private.inputs import Inputs
 from riskcert.private.rules import Rule
 from riskcert.samples.batches import Indices
 
-DEEP_TREE, NAIVE_BAYES, SUM = GROWN = ("deep-tree", "naive-bayes", "sum")
-MOST_DEPTH = 12
-
+DEEP_TREE = "deep-tree"
+NAIVE_BAYES = "naive-bayes"
+SUM = "sum"
+GROWN = (DEEP_TREE, NAIVE_BAYES, SUM)
+RULES = ("auto", *GROWN, *SINGLE)
 _WORDS = {
     DEEP_TREE: "trees of depth {depth}, grown test by test",
     NAIVE_BAYES: "naive Bayes models",
     SUM: "sums of naive Bayes and a tree of depth {depth}",
 }
-# The counts of one level, which are held several times over.
-_MOST_COUNTS = 2**23
-_MOST_COLUMNS = 1024
-_STRENGTH_FOR_SUM = 5000
-_STRENGTH_FOR_LAST_CHOICE = 300
 
-RULES = ("auto", *GROWN, *SINGLE)
+_MOST_DEPTH = 12  # Its last level takes 2,048 private draws, one after another.
+_MOST_COUNTS = 2**23  # For one level. That is 64 MB, and it is held several times over.
+_WIDE = 200  # With more columns, ranges are cut coarser, which leaves room for a deeper tree.
 
-_COUNT_SHARE = Fraction(1, 50)
-# With more columns than this, ranges are cut coarser, which leaves room for a deeper tree.
-_WIDE = 200
-
+# These, and the numbers in the plan below, decide a model's accuracy and never its privacy. The
+# limits are where one model overtakes another on the tables of `benchmarks.private_models`.
+_COUNT_SHARE = Fraction(1, 50)  # Of epsilon, for counting rows where no size is declared.
+_MOST_COLUMNS = 1024  # A wider table gets one selection.
+_STRENGTH_FOR_SUM = 5000  # From here on, the budget pays for two models.
+_STRENGTH_FOR_LAST_CHOICE = 300  # What the choice among `Blends` needs.
 # How many times the tree's points count, and those of naive Bayes.
 _MIXES = ((0, 1), (1, 3), (1, 1), (3, 1), (10, 1))
 
@@ -80,8 +81,11 @@ def plan_growth(
     model = rules if rules in GROWN else _choose_model(domain, strength, per_table)
     if model is None:
         return None
-    tree, bayes = Fraction(model == DEEP_TREE), Fraction(model == NAIVE_BAYES)
-    if model == SUM:
+    if model == DEEP_TREE:
+        tree, bayes = Fraction(1), Fraction(0)
+    elif model == NAIVE_BAYES:
+        tree, bayes = Fraction(0), Fraction(1)
+    else:
         last = min(Fraction(_STRENGTH_FOR_LAST_CHOICE, math.ceil(strength)), Fraction(1, 10))
         last = max(last.limit_denominator(100), Fraction(1, 100))
         tree, bayes = (1 - last) * Fraction(2, 5), (1 - last) * Fraction(3, 5)
@@ -93,11 +97,11 @@ def plan_growth(
 def find_max_depth(domain: Domain) -> int:
     """Return the greatest depth whose counts fit in memory."""
     at_root = domain.spans[-1].stop * len(domain.loss.weights)
-    return min(max((_MOST_COUNTS // at_root).bit_length(), 1), MOST_DEPTH)
+    return min(max((_MOST_COUNTS // at_root).bit_length(), 1), _MOST_DEPTH)
 
 
 def _choose_model(domain: Domain, strength: float, per_table: float) -> str | None:
-    """The limits are where one model overtakes another on the benchmark's tables."""
+    """Return the grown model that does best at this strength, or None for one selection."""
     classes, columns = len(domain.classes), len(domain.columns)
     if columns > _MOST_COLUMNS or find_max_depth(domain) < 3:
         return None
@@ -126,7 +130,7 @@ def fit_rule(
     bins: int | None,
     depth: int | None,
 ) -> Chosen[Rule]:
-    """Choose a rule. Whatever can be refused is refused before the ledger is charged."""
+    """Return a rule and its certificate. Every refusal comes before the ledger is charged."""
     if rules not in RULES:
         raise bad_argument("rules", f"one of {', '.join(RULES)}", rules)
     binned = domain.cut_ranges(check_bins(bins) or (32 if len(domain.columns) <= _WIDE else 8))
@@ -210,4 +214,6 @@ class Blends(Listed):
 
     @property
     def _mixes(self) -> Sequence[tuple[int, int]]:
-        return () if self.bayes is None else _MIXES if self.trees else _MIXES[:1]
+        if self.bayes is None:
+            return ()
+        return _MIXES if self.trees else _MIXES[:1]

@@ -13,10 +13,13 @@ from riskcert import bounds
 from riskcert.private.coins import discrete_laplace
 from riskcert.samples.batches import Indices
 
-CHOOSING, HELD_OUT, UNUSED = 0, 1, 2
+# A row's role. A coin, read as 0 or 1, gives one of the first two.
+CHOOSING = 0
+HELD_OUT = 1
+UNUSED = 2
 
-_PAGE = 2**10
-_COINS_AT_ONCE = 2**20
+_PAGE = 2**10  # So many rows share one call of the hash, so a block needs only its own pages.
+_COINS_AT_ONCE = 2**20  # They take 8 MB.
 
 
 class SecretSplit:
@@ -57,7 +60,7 @@ class SecretSplit:
         return words[numbers - pages[0] * _PAGE]
 
     def _assign_groups(self, groups: list[Hashable], max_rows: int) -> NDArray[np.int8]:
-        """Give a group one coin, and ``max_rows`` random rows to choose with or one to test."""
+        """Return each row's role. A group tosses one coin: ``max_rows`` choose, or one tests."""
         numbers: dict[Hashable, int] = {None: 0}
         group = np.array([numbers.setdefault(label, len(numbers)) for label in groups], np.int64)
         rows = np.arange(len(group))
@@ -70,7 +73,7 @@ class SecretSplit:
 
 
 def private_risk(wrong: int, right: int, rate: Fraction, beta: float, random: Random) -> float:
-    """Bound the error rate from held-out counts, with noise at ``rate`` on each.
+    """Return a bound on the error rate from held-out counts, with noise at ``rate`` on each.
 
     Each noisy count is shifted so that it is on the unsafe side with probability at most beta/4.
     The hold-out bound rises with wrong answers and falls with right ones, and gets beta/2.
@@ -84,7 +87,7 @@ def private_risk(wrong: int, right: int, rate: Fraction, beta: float, random: Ra
 def private_class_risks(
     wrong: list[int], right: list[int], unknown: int, rate: Fraction, beta: float, random: Random
 ) -> tuple[float, list[float]]:
-    """Bound the error rate of all rows, and within each class. All hold together at ``beta``.
+    """Return bounds on the error rate of all rows and of each class. They share ``beta``.
 
     A row is in one count only. The counts share beta/2 for their noise, and the bounds the rest.
     """

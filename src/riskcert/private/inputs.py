@@ -55,7 +55,7 @@ class Inputs:
 
 
 def private_inputs(X: Any, y: Any, groups: Any, n_jobs: int | None) -> Inputs:
-    """Gather what ``fit`` was given. In a frame, ``y`` and ``groups`` may name columns."""
+    """Return what ``fit`` was given. In a frame, ``y`` and ``groups`` may name columns."""
     X = _as_rows(X)
     _require_one_order(X, y, groups)
     on_dask = any(map(_is_dask, (X, y)))
@@ -82,7 +82,7 @@ def over_rows(function: Callable[[Batch], Indices], X: Any, n_jobs: int | None =
 
 
 def stored_rows(path: str | os.PathLike[str]) -> InFileOrder:
-    """Open Parquet data. The values in folder names are text, whatever the other folders hold."""
+    """Return Parquet data. The values in folder names are text, whatever other folders hold."""
     with hiding_cells(path, FileError):
         return InFileOrder(scan_parquet(path, text_partitions=True))
 

@@ -17,8 +17,8 @@ from riskcert.errors import BudgetError, FileError, InputError, Job, Option, bad
 from riskcert.formats.files import PathLike
 from riskcert.private.budget import Amount, format_amount, parse_amount
 
-_APPLICATION_ID = int.from_bytes(b"rcPL")
-_WAIT_SECONDS = 60
+_APPLICATION_ID = int.from_bytes(b"rcPL")  # SQLite's mark for the kind of a file.
+_WAIT_SECONDS = 60  # For other processes' charges, each of which takes one write to disk.
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Ledger:
 
     @classmethod
     def create(cls, path: PathLike, budget: Amount) -> Self:
-        """Make a ledger with nothing spent. An existing file is never replaced."""
+        """Return a new ledger with nothing spent. An existing file is never replaced."""
         total, file = parse_amount(budget, "budget"), _check_path(path)
         try:
             file.touch(exist_ok=False)

@@ -18,8 +18,8 @@ from riskcert.private.budget import parse_amount
 from riskcert.private.values import Value, codes, declared_values, finite_range, numbers
 from riskcert.samples.batches import Indices
 
-_LARGEST_WEIGHT = 1024
-_MOST_STEPS = 48
+_LARGEST_WEIGHT = 1024  # Weights are whole numbers, so their ratios keep three digits.
+_MOST_STEPS = 48  # Between the answers of a regression. The work grows with its square.
 
 
 @dataclass(frozen=True, eq=False)

@@ -74,10 +74,8 @@ class Models(Listed):
 
     def count(self, features: Batch, kinds: Indices) -> Indices:
         """Return the errors by [model, class]."""
-        found = (
-            ask_each_row(model, self._classes, features, self._dtypes) for model in self._models
-        )
-        width = len(self._classes)
+        classes, width = self._classes, len(self._classes)
+        found = (ask_each_row(model, classes, features, self._dtypes) for model in self._models)
         return np.array([np.bincount(kinds[each != kinds], minlength=width) for each in found])
 
     def build_choice(self, branch: int, options: list[int]) -> int:
@@ -137,7 +135,7 @@ def _takes_batches(model: Any) -> bool:
 
 
 def _ask_by_halves(model: Any, classes: Sequence[Value], rows: Batch) -> Indices:
-    """Ask about all rows at once, and halve a batch that raises until the odd row is alone."""
+    """Return the answers to a batch. One that raises is halved until the odd row is alone."""
     if (count := batches.count(rows)) <= 1:
         found = _ask_one_by_one(model, classes, rows)
         # A linear model refuses numbers that another row's "?" has turned into text.
@@ -179,7 +177,7 @@ def _ask_one_by_one(
     rows: Batch,
     typed: Callable[[Batch], Batch] = copy.deepcopy,
 ) -> Indices:
-    """Ask about each row. A model that takes batches makes floats of it, whatever its type."""
+    """Return the answers to single rows. A model that takes batches makes floats of any type."""
     found = [_ask_row(model, rows, row, typed) for row in range(batches.count(rows))]
     return codes(found, classes)
 
@@ -221,7 +219,7 @@ def check_dtypes(dtypes: Any, names: Sequence[str] | None) -> None:
 
 
 def _is_type(kind: Any) -> bool:
-    """Only a name can be misspelt. Besides NumPy's, pandas has "Int64", "category" and others."""
+    """Return False for a misspelt name. Besides NumPy's, pandas has "Int64" and others."""
     if not isinstance(kind, str) or kind in ("category", "string", "boolean"):
         return True
     return kind.lower() in np.sctypeDict or re.fullmatch(r"[<>]?[USfiu]\d+", kind) is not None
@@ -265,7 +263,7 @@ def _retype_cell(cell: Any, missing: Any = math.nan) -> Any:
 
 
 def _find_float32(column: Any) -> Any:
-    """No library infers single precision from the cells, so that type stays."""
+    """Return the type if it is single precision, which no library infers from cells."""
     return column.dtype if str(column.dtype).lower() == "float32" else None
 
 
@@ -274,7 +272,7 @@ def _retype_polars(column: Any) -> Any:
 
 
 def _retype_pandas(column: Any) -> Any:
-    """The index is dropped too: it gives the row's position, which an earlier row changes."""
+    """Return the cell as a new series. The old index is a position, which earlier rows change."""
     cell = math.nan if column.isna().iloc[0] else _retype_cell(column.iloc[0])
     dtype = "category" if column.dtype == "category" else _find_float32(column)
     return type(column)([cell], dtype=dtype, name=column.name)

@@ -1,6 +1,6 @@
 """Passes over the private rows. Each sees the same rows in the same parts, and adds up counts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add, iadd
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 # Binned cells take a byte each. A larger table is read again in each pass.
 _MOST_KEPT = 2**28
-_BLOCKS_JOINED = 8
+_BLOCKS_JOINED = 8  # Each block makes histograms of its own, so fewer blocks are quicker.
 
 
 class LabelledRows(NamedTuple):
@@ -76,13 +76,15 @@ def _split_block(
     features, targets = layout.split(block.batch)
     kinds, roles = loss.find_kinds(targets), split.assign_roles(block.ids)
 
-    def part(role: int) -> LabelledRows:
+    def take_part(role: int) -> LabelledRows:
         # Every candidate is wrong on an unknown target, so such a row cannot sway the choice.
         rows = np.flatnonzero((roles == role) & (kinds >= 0))
         taken = batches.take(features, rows)
         return LabelledRows(taken if domain is None else domain.find_levels(taken), kinds[rows])
 
-    return Parts(part(CHOOSING), part(HELD_OUT), int(np.sum((roles == HELD_OUT) & (kinds < 0))))
+    return Parts(
+        take_part(CHOOSING), take_part(HELD_OUT), int(np.sum((roles == HELD_OUT) & (kinds < 0)))
+    )
 
 
 def _put_in_list(parts: Parts) -> list[Parts]:
@@ -91,7 +93,9 @@ def _put_in_list(parts: Parts) -> list[Parts]:
 
 def _join(blocks: list[Parts]) -> Parts:
     choosing, held_out, unknown = zip(*blocks, strict=True)
-    sides = (
-        LabelledRows(*map(np.hstack, zip(*side, strict=True))) for side in (choosing, held_out)
-    )
-    return Parts(next(sides), next(sides), sum(unknown))
+    return Parts(_stack(choosing), _stack(held_out), sum(unknown))
+
+
+def _stack(blocks: Iterable[LabelledRows]) -> LabelledRows:
+    features, kinds = zip(*blocks, strict=True)
+    return LabelledRows(np.hstack(features), np.hstack(kinds))

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskcert import formats
+from riskcert.arrays import Mask
 from riskcert.errors import InputError
 from riskcert.formats.files import PathLike, write_json
 from riskcert.private.inputs import frame_names, over_rows
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 RULE_FILE = formats.RULE.file
 # Points are whole, so that no order of adding them can change an answer.
 POINTS_PER_NAT = 100
-_MOST_POINTS = 2**31
+_MOST_POINTS = 2**31  # No sum of terms then overflows 64 bits.
 
 
 class FileFormat(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -58,7 +59,7 @@ class Condition:
         """Whether the column is read as numbers."""
         return self.test in (">", "<=")
 
-    def holds(self, cells: Any) -> NDArray[np.bool_]:
+    def holds(self, cells: Any) -> Mask:
         """Return whether each cell passes."""
         if self.numeric:
             passes = numbers(cells) > float(self.value)
@@ -173,10 +174,7 @@ class Rule:
 
     def __str__(self) -> str:
         if self.terms:
-            lines = [
-                f"{_format_case(term.conditions)}: {self._format_points(term)}"
-                for term in self.terms
-            ]
+            lines = [f"{_format_case(t.conditions)}: {self._format_points(t)}" for t in self.terms]
             return "\n".join([*lines, "The class with the most points is the answer."])
         lines = [f"{_format_case(c.conditions)}: {_format_value(c.label)}" for c in self.clauses]
         last = f"{'otherwise' if lines else 'always'}: {_format_value(self.otherwise)}"
@@ -198,7 +196,7 @@ class Rule:
 
         holds = {test: test.holds(cells(test.column, test.numeric)) for test in self.conditions}
 
-        def find_rows(case: Clause | Term) -> NDArray[np.bool_]:
+        def find_rows(case: Clause | Term) -> Mask:
             return reduce(and_, (holds[condition] for condition in case.conditions), everywhere)
 
         if self.terms:

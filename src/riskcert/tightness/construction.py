@@ -8,14 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from riskcert import bounds
+from riskcert.arrays import Floats
 from riskcert.errors import bad_argument
 from riskcert.samples import Seed, seed_of
-from riskcert.tightness.law import size_law
+from riskcert.tightness.law import compute_size_law
 from riskcert.tightness.simulation import count_sizes
 
 _log = logging.getLogger(__name__)
 
-MAX_N = 200_000
+MAX_N = 200_000  # The exact law takes seconds at this size.
 
 
 class Construction:
@@ -48,11 +49,11 @@ class Construction:
             raise bad_argument("eta", "a finite number from 0", eta)
         self.beta, self.eta = bounds.check_beta(beta), float(eta)
         self.expected_k = bounds.check_expected_k(expected_k)
-        self.risks: NDArray[np.float64] = bounds.compression(
+        self.risks: Floats = bounds.compression(
             np.arange(self.n + 1), self.n, self.beta, expected_k=self.expected_k
         )
         self.thresholds = np.minimum(self.risks[:-1] + self.eta, 1.0)
-        self._law: NDArray[np.float64] | None = None
+        self._law: Floats | None = None
 
     def __repr__(self) -> str:
         guess = "" if self.expected_k is None else f", expected_k={self.expected_k}"
@@ -60,23 +61,23 @@ class Construction:
 
     def __call__(self, samples: ArrayLike) -> NDArray[np.intp]:
         """Return the row numbers kept from any number of samples, smallest sample first."""
-        values = _one_number_each(samples)
+        values = _check_samples(samples)
         smallest = np.argsort(values, kind="stable")[: self.n]
         passed = values[smallest] <= self.thresholds[: len(smallest)]
         return smallest[np.logical_and.accumulate(passed)]
 
     def change_probability(self, samples: ArrayLike) -> float:
         """Return the probability that a new uniform sample changes the compression of these."""
-        kept = _one_number_each(samples)[self(samples)]
+        kept = _check_samples(samples)[self(samples)]
         if len(kept) < self.n:
             return float(self.thresholds[len(kept)])
         # A full compression changes only when its largest sample is pushed out.
         return max(float(kept[-1]), 0.0)
 
-    def size_distribution(self) -> NDArray[np.float64]:
+    def size_distribution(self) -> Floats:
         """Return P(size = k) for k = 0..n, on datasets of n uniform samples."""
         if self._law is None:
-            self._law = size_law(self.thresholds)
+            self._law = compute_size_law(self.thresholds)
         return self._law.copy()
 
     def failure_probability(self) -> float:
@@ -91,7 +92,7 @@ class Construction:
     def simulate(
         self, datasets: int, rng: Seed = 0, *, n_jobs: int | None = -1
     ) -> NDArray[np.int64]:
-        """Draw datasets of n uniform samples, compress each, and count the sizes k = 0..n.
+        """Return how many random datasets of n uniform samples compress to each size k = 0..n.
 
         Args:
             datasets: How many to draw. ``datasets`` × n may be up to 1e12.
@@ -105,7 +106,7 @@ class Construction:
         return total
 
 
-def _one_number_each(samples: ArrayLike) -> NDArray[np.float64]:
+def _check_samples(samples: ArrayLike) -> Floats:
     allowed = "one number each, none of them NaN"
     try:
         values = np.asarray(samples, dtype=float)

@@ -5,22 +5,27 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from riskcert import bounds, formats
+from riskcert.arrays import Floats
 from riskcert.compression import change_probability
 from riskcert.samples import Seed, seed_of
 from riskcert.tightness.construction import Construction
-from riskcert.tightness.simulation import check_datasets
+from riskcert.tightness.simulation import SizeCounts, check_datasets
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FIGURES = ("change", "failure", "sizes", "bounds")
 
-_INTERVAL_BETA = 0.01
-_DEFAULT_DATASETS, _DEFAULT_SAMPLES = 10**6, 10**8
-_SIMULATED_ETAS, _SIMULATED_SIZES, _COMPARED_SIZES = 6, 11, 200
-_SMOOTH_CURVE_TO_N = 1000
+_INTERVAL_BETA = 0.01  # The table and the figures call these intervals 99%.
+_DEFAULT_DATASETS = 10**6  # At the paper's beta, the intervals are then within about 1%.
+_DEFAULT_SAMPLES = 10**8  # So many take under a second for each eta.
+_SIMULATED_ETAS = 6  # At the paper's n, one for each power of ten from 1e-6 to 0.1.
+_SIMULATED_SIZES = 11  # At the paper's n, that takes in every size.
+_COMPARED_SIZES = 200  # Enough for smooth curves.
+_SMOOTH_CURVE_TO_N = 1000  # Each point of the curve takes an exact law, which is slow beyond this.
 
 
 @dataclass(frozen=True)
@@ -83,7 +88,7 @@ class Experiment:
     def to_dict(self) -> dict[str, Any]:
         """Return the numbers of every figure as JSON values."""
         built = self.construction
-        sizes, compared = self._compared_bounds()
+        sizes, compared = self._compare_bounds()
         return {
             **formats.TIGHTNESS.header,
             **{name: getattr(built, name) for name in ("n", "beta", "eta", "expected_k")},
@@ -112,14 +117,14 @@ class Experiment:
             for checks in (self.changes, self.failures)
         )
         drawn = (
-            plots.change_by_size(built.risks, built.thresholds, changes, at_eta),
-            plots.failure_by_eta(self.curve, failures, built.beta, setting),
-            plots.size_distribution(built.size_distribution(), np.array(self.counts), at_eta),
-            plots.bounds_by_size(*self._compared_bounds(), built.n, setting),
+            plots.plot_change_by_size(built.risks, built.thresholds, changes, at_eta),
+            plots.plot_failure_by_eta(self.curve, failures, built.beta, setting),
+            plots.plot_size_distribution(built.size_distribution(), np.array(self.counts), at_eta),
+            plots.plot_bounds_by_size(*self._compare_bounds(), built.n, setting),
         )
         return dict(zip(FIGURES, drawn, strict=True))
 
-    def _compared_bounds(self) -> tuple[Any, dict[str, Any]]:
+    def _compare_bounds(self) -> tuple[Floats, dict[str, Floats]]:
         n, beta, guess = self.construction.n, self.construction.beta, self.construction.expected_k
         guess = n // 10 if guess is None else guess
         k = _spread(min(n, max(n // 4, 2 * guess, 10)), _COMPARED_SIZES)
@@ -142,7 +147,7 @@ def experiment(
     rng: Seed = 0,
     n_jobs: int | None = -1,
 ) -> Experiment:
-    """Compute and simulate a `Construction`, at ``eta`` and along a range of etas.
+    """Return a `Construction`'s exact and simulated figures, at ``eta`` and at a range of etas.
 
     The defaults are the paper's, except that it draws 1e9 datasets. Here ``datasets`` defaults to a
     million for each eta, and to fewer for an n above 100.
@@ -153,31 +158,35 @@ def experiment(
     datasets = check_datasets(bounds.check_count("datasets", datasets, least=1), built.n)
     generator = np.random.default_rng(seed_of(rng))
 
-    def at(other: float) -> Construction:
+    def build_at(other: float) -> Construction:
         return Construction(n, beta, other, expected_k=expected_k)
 
-    def failure(of: Construction, counts: Any) -> Check:
+    def check_failure(of: Construction, counts: SizeCounts) -> Check:
         return Check.of(of.eta, of.failure_probability(), of.failures(counts), datasets)
 
     counts = built.simulate(datasets, generator, n_jobs=n_jobs)
-    failures = {built.eta: failure(built, counts)}
-    for other in map(at, sorted(set(_etas(built, _SIMULATED_ETAS)) - {built.eta})):
-        failures[other.eta] = failure(other, other.simulate(datasets, generator, n_jobs=n_jobs))
+    failures = {built.eta: check_failure(built, counts)}
+    for other in map(build_at, sorted(set(_choose_etas(built, _SIMULATED_ETAS)) - {built.eta})):
+        failures[other.eta] = check_failure(
+            other, other.simulate(datasets, generator, n_jobs=n_jobs)
+        )
     curve = {other: check.exact for other, check in failures.items()}
     if built.n <= _SMOOTH_CURVE_TO_N:
-        curve |= {other: at(other).failure_probability() for other in _etas(built, 51)}
+        curve |= {other: build_at(other).failure_probability() for other in _choose_etas(built, 51)}
     return Experiment(
         construction=built,
         datasets=datasets,
         counts=counts.tolist(),
         failure=failures[built.eta],
-        changes=[_change(built, k, generator) for k in _spread(built.n - 1, _SIMULATED_SIZES)],
+        changes=[
+            _simulate_change(built, k, generator) for k in _spread(built.n - 1, _SIMULATED_SIZES)
+        ],
         failures=[failures[other] for other in sorted(failures)],
         curve=dict(sorted(curve.items())),
     )
 
 
-def _etas(built: Construction, count: int) -> list[float]:
+def _choose_etas(built: Construction, count: int) -> list[float]:
     """Return etas from where the failure probability is about beta to where it is about 0."""
     most = -1 - math.floor(math.log10(built.n) / 3)
     least = math.log10(max(built.beta / built.n / 100, 1e-11))
@@ -186,13 +195,13 @@ def _etas(built: Construction, count: int) -> list[float]:
     return [float(f"{eta:.3g}") for eta in np.logspace(most - decades, most, count)]
 
 
-def _spread(last: int, count: int) -> Any:
+def _spread(last: int, count: int) -> NDArray[Any]:
     """Return up to ``count`` whole numbers, evenly from 0 to ``last``."""
     return np.unique(np.linspace(0, last, count).round().astype(int))
 
 
-def _change(built: Construction, size: int, generator: np.random.Generator) -> Check:
-    """Add new samples, one at a time, to a compression of this size, and count the changes."""
+def _simulate_change(built: Construction, size: int, generator: np.random.Generator) -> Check:
+    """Return how often one new sample changes a compression of this size, exact and simulated."""
     kept = built.thresholds[:size] * generator.random(size)
     fresh = generator.random(min(max(200_000 // built.n, 20), 1000))
     found = change_probability(built, kept, fresh)

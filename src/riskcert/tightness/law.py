@@ -7,21 +7,23 @@ is a convolution; asking for exactly n in all then turns the result into the law
 
 import logging
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import gammaln, xlogy
+
+from riskcert.arrays import Floats
+from riskcert.bounds.elementwise import Numbers
 
 _log = logging.getLogger(__name__)
 
 _LOG_SCALE = 600.0  # Carried weights are this much too large, so that 1e-300 does not underflow.
 # The band of counts that is carried, in logarithms of the probability that it leaves out. Low
 # counts are the ones that end a compression, so they matter however rare they are.
-_LEFT_OUT_BELOW, _LEFT_OUT_ABOVE = 760.0, 45.0
+_LEFT_OUT_BELOW = 760.0  # exp(−760) is below the least float.
+_LEFT_OUT_ABOVE = 45.0  # exp(−45) is lost when it is added to 1.
 
 
-def size_law(thresholds: NDArray[np.float64]) -> NDArray[np.float64]:
+def compute_size_law(thresholds: Floats) -> Floats:
     """Return P(size = k) for k = 0..n, given n rising thresholds."""
     n = len(thresholds)
     sizes, means = np.arange(n), n * thresholds
@@ -49,10 +51,10 @@ def size_law(thresholds: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.append(below_n, max(1 - math.fsum(below_n), 0.0))
 
 
-def _reach(variance: Any, log_odds: float) -> Any:
+def _reach(variance: Numbers, log_odds: float) -> Numbers:
     """Return how far from its mean a count goes with probability exp(−log_odds), by Bernstein."""
     return log_odds / 3 + (log_odds**2 / 9 + 2 * log_odds * variance) ** 0.5
 
 
-def _log_poisson(count: Any, mean: Any) -> Any:
+def _log_poisson(count: Numbers, mean: Numbers) -> Numbers:
     return xlogy(count, mean) - mean - gammaln(count + 1)

@@ -10,18 +10,19 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from riskcert import bounds
+from riskcert.arrays import Floats, Mask
 from riskcert.errors import InputError
 from riskcert.samples.workers import run_each, worker_count
 
-MAX_SAMPLES = 10**12
+MAX_SAMPLES = 10**12  # So many cannot detect that a sample has only 32 bits.
 _SAMPLES_PER_TASK = 2**23  # Each task has its own stream, so the workers do not shape the result.
-_SAMPLES_PER_CHUNK = 2**18
+_SAMPLES_PER_CHUNK = 2**18  # They take 1 MB, and stay in the processor's cache.
 _COUNTED_TO_N = 24  # Counting takes n² comparisons, so beyond this it is quicker to sort.
 
-Counts = NDArray[np.int64]
+SizeCounts = NDArray[np.int64]
 Bits = NDArray[np.uint32]
 
 
@@ -37,8 +38,8 @@ def check_datasets(datasets: int, n: int) -> int:
 
 
 def count_sizes(
-    thresholds: NDArray[np.float64], datasets: int, seed: int, n_jobs: int | None
-) -> Iterator[Counts]:
+    thresholds: Floats, datasets: int, seed: int, n_jobs: int | None
+) -> Iterator[SizeCounts]:
     """Yield, a share of the ``datasets`` at a time, how many compress to each size from 0 to n."""
     n = len(thresholds)
     datasets = check_datasets(datasets, n)
@@ -50,7 +51,7 @@ def count_sizes(
     yield from run_each(partial(_run_task, limits, seed), tasks, workers, prefer="threads")
 
 
-def sizes_by_counting(under: NDArray[np.bool_]) -> NDArray[np.uint8]:
+def sizes_by_counting(under: Mask) -> NDArray[np.uint8]:
     """Return each dataset's size: the least k with at most k samples under limit k, or else n.
 
     ``under[k, i, d]`` tells whether sample i of dataset d is under limit k.
@@ -71,19 +72,19 @@ def sizes_by_sorting(samples: Bits, limits: Bits) -> NDArray[np.intp]:
     return np.where((first > 0) | above[:, 0], first, len(limits))
 
 
-def _run_task(limits: Bits, seed: int, numbers: range) -> Counts:
+def _run_task(limits: Bits, seed: int, numbers: range) -> SizeCounts:
     n, datasets = len(limits), len(numbers)
     generator = np.random.SFC64(np.random.SeedSequence(seed, spawn_key=[numbers.start]))
     per_chunk = max(_SAMPLES_PER_CHUNK // n, 1)
     chunks = (min(per_chunk, datasets - first) for first in range(0, datasets, per_chunk))
-    sizes = [_random_sizes(generator, count, limits) for count in chunks]
+    sizes = [_draw_sizes(generator, count, limits) for count in chunks]
     counts = np.bincount(np.concatenate(sizes), minlength=n + 1)
     counts[n] += datasets - counts.sum()
     return counts
 
 
-def _random_sizes(generator: np.random.BitGenerator, datasets: int, limits: Bits) -> NDArray[Any]:
-    """Draw datasets and return their sizes. Those of size n may be left out."""
+def _draw_sizes(generator: np.random.BitGenerator, datasets: int, limits: Bits) -> NDArray[Any]:
+    """Return the sizes of random datasets. Those of size n may be left out."""
     n = len(limits)
     if n > _COUNTED_TO_N:
         return sizes_by_sorting(_draw(generator, datasets, n, np.uint32), limits)
@@ -96,6 +97,8 @@ def _random_sizes(generator: np.random.BitGenerator, datasets: int, limits: Bits
     return sizes_by_counting(samples <= limits)
 
 
-def _draw(generator: np.random.BitGenerator, rows: int, columns: int, kind: Any) -> NDArray[Any]:
+def _draw(
+    generator: np.random.BitGenerator, rows: int, columns: int, kind: DTypeLike
+) -> NDArray[Any]:
     words = generator.random_raw(-(-rows * columns * np.dtype(kind).itemsize // 8))
     return np.frombuffer(words, kind, rows * columns).reshape(rows, columns)
