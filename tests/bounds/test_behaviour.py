@@ -76,6 +76,7 @@ def test_no_guess_is_better_than_the_right_one_or_worse_than_a_tenth_of_beta():
     np.testing.assert_array_equal(bounds.compression(k, 60, 0.05, expected_k=999), by_guess[59])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("expected_k", [None, 2])
 def test_the_bound_covers_the_range_of_a_sample(expected_k):
     samples = np.random.default_rng(0).random((2000, 50))

@@ -33,12 +33,14 @@ def test_it_is_near_the_better_of_the_two_bounds(n):
     assert np.all(np.diff(elsewhere, axis=0) >= 0)
 
 
+@pytest.mark.slow
 def test_it_covers_an_interval():
     points = np.random.default_rng(0).random((2000, 100))
     risks = 1 - np.ptp(points, axis=1)
     assert_covers(risks, np.full(2000, bounds.bounded_compression(2, 2, 100, 0.2)), 0.2)
 
 
+@pytest.mark.slow
 def test_a_program_that_can_be_infeasible_needs_one_more_than_its_variables():
     """With chance r each, a scenario asks for x >= u or x <= u. Every x in [0, 1] has risk r."""
     rng, n, beta, runs = np.random.default_rng(0), 200, 0.01, 5000

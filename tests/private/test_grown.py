@@ -62,6 +62,7 @@ def test_without_noise_naive_bayes_is_that_of_scikit_learn():
     assert (given_to_ours > 0.97 * expected.max(axis=1)).all()
 
 
+@pytest.mark.slow
 def test_the_default_gets_better_with_the_budget():
     rows, labels = load_digits(return_X_y=True)
     models = [RuleClassifier(epsilon, (0, 16), range(10), 0) for epsilon in (1, 20)]
@@ -141,6 +142,7 @@ def test_a_class_weight_finds_a_rare_class_and_each_class_is_bounded(rules):
     assert model.certificate_.excess_risk is None
 
 
+@pytest.mark.slow
 def test_the_bounds_of_all_classes_hold_together(system):
     rng, rates, shares = np.random.default_rng(0), np.array([0.1, 0.4]), np.array([0.8, 0.2])
     truths, ratios = [*rates, rates @ shares], []

@@ -76,6 +76,7 @@ def test_the_guarantees_do_not_load_scikit_learn():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weights", ["risk", "count"])
 def test_the_excess_risk_bound_covers(weights):
     rng, n, epsilon = np.random.default_rng(0), 2000, 0.005
@@ -95,6 +96,7 @@ def test_the_noise_tail(rate):
     assert noise.sf(shift) <= 0.0025 < noise.sf(shift - 1)
 
 
+@pytest.mark.slow
 def test_the_risk_bound_covers_only_because_of_its_noise_shift(system, monkeypatch):
     def bounds():
         return [private_risk(w, 300 - w, Fraction(1, 30), 0.2, system) for w in wrong.tolist()]
@@ -105,6 +107,7 @@ def test_the_risk_bound_covers_only_because_of_its_noise_shift(system, monkeypat
     assert fails_too_often(np.full(400, 0.3), bounds(), 0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("copies", [1, 10])
 def test_both_bounds_of_a_fit_cover_on_sorted_rows_and_on_copied_groups(copies):
     rng, grid = np.random.default_rng(0), (np.arange(800)[:, None] + 0.5) / 800

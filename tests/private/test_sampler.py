@@ -24,18 +24,21 @@ def agrees(draws, law):
     return chisquare(np.bincount(draws, minlength=len(law)), len(draws) * law).pvalue > LEVEL
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("x", [0, Fraction(1, 3), 1, Fraction(5, 2)])
 def test_the_exponential_coin(x, system):
     heads = sum(coins.exp_coin(Fraction(x), system) for _ in range(5000))
     assert binomtest(heads, 5000, math.exp(-x)).pvalue > LEVEL
 
 
+@pytest.mark.slow
 def test_the_correcting_coin_is_told_from_the_first_terms_of_its_series(system):
     heads = sum(coins.eight_over_three_e_coin(system) for _ in range(60_000))
     assert binomtest(heads, 60_000, 8 / (3 * math.e)).pvalue > LEVEL
     assert binomtest(heads, 60_000, 1 - 1 / 45).pvalue < LEVEL
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [Fraction(3, 10), Fraction(3, 2)])
 def test_discrete_laplace_noise(rate, system):
     noise = np.array([coins.discrete_laplace(rate, system) for _ in range(4000)])
@@ -43,6 +46,7 @@ def test_discrete_laplace_noise(rate, system):
     assert agrees(np.clip(noise, -3, 3) + 3, law)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("errors", "epsilon"),
     [([0, 1], 1), ([7, 5, 9, 5, 20, 13], 0.3), ([0, 4, 5], 1), ([0, 1, 1], 2.5)],
@@ -53,6 +57,7 @@ def test_draws_follow_the_exact_law_and_not_that_of_a_doubled_rate(errors, epsil
     assert not agrees(draws, softmax(-2 * epsilon * np.array(errors)))
 
 
+@pytest.mark.slow
 def test_far_candidates_are_not_drawn_at_the_rounded_weights_of_the_proposal():
     errors = np.append(0, np.full(22_000, 10))
     draws = [min(select(errors, 1), 1) for _ in range(3000)]
@@ -60,6 +65,7 @@ def test_far_candidates_are_not_drawn_at_the_rounded_weights_of_the_proposal():
     assert not agrees(draws, softmax([0, math.log(22_000 * (3 / 8) ** 10)]))
 
 
+@pytest.mark.slow
 def test_each_held_out_count_gets_noise_of_its_own(system, monkeypatch):
     seen, rate = [], Fraction(1, 2)
     monkeypatch.setattr(holdout.bounds, "holdout", lambda *given: seen.append(given[:2]) or 1.0)
@@ -71,6 +77,7 @@ def test_each_held_out_count_gets_noise_of_its_own(system, monkeypatch):
     assert agrees(3 * signs[0] + signs[1], np.outer(law, law).ravel())
 
 
+@pytest.mark.slow
 def test_branches_with_parts_follow_the_law_of_their_sums(system):
     branches = [[[0, 2, 5], [1, 1]], [[3], [0, 4, 1]], [[6, 7], [2]]]
     listed = {
@@ -84,6 +91,7 @@ def test_branches_with_parts_follow_the_law_of_their_sums(system):
     assert agrees(draws, softmax(-0.6 * np.array(list(listed.values()))))
 
 
+@pytest.mark.slow
 def test_a_long_list_is_drawn_from_as_one():
     errors = np.full(150_000, 12)
     errors[[5, 149_999]] = 0, 1
@@ -91,6 +99,7 @@ def test_a_long_list_is_drawn_from_as_one():
     assert agrees(draws, softmax([0, -1, math.log(149_998) - 12]))
 
 
+@pytest.mark.slow
 def test_draws_match_the_gumbel_form_of_opendp():
     import opendp.prelude as dp
 

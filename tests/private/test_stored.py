@@ -67,6 +67,7 @@ def test_empty_stored_tables(result, tmp_path):
     assert result(da.from_array(X[:0]), Y[:0]) == expected
 
 
+@pytest.mark.slow
 def test_coins_depend_on_the_key_and_the_row_alone(system):
     rows, split = np.arange(20_000), SecretSplit(0.25, None, 1, system)
     roles = split.assign_roles(rows)

@@ -104,6 +104,7 @@ def test_the_proofs_two_relations_are_equalities():
         assert v[k, m + 1] == pytest.approx((1 - built.risks[k]) * v[k, m], abs=1e-12)
 
 
+@pytest.mark.slow
 def test_the_two_relations_are_inequalities_for_the_largest_samples():
     # Keep the two largest of m uniform samples. The probability of change is the gap above the
     # smaller of them, whose law is Beta(2, m - 1); each pair is kept with equal probability.
@@ -121,6 +122,7 @@ def test_the_two_relations_are_inequalities_for_the_largest_samples():
     assert comb(n, 2) * p[n] < 0.3
 
 
+@pytest.mark.slow
 def test_the_bound_holds_on_a_distribution_with_atoms():
     n, beta, atoms = 6, 0.2, (np.arange(40) + 1) / 40
     built = Construction(n, beta, 0.025)

@@ -11,6 +11,7 @@ from riskcert.tightness import Construction
 from riskcert.tightness.simulation import sizes_by_counting, sizes_by_sorting
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("n", "beta", "eta", "datasets"),
     [(1, 0.3, 0, 10**5), (10, 0.05, 1e-5, 10**7), (7, 0.9, 0.01, 10**6 + 1), (41, 0.3, 0, 300_001)],
