@@ -14,12 +14,11 @@ from riskcert.tables import spelling
 from riskcert.tables.cells import column_names, without_empty_rows
 from riskcert.tables.decoding import as_utf8, encoding_of
 from riskcert.tables.dialect import find_delimiter, rough_cells, single_spaced
-from riskcert.tables.fast import read_fast
 from riskcert.tables.layout import find_layout
 from riskcert.tables.options import Options
 from riskcert.tables.shape import TextRow, is_figure, records_needed
-from riskcert.tables.strict import Text
 from riskcert.tables.table import Table
+from riskcert.tables.text import Text, read_fast
 
 _GROUPED_BY_POINTS = re.compile(r"-?(0|[1-9]\d{0,2}(\.\d{3})*)")
 
