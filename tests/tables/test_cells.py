@@ -8,7 +8,7 @@ import xlsxwriter
 
 from riskcert.errors import FileError
 from riskcert.tables import converted, read_raw, read_table
-from riskcert.tables.times import seconds
+from riskcert.tables.spelling import seconds
 
 
 @pytest.fixture

@@ -22,8 +22,8 @@ from riskcert.errors import Answer, FileQuestion, Option
 from riskcert.tables import spelling
 from riskcert.tables.options import Decimal, Options
 from riskcert.tables.shape import is_figure, is_word
+from riskcert.tables.spelling import are_times
 from riskcert.tables.table import Table, listed
-from riskcert.tables.times import are_times
 
 _TOTALS = (
     r"(?:sub|sous)?[- ]?tot(?:al[se]?|aal|aux)|(?:zwischen|gesamt|end)?summe|gesamt(?:ergebnis)?|"

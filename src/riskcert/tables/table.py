@@ -21,8 +21,7 @@ from riskcert.errors import (
     in_python,
     join_parts,
 )
-from riskcert.tables.spelling import plain_numbers
-from riskcert.tables.times import are_times
+from riskcert.tables.spelling import are_times, plain_numbers
 
 # A message lists this many names, and this many characters of each, to stay within a few lines.
 NAMES_SHOWN = 12

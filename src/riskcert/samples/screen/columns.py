@@ -174,7 +174,7 @@ def _is_number(cell: Any) -> bool:
 
 
 def _from_text(column: Any) -> tuple[Floats, Kind]:
-    from riskcert.tables.times import are_times, seconds
+    from riskcert.tables.spelling import are_times, seconds
 
     if count(present := column.drop_nulls()) and _may_be_time(present[0]) and are_times(column):
         times = seconds(column)
