@@ -133,7 +133,7 @@ def _use_table(path: Path) -> None:
 def _use_text(path: Path) -> None:
     """Also require that the fast reader accepts nothing that the strict one reads otherwise."""
     table = read_table(path)
-    with mock.patch("riskcert.tables.delimited.read_fast", return_value=None):
+    with mock.patch("riskcert.tables.guessing.text.read_fast", return_value=None):
         strict = read_table(path)
     if not (table.frame.equals(strict.frame) and np.array_equal(table.lines, strict.lines)):
         raise AssertionError("The fast and the strict reader disagree.")

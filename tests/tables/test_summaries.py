@@ -9,8 +9,8 @@ import pytest
 
 from riskcert.errors import FileError
 from riskcert.tables import Table, read_table
+from riskcert.tables.guessing.summaries import without_summaries
 from riskcert.tables.options import Options
-from riskcert.tables.summaries import without_summaries
 
 VALUES = np.random.default_rng(0).normal([40, 6, 60], [3, 0.3, 4], (60, 3)).round(3)
 STATISTICS = {

@@ -2,7 +2,7 @@
 
 from riskcert.tables.cells import converted
 from riskcert.tables.declared import read_declared
-from riskcert.tables.decoding import as_utf8 as as_utf8
+from riskcert.tables.guessing.text import as_utf8 as as_utf8
 from riskcert.tables.reading import read_raw, read_table
 from riskcert.tables.repeats import refuse_repeats
 from riskcert.tables.table import Table

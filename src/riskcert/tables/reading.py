@@ -19,9 +19,9 @@ from riskcert.formats.files import PathLike
 from riskcert.tables.apart import apart
 from riskcert.tables.arrays import read_json, read_mat, read_npy, read_parquet
 from riskcert.tables.cells import tidied, typed
-from riskcert.tables.delimited import read_delimited
+from riskcert.tables.guessing.summaries import without_summaries
+from riskcert.tables.guessing.text import read_delimited
 from riskcert.tables.options import Options, checked
-from riskcert.tables.summaries import without_summaries
 from riskcert.tables.table import Table, listed
 from riskcert.tables.workbooks import read_workbook
 

@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 from riskcert.errors import Answer, FileError, FileQuestion, Option
 from riskcert.tables import spelling
 from riskcert.tables.cells import is_empty
-from riskcert.tables.decoding import OTHER_ENCODING
-from riskcert.tables.layout import Layout
+from riskcert.tables.layout import Layout, TextRow
 from riskcert.tables.options import Decimal
-from riskcert.tables.shape import TextRow
 from riskcert.tables.table import counted
+
+OTHER_ENCODING = Answer(Option("encoding"), "you know in which encoding the file was saved")
 
 _CELLS_AT_ONCE = 500_000
 _COMMENT = re.compile(r"[#%]+( |$|[A-Za-z][a-z])")

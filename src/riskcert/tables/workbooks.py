@@ -18,9 +18,10 @@ from riskcert.errors import FileError
 from riskcert.tables import spelling
 from riskcert.tables.arrays import choose, refuse_large
 from riskcert.tables.cells import column_names, is_empty, without_empty_rows
-from riskcert.tables.layout import find_layout
+from riskcert.tables.guessing.layout import find_layout
+from riskcert.tables.guessing.shape import records_needed
+from riskcert.tables.layout import TextRow
 from riskcert.tables.options import Options
-from riskcert.tables.shape import TextRow, records_needed
 from riskcert.tables.table import Table, listed
 
 MAX_UNPACKED_BYTES = 2**30

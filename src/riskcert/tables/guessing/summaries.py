@@ -20,8 +20,8 @@ from numpy.typing import NDArray
 from riskcert.arrays import Floats
 from riskcert.errors import Answer, FileQuestion, Option
 from riskcert.tables import spelling
+from riskcert.tables.guessing.shape import is_figure, is_word
 from riskcert.tables.options import Decimal, Options
-from riskcert.tables.shape import is_figure, is_word
 from riskcert.tables.spelling import are_times
 from riskcert.tables.table import Table, listed
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from itertools import dropwhile, takewhile
 
-from riskcert.tables.shape import SHEET_ERROR, Shape, TextRow, extent, is_figure, is_word
+from riskcert.tables.guessing.shape import SHEET_ERROR, Shape, extent, is_figure, is_word
+from riskcert.tables.layout import TextRow
 
 # Neither the name "#", nor one such as "%RH", nor a spreadsheet's error.
 _COMMENT = re.compile(

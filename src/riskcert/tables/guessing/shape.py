@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice, pairwise
-from typing import NamedTuple
 
+from riskcert.tables.layout import TextRow
 from riskcert.tables.spelling import MISSING_MARKS
 
 LONGEST_TITLE = 5000
@@ -22,15 +22,6 @@ _UNIT = re.compile(
     r"[(\[].*[)\]]|(([kMGcmµμunh]?([mgsAKWVNJlLt]|Wh|Pa|Hz|bar)|°[CF]?|[%€$£]|h|min|rpm)"
     r"[²³23]?[/·]?){1,2}|(?i:units?:?|deg ?[CFT]?|volts?|amps?|sec(onds?)?|ps[ia]|pp[mb])"
 )
-
-
-class TextRow(NamedTuple):
-    """The stripped cells of a row that is not empty, its first and last lines, and its text."""
-
-    line: int
-    last_line: int
-    cells: list[str]
-    text: str = ""
 
 
 class Shape:
