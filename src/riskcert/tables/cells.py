@@ -13,6 +13,7 @@ import polars as pl
 from riskcert.errors import Answer, FileError, Option
 from riskcert.tables import spelling
 from riskcert.tables.options import Decimal, Options, checked
+from riskcert.tables.rules import RULES
 from riskcert.tables.table import Table, counted, folded, list_option
 
 _CELLS_SAMPLED = 1000
@@ -111,7 +112,9 @@ def typed(table: Table, as_text: set[str], options: Options) -> Table:
         is_text = column.name in as_text or column.dtype == pl.String
         if is_text and (column.name not in unsure or _are_labels(column, decimal)):
             words = _words(table, column, options)
-            result.append(words if options.rules > 1 else _old_words(column, words))
+            result.append(
+                words if RULES[options.rules].spells_text_by_cell else _old_words(column, words)
+            )
         elif not is_text and (whole := _whole_if_possible(column)).dtype == pl.Int64:
             result.append(whole)  # Only saves time: integers have no NaN and no −0.
         else:
@@ -152,7 +155,7 @@ def _words(table: Table, cells: pl.Series, options: Options) -> pl.Series:
     """Return each cell as text. TRUE and True are true, as Excel, R and Python all mean."""
     if cells.dtype != pl.String:
         return _numbers(table, cells, options).cast(pl.String).str.strip_suffix(".0")
-    if options.rules == 1:
+    if not RULES[options.rules].spells_text_by_cell:
         return cells
     is_truth = cells.str.contains("^(?i-u:true|false)$").fill_null(False)
     return cells.str.to_lowercase().zip_with(is_truth, cells) if is_truth.any() else cells
@@ -171,7 +174,9 @@ def _numbers(table: Table, cells: pl.Series, options: Options) -> pl.Series:
     values = cells
     if cells.dtype == pl.String:
         values = _spelt_numbers(table, cells, options.decimal)
-        if options.missing and options.rules > 1:  # The mark -999 stands for -999.0 too.
+        if (
+            options.missing and RULES[options.rules].matches_missing_by_value
+        ):  # The mark -999 stands for -999.0 too.
             values = _without(values, spelling.numbers(pl.Series(options.missing), options.decimal))
     elif not math.isfinite(values.sum()):
         if (infinite := values.is_infinite()).any():
@@ -219,13 +224,19 @@ def _sample(column: pl.Series) -> pl.Series:
 
 
 def _may_be_numbers(column: pl.Series, options: Options) -> bool:
-    code = spelling.CODE if options.rules > 1 else f"{spelling.CODE}|{spelling.FORTRAN}"
+    code = (
+        spelling.CODE
+        if RULES[options.rules].reads_fortran_numbers
+        else f"{spelling.CODE}|{spelling.FORTRAN}"
+    )
     sample = _sample(column)
     sample = sample.filter(~spelling.is_missing_mark(sample))
     is_number = spelling.looks_like_number(sample)
     if column.head(spelling.ROWS_THAT_SHOW_CODES).str.contains(code).any():
         # One 07 among numbers with commas must not make words of them all.
-        return options.rules > 1 and 2 * (is_number & sample.str.contains(",")).sum() > len(sample)
+        return RULES[options.rules].commas_outweigh_codes and 2 * (
+            is_number & sample.str.contains(",")
+        ).sum() > len(sample)
     return 2 * is_number.sum() >= len(sample)
 
 

@@ -22,6 +22,7 @@ from riskcert.tables.cells import tidied, typed
 from riskcert.tables.guessing.summaries import without_summaries
 from riskcert.tables.guessing.text import read_delimited
 from riskcert.tables.options import Options, checked
+from riskcert.tables.rules import RULES
 from riskcert.tables.table import Table, listed
 from riskcert.tables.workbooks import read_workbook
 
@@ -128,7 +129,7 @@ def _chosen_columns(table: Table, options: Options) -> Table:
     has_blank_corner = table.columns[0] == "column_1" and "column_2" not in table.columns
     for position, column in enumerate(table.frame, 1):
         is_unnamed = column.name == f"column_{position}"
-        is_empty = (is_unnamed or options.rules > 1) and not any(
+        is_empty = (is_unnamed or RULES[options.rules].drops_named_empty_columns) and not any(
             tidied(part).count() for part in (column.head(9), column)
         )
         may_be_index = column.name in _INDEX_NAMES or (position == 1 and has_blank_corner)

@@ -21,6 +21,8 @@ from riskcert.errors import (
     in_python,
     join_parts,
 )
+from riskcert.tables.options import Options
+from riskcert.tables.rules import RULES
 from riskcert.tables.spelling import are_times, plain_numbers
 
 # A message lists this many names, and this many characters of each, to stay within a few lines.
@@ -191,7 +193,8 @@ class Table:
 
     def _in_one_spelling(self, column: pl.Series) -> pl.Series:
         """Ask about "Pass" or "pass." among "pass", which would be a class or a group by itself."""
-        answer = "keep" if self.options.get("rules") == 1 else self.options.get("label_case")
+        rules = RULES[self.options.get("rules", Options().rules)]
+        answer = self.options.get("label_case") if rules.asks_about_label_spelling else "keep"
         kinds = column.unique()
         if answer == "keep" or _plain(kinds).n_unique() == len(kinds):
             return column

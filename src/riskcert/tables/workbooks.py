@@ -22,6 +22,7 @@ from riskcert.tables.guessing.layout import find_layout
 from riskcert.tables.guessing.shape import records_needed
 from riskcert.tables.layout import TextRow
 from riskcert.tables.options import Options
+from riskcert.tables.rules import RULES
 from riskcert.tables.table import Table, listed
 
 MAX_UNPACKED_BYTES = 2**30
@@ -91,11 +92,11 @@ def _cells(
     for column, values in zip(text, as_type("float"), strict=True):
         # The text rounds numbers to nine decimals, and writes huge ones as if they were codes.
         is_huge = (values.abs() > 1e18).fill_null(False)
-        if is_huge.any() and options.rules > 1:
+        if is_huge.any() and RULES[options.rules].keeps_long_codes:
             is_huge &= ~is_text(column)
         is_lost = is_huge | (column.cast(pl.Float64, strict=False) != values).fill_null(False)
         exact = values.cast(pl.String).zip_with(is_lost, column).alias(column.name)
-        if options.rules > 1 and _holds_durations(column):
+        if RULES[options.rules].reads_durations and _holds_durations(column):
             exact = _as_clock(as_type("duration")[column.name]).fill_null(exact).alias(column.name)
         columns.append(exact.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1"))
     decimal = options.decimal

@@ -15,6 +15,7 @@ from riskcert.tables.guessing.headers import (
 from riskcert.tables.guessing.shape import Shape, extent, first_data, is_figure, is_word
 from riskcert.tables.layout import Layout, TextRow, refuse_wide
 from riskcert.tables.options import Options
+from riskcert.tables.rules import RULES
 from riskcert.tables.table import listed
 
 
@@ -32,7 +33,11 @@ def find_layout(
     shape = Shape(seen, delimiter == " ")
     refuse_wide(shape.width, name)
     header = True if options.header_rows else options.header
-    top = [] if options.rules == 1 or header is False else _above_data(seen, shape)
+    top = (
+        []
+        if not RULES[options.rules].finds_header_blocks or header is False
+        else _above_data(seen, shape)
+    )
     start = names_row(top if options.skip_rows is None else top[:1], shape)
     if start is not None and top[start].cells != seen[start].cells:
         records = [*records[:start], top[start], *records[start + 1 :]]

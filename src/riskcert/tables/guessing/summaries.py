@@ -22,6 +22,7 @@ from riskcert.errors import Answer, FileQuestion, Option
 from riskcert.tables import spelling
 from riskcert.tables.guessing.shape import is_figure, is_word
 from riskcert.tables.options import Decimal, Options
+from riskcert.tables.rules import RULES
 from riskcert.tables.spelling import are_times
 from riskcert.tables.table import Table, listed
 
@@ -49,7 +50,7 @@ _APART, _EXPECTED, _LAST, _UNEXPECTED = 2e-2, 1e-3, 3e-5, 1e-6
 def without_summaries(table: Table, options: Options) -> Table:
     """Return ``table`` without rows that summarize others if the user said so, or else ask."""
     answer = options.summary_rows or ("keep" if options.skip_footer == 0 else None)
-    if answer == "keep" or options.rules == 1 or len(table) < 4:
+    if answer == "keep" or not RULES[options.rules].asks_about_summaries or len(table) < 4:
         return table
     is_summary = _summaries(table, options.decimal or table.settled.get("decimal"))
     if not is_summary.any():

@@ -18,6 +18,7 @@ from riskcert.tables.guessing.layout import find_layout
 from riskcert.tables.guessing.shape import first_data, is_figure, records_needed
 from riskcert.tables.layout import TextRow
 from riskcert.tables.options import Options
+from riskcert.tables.rules import RULES
 from riskcert.tables.table import Table
 from riskcert.tables.text import OTHER_ENCODING, Text, read_fast
 
@@ -26,7 +27,7 @@ _GROUPED_BY_POINTS = re.compile(r"-?(0|[1-9]\d{0,2}(\.\d{3})*)")
 
 def read_delimited(file: BinaryIO, name: str, options: Options, raw: bool) -> Table:
     """Return the cells of a text file. Unless they must stay ``raw``, plain numbers are parsed."""
-    code_page = "cp1252" if options.rules == 1 else options.code_page
+    code_page = RULES[options.rules].code_page or options.code_page
     encoding = options.encoding or encoding_of(file, name, code_page)
     # UTF-8 is read where it lies: a copy would take half as long as parsing it.
     if encoding not in ("utf-8", "utf-8-sig") or options.skip_footer:
@@ -72,9 +73,18 @@ def _read_utf8(text: Text, options: Options, raw: bool) -> Table:
         frame, lines = text.read(first.line - 1, names, layout)
     else:
         lines = np.arange(first.line, first.line + frame.height)
-    if layout.names and options.rules > 1 and not any(map(is_figure, layout.names)):
+    if (
+        layout.names
+        and RULES[options.rules].skips_repeated_headers
+        and not any(map(is_figure, layout.names))
+    ):
         frame = _without_repeated_header(frame, head[layout.header : layout.start])
-    if decimal is None and delimiter != "," and options.rules > 1 and not raw:
+    if (
+        decimal is None
+        and delimiter != ","
+        and RULES[options.rules].asks_about_thousands_points
+        and not raw
+    ):
         for column, spelt in zip(
             frame, zip(*(row.cells for row in rows), strict=True), strict=True
         ):
@@ -187,7 +197,7 @@ def find_delimiter(numbered: dict[int, str], name: str, options: Options) -> str
         candidates.remove(",")
     if not candidates:
         return " " if lower and _is_spaced(lines, lower) else _NO_DELIMITER
-    if options.rules > 1 and _is_aligned(lower, candidates):
+    if RULES[options.rules].finds_aligned_columns and _is_aligned(lower, candidates):
         return " "
     if candidates == [","] and options.decimal is None:
         under_title = min(numbered) + 1 not in numbered
