@@ -131,12 +131,12 @@ def _use_table(path: Path) -> None:
 
 
 def _use_text(path: Path) -> None:
-    """Also require that the fast reader accepts nothing that the strict one reads otherwise."""
+    """Also require that Polars' result counts only where the csv module gives the same."""
     table = read_table(path)
-    with mock.patch("riskcert.tables.guessing.text.read_fast", return_value=None):
+    with mock.patch("riskcert.tables.text._read_with_polars", return_value=None):
         strict = read_table(path)
     if not (table.frame.equals(strict.frame) and np.array_equal(table.lines, strict.lines)):
-        raise AssertionError("The fast and the strict reader disagree.")
+        raise AssertionError("Polars and the csv module disagree.")
     _use_table(path)
 
 

@@ -1,6 +1,7 @@
 """A cell of a new file has the value that it had in training, whatever the other rows hold."""
 
 from datetime import UTC, datetime, timedelta
+from typing import get_args, get_type_hints
 
 import polars as pl
 import pytest
@@ -8,7 +9,9 @@ import xlsxwriter
 
 from riskcert.errors import FileError
 from riskcert.tables import converted, read_raw, read_table
-from riskcert.tables.spelling import seconds
+from riskcert.tables.options import Options
+from riskcert.tables.rules import RULES
+from riskcert.tables.spelling import to_seconds
 
 
 @pytest.fixture
@@ -33,6 +36,23 @@ def test_one_gap_leaves_the_truth_values_as_they_are(file):
     path = file("ok,x\nTRUE,1\nFALSE,2\nNA,3\n")
     assert read_table(path).frame["ok"].to_list() == ["true", "false", "NA"]
     assert read_table(path, rules=1).frame["ok"].to_list() == ["TRUE", "FALSE", "NA"]
+
+
+def test_a_model_that_knows_TRUE_can_have_its_letter_case(file):
+    raw = read_raw(file("ok,x\nTRUE,-999.0\nFalse,2\n"), text=["ok"], missing=["-999"])
+    assert converted(raw, ["ok", "x"]).frame.rows() == [("true", None), ("false", 2)]
+    kept = converted(raw, ["ok", "x"], keep_case=True)
+    assert kept.frame.rows() == [("TRUE", None), ("False", 2)]
+
+
+def test_a_column_may_be_named_as_text_and_left_out(file):
+    table = read_table(file("lot,x\n7,1.5\n8,2.5\n"), text=["lot"], exclude=["lot"])
+    assert (table.columns, table.settled["text"]) == (["x"], [])
+
+
+def test_each_number_that_the_options_allow_has_its_rules():
+    assert set(get_args(get_type_hints(Options)["rules"])) == set(RULES)
+    assert Options().rules == max(RULES)
 
 
 @pytest.mark.parametrize("cells", ['"2,520"', '2.520\n3,"1,5"'])
@@ -91,7 +111,7 @@ def test_labels_that_differ_by_a_slip_of_typing_get_a_question(file, odd):
 )
 def test_times_in_any_spelling(spelling):
     times = [datetime(2024, 3, 1, tzinfo=UTC) + timedelta(minutes=390 * i) for i in range(12)]
-    found = seconds(pl.Series([time.strftime(spelling) for time in times]))
+    found = to_seconds(pl.Series([time.strftime(spelling) for time in times]))
     assert found.to_list() == [time.timestamp() for time in times]
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from riskcert.errors import FileError
 from riskcert.tables import Table, read_table
-from riskcert.tables.guessing.summaries import without_summaries
+from riskcert.tables.guessing.summaries import drop_summaries
 from riskcert.tables.options import Options
 
 VALUES = np.random.default_rng(0).normal([40, 6, 60], [3, 0.3, 4], (60, 3)).round(3)
@@ -92,7 +92,7 @@ def test_skipping_one_row_leaves_the_check_on(tmp_path):
 
 def count_kept(frame):
     table = Table(frame, "t", np.arange(frame.height))
-    return len(without_summaries(table, Options(summary_rows="drop")))
+    return len(drop_summaries(table, Options(summary_rows="drop")))
 
 
 @pytest.mark.parametrize("kind", ["normal", "counts", "heavy", "sparse", "steps", "words"])

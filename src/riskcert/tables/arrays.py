@@ -11,24 +11,22 @@ import polars as pl
 from numpy.typing import NDArray
 
 from riskcert.errors import Answer, FileError, FileQuestion, Option
-from riskcert.tables.cells import column_names
-from riskcert.tables.layout import refuse_wide
+from riskcert.tables.cells import make_column_names
+from riskcert.tables.layout import refuse_large
 from riskcert.tables.options import Options
 from riskcert.tables.table import NAMES_SHOWN, Table, can_be_shown, folded, listed
-
-MAX_CELLS = 200_000_000
 
 
 def read_parquet(content: bytes, name: str, options: Options) -> Table:
     """Return the cells of a Parquet file."""
     lazy = pl.scan_parquet(io.BytesIO(content))
     refuse_large(lazy.select(pl.len()).collect().item(), len(lazy.collect_schema()), name)
-    return _table(lazy.collect().get_columns(), name, options, has_header=True)
+    return _tabulate(lazy.collect().get_columns(), name, options, has_header=True)
 
 
 def read_npy(content: bytes, name: str, options: Options) -> Table:
     """Return the cells of a NumPy file. Pickled objects are refused."""
-    return _array_table(np.load(io.BytesIO(content), allow_pickle=False), name, options)
+    return _tabulate_array(np.load(io.BytesIO(content), allow_pickle=False), name, options)
 
 
 def read_mat(content: bytes, name: str, options: Options) -> Table:
@@ -40,12 +38,13 @@ def read_mat(content: bytes, name: str, options: Options) -> Table:
         for variable, shape, kind in whosmat(io.BytesIO(content))
         if kind in ("double", "single", "logical") or "int" in kind
     }
+    # Scalars, such as a sampling rate, are often saved beside the table.
     tables = [variable for variable, shape in shapes.items() if prod(shape) > 1]
-    variable = choose(tables or list(shapes), options.sheet, name, "numeric variable")
+    variable = choose_part(tables or list(shapes), options.sheet, name, "numeric variable")
     refuse_large(shapes[variable][0], prod(shapes[variable][1:]), name)
     array = loadmat(io.BytesIO(content), variable_names=[variable])[variable]
     # MATLAB has no 1-d arrays, and nobody certifies from a single sample.
-    return _array_table(array.T if array.ndim == 2 and len(array) == 1 else array, name, options)
+    return _tabulate_array(array.T if array.ndim == 2 and len(array) == 1 else array, name, options)
 
 
 def read_json(content: bytes, name: str, options: Options) -> Table:
@@ -54,43 +53,49 @@ def read_json(content: bytes, name: str, options: Options) -> Table:
     if isinstance(data, dict):
         lists = {key: value for key, value in data.items() if isinstance(value, list)}
         tables = [key for key, rows in lists.items() if rows and isinstance(rows[0], list | dict)]
-        if lists and not (tables or options.sheet):
+        are_columns = lists and not (tables or options.sheet)
+        if are_columns:
             if len(set(map(len, lists.values()))) > 1:
                 raise _ask_which(f"The lists in {name} differ in length.", list(lists), "list")
-            return _json_table(lists, name, options, has_header=True)
-        data = lists[choose(tables or list(lists), options.sheet, name, "list")]
+            return _tabulate_json(lists, name, options, has_header=True)
+        data = lists[choose_part(tables or list(lists), options.sheet, name, "list")]
     if all(isinstance(row, dict) for row in data):
         keys = dict.fromkeys(key for row in data for key in row)
         refuse_large(len(data), len(keys), name)
         columns = {key: [row.get(key) for row in data] for key in keys}
-        return _json_table(columns, name, options, has_header=True)
+        return _tabulate_json(columns, name, options, has_header=True)
     rows = [row if isinstance(row, list) else [row] for row in data]
+    width = len(rows[0])
     for number, row in enumerate(rows, 1):
-        if len(row) != len(rows[0]):
-            raise FileError(f"{name}, row {number} has {len(row)} cells, not {len(rows[0])}.")
-    refuse_large(len(rows), width := len(rows[0]), name)
+        if len(row) != width:
+            raise FileError(f"{name}, row {number} has {len(row)} cells, not {width}.")
+    refuse_large(len(rows), width, name)
+    # A header is a first row of strings above a row that holds something else.
     is_text = [all(isinstance(cell, str) for cell in row) for row in rows[:2]]
     has_header = is_text == [True, False] if options.header is None else options.header
-    names = column_names(list(map(str, rows.pop(0))) if has_header else None, width)
-    return _json_table(
-        dict(zip(names, zip(*rows, strict=True), strict=False)), name, options, has_header
-    )
+    names = make_column_names(list(map(str, rows.pop(0))) if has_header else None, width)
+    named = dict(zip(names, zip(*rows, strict=True), strict=False))
+    return _tabulate_json(named, name, options, has_header)
 
 
-def _json_table(columns: Mapping[str, Any], name: str, options: Options, has_header: bool) -> Table:
+def _tabulate_json(
+    columns: Mapping[str, Sequence[object]], name: str, options: Options, has_header: bool
+) -> Table:
     series = []
     for key, cells in columns.items():
-        if not set(map(type, cells)) <= {int, float, type(None)}:
-            if any(isinstance(cell, list | dict) for cell in cells):
-                series.append(pl.Series(key, [[json.dumps(cell)] for cell in cells]))
-                continue
-            cells = [cell if cell is None else str(cell) for cell in cells]
-        series.append(pl.Series(key, cells, strict=False))
-    return _table(series, name, options, has_header)
+        if set(map(type, cells)) <= {int, float, type(None)}:
+            series.append(pl.Series(key, cells, strict=False))
+        elif any(isinstance(cell, list | dict) for cell in cells):
+            # It stays a column of lists, which is refused later unless the user leaves it out.
+            series.append(pl.Series(key, [[json.dumps(cell)] for cell in cells]))
+        else:
+            text = [None if cell is None else str(cell) for cell in cells]
+            series.append(pl.Series(key, text, strict=False))
+    return _tabulate(series, name, options, has_header)
 
 
-def choose(parts: Sequence[str], wanted: str | None, name: str, kind: str) -> str:
-    """Return the sheet or variable that is ``wanted``, or the only one."""
+def choose_part(parts: Sequence[str], wanted: str | None, name: str, kind: str) -> str:
+    """Return the sheet, variable or list that is ``wanted``, or the only one; or else ask."""
     matches = [part for part in parts if wanted is None or folded(part) == folded(wanted)]
     if wanted is not None and wanted in parts:
         return wanted
@@ -112,34 +117,27 @@ def _ask_which(seen: str, parts: Sequence[str], kind: str) -> FileQuestion:
     return FileQuestion(asked, Answer(Option("sheet"), f"it is one of {listed(parts)}"))
 
 
-def refuse_large(height: int, width: int, name: str) -> None:
-    """Refuse a table with more than `MAX_CELLS` cells, before it is loaded."""
-    refuse_wide(width, name)
-    if max(height, height * width) > MAX_CELLS:
-        raise FileError(
-            f"{name} spans {height:,} rows and {width:,} columns; the limit is {MAX_CELLS:,} cells."
-        )
-
-
-def _array_table(array: NDArray[Any], name: str, options: Options) -> Table:
+def _tabulate_array(array: NDArray[Any], name: str, options: Options) -> Table:
     fields = array.dtype.names
     if array.ndim not in ((1,) if fields else (1, 2)):
         raise FileError(f"{name} holds an array of shape {array.shape}, not rows and columns.")
     refuse_large(len(array), prod(array.shape[1:]), name)
     columns = [array[field] for field in fields] if fields else list(np.atleast_2d(array.T))
+    # NumPy's letters for truth values, integers, floats, text and dates.
     if kinds := {str(column.dtype) for column in columns if column.dtype.kind not in "biufUM"}:
         raise FileError(f"{name} holds {listed(sorted(kinds))}, not real numbers or text.")
-    series = list(map(pl.Series, fields or [""] * len(columns), map(_native, columns)))
-    return _table(series, name, options, has_header=bool(fields))
+    series = list(map(pl.Series, fields or [""] * len(columns), map(_to_native, columns)))
+    return _tabulate(series, name, options, has_header=bool(fields))
 
 
-def _native(column: NDArray[Any]) -> NDArray[Any]:
+def _to_native(column: NDArray[Any]) -> NDArray[Any]:
+    """Return floats and truth values as 64-bit floats, and all in this machine's byte order."""
     kind = np.dtype(float) if column.dtype.kind in "bf" else column.dtype.newbyteorder("=")
     return column.astype(kind, copy=False)
 
 
-def _table(columns: list[pl.Series], name: str, options: Options, has_header: bool) -> Table:
-    names = column_names([column.name for column in columns], len(columns))
+def _tabulate(columns: list[pl.Series], name: str, options: Options, has_header: bool) -> Table:
+    names = make_column_names([column.name for column in columns], len(columns))
     cells = dict(zip(names, columns, strict=True))
     skipped = options.skip_rows or 0
     frame = pl.DataFrame(cells).slice(skipped)

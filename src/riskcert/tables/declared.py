@@ -29,6 +29,7 @@ Columns = Mapping[str, Literal["number", "text"]]
 
 # In these a line end is one byte that no other character holds, so bad bytes stay in their line.
 _ENCODINGS = re.compile(r"utf-8(-sig)?|ascii|cp125\d|cp437|cp850|iso8859-\d+|mac-roman|koi8-[ru]")
+# A first line that ends in CR with no LF after it, as on old Macs.
 _ENDS_IN_CR = re.compile(rb"[^\r\n]*+\r++(?!\n)")
 
 
@@ -62,10 +63,10 @@ class Records:
     ) -> Self:
         """Read the lines. Without ``names``, the first is the header. See `read_declared`."""
         checked({"delimiter": delimiter, "decimal": decimal, "skip_rows": skip_rows})
-        lines = _lines(source, _line_safe(encoding), names is None).slice(skip_rows)
+        lines = _read_lines(source, _check_encoding(encoding), names is None).slice(skip_rows)
         if names is None:
-            header = _cells(lines.head(1), delimiter).drop_nulls()
-            names = tidied(_unquoted(header[0])).fill_null("").to_list() if len(header) else []
+            header = _split_cells(lines.head(1), delimiter).drop_nulls()
+            names = tidied(_unquote(header[0])).fill_null("").to_list() if len(header) else []
             lines, skip_rows = lines.slice(1), skip_rows + 1
         return cls(source, names, lines, np.arange(len(lines)) + skip_rows + 1, delimiter, decimal)
 
@@ -81,14 +82,14 @@ class Records:
 
     def columns(self, wanted: Columns) -> pl.DataFrame:
         """Return these columns, tidied. They are null in a record that is not `whole`."""
-        cells = {name: tidied(self._column(self._position(name))) for name in wanted}
+        cells = {name: tidied(self._take_column(self._find_position(name))) for name in wanted}
         numeric = (name for name, kind in wanted.items() if kind == "number")
         return pl.DataFrame(cells | {n: plain_numbers(cells[n], self.decimal) for n in numeric})
 
     def require(self, names: Sequence[str]) -> None:
         """Refuse a header that does not name each of these columns once."""
         for name in names:
-            self._position(name)
+            self._find_position(name)
 
     def raw(self) -> pl.DataFrame:
         """Return every column as text, changed only by the loss of its quotes."""
@@ -96,70 +97,81 @@ class Records:
         for position, name in enumerate(self.names):
             while not name or name in columns:
                 name = f"{name or 'column'}_{position + 1}"
-            columns[name] = self._column(position).replace("", None)
+            columns[name] = self._take_column(position).replace("", None)
         return pl.DataFrame(columns)
 
     def without_blanks(self) -> Self:
         """Return the records that hold more than spaces and delimiters."""
-        return self._only((self.text.str.strip_chars(f" \t{self.delimiter}") != "").to_numpy())
+        return self._keep((self.text.str.strip_chars(f" \t{self.delimiter}") != "").to_numpy())
 
     def joined(self, are_rows: Callable[[Self], Mask] | None = None) -> Self:
-        """Return these with each run of lines joined that is one record, with line breaks in cells.
+        """Return these records, with the lines joined that a quoted cell runs across.
 
-        A run must close its quote and have one cell for each column, so a stray quote swallows
-        nothing. Two stray quotes can pass for a cell. Given ``are_rows``, a run is left apart if
-        its ends are rows but for their quotes, or have a row's delimiters and a row between them.
+        A run of lines must close its quote and have one cell for each column, so one stray quote
+        swallows nothing. But two stray quotes can pass for a cell.
+
+        Args:
+            are_rows: Says which lines, once their quotes are removed, would be rows by themselves.
+                A run is not joined if its first and last line each have a row's delimiters, and
+                either both or any line between them would be such a row.
         """
-        if not (runs := self._runs()):
+        if not (runs := self._find_runs()):
             return self
         lines, kept = self.text.to_list(), np.ones(len(self.text), bool)
-        bare = replace(self, text=self.text.str.replace_all('"', "", literal=True))
-        rows = np.zeros_like(kept) if are_rows is None else are_rows(bare)
-        long_enough, reached = self.delimiters >= len(self.names) - 1, -1
+        unquoted = replace(self, text=self.text.str.replace_all('"', "", literal=True))
+        is_row = np.zeros_like(kept) if are_rows is None else are_rows(unquoted)
+        is_full = self.delimiters >= len(self.names) - 1
+        last_joined = -1
         for first, last in runs:
-            holds_rows = (rows[first] and rows[last]) or rows[first + 1 : last].any()
-            apart = long_enough[first] and long_enough[last] and holds_rows
-            if first > reached and not apart:
+            holds_rows = (is_row[first] and is_row[last]) or is_row[first + 1 : last].any()
+            are_separate_rows = is_full[first] and is_full[last] and holds_rows
+            if first > last_joined and not are_separate_rows:
                 lines[first] = "\n".join(lines[first : last + 1])
-                kept[first + 1 : last + 1], reached = False, last
-        return replace(self, text=pl.Series(lines, dtype=pl.String))._only(kept)
+                kept[first + 1 : last + 1] = False
+                last_joined = last
+        return replace(self, text=pl.Series(lines, dtype=pl.String))._keep(kept)
 
     @cached_property
     def _cells(self) -> pl.Series:
-        return _cells(self.text, self.delimiter)
+        return _split_cells(self.text, self.delimiter)
 
-    def _runs(self) -> list[tuple[int, int]]:
+    def _find_runs(self) -> list[tuple[int, int]]:
         """Return the first and the last line of each run that would be one whole record."""
         if not self._cells.has_nulls():
             return []
         # A line without a quote neither opens a cell nor closes one.
         quoted = np.flatnonzero(self.text.str.contains('"', literal=True))
         text = self.text.gather(quoted)
+        # How many cells a line has if a cell is open at its end, at its start, or at both. It has
+        # 0 if its quotes do not allow that.
         opening, closing, within = (
-            _cells(completed, self.delimiter).list.len().fill_null(0).to_numpy().astype(int)
+            _split_cells(completed, self.delimiter).list.len().fill_null(0).to_numpy().astype(int)
             for completed in (text + '"', '"' + text, '"' + text + '"')
         )
+        # A run goes from a line that opens a cell to the next that cannot leave one open.
         firsts, stops = np.flatnonzero(opening), np.flatnonzero(within == 0)
         firsts = firsts[firsts < stops.max(initial=0)]
-        lasts, gained = stops[np.searchsorted(stops, firsts, side="right")], np.cumsum(within - 1)
-        width = opening[firsts] + gained[lasts - 1] - gained[firsts] + closing[lasts] - 1
+        lasts = stops[np.searchsorted(stops, firsts, side="right")]
+        # Each line after the first continues one cell, and adds its others.
+        added = np.cumsum(within - 1)
+        width = opening[firsts] + added[lasts - 1] - added[firsts] + closing[lasts] - 1
         whole = (closing[lasts] > 0) & (width == len(self.names))
         return list(zip(quoted[firsts[whole]].tolist(), quoted[lasts[whole]].tolist(), strict=True))
 
-    def _only(self, kept: Mask) -> Self:
+    def _keep(self, kept: Mask) -> Self:
         if kept.all():
             return self
         return replace(self, text=self.text.filter(kept), numbers=self.numbers[kept])
 
-    def _column(self, position: int) -> pl.Series:
+    def _take_column(self, position: int) -> pl.Series:
         column = self._cells.list.get(position, null_on_oob=True)
-        return _unquoted(column.set(pl.Series(~self.whole), None))
+        return _unquote(column.set(pl.Series(~self.whole), None))
 
-    def _position(self, name: str) -> int:
+    def _find_position(self, name: str) -> int:
         if self.names.count(name) == 1:
             return self.names.index(name)
         if (spellings := list(map(folded, self.names))).count(folded(name)) != 1:
-            # The line is not quoted: were the schema wrong about the header, it would be a row.
+            # The message does not show the line. If the file has no header, that is a private row.
             raise FileError(
                 f"The first line of {self.source} must name the column {name!r} once. Check the "
                 "declared header, delimiter and encoding."
@@ -210,7 +222,8 @@ def read_declared(
     return frame if line_column is None else frame.hstack([lines.text.alias(line_column)])
 
 
-def _line_safe(encoding: str) -> str:
+def _check_encoding(encoding: str) -> str:
+    """Return the encoding's usual name, or refuse one in which a bad byte harms other lines."""
     try:
         name = codecs.lookup(encoding).name
     except (LookupError, ValueError):
@@ -224,7 +237,7 @@ def _line_safe(encoding: str) -> str:
     return name.removesuffix("-sig")
 
 
-def _lines(source: PathLike, encoding: str, header: bool) -> pl.Series:
+def _read_lines(source: PathLike, encoding: str, header: bool) -> pl.Series:
     try:
         content = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
     except OSError as error:
@@ -239,19 +252,20 @@ def _lines(source: PathLike, encoding: str, header: bool) -> pl.Series:
     return pl.Series(lines, dtype=pl.String).str.strip_chars("\ufeff\r")
 
 
-def _cells(lines: pl.Series, delimiter: str) -> pl.Series:
+def _split_cells(lines: pl.Series, delimiter: str) -> pl.Series:
     """Return each line's cells, quotes and all, or null for a line with a stray quote."""
     cells = lines.str.split(delimiter)
     quoted = lines.str.contains('"', literal=True)
     mark = f"\\x{ord(delimiter):02x}"
     cell = f'(?: *"(?:[^"]|"")*" *|[^"{mark}]*){mark}'
+    # With a delimiter added, every cell ends in one. Only lines with quotes need the pattern.
     closed = lines.set(~quoted, None) + delimiter
     closed = closed.set(~closed.str.contains(f"^(?:{cell})+$").fill_null(False), None)
     found = closed.str.extract_all(cell).list.eval(pl.element().str.strip_suffix(delimiter))
     return found.zip_with(quoted, cells)
 
 
-def _unquoted(cells: pl.Series) -> pl.Series:
+def _unquote(cells: pl.Series) -> pl.Series:
     if not (quoted := cells.str.contains('"', literal=True)).any():
         return cells
     bare = cells.str.strip_chars().str.strip_prefix('"').str.strip_suffix('"')

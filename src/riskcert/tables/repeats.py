@@ -1,4 +1,4 @@
-"""The screen's test for copied rows, on a table alone."""
+"""Whether a table holds more exact copies of rows than chance explains."""
 
 import numpy as np
 import polars as pl
@@ -6,6 +6,9 @@ import polars as pl
 from riskcert.bounds.repeats import unexplained_copy
 from riskcert.errors import UnsoundError
 from riskcert.tables.table import Table
+
+# A test on this many first cells usually fails, which spares the pass over all.
+_CELLS_TRIED = 100
 
 
 def refuse_repeats(table: Table, advice: str = "") -> None:
@@ -22,10 +25,11 @@ def refuse_repeats(table: Table, advice: str = "") -> None:
     if not columns or not len(table):
         return
     keys = pl.DataFrame(columns).hash_rows().to_numpy()
-    ordered = np.array([column.dtype.is_numeric() for column in columns])
+    is_numeric = np.array([column.dtype.is_numeric() for column in columns])
+    # Each word becomes a number, whose size means nothing.
     coded = (c if c.dtype.is_numeric() else c.rank("dense") for c in columns)
     values = np.array([column.cast(pl.Float64).to_numpy() for column in coded])
-    if pair := unexplained_copy(keys, values, ordered):
+    if pair := unexplained_copy(keys, values, is_numeric):
         raise UnsoundError(
             f"{table.name} has only {len(np.unique(keys)):,} distinct rows among {len(table):,}: "
             f"for example, {table.place(pair[1])} repeats {table.place(pair[0])} exactly. Chance "
@@ -36,7 +40,7 @@ def refuse_repeats(table: Table, advice: str = "") -> None:
 
 def is_running_number(column: pl.Series) -> bool:
     """Return whether a column counts up by one."""
-    parts = (column.head(100), column)
+    parts = (column.head(_CELLS_TRIED), column)
     return column.dtype == pl.Int64 and all((part.diff().drop_nulls() == 1).all() for part in parts)
 
 
@@ -44,4 +48,4 @@ def _is_row_label(column: pl.Series) -> bool:
     """Whether it is a running number or a unique name, which would hide that rows are copies."""
     if column.dtype != pl.String:
         return is_running_number(column)
-    return all(part.n_unique() == len(part) for part in (column.head(100), column))
+    return all(part.n_unique() == len(part) for part in (column.head(_CELLS_TRIED), column))

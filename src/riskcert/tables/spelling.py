@@ -10,33 +10,56 @@ MISSING_MARKS = (
     *("na", "n/a", "n.a.", "nan", "-nan", "<na>", "null", "none", "missing"),
     *("?", "-", "--", "–", "—", ".", "#n/a", "\\n"),
 )
-# Postcodes and long identifiers would lose digits as numbers.
+# Postcodes and long identifiers, which would lose digits as numbers.
 CODE = r"^(0\d+|\d{16,})$"
+# A code among this many first rows makes its column text.
 ROWS_THAT_SHOW_CODES = 20
+# 1.5D+01, with its digits and its exponent as groups.
 FORTRAN = r"^([-+]?\d*\.\d*)[dD]([-+]?\d+)$"
 DECIMAL_ANSWERS = (
     Answer(Option("decimal", "."), "this file writes one and a half as 1.5"),
     Answer(Option("decimal", ","), "this file writes one and a half as 1,5"),
 )
 
-_NUMBER = r"^[-+]?([1-9]\d{{0,2}}([{groups}]\d{{3}})+|\d*)([{mark}]\d*)?([eE][-+]?\d+)?$"
-_GROUPS = {".": ", '’", ",": ". '’"}
-_ANY_DRESS = (
+# What may stand between thousands, under each decimal mark.
+_THOUSANDS_MARKS = {".": ", '’", ",": ". '’"}
+# A pattern once the marks are filled in.
+_NUMBER = r"^[-+]?([1-9]\d{{0,2}}([{thousands}]\d{{3}})+|\d*)([{decimal}]\d*)?([eE][-+]?\d+)?$"
+# $5.25, EUR 1.204,50, (1.5), 12 kg.
+_NUMBER_WITH_SYMBOLS = (
     r"^[-+(−–]?(\p{Sc}|\p{Lu}{3} )? ?-?(\d+([.,'’\s]\d{3})*([.,]\d*)?|[.,]\d+)([eE][-+−]?\d+)?"
     r"(\s?[^\d\s]{1,5})?$"
+)
+
+# Whether a column holds times, and in which format, is tried on this many cells first.
+_CELLS_TRIED = 100
+# A space stands for any of "-/., ".
+_DATE_FORMATS = (
+    *("%y %m %d", "%d %m %y", "%m %d %y", "%d %b %y", "%Y %m %d", "%d %m %Y", "%m %d %Y"),
+    *("%d %B %Y", "%B %d %Y", "%a %b %d %Y", "%a %d %b %Y"),
+)
+# A date, a time of day and a zone, any of which may be absent.
+_TIME_PARTS = (
+    r"(?i)^(?<date>\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|(?:19|20)\d\d[-/]\d\d|[a-z\d ,.-]*?[a-z]{3}"
+    r"[a-z\d ,.-]*?[ -]\d{2,4})?(?:(?:^|[T_ ,]+)(?<hours>\d+):(?<minutes>[0-5]\d)"
+    r"(?::(?<seconds>\d\d(?:[.,]\d+)?))? ?(?<half>[ap]m)?)?"
+    r" ?(?:Z|UTC|GMT|(?<zone>[-+]\d\d):?(?<zone_minutes>\d\d)?)?$"
 )
 
 
 def plain_numbers(cells: pl.Series, decimal: Decimal) -> pl.Series:
     """Return the cells that are finite numbers without thousands marks; the others are null."""
     if decimal == ",":
-        cells = cells.str.replace_many([".", ","], ["?", "."])
+        cells = cells.str.replace_many([".", ","], ["?", "."])  # A point makes it no number.
     values = cells.cast(pl.Float64, strict=False)
     return values.set(~values.is_finite().fill_null(True), None)
 
 
 def numbers(cells: pl.Series, decimal: Decimal | None) -> pl.Series:
-    """Return the cells that are finite numbers, however typeset; the others are null."""
+    """Return the cells that are finite numbers, also with thousands marks; the others are null.
+
+    Typographic minus signs, full-width digits and Fortran's exponents are read too.
+    """
     decimal = decimal or "."
     values = plain_numbers(cells, decimal)
     rest = (values.is_null() & cells.is_not_null()).arg_true()
@@ -44,8 +67,9 @@ def numbers(cells: pl.Series, decimal: Decimal | None) -> pl.Series:
         return values
     typeset = cells.gather(rest).str.normalize("NFKC").str.replace_all("[−–]", "-")
     typeset = typeset.str.replace(FORTRAN, "${1}e${2}")
-    valid = typeset.str.contains(_NUMBER.format(groups=_GROUPS[decimal], mark=decimal))
-    bare = typeset.filter(valid).str.replace_all(f"[{_GROUPS[decimal]}]", "")
+    thousands = _THOUSANDS_MARKS[decimal]
+    valid = typeset.str.contains(_NUMBER.format(thousands=thousands, decimal=decimal))
+    bare = typeset.filter(valid).str.replace_all(f"[{thousands}]", "")
     return values.scatter(rest.filter(valid), plain_numbers(bare, decimal))
 
 
@@ -54,7 +78,9 @@ def decimal_mark(cells: pl.Series) -> Decimal | None:
     if not cells.str.contains(",", literal=True).any():
         return None
     with_point, with_comma = numbers(cells, ".").count(), numbers(cells, ",").count()
-    return None if with_point == with_comma else "." if with_point > with_comma else ","
+    if with_point == with_comma:
+        return None
+    return "." if with_point > with_comma else ","
 
 
 def is_missing_mark(cells: pl.Series) -> pl.Series:
@@ -64,29 +90,15 @@ def is_missing_mark(cells: pl.Series) -> pl.Series:
 
 def looks_like_number(cells: pl.Series) -> pl.Series:
     """Return which cells are a number, perhaps with a unit, a currency or an accountant's sign."""
-    return cells.str.contains(f"{_ANY_DRESS}|{FORTRAN}").fill_null(False)
-
-
-_CELLS_TRIED = 100
-# Between the parts of a date, any of "-/., " stands for any other.
-_DATES = (
-    *("%y %m %d", "%d %m %y", "%m %d %y", "%d %b %y", "%Y %m %d", "%d %m %Y", "%m %d %Y"),
-    *("%d %B %Y", "%B %d %Y", "%a %b %d %Y", "%a %d %b %Y"),
-)
-_PARTS = (
-    r"(?i)^(?<date>\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|(?:19|20)\d\d[-/]\d\d|[a-z\d ,.-]*?[a-z]{3}"
-    r"[a-z\d ,.-]*?[ -]\d{2,4})?(?:(?:^|[T_ ,]+)(?<hours>\d+):(?<minutes>[0-5]\d)"
-    r"(?::(?<seconds>\d\d(?:[.,]\d+)?))? ?(?<half>[ap]m)?)?"
-    r" ?(?:Z|UTC|GMT|(?<zone>[-+]\d\d):?(?<zone_minutes>\d\d)?)?$"
-)
+    return cells.str.contains(f"{_NUMBER_WITH_SYMBOLS}|{FORTRAN}").fill_null(False)
 
 
 def are_times(column: pl.Series) -> bool:
     """Return whether the first cells of ``column`` are dates, times of day or both."""
-    return seconds(column.drop_nulls().head(_CELLS_TRIED)) is not None
+    return to_seconds(column.drop_nulls().head(_CELLS_TRIED)) is not None
 
 
-def seconds(column: pl.Series) -> pl.Series | None:
+def to_seconds(column: pl.Series) -> pl.Series | None:
     """Return each time in seconds, or None if some cell is neither a time nor missing.
 
     Where day and month could be swapped, this takes the reading with the smaller steps from row to
@@ -97,10 +109,11 @@ def seconds(column: pl.Series) -> pl.Series | None:
     if column.dtype != pl.String:
         return None
     cells = column.set(is_missing_mark(column), None)
-    parts = cells.str.extract_groups(_PARTS).struct.unnest()
-    if not 0 < cells.count() == (parts["date"].is_not_null() | parts["hours"].is_not_null()).sum():
+    parts = cells.str.extract_groups(_TIME_PARTS).struct.unnest()
+    is_time = parts["date"].is_not_null() | parts["hours"].is_not_null()
+    if cells.count() == 0 or is_time.sum() != cells.count():
         return None
-    if (days := _days(parts["date"])) is None:
+    if (days := _to_days(parts["date"])) is None:
         return None
 
     def part(name: str) -> pl.Series:
@@ -113,10 +126,12 @@ def seconds(column: pl.Series) -> pl.Series | None:
     return total.set(cells.is_null(), None).alias(column.name)
 
 
-def _days(dates: pl.Series) -> pl.Series | None:
-    dates = dates.str.replace(r"^\d{4}.\d\d$", "$0 01").str.replace_all("[-/., ]+", " ")
+def _to_days(dates: pl.Series) -> pl.Series | None:
+    """Return the days since 1970, under the format that fits all with the smallest steps."""
+    dates = dates.str.replace(r"^\d{4}.\d\d$", "$0 01")  # A month stands for its first day.
+    dates = dates.str.replace_all("[-/., ]+", " ")
     first = dates.drop_nulls().head(_CELLS_TRIED)
-    fitting = (each for each in _DATES if not first.str.to_date(each, strict=False).has_nulls())
-    readings = (dates.str.to_date(each, strict=False).cast(pl.Float64) for each in fitting)
-    whole = [days.fill_null(0) for days in readings if days.count() == dates.count()]
-    return min(whole, key=lambda days: days.diff().abs().sum(), default=None)
+    fitting = (f for f in _DATE_FORMATS if not first.str.to_date(f, strict=False).has_nulls())
+    readings = (dates.str.to_date(f, strict=False).cast(pl.Float64) for f in fitting)
+    complete = [days.fill_null(0) for days in readings if days.count() == dates.count()]
+    return min(complete, key=lambda days: days.diff().abs().sum(), default=None)

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from riskcert.arrays import Mask
 from riskcert.errors import (
     Answer,
     FileError,
@@ -83,7 +84,7 @@ class Table:
 
     def find(self, name: str) -> str:
         """Return the column that ``name`` means, in any spelling or as a position in the file."""
-        matches = self._by_spelling.get(folded(name), [])
+        matches = self._columns_by_folded_name.get(folded(name), [])
         if name in matches:
             return name
         if len(matches) == 1:
@@ -91,6 +92,7 @@ class Table:
         if matches:
             raise FileError(f"In {self.name}, {name!r} could mean any of {listed(matches)}.")
         if name.isdecimal() and len(name) < 10:
+            # A slice, since a position past either end must find nothing.
             for column in (self.file_columns or self.columns)[int(name) - 1 : int(name)]:
                 if column in self.columns:
                     return column
@@ -117,6 +119,10 @@ class Table:
         kept = max(len(self) - count, 0)
         return replace(self, frame=self.frame.head(kept), lines=self.lines[:kept])
 
+    def without_rows(self, flagged: Mask) -> Self:
+        """Return the table without the ``flagged`` rows."""
+        return replace(self, frame=self.frame.filter(~flagged), lines=self.lines[~flagged])
+
     def with_notes(self, *notes: str | tuple[Part, ...]) -> Self:
         """Return the table with further notes: each a sentence, or the parts of one."""
         added = ((note,) if isinstance(note, str) else note for note in notes)
@@ -127,7 +133,7 @@ class Table:
     ) -> NDArray[np.float64]:
         """Return these columns, or all, as a matrix. Missing cells, if allowed, are NaN."""
         table = self if columns is None else self.select(columns)
-        values = [table._as_numbers(column) for column in table.frame]
+        values = [table._to_floats(column) for column in table.frame]
         if not allow_missing:
             for column in values:
                 self._refuse_missing(column)
@@ -141,7 +147,7 @@ class Table:
     def label_column(self, name: str) -> pl.Series:
         """Return one column with its missing cells, and with each label in one spelling."""
         column = self.frame.get_column(self.find(name))
-        return self._in_one_spelling(column) if column.dtype == pl.String else column
+        return self._unify_spelling(column) if column.dtype == pl.String else column
 
     def place(self, row: int) -> str:
         """Return where row number ``row``, from 0, stands in the file: "line 7"."""
@@ -176,13 +182,14 @@ class Table:
     __repr__ = summary
 
     @cached_property
-    def _by_spelling(self) -> dict[str, list[str]]:
+    def _columns_by_folded_name(self) -> dict[str, list[str]]:
+        """The columns under each `folded` name."""
         spellings: dict[str, list[str]] = {}
         for name in self.columns:
             spellings.setdefault(folded(name), []).append(name)
         return spellings
 
-    def _as_numbers(self, column: pl.Series) -> pl.Series:
+    def _to_floats(self, column: pl.Series) -> pl.Series:
         if column.dtype.is_numeric():
             return column if column.dtype == pl.Float64 else column.cast(pl.Float64)
         values = plain_numbers(column, ".")
@@ -191,17 +198,21 @@ class Table:
             raise self.cell_error(column, words, problem, list_option("exclude", column.name))
         return values
 
-    def _in_one_spelling(self, column: pl.Series) -> pl.Series:
-        """Ask about "Pass" or "pass." among "pass", which would be a class or a group by itself."""
+    def _unify_spelling(self, column: pl.Series) -> pl.Series:
+        """Return the labels, in lower case if the user said to merge them.
+
+        Raise a question at "Pass" or "pass." among "pass", which would be a class by itself.
+        """
         rules = RULES[self.options.get("rules", Options().rules)]
         answer = self.options.get("label_case") if rules.asks_about_label_spelling else "keep"
-        kinds = column.unique()
-        if answer == "keep" or _plain(kinds).n_unique() == len(kinds):
+        distinct = column.unique()
+        if answer == "keep" or _fold_labels(distinct).n_unique() == len(distinct):
             return column
-        if answer == "merge":  # The commonest spelling would depend on the other rows.
+        if answer == "merge":  # Not to the commonest spelling, which depends on the other rows.
             column = column.str.to_lowercase()
-        commonest = pl.col("label").mode().max().over("plain")
-        usual = pl.DataFrame({"label": column, "plain": _plain(column)}).select(commonest)["label"]
+        commonest = pl.col("label").mode().max().over("folded")
+        spellings = pl.DataFrame({"label": column, "folded": _fold_labels(column)})
+        usual = spellings.select(commonest)["label"]
         if not (odd := column != usual).any():
             return column
         first, other = column.filter(odd)[0], usual.filter(odd)[0]
@@ -219,8 +230,11 @@ class Table:
             raise self.cell_error(column, column.is_null(), f"{problem} No row is ever dropped.")
 
 
-def _plain(labels: pl.Series) -> pl.Series:
-    """Signs stay: A+ and A- are two grades."""
+def _fold_labels(labels: pl.Series) -> pl.Series:
+    """Return the labels without letter case, doubled spaces and closing punctuation.
+
+    Plus and minus signs stay, since A+ and A- are two grades.
+    """
     plain = labels.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ")
     return plain.str.replace(r"(\w)[.,;。]+$", "${1}")
 

@@ -14,10 +14,10 @@ def write_csv(frame: pl.DataFrame, path: PathLike | None = None) -> str:
 
     A name or a text cell that a spreadsheet would run as a formula gets an apostrophe before it.
     """
-    columns = list(map(_written, frame))
-    header = _inert(pl.Series(frame.columns, dtype=pl.String))
+    header = _escape_formulas(pl.Series(frame.columns, dtype=pl.String))
+    # The names are written as a row of cells, since two may be equal once they are escaped.
     names = pl.DataFrame({str(j): [name] for j, name in enumerate(header)})
-    body = pl.DataFrame(columns)
+    body = pl.DataFrame([_prepare_column(column) for column in frame])
     if path is None:
         return names.write_csv(include_header=False) + body.write_csv(include_header=False)
     with staged(path) as scratch, scratch.open("wb") as file:
@@ -26,14 +26,17 @@ def write_csv(frame: pl.DataFrame, path: PathLike | None = None) -> str:
     return ""
 
 
-def _written(column: pl.Series) -> pl.Series:
+def _prepare_column(column: pl.Series) -> pl.Series:
+    """Return ``column`` in a type that Polars can write as CSV, with its formulas escaped."""
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration, pl.Object):
         cells = [None if cell is None else str(cell) for cell in column.to_list()]
         column = pl.Series(column.name, cells, pl.String)
     is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
-    return _inert(column.cast(pl.String)) if is_text else column
+    return _escape_formulas(column.cast(pl.String)) if is_text else column
 
 
-def _inert(cells: pl.Series) -> pl.Series:
-    runs = (cells.str.contains(_FORMULA) & ~cells.str.contains(_NUMBER)).fill_null(False)
-    return ("'" + cells).zip_with(runs, cells).alias(cells.name) if runs.any() else cells
+def _escape_formulas(cells: pl.Series) -> pl.Series:
+    is_formula = (cells.str.contains(_FORMULA) & ~cells.str.contains(_NUMBER)).fill_null(False)
+    if not is_formula.any():
+        return cells
+    return ("'" + cells).zip_with(is_formula, cells).alias(cells.name)

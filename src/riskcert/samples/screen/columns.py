@@ -174,10 +174,10 @@ def _is_number(cell: Any) -> bool:
 
 
 def _from_text(column: Any) -> tuple[Floats, Kind]:
-    from riskcert.tables.spelling import are_times, seconds
+    from riskcert.tables.spelling import are_times, to_seconds
 
     if count(present := column.drop_nulls()) and _may_be_time(present[0]) and are_times(column):
-        times = seconds(column)
+        times = to_seconds(column)
         if times is not None:
             return times.to_numpy(), "time"
     return column.rank("dense").fill_null(0).cast(float).to_numpy(), "text"
