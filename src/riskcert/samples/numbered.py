@@ -14,8 +14,7 @@ from riskcert.errors import InputError, bad_argument
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.block import NO_INDICES, Block, merged, rows_of_groups
-from riskcert.samples.equality import equality_keys
-from riskcert.samples.keys import Keys, placed
+from riskcert.samples.keys import Keys, equality_keys, placed
 from riskcert.samples.workers import run_each, worker_count
 
 T = TypeVar("T")
