@@ -1,9 +1,9 @@
 """The way in: the user's data as numbered samples, wherever it is stored."""
 
-from riskcert.samples.admission import admit as admit
 from riskcert.samples.numbered import Samples
 from riskcert.samples.records import Periods, periods
 from riskcert.samples.screen.excerpts import Source as Source
+from riskcert.samples.sources import admit as admit
 from riskcert.samples.sources import as_samples
 from riskcert.samples.splits import Seed as Seed
 from riskcert.samples.splits import seed_of as seed_of

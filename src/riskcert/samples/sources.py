@@ -1,5 +1,6 @@
-"""From whatever the user holds to numbered samples."""
+"""From whatever the user holds to numbered samples, and to those that a certificate may count."""
 
+import copy
 import os
 from collections import Counter
 from collections.abc import Iterator
@@ -11,11 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskcert.errors import FileError, InputError, Option, UnsoundError
+from riskcert.errors import FileError, InputError, Option, UnsoundError, bad_argument
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, is_a
 from riskcert.samples.datasets import dataset_rows, is_dataset
 from riskcert.samples.numbered import Grouped, InMemory, Samples
+from riskcert.samples.screen.excerpts import Source
+from riskcert.samples.screen.refusal import refuse_dependent
 from riskcert.samples.stored import OnDask, Stored
 from riskcert.samples.workers import jobs_for
 
@@ -151,3 +154,31 @@ def _visible_files(folder: Path) -> Iterator[Path]:
 
 def _partition_keys(folder: Path) -> list[str]:
     return [part.partition("=")[0] for part in folder.parts if "=" in part]
+
+
+def admit(
+    data: Batch,
+    *,
+    groups: ArrayLike | None = None,
+    n_jobs: int | None = None,
+    independent: bool = False,
+    source: Source | None = None,
+) -> Samples:
+    """Number ``data`` as `as_samples` does, screen the samples, and mark them as fit to count.
+
+    Args:
+        independent: The user vouches for rows that look dependent. The certificate records that.
+        source: The table behind ``data``, whose names, dates and lines the screen then uses.
+    """
+    if not isinstance(independent, bool | np.bool_):
+        raise bad_argument("independent", "True or False", independent)
+    samples = as_samples(data, groups=groups, n_jobs=n_jobs)
+    if samples.admission is not None:
+        return samples
+    if len(samples) == 0:
+        raise InputError("There are no samples.")
+    if not independent:
+        refuse_dependent(samples, source)
+    admitted = copy.copy(samples)
+    admitted.admission = "vouched" if independent else "screened"
+    return admitted
