@@ -6,10 +6,11 @@ import numpy as np
 
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, Indices
-from riskcert.samples.keys import Keys, placed, row_keys
+from riskcert.samples.keys import Keys, row_keys, tie_to_positions
 
 NO_INDICES: Indices = np.empty(0, np.int64)
-_COPY_WHEN_HIDDEN = 1 / 8
+# Hidden rows are still scored. Beyond this share of a block, a copy without them pays.
+_MOST_HIDDEN = 1 / 8
 
 
 @dataclass
@@ -21,6 +22,7 @@ class Block:
         batch: The rows.
         edges: Where samples are groups, the first row of each, and then the number of rows.
         hidden: Positions of samples that are left out, though their rows are still here.
+        known_keys: What `keys` gives, once it has been computed.
     """
 
     ids: Indices
@@ -55,12 +57,12 @@ class Block:
         return Block(self.ids[positions], batches.take(self.batch, rows), edges, known_keys=keys)
 
     def without(self, ids: Indices) -> "Block":
-        """Leave out the ascending ``ids``. A few are only hidden, which saves a copy."""
+        """Return the block less the ascending ``ids``. A few are only hidden, to save a copy."""
         positions = self.positions(ids)
         if len(positions) == 0:
             return self
-        hidden = merged(self.hidden, positions)
-        if len(hidden) <= _COPY_WHEN_HIDDEN * len(self.ids):
+        hidden = merge_sorted(self.hidden, positions)
+        if len(hidden) <= _MOST_HIDDEN * len(self.ids):
             return replace(self, hidden=hidden)
         return self.select(np.delete(np.arange(len(self.ids)), hidden))
 
@@ -68,11 +70,12 @@ class Block:
         keys = row_keys(self.batch)
         if self.edges is None:
             return keys
+        # A group's key depends on its rows and on their order.
         rank = np.arange(len(keys)) - np.repeat(self.edges[:-1], np.diff(self.edges))
-        return np.add.reduceat(placed(keys, rank), self.edges[:-1])
+        return np.add.reduceat(tie_to_positions(keys, rank), self.edges[:-1])
 
 
-def merged(ascending: Indices, more: Indices) -> Indices:
+def merge_sorted(ascending: Indices, more: Indices) -> Indices:
     """Return the union. For a few ``more`` this is far quicker than ``np.union1d``."""
     # The stable sort only has to merge two runs.
     both = np.sort(np.concatenate([ascending, np.sort(more).astype(np.int64)]), kind="stable")

@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from riskcert.errors import InputError, UnsoundError
 from riskcert.samples.batches import Indices, is_a, leaves
 
+# So many values of each part of an item, such as an image, are kept for the screen.
 _VALUES_KEPT = 16
+# So many items are loaded a second time, to find random augmentation.
 _LOADED_TWICE = 32
 
 
@@ -50,7 +52,7 @@ class DatasetRows:
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, _: Any) -> Any:
         is_join = function is np.concatenate and set(types) == {DatasetRows}
-        return _joined(arguments[0]) if is_join else NotImplemented
+        return _join_rows(arguments[0]) if is_join else NotImplemented
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -62,7 +64,7 @@ def is_dataset(value: object) -> bool:
 
 
 def dataset_rows(dataset: Any) -> DatasetRows:
-    """Number the rows of ``dataset``, in one pass that keeps only a summary of each."""
+    """Return the rows of ``dataset``, after one pass that keeps only a summary of each."""
     is_stream = is_a(dataset, "torch.utils.data", "IterableDataset", "DataLoader")
     if is_stream or not hasattr(dataset, "__len__"):
         raise InputError(
@@ -71,12 +73,13 @@ def dataset_rows(dataset: Any) -> DatasetRows:
         )
     if (total := len(dataset)) == 0:
         raise InputError("There are no samples.")
-    widths = [min(part.size, _VALUES_KEPT) * _is_numeric(part) for part in _parts(dataset[0])]
+    first = _split_item(dataset[0])
+    widths = [min(part.size, _VALUES_KEPT) if _is_numeric(part) else 0 for part in first]
     table = np.empty((total, sum(widths) + 1))
     for index in range(total):
-        table[index] = _summary(dataset, index, widths)
+        table[index] = _summarize_item(dataset, index, widths)
     for index in np.linspace(0, total - 1, _LOADED_TWICE).astype(int).tolist():
-        if _summary(dataset, index, widths)[-1] != table[index, -1]:
+        if _summarize_item(dataset, index, widths)[-1] != table[index, -1]:
             raise UnsoundError(
                 f"Item {index} of the dataset differs each time that it is loaded, so it is no one "
                 "sample. Move random augmentation into the module, for when it is training."
@@ -86,7 +89,7 @@ def dataset_rows(dataset: Any) -> DatasetRows:
     return DatasetRows((dataset,), places, summaries)
 
 
-def _parts(item: Any) -> list[NDArray[Any]]:
+def _split_item(item: Any) -> list[NDArray[Any]]:
     parts = leaves(tuple(item) if isinstance(item, list) else item)
     return [np.asarray(_as_array(part)) for part in parts]
 
@@ -103,9 +106,10 @@ def _is_numeric(part: NDArray[Any]) -> bool:
     return part.dtype.kind in "biuf"
 
 
-def _summary(dataset: Any, index: int, widths: list[int]) -> list[float]:
+def _summarize_item(dataset: Any, index: int, widths: list[int]) -> list[float]:
     """Return evenly spaced values of each part of an item, and then a hash of all of it."""
-    parts, digest, values = _parts(dataset[index]), blake2b(digest_size=6), []
+    parts, values = _split_item(dataset[index]), []
+    digest = blake2b(digest_size=6)  # A float holds 48 bits exactly.
     if len(parts) != len(widths):
         raise InputError(f"Item {index} has {len(parts)} parts, but item 0 has {len(widths)}.")
     for part, width in zip(parts, widths, strict=True):
@@ -122,7 +126,7 @@ def _summary(dataset: Any, index: int, widths: list[int]) -> list[float]:
     return [*values, int.from_bytes(digest.digest())]
 
 
-def _joined(parts: Sequence[DatasetRows]) -> DatasetRows:
+def _join_rows(parts: Sequence[DatasetRows]) -> DatasetRows:
     datasets = {id(dataset): dataset for part in parts for dataset in part.datasets}
     places = []
     for part in parts:

@@ -48,7 +48,10 @@ def pair_of(name: str, data: Any) -> tuple[Any, Any]:
 
 
 def as_labelled(X: Any, y: Any, *, classify: bool, several: bool = False) -> Labelled:
-    """Return rows that can be indexed, with a label or a finite number for each, or ``several``."""
+    """Return rows that can be indexed, and a label or a finite number for each.
+
+    With ``several``, ``y`` may also be a matrix, with several targets for each row.
+    """
     if y is None:
         raise InputError("This requires y to be passed, but the target y is None.")
     with as_input_errors():
@@ -76,6 +79,7 @@ def _require_text(labels: NDArray[Any]) -> None:
 
 
 def _as_rows(X: Any) -> Any:
+    """Return ``X`` in a form from which rows can be selected, changed as little as possible."""
     if isinstance(X, list | tuple):
         are_documents = any(isinstance(row, str | bytes | Mapping) for row in X[:1])
         if are_documents or len(set(map(np.size, X))) > 1:

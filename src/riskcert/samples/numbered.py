@@ -13,15 +13,21 @@ from numpy.typing import ArrayLike
 from riskcert.errors import InputError, bad_argument
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, Indices
-from riskcert.samples.block import NO_INDICES, Block, merged, rows_of_groups
-from riskcert.samples.keys import Keys, equality_keys, placed
+from riskcert.samples.block import NO_INDICES, Block, merge_sorted, rows_of_groups
+from riskcert.samples.keys import Keys, equality_keys, tie_to_positions
 from riskcert.samples.workers import run_each, worker_count
 
 T = TypeVar("T")
 
 # A block and the temporaries that scoring it makes should stay in the last-level cache.
 NUMBERS_PER_BLOCK = 2**19
+# In a smaller block, the cost of a call would outweigh that of its rows.
+_FEWEST_ROWS_PER_BLOCK = 256
+# More than one, so that a worker that finishes early has something left to take.
 _BLOCKS_PER_WORKER = 2
+# A check on a model calls it on this many samples, and on at most this many rows of groups.
+_PROBED_SAMPLES = 16
+_PROBED_ROWS = 64
 
 
 class Samples(ABC):
@@ -42,7 +48,7 @@ class Samples(ABC):
         self.total = total
         self.n_jobs = n_jobs
         self.left_out = NO_INDICES
-        self._whole = self
+        self._whole = self  # The copies that `without` makes keep pointing here.
 
     def __len__(self) -> int:
         return self.total - len(self.left_out)
@@ -65,16 +71,19 @@ class Samples(ABC):
 
     def at_ranks(self, ranks: Indices) -> Indices:
         """Return the numbers of the samples at these places among those not left out."""
-        gaps = self.left_out - np.arange(len(self.left_out))
-        return ranks + np.searchsorted(gaps, ranks, side="right")
+        kept_before = self.left_out - np.arange(len(self.left_out))
+        return ranks + np.searchsorted(kept_before, ranks, side="right")
 
     def confirm(self, ids: Indices, keys: Keys) -> None:  # noqa: B027
-        """Refuse data in which the samples ``ids`` no longer have the ``keys`` that a pass saw."""
+        """Refuse data in which the samples ``ids`` no longer have the ``keys`` that a pass saw.
+
+        Only stored data can change between passes, so by default this does nothing.
+        """
 
     def without(self, ids: Indices) -> Self:
         """Return these samples less ``ids``."""
         rest = copy.copy(self)
-        rest.left_out = merged(self.left_out, ids)
+        rest.left_out = merge_sorted(self.left_out, ids)
         return rest
 
     @cached_property
@@ -82,50 +91,54 @@ class Samples(ABC):
         """A hash of the whole data in order, whatever its chunks. It is not cryptographic."""
         if self._whole is not self:
             return self._whole.fingerprint
-        return _in_hex(self._fold_cheaply(_digest, add))
+        return _to_hex(self._fold_cheaply(_digest_block, add))
 
     def fold_with_fingerprint(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         """As `fold`, for a cheap ``visit``. The same pass takes the fingerprint, if it is due."""
-        known = vars(self._whole)
+        known = vars(self._whole)  # Where cached_property keeps its value.
         if len(self.left_out) or "fingerprint" in known:
             return self._fold_cheaply(visit, merge)
         result: T
-        digest, result = self._fold_cheaply(partial(_with_digest, visit), partial(_add_both, merge))
-        known["fingerprint"] = _in_hex(digest)
+        digest, result = self._fold_cheaply(
+            partial(_digest_and_visit, visit), partial(_add_and_merge, merge)
+        )
+        known["fingerprint"] = _to_hex(digest)
         return result
 
     def _fold_cheaply(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+        """As `fold`, for a ``visit`` that is not worth sending to workers."""
         return self.fold(visit, merge)
 
 
-def _digest(block: Block) -> Keys:
-    words = placed(block.keys(), block.ids)
-    return np.array([words.sum(), placed(words, block.ids).sum()], np.uint64)
+def _digest_block(block: Block) -> Keys:
+    """Return the block's share of the fingerprint: two sums, which add up over any blocks."""
+    words = tie_to_positions(block.keys(), block.ids)
+    return np.array([words.sum(), tie_to_positions(words, block.ids).sum()], np.uint64)
 
 
-def _with_digest(visit: Callable[[Block], T], block: Block) -> tuple[Keys, T]:
-    return _digest(block), visit(block)
+def _digest_and_visit(visit: Callable[[Block], T], block: Block) -> tuple[Keys, T]:
+    return _digest_block(block), visit(block)
 
 
-def _add_both(
+def _add_and_merge(
     merge: Callable[[T, T], T], first: tuple[Keys, T], second: tuple[Keys, T]
 ) -> tuple[Keys, T]:
     return first[0] + second[0], merge(first[1], second[1])
 
 
-def _in_hex(digest: Keys) -> str:
+def _to_hex(digest: Keys) -> str:
     return "".join(f"{word:016x}" for word in digest.tolist())
 
 
 def block_length(batch: Batch, total: int, n_jobs: int | None) -> int:
     """Return how many samples go in a block, so that it fits the cache and no worker idles."""
-    length = max(256, NUMBERS_PER_BLOCK // batches.numbers_per_row(batch))
+    length = max(_FEWEST_ROWS_PER_BLOCK, NUMBERS_PER_BLOCK // batches.numbers_per_row(batch))
     if (workers := worker_count(n_jobs)) == 1:
         return length
     return min(length, -(-total // (_BLOCKS_PER_WORKER * workers)) or 1)
 
 
-def cut(batch: Batch, length: int, first_id: int = 0) -> list[Block]:
+def cut_into_blocks(batch: Batch, length: int, first_id: int = 0) -> list[Block]:
     """Return ``batch`` as at least one block, of ``length`` rows each and without a copy."""
     total = batches.count(batch)
     return [
@@ -142,7 +155,7 @@ class InMemory(Samples):
 
     def __init__(self, batch: Batch, n_jobs: int | None) -> None:
         self._batch, self.width = batch, batches.width(batch)
-        self._blocks = self._cut(block_length(batch, batches.count(batch), n_jobs))
+        self._blocks = self._make_blocks(block_length(batch, batches.count(batch), n_jobs))
         super().__init__(sum(len(block.ids) for block in self._blocks), n_jobs)
 
     def take(self, ids: Indices) -> Batch:
@@ -157,8 +170,8 @@ class InMemory(Samples):
         rest._blocks = [block.without(ascending) for block in self._blocks]
         return rest
 
-    def _cut(self, length: int) -> list[Block]:
-        return cut(self._batch, length)
+    def _make_blocks(self, length: int) -> list[Block]:
+        return cut_into_blocks(self._batch, length)
 
     def _fold_cheaply(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         # In this process, so that the blocks keep the keys that hashing finds.
@@ -190,17 +203,20 @@ class Grouped(InMemory):
     def sizes(self, ids: Indices) -> Indices:
         return np.asarray(self._edges[ids + 1] - self._edges[ids])
 
-    def _cut(self, length: int) -> list[Block]:
+    def _make_blocks(self, length: int) -> list[Block]:
         groups = np.arange(len(self._edges) - 1)
         pieces = np.array_split(groups, max(1, min(len(groups), -(-len(self._order) // length))))
         return [Block(ids, self.take(ids), rows_of_groups(self._edges, ids)[1]) for ids in pieces]
 
 
-_PROBED_ROWS = 16
-
-
 class Pool(Samples):
-    """The samples ``ids`` of ``source``, under the numbers that they have there."""
+    """The samples ``ids`` of ``source``, under the numbers that they have there.
+
+    They are held in memory, so that most rounds of a search need no pass over the whole data.
+
+    Attributes:
+        held: All of them as one block, with those that `without` has left out.
+    """
 
     def __init__(self, source: Samples, ids: Indices) -> None:
         ids = np.unique(ids)
@@ -245,4 +261,4 @@ def by_content(samples: Samples, ids: Indices) -> Indices:
 
 def probe(samples: Samples) -> Batch:
     """Return some rows from all over the data, on which to check a model."""
-    return batches.take(samples.take(evenly_spaced(samples, _PROBED_ROWS)), slice(4 * _PROBED_ROWS))
+    return batches.take(samples.take(evenly_spaced(samples, _PROBED_SAMPLES)), slice(_PROBED_ROWS))

@@ -10,17 +10,20 @@ from riskcert.samples.block import Block
 from riskcert.samples.keys import Keys, row_keys
 from riskcert.samples.sources import as_samples
 
+# A sketch of this size takes 128 KiB.
 SKETCHED_ROWS = 2**13
+# The probability with which each of the two intervals in `shared_rows` may be wrong.
 _FALSE_ALARM = 1e-4
-_LEVELS_OF_NO_COINCIDENCE = 24
+# Independent draws hardly ever give the same counts for this many distinct rows.
+_FEWEST_FOR_EQUAL_SKETCHES = 24
 
 
 def sketch(data: Batch, size: int = SKETCHED_ROWS) -> Keys:
-    """Return the ``size`` least row keys, above how often each occurs (a bottom-k sketch).
+    """Return a bottom-k sketch: a row of the ``size`` least keys, and a row of their counts.
 
     A row is in it or not by its content alone, so two sketches sample the same rows.
     """
-    return as_samples(data).fold(partial(_of_block, size), partial(merged, size))
+    return as_samples(data).fold(partial(_sketch_block, size), partial(merged, size))
 
 
 def shared_rows(seen: Keys, data: Batch) -> int:
@@ -28,25 +31,29 @@ def shared_rows(seen: Keys, data: Batch) -> int:
     new = sketch(data, max(seen.shape[1], SKETCHED_ROWS))
     if not seen.size or not new.size:
         return 0
-    if seen.shape[1] >= _LEVELS_OF_NO_COINCIDENCE and np.array_equal(seen, new):
+    if seen.shape[1] >= _FEWEST_FOR_EQUAL_SKETCHES and np.array_equal(seen, new):
         return int(seen[1].sum())
-    for visitors, hosts in [(seen, new), (new, seen)]:
-        lone, paired = hosts[0, hosts[1] == 1], 2 * int(np.sum(hosts[1] == 2))
-        if not (shared := int(np.isin(lone, visitors[0]).sum())):
-            continue
-        # Only rare rows are compared, so that it does not matter how many of the new ones are rare.
-        # The hosts' sketch says nothing of keys beyond its last.
-        is_rare = (visitors[0] <= hosts[0, -1]) & ~np.isin(visitors[0], hosts[0, hosts[1] > 1])
-        visits = int(visitors[1, is_rare].sum())
-        # By Good and Turing, a new row meets a lone row about as often as rows stand in pairs, and
-        # meets none about as often as rows stand alone.
-        chance = bounds.holdout(paired, paired + len(lone), _FALSE_ALARM)
-        if bounds.holdout_interval(shared, visits, _FALSE_ALARM)[0] > chance:
-            return shared
-    return 0
+    return _count_unexplained(seen, new) or _count_unexplained(new, seen)
 
 
-def _of_block(size: int, block: Block) -> Keys:
+def _count_unexplained(tested: Keys, reference: Keys) -> int:
+    """Return how many rows that stand once in ``reference`` are in ``tested``; 0 if by chance."""
+    keys, counts = reference
+    singles = keys[counts == 1]
+    if not (shared := int(np.isin(singles, tested[0]).sum())):
+        return 0
+    # The trials are the tested rows that the reference has once or not at all, so it does not
+    # matter how many others are common. Its sketch says nothing of keys beyond its last.
+    is_rare = (tested[0] <= keys[-1]) & ~np.isin(tested[0], keys[counts > 1])
+    trials = int(tested[1, is_rare].sum())
+    # By the Good-Turing estimates, a new row equals a single one about as often as rows stand in
+    # pairs, and equals none about as often as rows stand alone.
+    in_pairs = 2 * int(np.sum(counts == 2))
+    chance = bounds.holdout(in_pairs, in_pairs + len(singles), _FALSE_ALARM)
+    return shared if bounds.holdout_interval(shared, trials, _FALSE_ALARM)[0] > chance else 0
+
+
+def _sketch_block(size: int, block: Block) -> Keys:
     if len(block.hidden):
         block = block.select(np.delete(np.arange(len(block.ids)), block.hidden))
     keys = block.keys() if block.edges is None else row_keys(block.batch)

@@ -21,13 +21,15 @@ Span = int | str | timedelta
 
 # With fewer periods, a random walk often looks independent. With these, a rank correlation that is
 # measured as at most 0.25 is below 0.4 by two standard errors.
-FEWEST_PERIODS, _SMALL = 200, 0.25
+FEWEST_PERIODS = 200
+_CORRELATION_ALLOWED = 0.25
+# A period is compared with this many before it, which for days reaches back a week.
 _LAGS = 7
 _DAY = 86_400
 _SECONDS = {"s": 1, "min": 60, "h": 3600, "d": _DAY, "w": 7 * _DAY}
 _UNITS = r"(s)(?:ec|econd)?s?|(min)(?:ute)?s?|(h)(?:our)?s?|(d)(?:ay)?s?|(w)(?:eek)?s?"
+# The lengths that are tried where the user gives none.
 _DURATIONS = "1s 5s 15s 1min 5min 15min 30min 1h 2h 3h 6h 12h 1d 2d 3d 1w 2w 4w".split()  # noqa: SIM905
-_NONE_WILL_DO = "Changes from one step to the next, or the errors of a forecast, may do."
 
 
 @dataclass(frozen=True)
@@ -46,12 +48,12 @@ class Record:
 
     @classmethod
     def of(cls, data: Batch, time: Any = None) -> "Record":
-        """Sort ``data`` by ``time``: a column's name, the times, or else its index or dates."""
+        """Return ``data`` sorted by ``time``: a column's name, the times, or else its own dates."""
         data = batches.map_leaves(lambda x: np.asarray(x) if isinstance(x, list) else x, data)
         rows = np.arange(batches.count(data))
-        name, seconds = _times(data, time)
+        name, seconds = _find_times(data, time)
         if name is not None:
-            data = batches.map_leaves(lambda leaf: _without(leaf, name), data)
+            data = batches.map_leaves(lambda leaf: _drop_column(leaf, name), data)
         if seconds is None:
             return cls(data, rows, None)
         order = np.argsort(seconds, kind="stable")
@@ -61,8 +63,11 @@ class Record:
         return len(self.order)
 
     def measured(self, name: str, *spans: Span) -> tuple[Floats, list[float]]:
-        """Return each row's place from the start, and ``spans``, in rows or else in seconds."""
-        lengths = [_length(name, span) for span in spans]
+        """Return each row's distance from the start, and the ``spans``, in the same unit.
+
+        That is seconds if the spans are durations, and else rows. An error calls them ``name``.
+        """
+        lengths = [_parse_span(name, span) for span in spans]
         units = {is_duration for length, is_duration in lengths if length}
         if len(units) > 1:
             raise InputError(f"Give {name} all as numbers of rows, or all as durations.")
@@ -124,7 +129,7 @@ class Periods:
 
     def __str__(self) -> str:
         return (
-            f"{len(self):,} periods of {_in_words(self.length)}. The largest rank correlation "
+            f"{len(self):,} periods of {_describe_span(self.length)}. The largest rank correlation "
             f"between them is {self.correlation:.2f}."
         )
 
@@ -152,46 +157,51 @@ def periods(
         300
     """
     ordered = Record.of(record, time)
-    titles, values = _measurements(ordered.rows)
-    why = ""
+    titles, values = _take_measurements(ordered.rows)
+    refusal = ""
     if length is not None:
-        if not _length("length", length)[0]:
+        if not _parse_span("length", length)[0]:
             raise bad_argument("length", "more than 0", length)
-        if isinstance(found := _cut(ordered, titles, values, length, gap), Periods):
+        if isinstance(found := _try_periods(ordered, titles, values, length, gap), Periods):
             return found
-        why = f"Periods of {_in_words(length)} will not do: {found}. "
-    last = ""
-    for other in _lengths(ordered, gap):
-        found = _cut(ordered, titles, values, other, gap)
+        refusal = f"Periods of {_describe_span(length)} will not do: {found}. "
+    failures = []
+    for other in _list_lengths(ordered, gap):
+        found = _try_periods(ordered, titles, values, other, gap)
         if isinstance(found, Periods):
             if length is None:
                 return found
-            raise UnsoundError(f"{why}Periods of {_in_words(other)} will.")
-        last = f" With the longest, {_in_words(other)}, {found}."
+            raise UnsoundError(f"{refusal}Periods of {_describe_span(other)} will.")
+        failures.append(f"{_describe_span(other)}, {found}")
+    refusal += f"No length leaves {FEWEST_PERIODS} periods that are nearly independent."
+    if not failures:
+        raise UnsoundError(f"{refusal} The record is too short.")
+    if length is None:
+        refusal += f" With the longest, {failures[-1]}."
     raise UnsoundError(
-        f"{why}No length leaves {FEWEST_PERIODS} periods that are nearly independent."
-        f"{'' if why else last} {_NONE_WILL_DO if last else 'The record is too short.'}"
+        f"{refusal} Changes from one step to the next, or the errors of a forecast, may do."
     )
 
 
-def _lengths(record: Record, gap: Span) -> Iterator[Span]:
+def _list_lengths(record: Record, gap: Span) -> Iterator[Span]:
     """Yield the usual lengths that leave enough periods, from the shortest."""
-    size, is_duration = _length("gap", gap)
+    size, is_duration = _parse_span("gap", gap)
     if record.seconds is not None and len(record) > 1 and (is_duration or not size):
         step, whole = np.median(np.diff(record.seconds)), np.ptp(record.seconds)
         fitting = [
             each
             for each in _DURATIONS
-            if 0.99 * step <= _length("", each)[0] <= whole / FEWEST_PERIODS - size
+            if 0.99 * step <= _parse_span("", each)[0] <= whole / FEWEST_PERIODS - size
         ]
         if fitting or is_duration:
             yield from fitting
             return
+    # 1, 2, 3, 4, 6, 8, 12, 16, 24 and so on.
     rows = sorted(first * 2**power for first in (1, 3) for power in range(40))
     yield from (each for each in rows if (each + size) * FEWEST_PERIODS <= len(record) + size)
 
 
-def _cut(
+def _try_periods(
     record: Record, titles: list[str], values: Floats, length: Span, gap: Span
 ) -> Periods | str:
     """Return the periods, or why they will not do."""
@@ -206,14 +216,21 @@ def _cut(
     _, starts, groups = np.unique(number[kept], return_index=True, return_inverse=True)
     if len(starts) < FEWEST_PERIODS:
         return f"only {len(starts):,} remain, and fewer than {FEWEST_PERIODS} cannot be judged"
-    correlation, seen = _largest_correlation(titles, values[:, kept], starts)
-    if correlation > _SMALL:
-        return f"{seen} (rank correlation {correlation:.2f}, where {_SMALL} is allowed)"
+    correlation, seen = _find_largest_correlation(titles, values[:, kept], starts)
+    if correlation > _CORRELATION_ALLOWED:
+        return (
+            f"{seen} (rank correlation {correlation:.2f}, where {_CORRELATION_ALLOWED} is allowed)"
+        )
     return Periods(batches.take(record.rows, kept), groups, record.order[kept], length, correlation)
 
 
-def _largest_correlation(titles: list[str], values: Floats, starts: Indices) -> tuple[float, str]:
-    """Compare the periods' means and extremes with those of earlier ones, and with time."""
+def _find_largest_correlation(
+    titles: list[str], values: Floats, starts: Indices
+) -> tuple[float, str]:
+    """Return the largest rank correlation, and a clause that says where it was found.
+
+    Each period's mean, extremes and spread are compared with those of earlier ones, and with time.
+    """
     present, count = ~np.isnan(values), len(starts)
     with np.errstate(all="ignore"):
         sums = np.add.reduceat(np.where(present, values, 0), starts, axis=1)
@@ -232,8 +249,11 @@ def _largest_correlation(titles: list[str], values: Floats, starts: Indices) -> 
     return float(found.max()), f"the {summary} of {titles[row % len(values)]} {how}"
 
 
-def _measurements(rows: Batch) -> tuple[list[str], Floats]:
-    """Return the columns but for times. Words become: the commonest, or another."""
+def _take_measurements(rows: Batch) -> tuple[list[str], Floats]:
+    """Return the titles and values of all columns but times.
+
+    A column of text only says whether each row has its commonest value.
+    """
     titles, columns = [], []
     for part, numbers in chosen_columns(list(parts_of(rows))) if batches.count(rows) else ():
         for number, values, kind in zip(numbers, *as_floats(part, numbers), strict=True):
@@ -246,7 +266,7 @@ def _measurements(rows: Batch) -> tuple[list[str], Floats]:
     return titles, np.array(columns)
 
 
-def _times(data: Batch, time: Any) -> tuple[str | None, Floats | None]:
+def _find_times(data: Batch, time: Any) -> tuple[str | None, Floats | None]:
     """Return the name of the time column, if it is one, and the times in seconds."""
     first, is_named = np.zeros(1, np.int64), isinstance(time, str)
     if time is None or is_named:
@@ -277,13 +297,13 @@ def _times(data: Batch, time: Any) -> tuple[str | None, Floats | None]:
     return part.name if is_column else None, seconds
 
 
-def _without(leaf: Any, name: str) -> Any:
+def _drop_column(leaf: Any, name: str) -> Any:
     if name not in getattr(leaf, "columns", ()):
         return leaf
     return leaf.drop(columns=name) if is_a(leaf, "pandas", "DataFrame") else leaf.drop(name)
 
 
-def _length(name: str, span: Span) -> tuple[float, bool]:
+def _parse_span(name: str, span: Span) -> tuple[float, bool]:
     """Return ``span`` in rows or in seconds, and whether it is a duration."""
     if isinstance(span, timedelta) and span >= timedelta(0):
         return span.total_seconds(), True
@@ -295,6 +315,8 @@ def _length(name: str, span: Span) -> tuple[float, bool]:
     raise bad_argument(name, "in rows, such as 24, or a duration, such as 30min, 6h or 1d", span)
 
 
-def _in_words(span: Span) -> str:
-    size, is_duration = _length("", span)
-    return str(span) if is_duration else f"{size:,.0f} row{'s' * (size != 1)}"
+def _describe_span(span: Span) -> str:
+    size, is_duration = _parse_span("", span)
+    if is_duration:
+        return str(span)
+    return "1 row" if size == 1 else f"{size:,.0f} rows"

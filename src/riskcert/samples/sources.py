@@ -33,7 +33,7 @@ class InFileOrder:
 def as_samples(
     data: Batch, *, groups: ArrayLike | None = None, n_jobs: int | None = None
 ) -> Samples:
-    """Number the user's ``data`` as samples.
+    """Return the user's ``data`` as numbered samples.
 
     Args:
         data: A batch; Dask arrays or frames, or memory-mapped arrays, alone or in a tuple or dict;
@@ -43,7 +43,7 @@ def as_samples(
     """
     if isinstance(data, Samples):
         return data
-    data = batches.map_leaves(_indexable, data)
+    data = batches.map_leaves(_make_indexable, data)
     n_jobs = jobs_for(data, n_jobs)
     leaves = batches.leaves(data)
     on_dask = any(hasattr(type(leaf), "__dask_graph__") for leaf in leaves)
@@ -61,7 +61,7 @@ def as_samples(
     return InMemory(data, n_jobs)
 
 
-def _indexable(leaf: Any) -> Any:
+def _make_indexable(leaf: Any) -> Any:
     if isinstance(leaf, str | os.PathLike):
         return scan_parquet(leaf)
     if is_dataset(leaf):
@@ -113,16 +113,19 @@ def _scan_folder(folder: Path, text_partitions: bool) -> Any:
     frame = scan(files)
     # A file that was written on its own has types that its own rows chose.
     if text_partitions and len({tuple(scan(f).collect_schema().items()) for f in files}) > 1:
-        frame = _joined_exactly(list(map(scan, files)))
+        frame = _join_without_widening(list(map(scan, files)))
     # Polars also makes columns of the folders above this one.
     return frame.drop(set(outer) - set(inner)) if inner else frame
 
 
-def _joined_exactly(frames: list[Any]) -> Any:
-    """Spell as text each column whose types differ. A wider type could change other files' rows."""
+def _join_without_widening(frames: list[Any]) -> Any:
+    """Return the frames as one, with each column whose types differ as text.
+
+    A wider numeric type would let one file change the values of another's rows.
+    """
     import polars as pl
 
-    def spelt(name: str, kind: Any) -> Any:
+    def spell_as_text(name: str, kind: Any) -> Any:
         if not (kind.is_numeric() or kind in (pl.Boolean, pl.String, pl.Categorical, pl.Enum)):
             raise pl.exceptions.SchemaError(f"its files differ in the type of {name!r}.")
         column = pl.selectors.by_name(name).as_expr()
@@ -135,14 +138,14 @@ def _joined_exactly(frames: list[Any]) -> Any:
     schemas = [[p for p in each.collect_schema().items() if p[1] != pl.Null] for each in frames]
     kinds = Counter(name for name, _ in set().union(*schemas))
     parts = (
-        frame.with_columns(spelt(name, kind) for name, kind in schema if kinds[name] > 1)
+        frame.with_columns(spell_as_text(name, kind) for name, kind in schema if kinds[name] > 1)
         for frame, schema in zip(frames, schemas, strict=True)
     )
     return pl.concat(parts, how="diagonal_relaxed")
 
 
 def _visible_files(folder: Path) -> Iterator[Path]:
-    """Pass over what file managers and writers leave: .DS_Store, _SUCCESS, _temporary/."""
+    """Yield the files, but for what tools leave: .DS_Store, _SUCCESS, _temporary/."""
     for entry in folder.iterdir():
         if entry.name.startswith(".") or (entry.name.startswith("_") and "=" not in entry.name):
             continue
@@ -153,6 +156,7 @@ def _visible_files(folder: Path) -> Iterator[Path]:
 
 
 def _partition_keys(folder: Path) -> list[str]:
+    """Return the columns that a path names, such as wave for a folder wave=3."""
     return [part.partition("=")[0] for part in folder.parts if "=" in part]
 
 
@@ -164,7 +168,7 @@ def admit(
     independent: bool = False,
     source: Source | None = None,
 ) -> Samples:
-    """Number ``data`` as `as_samples` does, screen the samples, and mark them as fit to count.
+    """Return `as_samples` of ``data``, screened for dependence and marked as fit to count.
 
     Args:
         independent: The user vouches for rows that look dependent. The certificate records that.

@@ -24,6 +24,7 @@ def seed_of(rng: Seed) -> int:
 
 def share_of(samples: Samples, share: float) -> int:
     """Return how many samples make up ``share``, rounded down, and never all of them."""
+    # The small addend keeps 0.29 * 100, which is a hair under 29 in floats, from giving 28.
     return max(0, min(int(share * len(samples) + 1e-9), len(samples) - 1))
 
 

@@ -14,17 +14,19 @@ from riskcert.samples import batches
 from riskcert.samples.batches import Batch, Indices, is_a
 from riskcert.samples.block import NO_INDICES, Block
 from riskcert.samples.keys import Keys, row_keys
-from riskcert.samples.numbered import Samples, block_length, cut
+from riskcert.samples.numbered import Samples, block_length, cut_into_blocks
 from riskcert.samples.workers import run_each
 
 T = TypeVar("T")
 # The number of a piece, and what to do with its rows.
 Task = tuple[int, Callable[[Batch], T]]
 
+# A piece is what one task reads at once: about 64 MiB of floats.
 _BLOCKS_PER_PIECE = 16
+# Dask merges results in a tree with this many branches, so that no worker holds them all.
 _MERGED_AT_ONCE = 8
 # Private fits may raise this too, so it gives no count.
-_CHANGING = (
+_DATA_CHANGES = (
     "The data differs from one pass to the next: it is shuffled, drawn or rewritten as it is "
     "read. Store it, or persist it, first."
 )
@@ -32,6 +34,8 @@ _CHANGING = (
 
 @dataclass
 class _Fetched:
+    """The samples that `take` has read so far, and their rows in the same order."""
+
     ids: Indices = field(default_factory=lambda: NO_INDICES)
     batch: Batch = None
 
@@ -50,13 +54,13 @@ class Stored(Samples):
         fetched = self._fetched
         new = np.setdiff1d(ids, fetched.ids)
         if len(new) or fetched.batch is None:
-            home = np.searchsorted(self._edges, new, side="right") - 1
+            piece_of = np.searchsorted(self._edges, new, side="right") - 1
             tasks = [
-                (piece, partial(batches.take, rows=new[home == piece] - self._edges[piece]))
-                for piece in np.unique(home).tolist() or [0]
+                (piece, partial(batches.take, rows=new[piece_of == piece] - self._edges[piece]))
+                for piece in np.unique(piece_of).tolist() or [0]
             ]
-            rows = self._run(self._checked(tasks), _joined)
-            fetched.batch = _joined(fetched.batch, rows) if len(fetched.ids) else rows
+            rows = self._run(self._guard_lengths(tasks), _join_rows)
+            fetched.batch = _join_rows(fetched.batch, rows) if len(fetched.ids) else rows
             fetched.ids = np.concatenate([fetched.ids, new])
         order = np.argsort(fetched.ids)
         return batches.take(fetched.batch, order[np.searchsorted(fetched.ids, ids, sorter=order)])
@@ -67,23 +71,27 @@ class Stored(Samples):
             (piece, partial(_fold_piece, visit, merge, int(self._edges[piece]), left_out[piece]))
             for piece in range(len(self._pieces))
         ]
-        return self._run(self._checked(tasks), merge)
+        return self._run(self._guard_lengths(tasks), merge)
 
     def confirm(self, ids: Indices, keys: Keys) -> None:
         if len(ids) and not np.array_equal(row_keys(self.take(ids)), keys):
-            raise UnsoundError(_CHANGING)
+            raise UnsoundError(_DATA_CHANGES)
 
-    def _checked(self, tasks: Sequence[Task[T]]) -> list[Task[T]]:
+    def _guard_lengths(self, tasks: Sequence[Task[T]]) -> list[Task[T]]:
         lengths = np.diff(self._edges).tolist()
-        return [(piece, partial(_if_whole, lengths[piece], task)) for piece, task in tasks]
+        return [
+            (piece, partial(_apply_if_unchanged, lengths[piece], task)) for piece, task in tasks
+        ]
 
-    def _split(self, batch: Batch, n_jobs: int | None) -> tuple[Indices, list[Any]]:
+    def _split(self, batch: Batch, n_jobs: int | None) -> tuple[Indices, list[Batch]]:
+        """Return each piece's first row and then the number of rows; and the pieces, unread."""
         total = batches.count(batch)
         length = block_length(batch, total // _BLOCKS_PER_PIECE, n_jobs) * _BLOCKS_PER_PIECE
         edges = np.append(np.arange(0, max(total, 1), length), total)
         return edges, [batches.take(batch, slice(*ends)) for ends in pairwise(edges.tolist())]
 
     def _run(self, tasks: Sequence[Task[T]], merge: Callable[[T, T], T]) -> T:
+        """Run each task on the rows of its piece, and return the results merged in order."""
         work = [(self._pieces[piece], function) for piece, function in tasks]
         results: Iterable[T] = run_each(_read_and_apply, work, self.n_jobs)
         return reduce(merge, results)
@@ -92,12 +100,12 @@ class Stored(Samples):
 class OnDask(Stored):
     """Dask arrays and frames, visited on whichever scheduler is active."""
 
-    def _split(self, batch: Batch, n_jobs: int | None) -> tuple[Indices, list[Any]]:
-        parts = batches.map_leaves(_sized, batch)
+    def _split(self, batch: Batch, n_jobs: int | None) -> tuple[Indices, list[Batch]]:
+        parts = batches.map_leaves(_with_known_size, batch)
         # Optimised apart, frames side by side could be fused, or shuffled, in different ways.
-        optimise = sum(map(_is_frame, batches.leaves(parts))) == 1
+        optimise = sum(map(_is_dask_frame, batches.leaves(parts))) == 1
         parts = batches.map_leaves(
-            lambda leaf: list(leaf.to_delayed(optimise)) if _is_frame(leaf) else leaf, parts
+            lambda leaf: list(leaf.to_delayed(optimise)) if _is_dask_frame(leaf) else leaf, parts
         )
         chunkings = [_chunk_lengths(leaf) for leaf in batches.leaves(parts)]
         if len({sum(chunks) for chunks in chunkings}) > 1:
@@ -130,25 +138,26 @@ class OnDask(Stored):
         return result
 
 
-def _is_frame(leaf: Any) -> bool:
+def _is_dask_frame(leaf: Any) -> bool:
     return is_a(leaf, "dask.dataframe", "DataFrame", "Series")
 
 
-def _sized(leaf: Any) -> Any:
+def _with_known_size(leaf: Any) -> Any:
+    """Return a Dask frame as it is, and anything else as a Dask array whose chunks have sizes."""
     import dask.array
 
-    if _is_frame(leaf):
+    if _is_dask_frame(leaf):
         return leaf
     if not isinstance(leaf, dask.array.Array):
         # Left to itself, Dask cannot chunk objects, and names tasks by a hash of the rows.
         leaf = dask.array.from_array(np.asarray(leaf), chunks=-1, name=False)
     sized = leaf.copy().compute_chunk_sizes() if np.isnan(leaf.size) else leaf
-    batches.count(sized)
+    batches.count(sized)  # Refuses a scalar.
     return sized
 
 
 def _chunk_lengths(leaf: Any) -> tuple[int, ...]:
-    """Measure the very pieces that will be read: another query may cut the frame elsewhere."""
+    """Return the lengths of the very pieces that will be read. Another query may cut elsewhere."""
     import dask
 
     if isinstance(leaf, list):
@@ -156,14 +165,14 @@ def _chunk_lengths(leaf: Any) -> tuple[int, ...]:
     return tuple(leaf.chunks[0])
 
 
-def _joined(first: Batch, second: Batch) -> Batch:
+def _join_rows(first: Batch, second: Batch) -> Batch:
     return batches.concatenate([first, second])
 
 
-def _if_whole(length: int, function: Callable[[Batch], T], batch: Batch) -> T:
+def _apply_if_unchanged(length: int, function: Callable[[Batch], T], batch: Batch) -> T:
     """Apply ``function``, unless the piece no longer has the ``length`` that was counted."""
     if any(batches.count(leaf) != length for leaf in batches.leaves(batch)):
-        raise UnsoundError(_CHANGING)
+        raise UnsoundError(_DATA_CHANGES)
     return function(batch)
 
 
@@ -174,7 +183,7 @@ def _fold_piece(
     left_out: Indices,
     batch: Batch,
 ) -> T:
-    blocks = cut(batch, block_length(batch, batches.count(batch), None), first_id)
+    blocks = cut_into_blocks(batch, block_length(batch, batches.count(batch), None), first_id)
     return reduce(merge, (visit(block.without(left_out)) for block in blocks))
 
 
@@ -182,7 +191,7 @@ def _read_and_apply(work: tuple[Batch, Callable[[Batch], T]]) -> T:
     piece, function = work
     result = function(batches.map_leaves(_read, piece))
     for leaf in batches.leaves(piece):
-        _release(leaf)
+        _release_pages(leaf)
     return result
 
 
@@ -192,7 +201,7 @@ def _read(leaf: Any) -> Any:
     return np.asarray(leaf) if isinstance(leaf, np.memmap) else leaf
 
 
-def _release(leaf: Any) -> None:
+def _release_pages(leaf: Any) -> None:
     # Pages once read would count as this process's memory. Copy-on-write ones may hold changes.
     if isinstance(leaf, np.memmap) and leaf.mode != "c" and hasattr(mmap, "MADV_DONTNEED"):
         mapping: object = leaf

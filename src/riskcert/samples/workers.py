@@ -12,6 +12,7 @@ from riskcert.errors import bad_argument
 from riskcert.samples.batches import Batch, leaves
 
 T = TypeVar("T")
+Task = TypeVar("Task")
 
 
 def worker_count(n_jobs: int | None) -> int:
@@ -40,8 +41,8 @@ def jobs_for(batch: Batch, n_jobs: int | None) -> int | None:
 
 
 def run_each(
-    function: Callable[[Any], T],
-    tasks: Iterable[Any],
+    function: Callable[[Task], T],
+    tasks: Iterable[Task],
     n_jobs: int | None,
     prefer: Literal["threads"] | None = None,
 ) -> Iterable[T]:
