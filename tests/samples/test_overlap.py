@@ -10,6 +10,7 @@ DRAWS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", DRAWS)
 @pytest.mark.parametrize("n", [400, 30_000])
 def test_own_rows_are_found_in_any_order_and_fresh_ones_are_not(kind, n):

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import binomtest, norm
 
 import riskcert as rc
-from riskcert.errors import InputError, UnsoundError
+from riskcert.errors import InputError, InputQuestion, UnsoundError
 from riskcert.samples import periods
 from tests.samples.made_up import series
 
@@ -83,6 +83,7 @@ def test_no_period_will_do_for_a_record_that_wanders(record):
             periods(record(np.random.default_rng(seed)))
 
 
+@pytest.mark.slow
 def test_certificates_on_periods_cover_where_those_on_rows_do_not():
     rng, beta, false = np.random.default_rng(0), 0.2, {"periods": 0, "rows": 0}
     fresh = series(rng, 2_000_000, 0.98)[:, 0]
@@ -118,6 +119,16 @@ def test_periods_pass_the_screen_as_groups_and_as_scenarios():
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(InputError, match=message):
         periods(hourly(10), **options)
+
+
+def test_two_columns_of_times_get_a_question_that_either_name_settles():
+    days = pd.date_range("2020", periods=600)
+    values = np.random.default_rng(0).normal(size=600).round(3)
+    record = pd.DataFrame({"made": days, "sold": days + pd.Timedelta("3D"), "v": values})
+    with pytest.raises(InputQuestion) as asked:
+        periods(record, "1d")
+    assert (asked.value.option, asked.value.choices) == ("time", ("made", "sold"))
+    assert [len(periods(record, "1d", time=name)) for name in asked.value.choices] == [600, 600]
 
 
 def test_a_duration_needs_times_and_a_short_record_is_called_short():

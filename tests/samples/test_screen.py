@@ -29,12 +29,14 @@ def rng():
     return np.random.default_rng(0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", INDEPENDENT)
 def test_independent_rows_pass(kind, rng):
     for n in [*[40, 60, 100, 300, 1200] * 3, 40_000]:
         assert admit(INDEPENDENT[kind](rng, n)).admission == "screened"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", SIGNS)
 @pytest.mark.parametrize("n", [600, 6000, 60_000])
 def test_dependent_rows_are_refused_with_what_was_seen(kind, n, rng):

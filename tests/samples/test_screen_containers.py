@@ -52,6 +52,7 @@ def containers(n):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("n", [60, 1000])
 def test_independent_rows_pass_in_any_container(n):

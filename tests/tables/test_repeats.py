@@ -60,6 +60,7 @@ def test_copies_are_refused(kind):
         refuse_repeats(table(COPIED[kind](np.random.default_rng(0))), "Group them.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", DRAWN)
 def test_independent_draws_pass(kind):
     rng = np.random.default_rng(0)

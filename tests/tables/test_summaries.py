@@ -95,6 +95,7 @@ def count_kept(frame):
     return len(drop_summaries(table, Options(summary_rows="drop")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["normal", "counts", "heavy", "sparse", "steps", "words"])
 def test_samples_are_not_taken_for_summaries(kind):
     rng = np.random.default_rng(1)
