@@ -5,6 +5,7 @@ line ``--summary-rows drop``, and the page shows a field. It holds an `Option` i
 each front end words the message with its own `Speller`.
 """
 
+import re
 import reprlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -45,6 +46,20 @@ def in_python(mention: Option | Job) -> str:
     if isinstance(mention, Job):
         return mention.function
     return f"{mention.name}=" if mention.value is None else f"{mention.name}={mention.value!r}"
+
+
+def in_words(mention: Option | Job) -> str:
+    """Return an option or a job for a text that is kept, and that any front end may show."""
+    if isinstance(mention, Job):
+        return f"riskcert {mention.command}"
+    name = f"the option {mention.name!r}"
+    return name if mention.value is None else f"{name} set to {mention.value!r}"
+
+
+def find_mentions(text: str) -> list[Part]:
+    """Return the parts of a text of ours, in which each word in backticks is an `Option`."""
+    pieces = re.split(r"`(\w+)`", text)
+    return [Option(piece) if number % 2 else piece for number, piece in enumerate(pieces)]
 
 
 def join_parts(parts: Iterable[Part], spell: Speller = in_python) -> str:

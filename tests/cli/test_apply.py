@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.linear_model import Ridge
 
 from riskcert.errors import FileError
 from riskcert.tables import read_raw, read_table
@@ -106,10 +107,17 @@ def test_a_folder_answers_only_with_what_its_certificate_is_about(tmp_path):
     assert "A design gives no answer" in run("apply", out, ROOT / "examples" / "pumps.csv").stderr
 
 
-def test_a_model_opens_without_torch_and_leaves_skops_whole():
+def test_the_command_line_opens_a_model_without_torch():
     code = (
-        "import sys, riskcert as rc; model = rc.audit.load_result(sys.argv[1]);"
-        "assert not {'torch', 'dask', 'skops.io'} & set(sys.modules);"
-        "from sklearn.utils import all_estimators; assert all_estimators is not list"
+        "import sys; from riskcert.cli import main;"
+        "main(['apply', *sys.argv[1:]], standalone_mode=False);"
+        "assert not {'torch', 'dask'} & set(sys.modules)"
     )
-    subprocess.run([sys.executable, "-c", code, SAVED / "0.1.0" / "learn"], check=True)
+    files = SAVED / "0.1.0" / "learn", ROOT / "examples" / "new_welds.csv"
+    subprocess.run([sys.executable, "-c", code, *files], check=True, capture_output=True)
+
+
+def test_in_a_users_process_skops_keeps_its_list_of_estimators():
+    load_result(SAVED / "0.1.0" / "learn")
+    skops = sys.modules["skops.io"]
+    assert skops.get_untrusted_types(data=skops.dumps(Ridge())) == []

@@ -117,5 +117,5 @@ def test_numbers_are_compared_with_words_as_they_are_written(tmp_path):
     path = tmp_path / "t.csv"
     path.write_text("y,p\n" + "".join(f"{y},{'1' if y == 'low' else '1.0'}\n" for y in truth))
     command = ["certify", path, "--target", "y", "--prediction", "p"]
-    assert "--text 'p'" in run(*command).stderr
+    assert "use --text p" in run(*command).stderr
     assert run_json(*command, "--text", "p")["certificate"]["k"] == len(truth)

@@ -53,7 +53,11 @@ def test_each_named_constraint_may_have_its_own_risk():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [(["0.001"], "needs"), (["5"], "range"), (["0.1", "--target-risk", "a=0.1"], "once for each")],
+    [
+        (["0.001"], "needs"),
+        (["5"], "between 0 and 1"),
+        (["0.1", "--target-risk", "a=0.1"], "once for each"),
+    ],
 )
 def test_a_target_that_cannot_be_met_or_read(options, message):
     result = run("scenario", *COOLING, "--target-risk", *options)

@@ -121,7 +121,7 @@ def reviews(count, seed):
 @pytest.mark.parametrize("options", [{"model": "linear"}, {"model": "forest"}, {"method": "svm"}])
 def test_free_text_is_read_word_by_word_and_an_unused_column_is_named(options):
     outcome, fresh = LearnRecipe(target="y", **options).run(reviews(500, 0)), reviews(200, 1)
-    assert np.mean(outcome.result.as_saved().predict(fresh) != fresh.labels("y")) < 0.05
+    assert np.mean(outcome.saved.result.as_saved().predict(fresh) != fresh.labels("y")) < 0.05
     notes = outcome.certificate.notes
     assert "Read as free text, word by word: remark." in notes
     assert any(note.startswith("Ignored") and note.endswith(": serial.") for note in notes)
@@ -197,7 +197,7 @@ def test_intervals_follow_the_row_and_meet_the_target():
 
     outcome = LearnRecipe(target="y", model="linear", target_risk=0.1).run(noisy(3000, 0))
     fresh = noisy(5000, 1)
-    answers, (x, y) = outcome.result.answers(fresh), fresh.frame
+    answers, (x, y) = outcome.saved.result.answers(fresh), fresh.frame
     widths = answers["high"] - answers["low"]
     assert 0.09 < outcome.certificate.risk <= 0.1
     assert 0.05 < ((y < answers["low"]) | (y > answers["high"])).mean() <= 0.1
@@ -238,7 +238,7 @@ def test_coverage_with_text_and_missing_cells():
         outcome = recipe.run(
             table_of(**population.frame[generator.integers(0, 3000, 200)].to_dict())
         )
-        risks.append(np.mean(outcome.result.predict(population) != y))
+        risks.append(np.mean(outcome.saved.result.predict(population) != y))
         bounds.append(outcome.certificate.risk)
     assert_covers(risks, bounds, 0.2, shrunk_to=0.75)
 
@@ -293,7 +293,7 @@ def test_pick_to_learn_stays_near_the_hold_out_on_noisy_rows():
         (["--target", "current", "--tolerance", "nan"], "tolerance"),
         (["--target", "verdict", "--target-risk", "0.1"], "Name the class"),
         (["--target", "verdict", "--target-risk", "bad=0.1"], "No class is called 'bad'"),
-        (["--target", "verdict", "--target-risk", "weak=x"], "not a valid float"),
+        (["--target", "verdict", "--target-risk", "weak=x"], "got {'weak': 'x'}"),
         (["--target", "verdict", "--target-risk", "weak=0.001"], "samples"),
         (["--target", "verdict", "--target-precision", "0.9"], "CLASS=SHARE"),
         (["--target", "verdict", "--class-weight", "weak=-1"], "above 0"),

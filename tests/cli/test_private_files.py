@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from riskcert.cli import output, private
+from riskcert.errors import FileError
 from riskcert.private import Rule, choice
 from riskcert.private.schema import Schema
 from tests.private.conftest import system as system
@@ -112,16 +112,16 @@ def test_regression_and_class_weights_from_a_schema():
     assert [label for label, _ in found["certificate"]["class_risks"]] == [0, 10]
 
 
-@pytest.mark.parametrize("failing", ["show", "write_results"])
+@pytest.mark.parametrize("failing", ["cli.recipes.show", "workflows.running.write_files"])
 def test_a_paid_result_is_kept_if_it_cannot_be_shown_and_shown_if_not_kept(failing, monkeypatch):
     def fail(*_):
-        raise output.Failure("full")
+        raise FileError("full")
 
-    monkeypatch.setattr(private, failing, fail)
+    monkeypatch.setattr(f"riskcert.{failing}", fail)
     options = "--schema", EXAMPLES / "patients.toml", "--epsilon", 1, "--out", "r"
     done = run("private", EXAMPLES / "patients.csv", *options)
     assert done.exit_code == 2
-    assert Rule.load("r/rule.json") if failing == "show" else "otherwise" in done.stdout
+    assert Rule.load("r/rule.json") if "show" in failing else "otherwise" in done.stdout
 
 
 def test_a_drafted_schema_fits_its_table_and_runs():

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import riskcert as rc
-from riskcert.workflows.serial_numbers import is_serial
+from riskcert.workflows.recipes.base import is_serial
 from tests.support import run, run_json
 
 PUMPS = Path(__file__).parents[2] / "examples" / "pumps.csv"

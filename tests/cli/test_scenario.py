@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 import riskcert as rc
-from riskcert.scenario.programs import load_program, replay, solve_program
+from riskcert.certificate.recipe import recorded_recipe
+from riskcert.scenario.programs import load_program, solve_program
+from riskcert.workflows.registry import read_recipe
 from tests.support import assert_covers, run, run_json
 
 ROOT = Path(__file__).parents[2]
@@ -154,12 +156,14 @@ def test_results_are_written_once_and_verify(files, tmp_path):
 
 def test_the_stored_samples_replay():
     saved = rc.load_certificate(ROOT / "tests/released/scenario-certificate-1.json")
-    result = replay(saved.settings["recipe"], rc.tables.read_table(ROOT / "examples/heat.csv"))
+    result = read_recipe(recorded_recipe(saved)).run(
+        rc.tables.read_table(ROOT / "examples/heat.csv")
+    )
     design = json.loads((ROOT / "tests/released/design-1.json").read_text())
     assert result.certificate.support == saved.support
     assert result.certificate.fingerprint == saved.fingerprint
-    assert result.design_json().keys() == design.keys()
-    assert result.x == pytest.approx(design["x"])
+    assert result.saved.result.content.keys() == design.keys()
+    assert result.figures["x"] == pytest.approx(design["x"])
 
 
 @pytest.mark.parametrize(
@@ -216,6 +220,7 @@ def test_a_program_as_people_save_it(files, tmp_path):
         assert run_json(*arguments) == clean
 
 
+@pytest.mark.slow
 def test_the_choice_from_a_sweep_is_covered(files):
     program, rng = load_program(files(COVER | {"rho": "0.9, 9"})[1]), np.random.default_rng(0)
     results = []

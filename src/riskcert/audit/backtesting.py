@@ -9,11 +9,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riskcert.audit.tallies import Tally, tallies_in_table, tallies_of
-from riskcert.errors import InputError, SolverError, TargetError, UnsoundError
+from riskcert.certificate import Certificate
+from riskcert.errors import (
+    InputError,
+    Option,
+    RiskcertError,
+    SolverError,
+    TargetError,
+    UnsoundError,
+)
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.records import Record, Span
 from riskcert.tables import Table
+from riskcert.workflows.outcome import Listing
+from riskcert.workflows.recipes.base import ReplayableRecipe
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -79,6 +89,16 @@ class Backtest:
         """Return the figures as JSON values."""
         return {"cases": self.cases, "rate": self.rate, "bound": self.bound, **asdict(self)}
 
+    def listing(self) -> Listing:
+        """Return each stretch's rate beside its bound."""
+        style = ".4g" if self.of_losses else ".2%"
+        cells = [
+            [f"{each.start:,}", f"{each.cases:,}", f"{each.rate:{style}}", f"{each.bound:{style}}"]
+            for each in self.stretches
+        ]
+        header = ["from row", "cases", "mean loss" if self.of_losses else "rate", "bound"]
+        return Listing("The stretches", "Rows are numbered from 0, in time order.", header, cells)
+
     def __str__(self) -> str:
         name, style = ("mean loss", ".4g") if self.of_losses else ("failure rate", ".2%")
         above = sum(each.rate > each.bound for each in self.stretches)
@@ -125,17 +145,19 @@ def backtest(
         raise InputError(f"groups needs one label for each of the {len(ordered):,} rows.")
     labels = None if groups is None else np.asarray(groups)[ordered.order]
 
-    def tried(past: Indices, later: Indices) -> tuple[Any, Tally]:
+    def try_stretch(past: Indices, later: Indices) -> tuple[Certificate, Tally]:
         grouping = {} if labels is None else {"groups": labels[past]}
         result = procedure(batches.take(ordered.rows, past), **grouping)
         new = batches.take(ordered.rows, later)
         tallies, _ = tallies_of(result, new, None if labels is None else labels[later])
         return result.certificate, tallies[0]
 
-    return _walk(ordered, labels, tried, train, test, gap, expanding)
+    return _walk(ordered, labels, try_stretch, train, test, gap, expanding)
 
 
-def backtest_table(recipe: Any, table: Table, time: str | None, **spans: Any) -> Backtest:
+def backtest_table(
+    recipe: ReplayableRecipe, table: Table, time: str | None, group: str | None, **spans: Any
+) -> Backtest:
     """Backtest a command's ``recipe`` on ``table``. The ``spans`` are those of `backtest`."""
     ordered = Record.of(table.frame, time and table.find(time))
     table = replace(table, frame=ordered.rows, lines=table.lines[ordered.order])
@@ -143,18 +165,18 @@ def backtest_table(recipe: Any, table: Table, time: str | None, **spans: Any) ->
     def part(rows: Indices) -> Table:
         return replace(table, frame=table.frame[rows], lines=table.lines[rows])
 
-    def tried(past: Indices, later: Indices) -> tuple[Any, Tally]:
+    def try_stretch(past: Indices, later: Indices) -> tuple[Certificate, Tally]:
         made = recipe.run(part(past))
-        return made.certificate, tallies_in_table(made.result, made.certificate, part(later))[0]
+        return made.certificate, tallies_in_table(made.saved, made.certificate, part(later))[0]
 
-    labels = None if recipe.group is None else table.labels(recipe.group)
-    return _walk(ordered, labels, tried, **spans)
+    labels = None if group is None else table.labels(group)
+    return _walk(ordered, labels, try_stretch, **spans)
 
 
 def _walk(
     record: Record,
     labels: Any,
-    tried: Callable[[Indices, Indices], tuple[Any, Tally]],
+    try_stretch: Callable[[Indices, Indices], tuple[Certificate, Tally]],
     train: Span | None,
     test: Span | None,
     gap: Span,
@@ -169,7 +191,7 @@ def _walk(
     step = lengths[1] or np.ceil((end - past - pause) / _STRETCHES)
     numbers = (places - past - pause) // max(step, 1e-9)
     stretches: list[Stretch] = []
-    refusals: list[Exception] = []
+    refusals: list[RiskcertError] = []
     of_losses = False
     for number in (tested := np.unique(numbers[numbers >= 0])):
         _log.info("stretch %d of %d", len(stretches) + len(refusals) + 1, len(tested))
@@ -178,7 +200,7 @@ def _walk(
         try:
             if not len(earlier):
                 raise TargetError("No rows lie in the time before it.")
-            certificate, tally = tried(earlier, later)
+            certificate, tally = try_stretch(earlier, later)
         except (SolverError, TargetError, UnsoundError) as refusal:
             refusals.append(refusal)
             continue
@@ -186,7 +208,9 @@ def _walk(
         if tally.cases:
             stretches.append(Stretch(int(later[0]), tally.cases, tally.failed, certificate.risk))
     if refusals and not stretches:
-        raise InputError(f"No stretch could be tested. For the last: {refusals[-1]}")
+        raise InputError("No stretch could be tested. For the last: ", *refusals[-1].parts)
     if not stretches:
-        raise InputError("Nothing is left to test after the first fit. Give a shorter train.")
+        raise InputError(
+            "Nothing is left to test after the first fit. Give a shorter ", Option("train"), "."
+        )
     return Backtest(tuple(stretches), len(refusals), of_losses)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from riskcert import bounds
 from riskcert.certificate import Estimate, risk_text
-from riskcert.errors import InputError, SolverError, UnsoundError, bad_argument
+from riskcert.errors import InputError, Part, RiskcertError, SolverError, UnsoundError, bad_argument
 from riskcert.samples.splits import Seed, seed_of
 from riskcert.samples.workers import run_each
 
@@ -83,17 +83,18 @@ def coverage(
     bounds.check_count("repeats", repeats, least=1)
     bounds.check_beta(significance)
     seeds = np.random.SeedSequence(seed_of(rng)).spawn(repeats)
-    issued, refusal = [], None
+    issued = []
+    refusal: tuple[Part, ...] = ()
     for done, outcome in enumerate(
         run_each(partial(_repeat, sampler, procedure, true_risk), seeds, n_jobs), start=1
     ):
         _log.info("repeat %d of %d", done, repeats)
-        if isinstance(outcome, Exception):
-            refusal = outcome
+        if isinstance(outcome, RiskcertError):
+            refusal = outcome.parts
         else:
             issued.append(outcome)
     if not issued:
-        raise InputError(f"Every repeat was refused. The last one said: {refusal}")
+        raise InputError("Every repeat was refused. The last one said: ", *refusal)
     betas, lowers, risks, truths = np.array(issued).T
     false = int(np.count_nonzero((truths > risks) | (truths < lowers)))
     estimate = Estimate.of("the certificate is false", false, repeats, significance)
@@ -105,7 +106,7 @@ def _repeat(
     procedure: Callable[[Any], Any],
     true_risk: Callable[[Any], float],
     seed: np.random.SeedSequence,
-) -> tuple[float, float, float, float] | Exception:
+) -> tuple[float, float, float, float] | RiskcertError:
     data = sampler(np.random.default_rng(seed))
     try:
         result = procedure(data)

@@ -1,18 +1,17 @@
 """Checking the recorded evidence itself, where this release would not repeat the run."""
 
-from typing import Any
-
 import numpy as np
 
 from riskcert.certificate import Certificate
 from riskcert.compression import scan
 from riskcert.errors import RiskcertError
 from riskcert.formats.migrations import OWN_WORDS
+from riskcert.samples.batches import Indices
 from riskcert.samples.pool import Pool
 from riskcert.workflows.recipes.base import Recount
 
 
-def misstated(certificate: Certificate, recount: Recount, beta: float) -> list[str]:
+def find_misstatements(certificate: Certificate, recount: Recount, beta: float) -> list[str]:
     """Return how the certificate differs from any that its run, at ``beta``, could have made."""
     samples = recount.samples
     needed = max(recount.least_k, len(_support(certificate, recount)))
@@ -27,15 +26,16 @@ def misstated(certificate: Certificate, recount: Recount, beta: float) -> list[s
     return [fault for fault, applies in faults.items() if applies]
 
 
-def uncounted_failures(certificate: Certificate, recount: Recount) -> list[str]:
+def find_uncounted_failures(certificate: Certificate, recount: Recount) -> list[str]:
     """Return a clause if the saved result fails on counted samples that the support omits."""
     samples = recount.samples
     failing = scan(samples, lambda _, rows: recount.score(rows), None).ids
     # Samples that the certificate does not count, such as a pilot, may fail freely.
     omitted = len(np.setdiff1d(failing, _support(certificate, recount)))
     omitted -= len(samples) - certificate.n
-    clause = f"The saved result fails on {omitted:,} counted {samples.unit}s outside the support"
-    return [clause] * (omitted > 0)
+    if omitted <= 0:
+        return []
+    return [f"The saved result fails on {omitted:,} counted {samples.unit}s outside the support"]
 
 
 def is_rebuilt(certificate: Certificate, recount: Recount) -> bool | None:
@@ -48,7 +48,7 @@ def is_rebuilt(certificate: Certificate, recount: Recount) -> bool | None:
         return None
 
 
-def _support(certificate: Certificate, recount: Recount) -> Any:
+def _support(certificate: Certificate, recount: Recount) -> Indices:
     """Return the samples that hold the rows of the support."""
     samples = recount.samples
     ids = np.arange(samples.total)

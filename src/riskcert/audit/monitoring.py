@@ -11,12 +11,17 @@ from numpy.typing import ArrayLike
 from riskcert import formats
 from riskcert.audit.tallies import Tally, claims_of, tallies_of
 from riskcert.bounds import watching
-from riskcert.certificate.display import risk_text
+from riskcert.certificate import Certificate, risk_text
+from riskcert.certificate.recipe import AnyCertificate
 from riskcert.errors import FileError, InputError, bad_argument
 from riskcert.formats.files import PathLike, to_plain, write_json
 from riskcert.samples import overlap
 from riskcert.samples.batches import Batch
+from riskcert.workflows.outcome import Listing
 
+DEFAULT_ALPHA = 0.01
+
+# The state keeps a sketch of this many rows, to notice cases that are given twice.
 _REMEMBERED_ROWS = 2**12
 _RATES = len(watching.ODDS_RATIOS)
 
@@ -54,14 +59,14 @@ class Monitor:
         watches: The record for the certificate, and then for each of its parts.
     """
 
-    def __init__(self, result: Any, alpha: float = 0.01) -> None:
+    def __init__(self, result: Any, alpha: float = DEFAULT_ALPHA) -> None:
         self.result, self.certificate = result, getattr(result, "certificate", result)
         if getattr(self.certificate, "risk", None) is None:
             raise bad_argument("result", "something with a certified risk", result)
         if not isinstance(alpha, float) or not 0 < alpha < 1:
             raise bad_argument("alpha", "strictly between 0 and 1", alpha)
         self.alpha, self._claims = alpha, claims_of(self.certificate)
-        self.watches = [Watch(_event(claim), claim.risk) for claim in self._claims]
+        self.watches = [Watch(_event(claim), claim.risk or 0.0) for claim in self._claims]
         self._seen = np.empty((2, 0), np.uint64)
 
     @property
@@ -77,16 +82,20 @@ class Monitor:
 
     def update(self, new: Any, *, groups: ArrayLike | None = None) -> Self:
         """Take ``new`` cases, in the form that ``validate`` takes. Give each case once only."""
-        return self._record(*tallies_of(self.result, new, groups))
+        return self.add_tallies(*tallies_of(self.result, new, groups))
 
     def count(self, failed: ArrayLike) -> Self:
         """Take new cases by their outcome alone: True for each on which the event happened."""
         outcomes = np.atleast_1d(failed)
-        if outcomes.ndim != 1 or not np.isin(outcomes, (0, 1)).all() or _range(self.certificate):
+        if (
+            outcomes.ndim != 1
+            or not np.isin(outcomes, (0, 1)).all()
+            or _loss_range(self.certificate)
+        ):
             raise bad_argument(
                 "failed", "True or False for each case, for a bound on a rate", failed
             )
-        return self._record([Tally(len(outcomes), int(outcomes.sum()))], None)
+        return self.add_tallies([Tally(len(outcomes), int(outcomes.sum()))], None)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the state as JSON values."""
@@ -117,19 +126,35 @@ class Monitor:
             raise FileError(f"{path} has watched another certificate. Start a new state file.")
         return monitor
 
-    def __str__(self) -> str:
-        needed = f"{1 / self.alpha:,.4g}"
-        verdict = f"No alarm. The evidence against the certificate is {self.evidence:.2g}, of the "
-        verdict += f"{needed} that would refute it."
+    @property
+    def verdict(self) -> str:
+        """Whether there is an alarm, and how strong the evidence is, in words."""
         if self.alarm:
-            verdict = "ALARM: the new cases refute the certificate. If it were true, that would "
-            verdict += f"ever happen with probability at most {risk_text(self.alpha)}."
-        return "\n".join([verdict, *map(_line, self._claims, self.watches)])
+            return (
+                "ALARM: the new cases refute the certificate. If it were true, that would ever "
+                f"happen with probability at most {risk_text(self.alpha)}."
+            )
+        return (
+            f"No alarm. The evidence against the certificate is {self.evidence:.2g}, of the "
+            f"{1 / self.alpha:,.4g} that would refute it."
+        )
+
+    def listing(self) -> Listing:
+        """Return each claim's event, beside what the cases say of it."""
+        cells = [
+            [watch.event.rstrip(","), _describe(claim, watch)]
+            for claim, watch in zip(self._claims, self.watches, strict=True)
+        ]
+        return Listing("The claims that are watched", "", ["event", "seen"], cells)
+
+    def __str__(self) -> str:
+        lines = (f"  {event}: {seen}" for event, seen in self.listing().cells)
+        return "\n".join([self.verdict, *lines])
 
     __repr__ = __str__
 
-    def _record(self, tallies: list[Tally], rows: Batch | None) -> Self:
-        """Take one batch as a whole, since its rows may be sorted."""
+    def add_tallies(self, tallies: list[Tally], rows: Batch | None) -> Self:
+        """Take each claim's tally of some ``rows``, all at once, since they may be sorted."""
         if rows is not None:
             if shared := overlap.shared_rows(self._seen, rows):
                 raise InputError(
@@ -140,7 +165,7 @@ class Monitor:
             self._seen = overlap.merged(_REMEMBERED_ROWS, self._seen, new)
         for j, tally in enumerate(tallies):
             claim, old = self._claims[j], self.watches[j]
-            risk, failed = _scaled(claim, claim.risk, 1), _scaled(claim, tally.failed, tally.cases)
+            risk, failed = _scaled(claim, old.risk, 1), _scaled(claim, tally.failed, tally.cases)
             stakes = watching.stakes_after(
                 np.array(old.stakes), risk, old.cases, tally.cases, failed
             )
@@ -153,31 +178,31 @@ class Monitor:
         return self
 
 
-def _range(claim: Any) -> tuple[float, float] | None:
+def _loss_range(claim: AnyCertificate) -> tuple[float, float] | None:
     return getattr(claim, "loss_range", None)
 
 
-def _event(claim: Any) -> str:
+def _event(claim: AnyCertificate) -> str:
     return str(getattr(claim, "event", "the rule fails"))
 
 
-def _scaled(claim: Any, total: float, cases: int) -> float:
+def _scaled(claim: AnyCertificate, total: float, cases: int) -> float:
     """Return a sum of losses as if each lay between 0 and 1."""
-    low, high = _range(claim) or (0, 1)
+    low, high = _loss_range(claim) or (0, 1)
     return (total - cases * low) / (high - low)
 
 
-def _log_evidence(claim: Any, watch: Watch) -> float:
-    risk = _scaled(claim, claim.risk, 1)
+def _log_evidence(claim: AnyCertificate, watch: Watch) -> float:
+    risk = _scaled(claim, watch.risk, 1)
     return float(watching.log_evidence(np.array(watch.stakes), risk, watch.cases))
 
 
-def _line(claim: Any, watch: Watch) -> str:
+def _describe(claim: AnyCertificate, watch: Watch) -> str:
     if not watch.cases:
-        return f"  {watch.event}: no case seen"
+        return "no case seen"
     mean = watch.failed / watch.cases
     seen = f"{watch.failed:,.0f} of {watch.cases:,} ({mean:.2%}), bound {risk_text(watch.risk)}"
-    if _range(claim):
+    if isinstance(claim, Certificate) and claim.loss_range:
         seen = f"mean {mean:.4g} in {watch.cases:,} cases, bound {claim.bound_text}"
     refuted = "" if watch.alarm_at is None else f"; refuted after {watch.alarm_at:,}"
-    return f"  {watch.event.rstrip(',')}: {seen}{refuted}"
+    return seen + refuted

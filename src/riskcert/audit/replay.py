@@ -8,18 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.arrays import Mask
 from riskcert.audit.differences import ROUNDING, differences
 from riskcert.certificate import Certificate
-from riskcert.certificate.recipe import recorded_recipe
+from riskcert.certificate.recipe import AnyCertificate, recorded_recipe
 from riskcert.compression import scan
 from riskcert.compression.last_word import VOUCHED
 from riskcert.errors import FileError, bad_argument
 from riskcert.learn.regions import Box, Region, smallest_region
 from riskcert.samples import as_samples
-from riskcert.samples.batches import is_a
-from riskcert.workflows.answers import answers
+from riskcert.samples.batches import Batch
+from riskcert.tables import Table, read_table
+from riskcert.tables.options import checked
 from riskcert.workflows.registry import read_recipe
-from riskcert.workflows.results import SavedDesign
+from riskcert.workflows.saved import Saved, SavedModel, SavedRegion, SavedResult
 
 
 @dataclass(frozen=True)
@@ -27,10 +29,15 @@ class Replay:
     """What a second run gave: its certificate and, if we know its kind, what that is about."""
 
     certificate: Certificate
-    result: Any = None
+    saved: Saved | None = None
+
+    @property
+    def result(self) -> "SavedResult | None":
+        """The region, model or design itself."""
+        return None if self.saved is None else self.saved.result
 
 
-def open_data(certificate: Any, data: Any, reading: Mapping[str, Any] | None) -> Any:
+def open_data(certificate: AnyCertificate, data: Any, reading: Mapping[str, Any] | None) -> Any:
     """Return ``data``, or if it is a path the table there, read as the certificate records."""
     if data is not None and certificate.kind == "private":
         raise FileError(
@@ -39,23 +46,15 @@ def open_data(certificate: Any, data: Any, reading: Mapping[str, Any] | None) ->
         )
     if not isinstance(data, str | PathLike):
         return data
-    from riskcert.tables import read_table
-    from riskcert.tables.options import checked
-
     options = {**(recorded_recipe(certificate) or {}).get("reading", {}), **(reading or {})}
     checked(options)  # Before a recorded name can pose as an argument.
     return read_table(data, **options)
 
 
-def is_table(data: Any) -> bool:
-    """Return whether ``data`` is a `Table`, without importing the reader."""
-    return is_a(data, "riskcert.tables", "Table")
-
-
-def replay_recipe(recipe: dict[str, Any], table: Any) -> Replay:
-    """Run a command's recipe again."""
+def replay_recipe(recipe: dict[str, Any], table: Table) -> Replay:
+    """Return what a command's recipe gives when it runs again."""
     outcome = read_recipe(recipe).run(table)
-    return Replay(outcome.certificate, outcome.result)
+    return Replay(outcome.certificate, outcome.saved)
 
 
 def replay_region(certificate: Certificate, data: Any, groups: Any) -> Replay:
@@ -70,7 +69,7 @@ def replay_region(certificate: Certificate, data: Any, groups: Any) -> Replay:
         expected_k=certificate.expected_k,
         independent=VOUCHED.id in certificate.assumption_ids,
     )
-    return Replay(found.certificate.among(certificate.shares), found.region)
+    return Replay(found.certificate.among(certificate.shares), SavedRegion(found.region))
 
 
 def replay_procedure(procedure: Any, data: Any, groups: Any) -> Replay:
@@ -94,38 +93,44 @@ def replay_procedure(procedure: Any, data: Any, groups: Any) -> Replay:
     return Replay(certificate)
 
 
-def saved_differences(saved: Any, name: str, replay: Replay, data: Any) -> list[str]:
-    """Return how the result ``saved`` as ``name`` differs from that of a ``replay``."""
-    result = replay.result
-    if type(saved) is not type(result):
-        return [f"{name} holds a {type(saved).__name__}, not a {type(result).__name__}"]
-    if recorded_recipe(replay.certificate) is None and None in (saved.columns, result.columns):
-        # A region that Python made from an array has no names to compare.
-        saved = replace(saved, columns=result.columns)
-    if hasattr(result, "reading"):
-        # The checker's copy of the table may be saved in another way.
-        saved = replace(saved, reading=result.reading)
+def saved_differences(
+    saved: Saved, name: str, replayed: Saved, is_from_python: bool, data: Any
+) -> list[str]:
+    """Return how the result ``saved`` as ``name`` differs from the one that a replay gave."""
+    stated, again = saved.result, replayed.result
+    if type(stated) is not type(again):
+        return [f"{name} holds a {type(stated).__name__}, not a {type(again).__name__}"]
+    contents = stated.to_dict(), again.to_dict()
+    # The checker's copy of the table may be saved in another way.
+    ignored = {"reading"}
+    if is_from_python and None in (content["columns"] for content in contents):
+        ignored.add("columns")  # A region that was made from an array has no names to compare.
+    first, second = ({k: v for k, v in content.items() if k not in ignored} for content in contents)
     # A box is made by comparisons alone, so no machine rounds it differently.
-    within = 0.0 if isinstance(result, Box) else ROUNDING
-    if found := differences(saved.to_dict(), result.to_dict(), name, within):
+    within = 0.0 if isinstance(again, Box) else ROUNDING
+    if found := differences(first, second, name, within):
         return found
-    count = int(np.count_nonzero(_answered_otherwise(saved, replay, data)))
-    return [f"{name} and the replay answer differently on {count:,} rows"] * (count > 0)
+    if count := _count_other_answers(saved, replayed, data):
+        return [f"{name} and the replay answer differently on {count:,} rows"]
+    return []
 
 
-def _answered_otherwise(saved: Any, replay: Replay, data: Any) -> Any:
-    result = replay.result
-    if isinstance(result, SavedDesign):
-        return False
-    if isinstance(result, Region):
+def _count_other_answers(saved: Saved, replayed: Saved, data: Any) -> int:
+    """Return on how many rows the two differ, if the saved one reads cells as the other does."""
+    if isinstance(saved, SavedRegion) and isinstance(replayed, SavedRegion):
         # A shift in the centre's last digits may be large for the region: its rows tell.
-        if is_table(data):
-            return answers(saved, data)["inside"] != answers(result, data)["inside"]
-        return scan(as_samples(data), partial(_sides_differ, saved), result).ids >= 0
-    from riskcert.workflows.models.table_model import differing
+        again = replayed.result
+        region = replace(saved.result, columns=again.columns, reading=again.reading)
+        if isinstance(data, Table):
+            return int(_differ_on(region, again, replayed.points(data)).sum())
+        return scan(as_samples(data), partial(_differ_on, region), again).violators
+    if isinstance(saved, SavedModel) and isinstance(replayed, SavedModel):
+        from riskcert.workflows.models.table_model import differing
 
-    return differing(saved.answers(data), result.answers(data), ROUNDING)
+        model = replace(saved.result, reading=replayed.result.reading)
+        return int(differing(model.answers(data), replayed.answers(data), ROUNDING).sum())
+    return 0
 
 
-def _sides_differ(saved: Region, replayed: Region, rows: Any) -> Any:
-    return saved.contains(rows) != replayed.contains(rows)
+def _differ_on(saved: Region, replayed: Region, rows: Batch) -> Mask:
+    return np.asarray(saved.contains(rows) != replayed.contains(rows))

@@ -4,26 +4,39 @@ import os
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from riskcert.audit.findings import Verification
+from riskcert.audit.findings import Verification, quote
 from riskcert.audit.replay import saved_differences
-from riskcert.certificate.recipe import recorded_recipe
+from riskcert.certificate.recipe import AnyCertificate, recorded_recipe
 from riskcert.errors import FileError, RiskcertError
-from riskcert.workflows.results import load_result, result_format
+from riskcert.workflows.results import open_file, result_format
+from riskcert.workflows.saved import Saved, SavedModel
+
+
+class Maker(NamedTuple):
+    """Software that made a certificate, and that is not what runs here."""
+
+    package: str
+    version: str
+
+    def __str__(self) -> str:
+        return f"{self.package} {self.version}"
 
 
 @dataclass(frozen=True)
 class Beside:
-    """The ``result`` in the file of this ``name``, or what stood in the way of opening it."""
+    """What is ``saved`` in the file of this ``name``, or what stood in the way of opening it."""
 
     name: str = ""
-    result: Any = None
+    saved: Saved | None = None
     damage: str | None = None
     excuse: str | None = None
 
 
-def open_beside(certificate: Any, folder: Path | None, other_maker: str | None) -> Beside:
+def open_beside(
+    certificate: AnyCertificate, folder: Path | None, other_maker: Maker | None
+) -> Beside:
     """Open what ``certificate`` is about, which ``other_maker`` may have saved."""
     if folder is None or (saved_as := result_format(certificate)) is None:
         return Beside()
@@ -33,37 +46,39 @@ def open_beside(certificate: Any, folder: Path | None, other_maker: str | None) 
         excuse = f"{name}, which it is about, is missing from {folder}."
         return Beside(name, excuse=excuse if is_due else None)
     try:
-        result = load_result(path)
+        saved = open_file(path)
     except FileError as error:
-        if "scikit-learn" in (other_maker or "") and zipfile.is_zipfile(path):
+        if other_maker and other_maker.package == "scikit-learn" and zipfile.is_zipfile(path):
             return Beside(name, excuse=f"{name}, which {other_maker} saved: {error}")
         return Beside(name, damage=str(error))
-    if result.to_dict()["format"] != saved_as.name:
+    if saved.FORMAT is not saved_as:
         return Beside(name, damage=f"{path} holds no {saved_as.noun}.")
-    return Beside(name, result)
+    return Beside(name, saved)
 
 
 def check_beside(found: Verification, beside: Beside, data: Any) -> None:
     """Compare the saved result with the replay's, or say why not."""
-    name, saved = beside.name, beside.result
+    name, saved = beside.name, beside.saved
     if saved is None:
         return
-    if found.replay is None or (replayed := found.replay.result) is None:
+    if found.replay is None or (replayed := found.replay.saved) is None:
         found.unchecked.append(f"That {name} is what was certified: that takes a replay.")
         return
     try:
-        clauses = saved_differences(saved, name, found.replay, data)
+        is_from_python = recorded_recipe(found.replay.certificate) is None
+        clauses = saved_differences(saved, name, replayed, is_from_python, data)
     except RiskcertError as error:
-        clauses = [f"{name} cannot answer this table: {error}"]
+        clauses = [f"{name} cannot answer this table: {quote(error)}"]
     if (stated := _marks(saved)) and stated != (_marks(replayed) or stated):
         found.unchecked.append(f"How {name} reads cells, {stated}: this table has other marks.")
-    if hasattr(replayed, "predict"):
+    if isinstance(replayed, SavedModel):
         found.unchecked.append(f"What {name} predicts on rows outside this table.")
-        found._record(clauses, f"{name} predicts as the replayed model does, on every row.")
+        found.add_check(clauses, f"{name} predicts as the replayed model does, on every row.")
     else:
-        found._record(clauses, f"{name} is what the replay gives.")
+        found.add_check(clauses, f"{name} is what the replay gives.")
 
 
-def _marks(result: Any) -> dict[str, Any] | None:
-    reading = getattr(result, "reading", None)
+def _marks(saved: Saved) -> dict[str, Any] | None:
+    """Return the decimal mark and the marks for missing cells, if the result records them."""
+    reading = saved.result.to_dict().get("reading")
     return reading and {name: reading.get(name) for name in ("decimal", "missing")}

@@ -1,25 +1,19 @@
 """How a result fares on new cases: from Python, or from a saved result and a table."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskcert.certificate.recipe import recorded_recipe
+from riskcert.certificate import Certificate, Estimate, MeanEstimate
+from riskcert.certificate.recipe import AnyCertificate, recorded_recipe
 from riskcert.compression import CertifiedResult, scan
-from riskcert.errors import FileError, InputError, bad_argument
+from riskcert.errors import FileError, InputError, Option, bad_argument
 from riskcert.samples import Samples, as_samples
-from riskcert.samples.batches import is_a
-from riskcert.tables import Table, read_table
-from riskcert.workflows import answers
+from riskcert.tables import Table
 from riskcert.workflows.registry import read_recipe
-from riskcert.workflows.results import SavedDesign
-from riskcert.workflows.rows import coordinates, read_rows
-
-# The reading options that say where one file keeps its table.
-_OF_ONE_FILE = ("skip_rows", "skip_footer", "sheet", "delimiter")
+from riskcert.workflows.saved import Saved, SavedDesign, SavedRegion
 
 
 @dataclass(frozen=True)
@@ -30,7 +24,7 @@ class Tally:
     failed: float
 
 
-def claims_of(certificate: Any) -> list[Any]:
+def claims_of(certificate: AnyCertificate) -> list[AnyCertificate]:
     """Return a certificate and its parts."""
     return [certificate, *getattr(certificate, "parts", ())]
 
@@ -41,8 +35,10 @@ def tallies_of(result: Any, new: Any, groups: ArrayLike | None) -> tuple[list[Ta
         raise bad_argument("the result", "one that riskcert certified, with `validate`", result)
     certificate = result.certificate
     if (groups is not None) != (certificate.unit == "group"):
-        need = "Pass groups= too" if groups is None else "Pass no groups"
-        raise InputError(f"The certificate is about a new {certificate.unit}. {need}.")
+        need = "Pass " if groups is None else "Pass no "
+        raise InputError(
+            f"The certificate is about a new {certificate.unit}. ", need, Option("groups")
+        )
     samples = result._samples(new, groups, None)
     found: Any = result.validate(new, groups=groups) if len(samples) else None
     if names := _constraint_names(certificate):
@@ -56,34 +52,25 @@ def tallies_of(result: Any, new: Any, groups: ArrayLike | None) -> tuple[list[Ta
     return list(map(_tally, [found, *parts])), samples
 
 
-def _constraint_names(certificate: Any) -> list[str]:
+def _constraint_names(certificate: Certificate) -> list[str]:
     """Return the constraint that each part of a design's certificate is about."""
     are_named = certificate.kind == "scenario" and certificate.parts
     return list(certificate.settings["risk"]) if are_named else []
 
 
-def _tally(found: Any) -> Tally:
+def _tally(found: Estimate | MeanEstimate | None) -> Tally:
     if found is None:
         return Tally(0, 0)
-    return Tally(found.n, found.count if hasattr(found, "count") else found.mean * found.n)
+    return Tally(found.n, found.mean * found.n if isinstance(found, MeanEstimate) else found.count)
 
 
-def new_rows(result: Any, certificate: Any, source: str, given: Mapping[str, Any]) -> Table:
-    """Read a file of new cases as the rows of a saved ``result`` were read."""
-    if not isinstance(result, SavedDesign):
-        return read_rows(result, certificate, source, given)
-    recorded = (recorded_recipe(certificate) or {}).get("reading", {})
-    reading = {name: value for name, value in recorded.items() if name not in _OF_ONE_FILE}
-    return read_table(source, **{**reading, **given})
-
-
-def tallies_in_table(result: Any, certificate: Any, table: Table) -> list[Tally]:
-    """Return a tally for each claim of a saved ``result``, which reads cells as `apply` does."""
-    if is_a(result, "riskcert.private.rules", "Rule"):
+def tallies_in_table(saved: Saved, certificate: AnyCertificate, table: Table) -> list[Tally]:
+    """Return a tally for each claim about a saved result, which reads cells as `apply` does."""
+    if not isinstance(certificate, Certificate):
         raise FileError("A private rule is not watched, since an alarm would reveal new rows.")
     recipe = recorded_recipe(certificate) or {}
-    if isinstance(result, SavedDesign):
-        found = read_recipe(recipe).recount(table, result, certificate)
+    if isinstance(saved, SavedDesign):
+        found = read_recipe(recipe).recount(table, saved, certificate)
         _refuse_own_rows(found.samples, certificate)
         scans = (
             scan(found.samples, lambda name, rows: found.score(rows, name), each, 1)
@@ -95,19 +82,16 @@ def tallies_in_table(result: Any, certificate: Any, table: Table) -> list[Tally]
         if not recipe.get("group"):
             raise FileError("The certificate is about groups, but does not name their column.")
         groups = table.labels(recipe["group"])
-    if hasattr(result, "contains"):
-        cells = coordinates(table, result.columns or table.columns, result.reading)
-        _refuse_own_rows(as_samples(cells.numbers(allow_missing=True), groups=groups), certificate)
+    if isinstance(saved, SavedRegion):
+        _refuse_own_rows(as_samples(saved.points(table), groups=groups), certificate)
     units = np.arange(len(table)) if groups is None else groups
+    failures = (saved.failures(claim, table) for claim in (certificate, *certificate.parts))
     return [
-        Tally(
-            len(np.unique(units[answers.concerned(result, claim, table)])),
-            len(np.unique(units[answers.failures(result, claim, table)])),
-        )
-        for claim in claims_of(certificate)
+        Tally(len(np.unique(units[about])), len(np.unique(units[failed])))
+        for about, failed in failures
     ]
 
 
-def _refuse_own_rows(samples: Samples, certificate: Any) -> None:
+def _refuse_own_rows(samples: Samples, certificate: Certificate) -> None:
     if samples.fingerprint == certificate.fingerprint:
         raise InputError("These are the samples that shaped the result. Use fresh ones.")

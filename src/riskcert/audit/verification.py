@@ -11,23 +11,23 @@ from numpy.typing import ArrayLike
 
 from riskcert import formats
 from riskcert.audit.differences import differences
-from riskcert.audit.evidence import is_rebuilt, misstated, uncounted_failures
-from riskcert.audit.findings import Verification
+from riskcert.audit.evidence import find_misstatements, find_uncounted_failures, is_rebuilt
+from riskcert.audit.findings import Verification, quote
 from riskcert.audit.replay import (
     Replay,
-    is_table,
     open_data,
     replay_procedure,
     replay_recipe,
     replay_region,
 )
-from riskcert.audit.saved import Beside, check_beside, open_beside
-from riskcert.certificate import Certificate, read_certificate
+from riskcert.audit.saved import Beside, Maker, check_beside, open_beside
+from riskcert.certificate import Certificate, PrivateCertificate, read_certificate
 from riskcert.certificate.base import Record
-from riskcert.certificate.recipe import recorded_recipe
+from riskcert.certificate.recipe import AnyCertificate, recorded_recipe
 from riskcert.certificate.wording import INDEPENDENCE
 from riskcert.errors import (
     InputError,
+    Option,
     RiskcertError,
     SolverError,
     UnsoundError,
@@ -35,6 +35,7 @@ from riskcert.errors import (
 )
 from riskcert.formats.files import PathLike
 from riskcert.samples import as_samples
+from riskcert.tables import Table
 from riskcert.workflows.recipes.base import Recount
 from riskcert.workflows.recipes.region import region_recount
 from riskcert.workflows.registry import read_recipe
@@ -51,7 +52,6 @@ _NO_PROCEDURE = (
     "The support and the violations: the certificate was made in Python, so a replay takes the "
     "same procedure, as in rc.audit.verify(certificate, data, procedure=...)."
 )
-_OTHER_DATA = "a value, the order of the rows or the choice of columns differs."
 _SECRET = "The bound on the error rate and the choice itself: they came from secret noise."
 
 
@@ -85,23 +85,26 @@ def verify(
         raise InputError("A procedure can be replayed only on the data. Give that too.")
     if recipe is not None and (procedure is not None or groups is not None):
         raise InputError("This certificate records its own recipe. Give no procedure or group.")
-    if not found._record(_arithmetic(record) + _left_unsaid(record), _arithmetic_words(record)):
+    faults = _check_arithmetic(record) + _check_assumptions(record)
+    if not found.add_check(faults, _describe_arithmetic(record)):
         return found
-    saved = open_beside(record, folder, _other_maker(record, recipe))
-    if data is None:
+    beside = open_beside(record, folder, _other_maker(record))
+    if data is None or isinstance(record, PrivateCertificate):
         found.unchecked.append(_SECRET if record.kind == "private" else _NO_DATA)
-        check_beside(found, saved, data)
+        check_beside(found, beside, data)
     else:
-        _check_run(found, recipe, saved, data, procedure, groups)
-    found.mismatches += [saved.damage] if saved.damage else []
-    found.unchecked += [saved.excuse] if saved.excuse else []
+        _check_run(found, record, beside, data, procedure, groups)
+    if beside.damage:
+        found.mismatches.append(beside.damage)
+    if beside.excuse:
+        found.unchecked.append(beside.excuse)
     found.unchecked += [_ASSUMPTIONS, _ONE_RUN]
     return found
 
 
-def open_certificate(certificate: Record | PathLike) -> tuple[Any, Path | None]:
+def open_certificate(certificate: Record | PathLike) -> tuple[AnyCertificate, Path | None]:
     """Return the certificate as it stands, and the folder that it lies in, if any."""
-    if isinstance(certificate, Record):
+    if isinstance(certificate, AnyCertificate):
         return certificate, None
     if not isinstance(certificate, str | os.PathLike):
         raise bad_argument("certificate", "a certificate, or the path of one", certificate)
@@ -110,15 +113,15 @@ def open_certificate(certificate: Record | PathLike) -> tuple[Any, Path | None]:
     return read_certificate(path), path.parent
 
 
-def _arithmetic(record: Record) -> list[str]:
+def _check_arithmetic(record: Record) -> list[str]:
     try:
         return [clause[0].upper() + clause[1:] for clause in record.mismatches()]
     except InputError as error:
-        return [f"Its evidence is impossible: {error}"]
+        return [f"Its evidence is impossible: {quote(error)}"]
 
 
-def _left_unsaid(record: Any) -> list[str]:
-    if record.kind == "private":
+def _check_assumptions(record: AnyCertificate) -> list[str]:
+    if isinstance(record, PrivateCertificate):
         return []
     stated = len(record.assumption_ids) == len(record.assumptions)
     if record.release == formats.RELEASE:
@@ -128,8 +131,8 @@ def _left_unsaid(record: Any) -> list[str]:
     return [f"It does not say all that it assumes, such as independent {record.unit}s."]
 
 
-def _arithmetic_words(record: Any) -> str:
-    if record.kind == "private":
+def _describe_arithmetic(record: AnyCertificate) -> str:
+    if isinstance(record, PrivateCertificate):
         return "Its settings are valid, and give the excess risk that it states, if any."
     return (
         f"The bound follows from n = {record.n:,}, k = {record.k:,} and beta = {record.beta:g}, "
@@ -138,102 +141,115 @@ def _arithmetic_words(record: Any) -> str:
 
 
 def _check_run(
-    found: Verification, recipe: Any, saved: Beside, data: Any, procedure: Any, groups: Any
+    found: Verification, record: Certificate, beside: Beside, data: Any, procedure: Any, groups: Any
 ) -> None:
     """Replay the run. If other software made it and this differs, check its evidence instead."""
-    record, other_maker = found.certificate, _other_maker(found.certificate, recipe)
+    recipe, other_maker = recorded_recipe(record), _other_maker(record)
     trial = Verification(record, [*found.checked]) if other_maker else found
     if recipe is not None:
-        _check_recipe(trial, recipe, data)
+        _check_recipe(trial, record, recipe, data)
     else:
         data, groups = _as_given(record, data, groups)
-        _check_python_run(trial, data, procedure, groups)
-    check_beside(trial, saved, data)
+        _check_python_run(trial, record, data, procedure, groups)
+    check_beside(trial, beside, data)
     if trial is found or trial.ok:
         vars(found).update(vars(trial))
         return
     # The evidence is checked against the fingerprint as the other release made it.
-    how = "" if trial.mismatches[0].endswith(_OTHER_DATA) else f" {trial.mismatches[0]}"
+    how = "" if trial.is_other_data else f" {trial.mismatches[0]}"
     found.unchecked.append(f"A replay: {other_maker} made it, and this one runs otherwise.{how}")
     if recipe is None and record.kind != "region":
-        _check_python_run(found, data, None, groups)
+        _check_python_run(found, record, data, None, groups)
         return
     try:
         if recipe is None:
-            recount_of = partial(region_recount, as_samples(data, groups=groups), saved.result)
+            recount_of = partial(region_recount, as_samples(data, groups=groups), beside.saved)
         else:
-            recount_of = partial(read_recipe(recipe).recount, data, saved.result)
-        _check_evidence(found, recount_of, record.beta if recipe is None else recipe["beta"], saved)
+            recount_of = partial(read_recipe(recipe).recount, data, beside.saved)
+        beta = record.beta if recipe is None else recipe["beta"]
+        _check_evidence(found, record, recount_of, beta, beside)
     except RiskcertError as error:
-        found.mismatches.append(f"Its evidence cannot be found in this data: {error}")
+        found.mismatches.append(f"Its evidence cannot be found in this data: {quote(error)}")
 
 
-def _other_maker(record: Any, recipe: Any) -> str | None:
+def _other_maker(record: AnyCertificate) -> Maker | None:
     """Return the software that made the certificate, unless it is what runs here."""
-    if record.kind == "private":
+    if isinstance(record, PrivateCertificate):
         return None
-    library = (recipe or {}).get("scikit_learn")
+    library = (recorded_recipe(record) or {}).get("scikit_learn")
     if library and library != version("scikit-learn"):
-        return f"scikit-learn {library}"
+        return Maker("scikit-learn", library)
     if record.release != formats.RELEASE:
-        return f"riskcert {record.release}"
+        return Maker("riskcert", record.release)
     return None
 
 
 def _check_evidence(
-    found: Verification, recount_of: Callable[[Certificate], Recount], beta: float, saved: Beside
+    found: Verification,
+    record: Certificate,
+    recount_of: Callable[[Certificate], Recount],
+    beta: float,
+    beside: Beside,
 ) -> None:
-    record = found.certificate
+    """Check the recorded counts and support against the data and the saved result."""
     samples = (recount := recount_of(record)).samples
-    if not _check_fingerprint(found, samples.fingerprint, f"{samples.total:,} {samples.unit}s"):
+    given = f"{samples.total:,} {samples.unit}s"
+    if not _check_fingerprint(found, record, samples.fingerprint, given):
         return
-    found._record(misstated(record, recount, beta), "Its event, method and n fit the recorded run.")
-    if saved.result is None:
+    faults = find_misstatements(record, recount, beta)
+    found.add_check(faults, "Its event, method and n fit the recorded run.")
+    if beside.saved is None:
         found.unchecked.append("The support: that takes the saved result, beside the certificate.")
         return
     if record.loss_range is not None:
         found.unchecked.append("The recorded losses: they take a replay.")
         return
-    passed = f"{saved.name} fails on no counted {samples.unit} outside the support."
-    claims = [(record, recount)]
-    claims += [(part, recount_of(part)) for part in record.parts if record.kind == "learner"]
-    found._record([clause for each in claims for clause in uncounted_failures(*each)], passed)
+    faults = find_uncounted_failures(record, recount)
+    if record.kind == "learner":
+        for part in record.parts:
+            faults += find_uncounted_failures(part, recount_of(part))
+    found.add_check(
+        faults, f"{beside.name} fails on no counted {samples.unit} outside the support."
+    )
     if (rebuilt := is_rebuilt(record, recount)) is not None:
-        clauses = [f"The support alone does not give {saved.name}"] * (not rebuilt)
-        found._record(clauses, f"The support alone gives {saved.name} again.")
+        faults = [] if rebuilt else [f"The support alone does not give {beside.name}"]
+        found.add_check(faults, f"The support alone gives {beside.name} again.")
 
 
-def _check_recipe(found: Verification, recipe: dict[str, Any], table: Any) -> None:
-    if not is_table(table):
+def _check_recipe(
+    found: Verification, record: Certificate, recipe: dict[str, Any], table: object
+) -> None:
+    if not isinstance(table, Table):
         raise bad_argument("data", "a table's path, for a certificate from a command", table)
     try:
         replay = replay_recipe(recipe, table)
     except RiskcertError as error:
-        found.mismatches.append(f"The recorded run fails on this table: {error}")
+        found.mismatches.append(f"The recorded run fails on this table: {quote(error)}")
         return
     given = f"{len(table):,} rows" + (f", read with {table.options}," if table.options else "")
-    if _check_fingerprint(found, replay.certificate.fingerprint, given):
+    if _check_fingerprint(found, record, replay.certificate.fingerprint, given):
         _check_replay(found, replay)
 
 
 def _as_given(record: Certificate, data: Any, groups: Any) -> tuple[Any, Any]:
     """Return the samples and the group labels that a run in Python would have been given."""
     if record.unit == "group" and groups is None:
-        raise InputError("This certificate counts groups. Give them too, as groups= or --group.")
-    if not is_table(data):
+        raise InputError("This certificate counts groups. Give them too, as ", Option("groups"))
+    if not isinstance(data, Table):
         return data, groups
     if isinstance(groups, str):
         return data.drop([groups]).frame, data.labels(groups)
     return data.frame, groups
 
 
-def _check_python_run(found: Verification, data: Any, procedure: Any, groups: Any) -> None:
-    record = found.certificate
+def _check_python_run(
+    found: Verification, record: Certificate, data: Any, procedure: Any, groups: Any
+) -> None:
     samples = as_samples(data, groups=groups)
     # Without a fingerprint, only a replay can tie a certificate to its data.
     if record.fingerprint is not None or procedure is None:
         given = f"{len(samples):,} {samples.unit}s"
-        if not _check_fingerprint(found, samples.fingerprint, given):
+        if not _check_fingerprint(found, record, samples.fingerprint, given):
             return
     if procedure is None and record.kind != "region":
         if max(claim.n for claim in (record, *record.parts)) > len(samples):
@@ -246,32 +262,39 @@ def _check_python_run(found: Verification, data: Any, procedure: Any, groups: An
         else:
             replay = replay_procedure(procedure, data, groups)
     except (UnsoundError, SolverError) as error:
-        found.mismatches.append(f"The run is refused on this data: {error}")
+        found.mismatches.append(f"The run is refused on this data: {quote(error)}")
     else:
         _check_replay(found, replay)
 
 
-def _check_fingerprint(found: Verification, fingerprint: str | None, given: str) -> bool:
-    stated = found.certificate.fingerprint
-    other = f"The {given} have the fingerprint {fingerprint!r}, not {stated!r}: {_OTHER_DATA}"
+def _check_fingerprint(
+    found: Verification, record: Certificate, fingerprint: str | None, given: str
+) -> bool:
+    """Return whether the data, which ``given`` describes, has the recorded fingerprint."""
+    found.is_other_data = fingerprint != record.fingerprint
+    fault = (
+        f"The {given} have the fingerprint {fingerprint!r}, not {record.fingerprint!r}: a value, "
+        "the order of the rows or the choice of columns differs."
+    )
     passed = f"The {given} have the recorded fingerprint, in the columns that the run uses."
-    return found._record([other] * (fingerprint != stated), passed)
+    return found.add_check([fault] if found.is_other_data else [], passed)
 
 
 def _check_replay(found: Verification, replay: Replay) -> None:
     stated, replayed = found.certificate.to_dict(), replay.certificate.to_dict()
-    remarks = (*_REMARKS, *_WORDS * (stated["release"] != replayed["release"]))
-    claimed, earned = _claim(stated, remarks), _claim(replayed, remarks)
+    remarks = _REMARKS if stated["release"] == replayed["release"] else (*_REMARKS, *_WORDS)
+    claimed, earned = _without(stated, remarks), _without(replayed, remarks)
     clauses = [each for name in claimed for each in differences(claimed[name], earned[name], name)]
     rows = "failures" if replay.certificate.counts_failures else "support, violations"
     found.replay = replay
-    if found._record(clauses, f"A replay gives the same event, assumptions, {rows} and bound."):
+    if found.add_check(clauses, f"A replay gives the same event, assumptions, {rows} and bound."):
         for name in (name for name in remarks if name != "release"):
             if other := differences(stated[name], replayed[name], name):
                 why = "which are no part of the claim" if name in _REMARKS else "as worded then"
                 found.unchecked.append(f"Its {name}, {why}: {other[0]}.")
 
 
-def _claim(certificate: dict[str, Any], remarks: tuple[str, ...]) -> dict[str, Any]:
-    claim = {name: value for name, value in certificate.items() if name not in remarks}
-    return {**claim, "parts": [_claim(part, remarks) for part in certificate["parts"]]}
+def _without(certificate: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    """Return a certificate's JSON, and that of its parts, without these entries."""
+    kept = {name: value for name, value in certificate.items() if name not in names}
+    return {**kept, "parts": [_without(part, names) for part in certificate["parts"]]}

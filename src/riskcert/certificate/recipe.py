@@ -1,41 +1,41 @@
 """The settings that decide a command's whole run, as its certificate records them."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from riskcert import formats
+from riskcert.certificate.private import PrivateCertificate
 from riskcert.certificate.record import Certificate
 from riskcert.errors import FileError
+from riskcert.fields import RECORDED, Form, fields_of
+from riskcert.fields.shared import DEFAULT_BETA, Beta
 from riskcert.formats.files import to_plain
 
+AnyCertificate = Certificate | PrivateCertificate
 
-class RecipeSettings(
-    msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="name"
-):
-    """What every recipe holds. A subclass's tag is the name of its command.
 
-    Attributes:
-        version: The version of the format.
-        reading: The options with which the table was read.
-        beta: The probability that the certificate is wrong.
-    """
+class RecordedSettings(Form, frozen=True, kw_only=True, tag_field="name"):
+    """What every recorded recipe holds. A subclass's tag is the name of its command."""
 
-    version: int = formats.RECIPE.version
-    reading: dict[str, Any] = {}
-    beta: float = 0.01
+    version: Annotated[int, RECORDED] = formats.RECIPE.version
+    beta: Beta = DEFAULT_BETA
 
     def recorded_in(self, certificate: Certificate, *notes: str) -> Certificate:
         """Return ``certificate`` with this recipe in its settings, and with further ``notes``."""
+        local = {field.name for field in fields_of(type(self)) if field.is_local}
+        values = msgspec.structs.asdict(self)
+        recipe = {"name": self.__struct_config__.tag}
+        recipe |= {name: value for name, value in values.items() if name not in local}
         return certificate.recomputed(
-            settings={**certificate.settings, "recipe": to_plain(self)},
+            settings={**certificate.settings, "recipe": to_plain(recipe)},
             notes=(*notes, *certificate.notes),
         )
 
 
-def recorded_recipe(certificate: Any) -> dict[str, Any] | None:
+def recorded_recipe(certificate: AnyCertificate | None) -> dict[str, Any] | None:
     """Return the recipe that a command recorded, in the current version. Otherwise None."""
-    match None if certificate.kind == "private" else certificate.settings.get("recipe"):
+    match certificate.settings.get("recipe") if isinstance(certificate, Certificate) else None:
         case None:
             return None
         case {"name": str(), "reading": dict()} as recipe:

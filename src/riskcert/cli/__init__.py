@@ -1,42 +1,29 @@
 """The command line: arguments and tables in, text out."""
 
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import click
 
-from riskcert.cli.spelling import as_flag
-from riskcert.errors import RiskcertError, join_parts
-from riskcert.workflows.registry import RECIPES
-
-# Each is `command` in the module of its name; a recipe that has no such module gets one made.
-# The summaries stand here so that --help imports none.
-_COMMANDS = {
-    **RECIPES,
-    "bound": "Turn a count into a risk bound.",
-    "plan": "Find the samples, the k or the beta that a target risk needs.",
-    "apply": "Apply a saved model or region to new rows.",
-    "periods": "Cut a record into periods that can serve as samples.",
-    "backtest": "Measure on a record how a bound fares in the next stretch.",
-    "monitor": "Take new cases, and say whether they refute a certificate.",
-    "private": "Choose a rule with differential privacy, and certify it.",
-    "schema": "Draft or check the schema of a private run, on public rows.",
-    "ledger": "Create a privacy budget, or show what is spent.",
-    "verify": "Check a certificate, and replay it on its data.",
-    "report": "Write a certificate as one HTML page for a reviewer.",
-    "tightness": "Draw the construction that shows the bound to be tight.",
-}
+from riskcert.commands import COMMANDS
+from riskcert.errors import Question, RiskcertError, join_parts
+from riskcert.workflows import process
 
 
 class _Commands(click.Group):
+    """Imports a command only when it is asked for. One without a recipe has a module here."""
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        process.take_over()
+        return super().__call__(*args, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return [name for name in COMMANDS if " " not in name]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
+        if cmd_name not in self.list_commands(ctx):
             return None
-        if find_spec(f"riskcert.cli.{cmd_name}") is None:
+        if COMMANDS[cmd_name].recipe is not None:
             from riskcert.cli.recipes import command_for
 
             return command_for(cmd_name)
@@ -45,7 +32,7 @@ class _Commands(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl(list(_COMMANDS.items()))
+            formatter.write_dl([(name, COMMANDS[name].summary) for name in self.list_commands(ctx)])
 
     def main(self, *args: Any, **options: Any) -> Any:
         try:
@@ -62,14 +49,18 @@ class _Commands(click.Group):
             raise SystemExit(failure.exit_code) from None
 
     def invoke(self, ctx: click.Context) -> Any:
-        from riskcert.cli.output import Failure
+        from riskcert.cli.output import WANTS_JSON, CommandError, show
         from riskcert.cli.progress import shown_progress
 
         try:
             with shown_progress():
                 return super().invoke(ctx)
         except RiskcertError as error:
-            raise Failure(join_parts(error.parts, as_flag)) from error
+            from riskcert.cli.spelling import as_flag, describe_question
+
+            if isinstance(error, Question) and ctx.meta.get(WANTS_JSON):
+                show(True, {"question": describe_question(error)}, "")
+            raise CommandError(join_parts(error.parts, as_flag)) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,12 +1,13 @@
-"""Options that mean the same in every command."""
+"""The options of commands that have no recipe, and --json, which every command has."""
 
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
 
-from riskcert.cli.output import note
+from riskcert.cli.output import WANTS_JSON, note
+from riskcert.cli.spelling import as_flag
+from riskcert.errors import join_parts
+from riskcert.fields.shared import BETA, DEFAULT_BETA, doubt_beta
 
 
 class _WholeNumber(click.ParamType):  # type: ignore[type-arg]
@@ -25,43 +26,21 @@ def check_beta(ctx: click.Context, param: click.Parameter, beta: float | None) -
     """Refuse a beta outside (0, 1), and point out one that looks like a confidence."""
     if beta is not None and not 0 < beta < 1:
         raise click.BadParameter(f"must be strictly between 0 and 1, such as 0.01; got {beta:g}.")
-    if beta is not None and beta > 0.5:
-        note(
-            f"Note: beta is the probability that the certificate is wrong. If {beta:g} is your "
-            f"confidence, use --beta {1 - beta:.6g}."
-        )
+    if remark := doubt_beta(beta):
+        note(join_parts(remark, as_flag))
     return beta
+
+
+def _remember_json(ctx: click.Context, param: click.Parameter, as_json: bool) -> bool:
+    ctx.meta[WANTS_JSON] = as_json
+    return as_json
 
 
 COUNT = _WholeNumber()
 
 beta_option = click.option(
-    "--beta",
-    type=float,
-    default=0.01,
-    show_default=True,
-    callback=check_beta,
-    help="Probability that the certificate is wrong: 1 minus the confidence.",
+    "--beta", default=DEFAULT_BETA, show_default=True, callback=check_beta, help=BETA.help
 )
-seed_option = click.option(
-    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Seed of random steps."
+json_option = click.option(
+    "--json", "as_json", is_flag=True, callback=_remember_json, help="Print JSON alone."
 )
-independent_option = click.option(
-    "--independent",
-    is_flag=True,
-    help="Vouch for rows that look dependent. The certificate records it.",
-)
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
-out_option = click.option(
-    "--out",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="Write certificate.json and the result into this folder.",
-)
-force_option = click.option("--force", is_flag=True, help="Overwrite earlier results.")
-
-
-def out_file_option(text: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Return --out for a command that writes one file."""
-    file = click.Path(dir_okay=False, path_type=Path)
-    return click.option("--out", type=file, metavar="FILE", help=text)

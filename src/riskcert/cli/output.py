@@ -1,44 +1,27 @@
-"""Printing and saving a command's result: `reserve`, do the work, `write_results`, then `show`."""
+"""Printing a command's result on standard output, and its remarks on standard error."""
 
 import errno
 import os
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from riskcert.formats.files import json_text
 
-if TYPE_CHECKING:
-    from riskcert.workflows.folders import Writers
+# Under this key, Click's context says whether a program reads the output.
+WANTS_JSON = "riskcert.json"
 
 
-class Failure(click.ClickException):
+class CommandError(click.ClickException):
     """One message, and an exit status that means neither success nor a mismatch."""
 
     exit_code = 2
 
     def show(self, file: Any = None) -> None:
         note(f"Error: {self.message}")
-
-
-def reserve(folder: Path | None, names: Collection[str], force: bool) -> None:
-    """Stop now if these files cannot be written, and hold them until the command ends."""
-    if folder is not None:
-        from riskcert.workflows.folders import reserved
-
-        click.get_current_context().with_resource(reserved(folder, names, force))
-
-
-def write_results(folder: Path | None, writers: "Writers") -> None:
-    """Write the files that `reserve` was given, all or none."""
-    if folder is not None:
-        from riskcert.workflows.folders import write_files
-
-        write_files(folder, writers)
 
 
 def show(as_json: bool, data: Mapping[str, Any], text: str) -> None:
@@ -50,7 +33,7 @@ def show(as_json: bool, data: Mapping[str, Any], text: str) -> None:
 
 
 def emit(content: bytes) -> None:
-    """Write all of ``content`` to standard output, or raise a `Failure`."""
+    """Write all of ``content`` to standard output, or raise a `CommandError`."""
     try:
         if sys.stdout is None:
             raise OSError(errno.EBADF, os.strerror(errno.EBADF))
@@ -63,10 +46,10 @@ def emit(content: bytes) -> None:
         raise unwritable(error) from error
 
 
-def unwritable(error: OSError) -> Failure:
+def unwritable(error: OSError) -> CommandError:
     """Give up standard output, and return the failure that says why."""
     _give_up(sys.stdout)
-    return Failure(f"Cannot write to standard output: {error.strerror}.")
+    return CommandError(f"Cannot write to standard output: {error.strerror}.")
 
 
 def note(text: str) -> None:

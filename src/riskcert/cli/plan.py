@@ -13,7 +13,7 @@ from riskcert.certificate.display import rounded
 from riskcert.cli.options import COUNT, beta_option, json_option
 from riskcert.cli.output import show
 
-Answer = tuple[dict[str, Any], str]
+Reply = tuple[dict[str, Any], str]
 
 _SELECTORS: dict[selection.Weights, str] = {"count": "count weights", "risk": "risk weights"}
 
@@ -71,17 +71,17 @@ def command(context: click.Context, /, as_json: bool, **options: Any) -> None:
     )
 
 
-def _least_n(risk: float, k: int, beta: float, expected_k: int | None = None) -> Answer:
+def _least_n(risk: float, k: int, beta: float, expected_k: int | None = None) -> Reply:
     n = bounds.sample_size(k, risk, beta, expected_k=expected_k)
     return {"n": n}, f"{_goal(risk, beta)} needs n = {n:,} samples, if k is at most {k:,}."
 
 
-def _largest_k(risk: float, n: int, beta: float) -> Answer:
+def _largest_k(risk: float, n: int, beta: float) -> Reply:
     k = bounds.largest_k(n, risk, beta)
     return {"k": k}, f"{_goal(risk, beta)} allows k up to {k:,}, on {n:,} samples."
 
 
-def _least_beta(risk: float, k: int, n: int) -> Answer:
+def _least_beta(risk: float, k: int, n: int) -> Reply:
     beta = bounds.beta_for_risk(k, n, risk)
     claim = f"With k = {k:,} and n = {n:,}, a risk of at most {risk_text(risk)}"
     if beta == 1:
@@ -90,13 +90,13 @@ def _least_beta(risk: float, k: int, n: int) -> Answer:
     return {"beta": beta}, f"{claim} holds at beta = {shown:g}: confidence {confidence_text(beta)}."
 
 
-def _holdout_n(risk: float, errors: int, beta: float) -> Answer:
+def _holdout_n(risk: float, errors: int, beta: float) -> Reply:
     n = bounds.holdout_sample_size(errors, risk, beta)
     text = f"needs n = {n:,} held-out samples, if at most {errors:,} of them fail."
     return {"n": n}, f"{_goal(risk, beta)} {text}"
 
 
-def _a_priori_n(risk: float, dimension: int, beta: float, discarded: int = 0) -> Answer:
+def _a_priori_n(risk: float, dimension: int, beta: float, discarded: int = 0) -> Reply:
     n = bounds.a_priori_sample_size(dimension, risk, beta, discarded=discarded)
     removed = f", {discarded:,} of them discarded" if discarded else ""
     text = f"needs n = {n:,} scenarios{removed}, for a convex program in {dimension:,} variables."
@@ -109,7 +109,7 @@ def _private_n(
     excess: float,
     beta: float,
     adjacency: selection.Adjacency = "add-remove",
-) -> Answer:
+) -> Reply:
     goal = class_size, excess, epsilon, beta
     least = {w: selection.least_size(*goal, w, adjacency=adjacency) for w in _SELECTORS}
     sufficient = selection.sufficient_size(*goal)
@@ -127,7 +127,7 @@ def _private_excess(
     n: int,
     beta: float,
     adjacency: selection.Adjacency = "add-remove",
-) -> Answer:
+) -> Reply:
     setting = class_size, n, epsilon, beta
     excess = {
         w: min(selection.excess_risk(*setting, w, adjacency=adjacency), 1.0) for w in _SELECTORS

@@ -1,27 +1,37 @@
-"""How the command line writes an option that a message mentions."""
+"""How the command line words the options that a message mentions, for people and programs."""
 
 import shlex
+from typing import Any
 
-from riskcert.errors import Job, Option
+import click
 
-# The Python keywords whose flags have another name.
-_FLAGS = {"groups": "group", "risk": "target_risk", "rng": "seed", "two_sided": "interval"}
+from riskcert.commands.lines import arguments_for
+from riskcert.errors import Answer, Job, Option, Question, join_parts
+
+# Under this key, a generated command keeps the class of its recipe in Click's context.
+RECIPE = "riskcert.recipe"
 
 
 def as_flag(mention: Option | Job) -> str:
     """Return an option or a job as it would be typed in a shell."""
     if isinstance(mention, Job):
         return f"`riskcert {mention.command}`"
-    name = _FLAGS.get(mention.name, mention.name).replace("_", "-")
-    match mention.value:
-        case None | True:
-            return f"--{name}"
-        case False:
-            return f"--no-{name}"
-        case dict() as named:
-            values = [f"{key}={value}" for key, value in named.items()]
-        case list() | tuple() as several:
-            values = list(map(str, several))
-        case single:
-            values = [str(single)]
-    return " ".join(f"--{name} {shlex.quote(value)}" for value in values)
+    return shlex.join(_arguments(mention))
+
+
+def describe_question(question: Question) -> dict[str, Any]:
+    """Return a question as JSON values, with what a program must add or run for each answer."""
+    answers = list(map(_describe_answer, question.answers))
+    return {"seen": join_parts(question.seen, as_flag), "answers": answers}
+
+
+def _describe_answer(answer: Answer) -> dict[str, Any]:
+    if isinstance(answer.use, Job):
+        return {"when": answer.when, "command": answer.use.command}
+    arguments, needs_value = _arguments(answer.use), answer.use.value is None
+    return {"when": answer.when, "arguments": arguments, "needs_value": needs_value}
+
+
+def _arguments(option: Option) -> list[str]:
+    context = click.get_current_context(silent=True)
+    return arguments_for(option, None if context is None else context.meta.get(RECIPE))

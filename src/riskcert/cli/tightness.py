@@ -1,6 +1,5 @@
 """``riskcert tightness``."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,9 +7,11 @@ from typing import Any
 import click
 
 from riskcert import formats
-from riskcert.cli.options import COUNT, check_beta, force_option, json_option, seed_option
-from riskcert.cli.output import reserve, show, write_results
+from riskcert.cli.options import COUNT, check_beta, json_option
+from riskcert.cli.output import show
+from riskcert.fields.shared import FORCE, SEED
 from riskcert.formats.files import write_json
+from riskcert.workflows.folders import reserved, write_files
 
 _NUMBERS_FILE = formats.TIGHTNESS.file
 
@@ -35,7 +36,7 @@ _NUMBERS_FILE = formats.TIGHTNESS.file
     help="Datasets to simulate at each eta.  [default: 1e6, fewer for a large n]",
 )
 @click.option("--jobs", "n_jobs", default=-1, help="Workers that simulate.  [default: all cores]")
-@seed_option
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help=SEED.help)
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
@@ -50,7 +51,7 @@ _NUMBERS_FILE = formats.TIGHTNESS.file
     show_default=True,
     help="File type of the figures.",
 )
-@force_option
+@click.option("--force", is_flag=True, help=FORCE.help)
 @json_option
 def command(
     seed: int, out: Path | None, suffix: str, force: bool, as_json: bool, **settings: Any
@@ -67,19 +68,17 @@ def command(
     """
     from riskcert.tightness.experiments import FIGURES, experiment
 
-    files = [*(f"{name}.{suffix}" for name in FIGURES), _NUMBERS_FILE]
-    reserve(out, files, force)
-    found = experiment(rng=seed, **settings)
-    numbers = found.to_dict()
     if out is None:
-        show(as_json, numbers, f"{found}\n\nAdd --out DIR to draw the figures.")
+        found = experiment(rng=seed, **settings)
+        show(as_json, found.to_dict(), f"{found}\n\nAdd --out DIR to draw the figures.")
         return
 
     from riskcert.plots import save_figure
 
-    writers: dict[str, Callable[[Path], object]] = {
-        f"{name}.{suffix}": partial(save_figure, figure) for name, figure in found.figures().items()
-    }
-    writers[_NUMBERS_FILE] = partial(write_json, content=numbers)
-    write_results(out, writers)
-    show(as_json, numbers, f"{found}\n\nWrote {', '.join(files)} in {out}.")
+    files = [*(f"{name}.{suffix}" for name in FIGURES), _NUMBERS_FILE]
+    with reserved(out, files, force):
+        found = experiment(rng=seed, **settings)
+        figures = found.figures().items()
+        plots = {f"{name}.{suffix}": partial(save_figure, figure) for name, figure in figures}
+        write_files(out, {**plots, _NUMBERS_FILE: partial(write_json, content=found.to_dict())})
+    show(as_json, found.to_dict(), f"{found}\n\nWrote {', '.join(files)} in {out}.")

@@ -37,20 +37,21 @@ def write_atomically(path: PathLike, content: bytes) -> None:
 
 def json_text(content: object) -> str:
     """Return indented JSON, in which no number is rounded."""
-    return msgspec.json.format(msgspec.json.encode(content, enc_hook=_listed).decode())
+    return msgspec.json.format(msgspec.json.encode(content, enc_hook=_to_builtin).decode())
 
 
 def to_plain(content: object) -> Any:
     """Return ``content`` as it would come back from JSON."""
-    return msgspec.json.decode(msgspec.json.encode(content, enc_hook=_listed))
+    return msgspec.json.decode(msgspec.json.encode(content, enc_hook=_to_builtin))
 
 
-def _listed(value: Any) -> object:
+def _to_builtin(value: Any) -> object:
     if isinstance(value, str):  # A subclass, which msgspec does not take.
         return str(value)
-    if not hasattr(value, "tolist"):
-        raise NotImplementedError(f"JSON cannot hold a {type(value).__name__}.")
-    return value.tolist()
+    for method in ("tolist", "to_list"):  # NumPy's name, and Polars'.
+        if hasattr(value, method):
+            return getattr(value, method)()
+    raise NotImplementedError(f"JSON cannot hold a {type(value).__name__}.")
 
 
 def write_json(path: PathLike, content: object) -> None:

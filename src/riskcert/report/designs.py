@@ -1,16 +1,16 @@
 """A scenario design for a reviewer: its values by name, its program, and what binds."""
 
+from dataclasses import replace
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from riskcert.certificate import Certificate
 from riskcert.certificate.display import rows_text
 from riskcert.certificate.recipe import recorded_recipe
 from riskcert.errors import FileError
-from riskcert.report.rows import Listing
-from riskcert.workflows.results import SavedDesign
+from riskcert.workflows.outcome import Listing
+from riskcert.workflows.saved import DesignFile, SavedDesign, list_design
 
 _SHOWN = 200
 _CHARACTERS_SHOWN = 300
@@ -25,48 +25,32 @@ def design_listings(certificate: Certificate, result: Any) -> list[Listing]:
     binds = [[name, rows_text(rows)] for name, rows in binding.items() if rows]
     role = "hold the design in place" if certificate.budget is None else "spend the allowance"
     listings = [
-        _listing(
-            "The design",
-            "Every digit is shown, since rounding may change the risk.",
-            _values(result),
-        ),
-        _listing("The program", "", _program(certificate, result)),
-        _listing(
-            "The constraints that bind",
-            f"These {role}. Rows are numbered from 0.",
-            binds,
-        ),
+        *_list_values(result),
+        Listing("The program", "", [], _program(certificate, result)),
+        Listing("The constraints that bind", f"These {role}. Rows are numbered from 0.", [], binds),
     ]
-    return [listing for listing in listings if listing.cells]
+    return [_shorten(listing) for listing in listings if listing.cells]
 
 
-def _listing(title: str, caption: str, cells: list[list[str]]) -> Listing:
+def _shorten(listing: Listing) -> Listing:
+    caption, cells = listing.caption, listing.cells
     if len(cells) > _SHOWN:
         caption += f" These are the first {_SHOWN} of {len(cells):,}."
-    return Listing(title, caption, [], [list(map(_cut, row)) for row in cells[:_SHOWN]])
+    return replace(listing, caption=caption, cells=[list(map(_cut, row)) for row in cells[:_SHOWN]])
 
 
 def _cut(text: str) -> str:
     return text if len(text) <= _CHARACTERS_SHOWN else f"{text[:_CHARACTERS_SHOWN]}…"
 
 
-def _values(result: Any) -> list[list[str]]:
-    if isinstance(result, SavedDesign):
-        x, objective = result.content["x"], result.content["objective"]
-        values = dict(zip(result.content.get("variables", ()), x, strict=False)) or {"x": x}
-    elif hasattr(result, "objective"):
-        values, objective = (
-            {each.name(): value for each, value in result.design.items()},
-            result.objective,
-        )
-    else:
+def _list_values(result: Any) -> list[Listing]:
+    """Return the table of a saved design, or of what `riskcert.scenario.solve` returned."""
+    if isinstance(result, DesignFile):
+        return SavedDesign(result).tables()
+    if not hasattr(result, "objective"):
         return []
-    cells = [
-        [f"{name}{list(place) or ''}", repr(np.asarray(value)[place].item())]
-        for name, value in values.items()
-        for place in np.ndindex(np.shape(value))
-    ]
-    return [["objective", f"{objective:.7g}"], *cells]
+    values = {variable.name(): value for variable, value in result.design.items()}
+    return [list_design(values, result.objective)]
 
 
 def _program(certificate: Certificate, result: Any) -> list[list[str]]:

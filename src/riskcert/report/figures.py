@@ -8,7 +8,6 @@ import msgspec
 import numpy as np
 from matplotlib.figure import Figure
 
-from riskcert.audit.replay import is_table
 from riskcert.certificate import Certificate
 from riskcert.errors import FileError
 from riskcert.learn.regions import CertifiedRegion, Region
@@ -16,6 +15,7 @@ from riskcert.plots import inline_svg
 from riskcert.plots.path import plot_path
 from riskcert.plots.sensitivity import plot_sensitivity
 from riskcert.plots.trade_off import plot_allowance, plot_trade_off
+from riskcert.tables import Table
 
 _POINTS = 40
 
@@ -61,7 +61,7 @@ class _Details(msgspec.Struct):
     trade_off: _TradeOff | None = None
 
 
-def pictures(certificate: Certificate, result: Any, data: Any) -> list[Picture]:
+def pictures(certificate: Certificate, result: object, data: Any) -> list[Picture]:
     """Return what the run has to show, and then the bound against beta and against k."""
     try:
         of_run = list(_of_run(certificate.details))
@@ -103,7 +103,7 @@ def _against_k(certificate: Certificate) -> Picture:
 
 
 def _of_region(found: CertifiedRegion, data: Any) -> Picture:
-    samples = data.numbers(found.region.names) if is_table(data) else data
+    samples = data.numbers(found.region.names) if isinstance(data, Table) else data
     caption = "The region and its rows, or an even share of them."
     if len(found.region.names) > 2:
         caption += (

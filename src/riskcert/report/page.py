@@ -12,7 +12,7 @@ from riskcert import formats
 from riskcert.audit import load_result, verify
 from riskcert.audit.replay import open_data
 from riskcert.audit.verification import open_certificate
-from riskcert.certificate import Certificate, confidence_text, risk_text
+from riskcert.certificate import Certificate, PrivateCertificate, confidence_text, risk_text
 from riskcert.certificate.base import Record
 from riskcert.certificate.recipe import recorded_recipe
 from riskcert.compression import CertifiedResult
@@ -20,7 +20,8 @@ from riskcert.errors import FileError
 from riskcert.formats.files import PathLike, json_text, write_atomically
 from riskcert.report.designs import design_listings
 from riskcert.report.rows import deciding_rows
-from riskcert.workflows.results import SavedDesign, result_file
+from riskcert.workflows.results import result_file
+from riskcert.workflows.saved import DesignFile
 
 # These facts have a section of their own.
 _SHOWN_ELSEWHERE = {"and", "assumes", "rows, from 0"}
@@ -69,7 +70,7 @@ def render(
     if verification.replay is not None:
         # The replay makes the same claim, and no one can have edited its notes or its plots.
         record, result = verification.replay.certificate, verification.replay.result or result
-    content = _private(record) if record.kind == "private" else _public(record, result, data)
+    content = _public(record, result, data) if isinstance(record, Certificate) else _private(record)
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -102,14 +103,16 @@ def _public(certificate: Certificate, result: Any, data: Any) -> dict[str, Any]:
     settings = json_text(certificate.settings)
     if len(settings) > _SETTINGS_SHOWN:
         settings = f"{settings[:_SETTINGS_SHOWN]}\n… The certificate holds the rest."
+    headline = [
+        ("Risk at most" if is_rate else "Mean loss at most", certificate.bound_text),
+        ("Confidence", confidence_text(certificate.beta)),
+        (f"{certificate.unit.capitalize()}s counted, n", f"{certificate.n:,}"),
+    ]
+    if is_rate:
+        headline.append((f"{counted}, k", f"{certificate.k:,}"))
     return {
         "title": "Risk certificate",
-        "headline": [
-            ("Risk at most" if is_rate else "Mean loss at most", certificate.bound_text),
-            ("Confidence", confidence_text(certificate.beta)),
-            (f"{certificate.unit.capitalize()}s counted, n", f"{certificate.n:,}"),
-            *[(f"{counted}, k", f"{certificate.k:,}")] * is_rate,
-        ],
+        "headline": headline,
         "parts": certificate.parts,
         "listings": design_listings(certificate, result) if certificate.kind == "scenario" else [],
         "rows": deciding_rows(certificate, data) if is_rate else None,
@@ -119,8 +122,8 @@ def _public(certificate: Certificate, result: Any, data: Any) -> dict[str, Any]:
     }
 
 
-def _private(certificate: Any) -> dict[str, Any]:
-    headline = [("Privacy, epsilon", certificate.epsilon or "none")]
+def _private(certificate: PrivateCertificate) -> dict[str, Any]:
+    headline = [("Privacy, epsilon", str(certificate.epsilon or "none"))]
     if certificate.risk is not None:
         above = (
             "" if certificate.tolerance is None else f" of an error above {certificate.tolerance:g}"
@@ -147,7 +150,7 @@ def _private(certificate: Any) -> dict[str, Any]:
 def _shown_result(given: Any, saved: Path | None) -> Any:
     """Return the design, region or rule to show. A model is described in the notes."""
     if hasattr(given, "design_json"):
-        return SavedDesign(given.design_json())
+        return DesignFile(given.design_json())
     if given is not None:
         return given if given.certificate.kind == "scenario" else getattr(given, "region", None)
     return None if saved is None or saved.name == formats.MODEL.file else load_result(saved)

@@ -1,31 +1,21 @@
 """The rows that decide a certificate, with their values if the data is at hand."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from riskcert.audit.replay import is_table
 from riskcert.certificate import Certificate
 from riskcert.samples import as_samples, batches
+from riskcert.tables import Table
+from riskcert.workflows.outcome import Listing
 
 _ROWS_SHOWN = 200
 _COLUMNS_SHOWN = 40
 _CHARACTERS_SHOWN = 80
 
 
-@dataclass(frozen=True)
-class Listing:
-    """A table of text. Without a ``header`` it holds row numbers alone."""
-
-    title: str
-    caption: str
-    header: list[str]
-    cells: list[list[str]]
-
-
 def deciding_rows(certificate: Certificate, data: Any) -> Listing:
-    """Return the first rows of the support."""
+    """Return the first rows of the support. Without the data, only their numbers and no header."""
     total, shown = len(certificate.support), certificate.support[:_ROWS_SHOWN]
     columns = {} if data is None or not shown else _columns(data, np.array(shown))
     names = list(columns)[:_COLUMNS_SHOWN]
@@ -41,7 +31,7 @@ def deciding_rows(certificate: Certificate, data: Any) -> Listing:
 
 def _columns(data: Any, rows: batches.Indices) -> dict[str, list[Any]]:
     columns: dict[str, list[Any]] = {}
-    if is_table(data):
+    if isinstance(data, Table):
         columns[f"{data.line_word} in the file"] = data.lines[rows].tolist()
         data = data.frame
     for leaf in batches.leaves(as_samples(data).take(rows)):

@@ -9,10 +9,11 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from riskcert import formats
-from riskcert.errors import FileError
+from riskcert.errors import FileError, Option
 from riskcert.formats.files import staged
+from riskcert.workflows.outcome import Writer
 
-Writers = Mapping[str, Callable[[Path], object]]
+Writers = Mapping[str, Writer]
 
 REPORT_FILE = "report.html"
 
@@ -28,8 +29,14 @@ _MARKS = {
 
 
 @contextmanager
-def reserved(folder: Path, names: Collection[str], force: bool) -> Iterator[None]:
-    """Keep other runs from writing these files, having made sure that this run can."""
+def reserved(
+    folder: Path, names: Collection[str], force: bool, option: str = "out"
+) -> Iterator[None]:
+    """Keep other runs from writing these files, having made sure that this run can.
+
+    ``option`` is the one with which the user chose the place.
+    """
+    elsewhere = ("Choose another ", Option(option))
     with ExitStack() as held:
         try:
             for missing in [each for each in (folder, *folder.parents) if not each.exists()][::-1]:
@@ -40,14 +47,16 @@ def reserved(folder: Path, names: Collection[str], force: bool) -> Iterator[None
                 held.enter_context(FileLock(lock, blocking=False))
                 held.callback(_remove_if_possible, lock.unlink)
         except Timeout as error:
-            raise FileError(f"Another run is writing to {folder}. Choose another --out.") from error
+            raise FileError(f"Another run is writing to {folder}. ", *elsewhere, ".") from error
         except OSError as error:
             raise FileError(f"Cannot write to the folder {folder}: {error.strerror}.") from error
         for path in [*(folder / name for name in names), *_superseded(folder, names)]:
             if path.exists() and not path.is_file():
-                raise FileError(f"{path} is not a plain file. Choose another --out.")
+                raise FileError(f"{path} is not a plain file. ", *elsewhere, ".")
             if os.path.lexists(path) and not force:
-                raise FileError(f"{path} exists. Choose another --out, or add --force.")
+                raise FileError(
+                    f"{path} exists. ", *elsewhere, ", or add ", Option("force", True), "."
+                )
         yield
 
 
@@ -66,6 +75,7 @@ def write_files(folder: Path, writers: Writers) -> None:
 
 
 def _superseded(folder: Path, names: Collection[str]) -> list[Path]:
+    """Return the files of ours that go when a certificate or a result among ``names`` comes."""
     if not {*_MARKS, _CERTIFICATE} & set(names) - {REPORT_FILE}:
         return []
     return [folder / _CERTIFICATE, *(folder / name for name in _MARKS if _is_ours(folder / name))]

@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 
 from riskcert.certificate import Certificate
 from riskcert.tables.table import listed
+from riskcert.workflows.outcome import Listing
 
 _CLASSES_SHOWN = 20
+# A class of which more than this share is missed gets a note.
 _MOSTLY = 0.9
 
 
@@ -59,7 +61,7 @@ class Observed:
         if missed:
             found.append(
                 f"The model misses nearly all counted rows of class {listed(missed)}. To limit "
-                "that, give --target-risk CLASS=RISK."
+                "that, set a target risk for the class."
             )
         return found
 
@@ -68,7 +70,8 @@ class Observed:
         classes = [{"label": k, "n": n, "wrong": wrong} for k, n, wrong in self._classes()]
         return {"classes": classes, "commonest": self.labels[0], "commonest_error": self.baseline}
 
-    def __str__(self) -> str:
+    def listing(self) -> Listing:
+        """Return the counts of the commonest classes, of all, and of always answering the same."""
         total = sum(self.rows)
         shown = self._classes()[:_CLASSES_SHOWN]
         lines = [(f"class {_name(k)}", n, wrong) for k, n, wrong in shown]
@@ -76,10 +79,18 @@ class Observed:
             ("all classes", total, sum(self.wrong)),
             (f"always answering {_name(self.labels[0])}", total, total - self.rows[0]),
         ]
-        title = "observed, partly in training" if self.trained else "observed"
-        width = max(len(title), *(len(line[0]) for line in lines))
-        body = (f"{what:<{width}}{n:>11,}{bad:>11,}{bad / n:>9.2%}" for what, n, bad in lines)
-        return "\n".join([f"{title:<{width}}{'rows':>11}{'wrong':>11}{'rate':>9}", *body])
+        cells = [[what, f"{n:,}", f"{wrong:,}", f"{wrong / n:.2%}"] for what, n, wrong in lines]
+        first = "observed, partly in training" if self.trained else "observed"
+        caption = "These are measurements, and no bounds."
+        return Listing("On the counted rows", caption, [first, "rows", "wrong", "rate"], cells)
+
+    def __str__(self) -> str:
+        listing = self.listing()
+        lines = [listing.header, *listing.cells]
+        width = max(len(line[0]) for line in lines)
+        return "\n".join(
+            f"{what:<{width}}{rows:>11}{wrong:>11}{rate:>9}" for what, rows, wrong, rate in lines
+        )
 
     def _classes(self) -> list[tuple[Any, int, int]]:
         return list(zip(self.labels, self.rows, self.wrong, strict=True))

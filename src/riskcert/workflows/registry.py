@@ -1,38 +1,64 @@
-"""The commands that record a recipe, and that `verify` can therefore replay.
+"""The commands that record their recipe, and that `verify` can therefore replay.
 
-The recipe of ``name`` is the class ``NameRecipe`` in ``recipes/name.py``. A certificate can name
-only these, so replaying one runs no code from it.
+A certificate can name only these, so replaying one runs no code from it.
 """
 
-from importlib import import_module
-from typing import Any
+from collections.abc import Mapping
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from riskcert.errors import InputError
 
-# The summaries stand here so that --help imports no recipe.
-RECIPES = {
-    "demo": "Solve a design problem on real data, and check it.",
-    "scenario": "Solve a scenario program and certify its design.",
-    "region": "Certify a box, ball or ellipsoid around a table's rows.",
-    "learn": "Train a model on a table and certify its error rate.",
-    "certify": "Certify any tool's predictions or scores against the truth.",
+if TYPE_CHECKING:
+    from riskcert.workflows.recipes.base import ReplayableRecipe
+
+
+class Command(NamedTuple):
+    """A command's summary, and the path of its recipe, so that a list of them imports none."""
+
+    summary: str
+    recipe: str | None = None
+
+
+REPLAYABLE = {
+    "scenario": Command(
+        "Solve a scenario program and certify its design.",
+        "riskcert.workflows.recipes.scenario:ScenarioRecipe",
+    ),
+    "region": Command(
+        "Certify a box, ball or ellipsoid around a table's rows.",
+        "riskcert.workflows.recipes.region:RegionRecipe",
+    ),
+    "learn": Command(
+        "Train a model on a table and certify its error rate.",
+        "riskcert.workflows.recipes.learn:LearnRecipe",
+    ),
+    "certify": Command(
+        "Certify any tool's predictions or scores against the truth.",
+        "riskcert.workflows.recipes.certify:CertifyRecipe",
+    ),
 }
+# No command runs these now, but their certificates can still be checked.
+_RETIRED = {"demo": "riskcert.workflows.recipes.first_demo:FirstDemoRecipe"}
 
 
-def recipe_type(name: str) -> Any:
-    """Return the class of the recipe with this ``name``."""
-    if name not in RECIPES:
-        raise InputError(
-            f"This riskcert cannot read the recorded recipe: {name[:40]!r} is unknown."
-        )
-    return getattr(import_module(f"riskcert.workflows.recipes.{name}"), f"{name.title()}Recipe")
+def recorded_type(name: str) -> "type[ReplayableRecipe] | None":
+    """Return the class of the recipe that a certificate calls ``name``, if we know it."""
+    path = REPLAYABLE[name].recipe if name in REPLAYABLE else _RETIRED.get(name)
+    return None if path is None else resolve_name(path)
 
 
-def read_recipe(recorded: dict[str, Any]) -> Any:
-    """Return the recipe that a certificate records."""
-    import msgspec
+def read_recipe(recorded: Mapping[str, Any]) -> "ReplayableRecipe":
+    """Return the recipe that a certificate records. It names no file to read or write."""
+    from riskcert.fields import build, fields_of
 
+    settings = dict(recorded)
+    name = settings.pop("name")
     try:
-        return msgspec.convert(recorded, recipe_type(recorded["name"]))
-    except msgspec.ValidationError as error:
-        raise InputError(f"This riskcert cannot read the recorded recipe: {error}.") from error
+        if (kind := recorded_type(name)) is None:
+            raise InputError(f"{name[:40]!r} is unknown.")
+        if any(field.is_local and field.name in settings for field in fields_of(kind)):
+            raise InputError("it names a file.")
+        return build(kind, settings)
+    except InputError as error:
+        raise InputError("This riskcert cannot read the recorded recipe: ", *error.parts) from error

@@ -1,12 +1,12 @@
 """Reading new rows as the rows of a saved result were read."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
-from riskcert.certificate.recipe import recorded_recipe
+from riskcert.certificate.recipe import AnyCertificate, recorded_recipe
 from riskcert.errors import FileError
 from riskcert.formats.files import PathLike
 from riskcert.tables import Table, converted, read_raw
@@ -33,7 +33,7 @@ def as_trained(table: Table, reading: Mapping[str, Any] | None) -> Table:
             f"This result was made from numbers with a decimal comma, but {table.name} was read "
             "with a point, so 2.520 may have changed. Use read_raw, or give read_table decimal=."
         )
-    return replace(table, options=_joined(reading or {}, table.options))
+    return replace(table, options=_merge_readings(reading or {}, table.options))
 
 
 def coordinates(table: Table, names: Iterable[str], reading: Mapping[str, Any] | None) -> Table:
@@ -41,15 +41,36 @@ def coordinates(table: Table, names: Iterable[str], reading: Mapping[str, Any] |
     return converted(as_trained(table, reading), names, text=[])
 
 
-def read_rows(result: Any, certificate: Any, source: PathLike, given: Mapping[str, Any]) -> Table:
-    """Return the raw cells of a file, with the options under which ``result`` reads them."""
-    recorded = getattr(result, "reading", None)
-    recipe = (certificate and recorded_recipe(certificate)) or {}
+def labels_of(table: Table, name: str) -> pl.Series:
+    """Return a column in which no cell is missing. Merged labels are all in lower case."""
+    labels = pl.Series(table.labels(name))
+    is_merged = labels.dtype == pl.String and table.options.get("label_case") == "merge"
+    return labels.str.to_lowercase() if is_merged else labels
+
+
+def unused_name(name: str, taken: Collection[str]) -> str:
+    """Return the name for a column of ours, beside a user's columns."""
+    while name in taken:
+        name = f"riskcert_{name}"
+    return name
+
+
+def read_rows(
+    recorded: Mapping[str, Any] | None,
+    certificate: AnyCertificate | None,
+    source: PathLike,
+    given: Mapping[str, Any],
+) -> Table:
+    """Return the raw cells of a file, with the options under which a result reads them.
+
+    Those are the ``given`` ones, over what the result has ``recorded``, or else its certificate.
+    """
+    recipe = recorded_recipe(certificate) or {}
     reading = recipe.get("reading", {}) if recorded is None else recorded
     checked(reading)
     of_cells = {name: reading[name] for name in _OF_CELLS if name in reading}
     of_cells |= {"code_page": reading["encoding"]} if "encoding" in reading else {}
-    table = read_raw(source, **_joined(of_cells, given))
+    table = read_raw(source, **_merge_readings(of_cells, given))
     if recorded is not None or "decimal" in table.options:
         return table
     # A result that records no reading got its decimal mark from the file.
@@ -58,7 +79,7 @@ def read_rows(result: Any, certificate: Any, source: PathLike, given: Mapping[st
     return replace(table, options={**table.options, "decimal": mark})
 
 
-def _joined(recorded: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+def _merge_readings(recorded: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     missing = {
         **dict.fromkeys(recorded.get("missing", [])),
         **dict.fromkeys(given.get("missing", [])),

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from riskcert.errors import FileError
+from riskcert.errors import Answer, FileError, FileQuestion, Option, find_mentions
 from riskcert.formats.files import PathLike, write_atomically
 from riskcert.private.files import cells_of, kind_of, lines_of
 from riskcert.private.inputs import hiding_cells
@@ -68,9 +68,10 @@ def draft_schema(table: Table, source: str, target: str, tolerance: float | None
     elif 2 <= len(labels := _distinct(column)) <= _MOST_CATEGORIES:
         declared["classes"] = labels
     else:
-        raise FileError(
+        raise FileQuestion(
             f"{column.name!r} has {counted(len(labels), 'value')}, and a target needs 2 to "
-            f"{_MOST_CATEGORIES} labels. To predict a number, add --tolerance."
+            f"{_MOST_CATEGORIES} labels.",
+            Answer(Option("tolerance"), "it holds a number to predict"),
         )
     left_out, times = {}, table.time_columns
     for cells in table.frame.drop(column.name):
@@ -138,7 +139,8 @@ def _file_format(table: Table, source: str) -> FileFormat:
                 return file
     raise FileError(
         f"A private run could not read {source}: it needs one delimiter, one line of names, and "
-        "UTF-8 or a code page. Save it as plain CSV, or give --delimiter and --encoding."
+        "UTF-8 or a code page. ",
+        *find_mentions("Save it as plain CSV, or give `delimiter` and `encoding`."),
     )
 
 
@@ -192,10 +194,14 @@ class SchemaCheck:
         """Whether there are rows, and every cell means what it says."""
         return self.rows > 0 and not self.misfits
 
+    @property
+    def verdict(self) -> str:
+        """The sentence that says whether it `fits`."""
+        verb = "fits" if self.fits else "does not fit"
+        return f"The schema {verb} the {counted(self.rows, 'row')} of this table."
+
     def __str__(self) -> str:
-        verdict = "The schema fits" if self.fits else "The schema does not fit"
-        lines = [f"{verdict} the {counted(self.rows, 'row')} of this table."]
-        lines += [f"  {misfit}" for misfit in self.misfits]
+        lines = [self.verdict, *(f"  {misfit}" for misfit in self.misfits)]
         notes = [*map(str, self.remarks)]
         notes += [f"{k!r}: no row has {listed([*map(str, v)])}" for k, v in self.unseen.items()]
         return "\n".join([*lines, *(["Also:"] if notes else []), *(f"  {n}" for n in notes)])

@@ -1,8 +1,6 @@
 """Scenario programs as files: in words, or in Scen-Opt's matrices."""
 
-from riskcert.scenario.programs.file import load_program
-from riskcert.scenario.programs.program import Program
-from riskcert.scenario.programs.solution import ProgramResult, solve_program
-from riskcert.scenario.programs.solution import replay as replay
+import lazy_loader
 
-__all__ = ["Program", "ProgramResult", "load_program", "solve_program"]
+# The names stand in __init__.pyi, and load on first use: CVXPY takes a second to import.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

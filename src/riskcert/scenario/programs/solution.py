@@ -1,7 +1,6 @@
 """Solving a program file on a table of scenarios, from a recipe that can be replayed."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -13,36 +12,26 @@ from numpy.typing import ArrayLike
 
 from riskcert import formats
 from riskcert.arrays import Floats
-from riskcert.bounds import check_beta
 from riskcert.certificate import Certificate, risk_text
-from riskcert.certificate.recipe import RecipeSettings
 from riskcert.compression import CertifiedResult
 from riskcert.compression.alternatives import try_each
-from riskcert.errors import InputError, SolverError, bad_argument
+from riskcert.errors import Answer, InputError, InputQuestion, Option, SolverError, bad_argument
+from riskcert.fields import build
+from riskcert.fields.shared import DEFAULT_BETA
 from riskcert.samples import Samples, Source, admit, as_samples
 from riskcert.samples.batches import Batch
 from riskcert.scenario import Result, TradeOff, solve
-from riskcert.scenario.programs.file import parse_program
 from riskcert.scenario.programs.program import Program
+from riskcert.scenario.programs.recipe import ProgramSettings
 from riskcert.scenario.solvers.faults import UnboundedError
 from riskcert.tables import Table
+from riskcert.tables.options import Options
 from riskcert.tables.repeats import is_running_number
 
+SWEEP_HEADER = ("", "rho", "tau", "cost", "k", "risk")
 
-class ProgramRecipe(RecipeSettings, frozen=True, kw_only=True, tag="scenario"):
-    """A program file and the options of `solve_program`."""
-
-    program: dict[str, Any]
-    group: str | None = None
-    independent: bool = False
-    discard: int = 0
-    tolerance: float | None = None
-    expected_k: int | None = None
-    two_sided: bool = False
-    solver: str | None = None
-    max_risk: float | None = None
-    target_risk: float | dict[str, float] | None = None
-    seed: int = 0
+# In a shorter table, a column may count 1, 2, 3 by chance.
+_FEWEST_NUMBERED_ROWS = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,7 +72,7 @@ class ProgramResult(CertifiedResult):
         return getattr(self._solved, "saved", None)
 
     def design_json(self) -> dict[str, Any]:
-        """Return what ``riskcert scenario --out`` writes as design.json."""
+        """Return what ``riskcert scenario`` saves as design.json."""
         sweep = [
             each._fields() | {"k": each.certificate.k, "risk": each.certificate.risk}
             for each in self.sweep
@@ -102,13 +91,14 @@ class ProgramResult(CertifiedResult):
     def __repr__(self) -> str:
         lines = []
         if self.sweep:
-            lines.append(f"  {'rho':>10} {'tau':>10} {'cost':>14} {'k':>8} {'risk':>9}")
-            for each in self.sweep:
-                mark = "*" if (each.rho, each.tau) == (self.rho, self.tau) else " "
-                claim = f"{each.certificate.k:>8,} {risk_text(each.certificate.risk):>9}"
-                lines.append(f"{mark} {each.rho:>10g} {each.tau:>10g} {each.cost:>14.7g} {claim}")
+            for mark, rho, tau, cost, k, risk in (SWEEP_HEADER, *self._sweep_cells()):
+                lines.append(f"{mark:1} {rho:>10} {tau:>10} {cost:>14} {k:>8} {risk:>9}")
             lines.append("")
-        lines.append(design_text(self.design_json()))
+        # Every digit, since a rounded design may have any risk.
+        values = [repr(value).removesuffix(".0") for value in self.x.tolist()]
+        named = zip(self._program.variables, values, strict=False)
+        lines += [f"{name} = {value}" for name, value in named] or [f"x = {', '.join(values)}"]
+        lines.append(f"objective = {self.objective:.7g}")
         if self.rho or self.tau:
             lines.append(f"cost without the terms of rho and tau = {self.cost:.7g}")
         if self.saved is not None:
@@ -121,17 +111,18 @@ class ProgramResult(CertifiedResult):
             lines.append(f"scenarios violated = {len(self.violated):,}")
         return "\n".join([*lines, "", str(self.certificate)])
 
+    def _sweep_cells(self) -> list[list[str]]:
+        """Return a row of text under `SWEEP_HEADER` for each design. A star marks this one."""
+        cells = []
+        for each in self.sweep:
+            mark = "*" if (each.rho, each.tau) == (self.rho, self.tau) else ""
+            claim = [f"{each.certificate.k:,}", risk_text(each.certificate.risk)]
+            cells.append([mark, f"{each.rho:g}", f"{each.tau:g}", f"{each.cost:.7g}", *claim])
+        return cells
+
     def _fields(self) -> dict[str, Any]:
         numbers = {name: getattr(self, name) for name in ("objective", "cost", "rho", "tau")}
         return {"x": self.x.tolist(), **numbers, "violated": len(self.violated)}
-
-
-def design_text(design: Mapping[str, Any]) -> str:
-    """Return a saved design with every digit, since a rounded one may have any risk."""
-    values = [repr(float(value)).removesuffix(".0") for value in design["x"]]
-    named = zip(design.get("variables", ()), values, strict=False)
-    lines = [f"{name} = {value}" for name, value in named] or [f"x = {', '.join(values)}"]
-    return "\n".join([*lines, f"objective = {design['objective']:.7g}"])
 
 
 def solve_program(
@@ -150,27 +141,19 @@ def solve_program(
             ``max_risk``, which takes the cheapest design of a sweep that meets
             it. Without that, the design of least risk is taken.
     """
-    beta = (program.beta or 0.01) if beta is None else beta
-    recipe = {"reading": table.options, "program": program.source, "beta": check_beta(beta)}
-    recipe |= {name: np.asarray(value).tolist() for name, value in options.items()}
-    return run_program(program, _checked(recipe), table)
+    # NumPy's numbers become Python's, which are all that a certificate can record.
+    plain = {name: np.asarray(value).tolist() for name, value in {"beta": beta, **options}.items()}
+    return run_program(program, build(ProgramSettings, plain), table)
 
 
-def replay(recipe: Mapping[str, Any], table: Table) -> ProgramResult:
-    """Run again from ``certificate.settings["recipe"]``. Nothing in it is executed."""
-    checked = _checked(formats.RECIPE.migrated(dict(recipe), "The recipe"))
-    return run_program(parse_program(checked.program), checked, table)
-
-
-def _checked(recipe: Mapping[str, Any]) -> ProgramRecipe:
-    try:
-        return msgspec.convert(recipe, ProgramRecipe)
-    except msgspec.ValidationError as error:
-        raise InputError(f"An option of the scenario program is not valid: {error}.") from error
-
-
-def run_program(program: Program, recipe: ProgramRecipe, table: Table) -> ProgramResult:
+def run_program(program: Program, recipe: ProgramSettings, table: Table) -> ProgramResult:
     """Solve for each rho and tau, with beta shared, and return the design that is chosen."""
+    recipe = msgspec.structs.replace(
+        recipe,
+        program=program.source,
+        reading=Options(**table.options),
+        beta=recipe.beta or program.beta or DEFAULT_BETA,
+    )
     if recipe.target_risk is not None and (
         any(program.rhos) or len(program.taus) > 1 or recipe.max_risk
     ):
@@ -183,34 +166,40 @@ def run_program(program: Program, recipe: ProgramRecipe, table: Table) -> Progra
     scenarios = admit(scenarios, independent=recipe.independent, source=source)
     pairs = list(product(program.rhos, program.taus))
 
-    def solved(pair: tuple[float, float]) -> Result:
+    def solve_pair(pair: tuple[float, float]) -> Result:
         result = solve_at(program, recipe, scenarios, *pair)
         stated = {"run": pairs.index(pair) + 1, "rho": pair[0], "tau": pair[1]}
         certificate = result.certificate.recomputed(settings=result.certificate.settings | stated)
         return replace(result, certificate=recipe.recorded_in(certificate))
 
     # A low price of slack may leave no optimum.
-    results = tuple(result for _, result in try_each(solved, pairs, passing_over=UnboundedError))
+    results = tuple(
+        result for _, result in try_each(solve_pair, pairs, passing_over=UnboundedError)
+    )
     if len(pairs) == 1 and recipe.max_risk is None:
-        return _summed_up(program, results[0])
+        return _summarise(program, results[0])
     setting = "rho" if len(program.taus) == 1 else "tau" if len(program.rhos) == 1 else "run"
     curve = TradeOff(setting, results, (), program.maximises)
     chosen = (
         curve.choose(curve.safest) if recipe.max_risk is None else curve.cheapest(recipe.max_risk)
     )
-    sweep = tuple(_summed_up(program, result) for result in results)
-    return replace(_summed_up(program, chosen), sweep=sweep)
+    sweep = tuple(_summarise(program, result) for result in results)
+    return replace(_summarise(program, chosen), sweep=sweep)
 
 
-def _summed_up(program: Program, result: Result) -> ProgramResult:
+def _summarise(program: Program, result: Result) -> ProgramResult:
     (x,), certificate = result.design.values(), result.certificate
-    figures = (
-        result.objective,
-        result.cost,
-        certificate.settings["rho"],
-        certificate.settings["tau"],
+    return ProgramResult(
+        x=x + 0.0,  # This turns −0 into 0.
+        objective=result.objective,
+        cost=result.cost,
+        rho=certificate.settings["rho"],
+        tau=certificate.settings["tau"],
+        violated=result.violated.tolist(),
+        certificate=certificate,
+        _solved=result,
+        _program=program,
     )
-    return ProgramResult(x + 0.0, *figures, result.violated.tolist(), certificate, result, program)
 
 
 def scenarios_of(program: Program, table: Table, group: str | None) -> Samples:
@@ -218,7 +207,7 @@ def scenarios_of(program: Program, table: Table, group: str | None) -> Samples:
     groups = None if group is None else table.labels(group)
     table = table if group is None else table.drop([group])
     read = program.find_columns(table)
-    _refuse_shifted_columns(program, table, read)
+    _ask_about_row_numbers(program, table, read)
     # Two cells may name one column, as delta[2] and delta[-1] do.
     distinct = list(dict.fromkeys(read))
     scenarios = table.numbers(distinct)
@@ -228,23 +217,24 @@ def scenarios_of(program: Program, table: Table, group: str | None) -> Samples:
     return as_samples(scenarios, groups=groups)
 
 
-def _refuse_shifted_columns(program: Program, table: Table, read: list[str]) -> None:
-    """Refuse a table whose row numbers would stand in for delta[0], and so on down the line."""
-    first = table.frame.to_series(0)
-    may_be_shifted = first.name in read and table.columns[-1] not in read and len(table) >= 5
+def _ask_about_row_numbers(program: Program, table: Table, read: list[str]) -> None:
+    """Ask if row numbers seem to stand in for delta[0], and to push the last column out."""
+    first, last = table.frame.to_series(0), table.columns[-1]
+    may_be_shifted = first.name in read and last not in read and len(table) >= _FEWEST_NUMBERED_ROWS
     is_unchosen = table.has_header and not (table.options.get("columns") or program.columns)
     if may_be_shifted and is_unchosen and is_running_number(first):
-        raise InputError(
+        raise InputQuestion(
             f"In {table.name}, delta[0] would be {first.name!r}, which only numbers the rows, and "
-            f"no cell would read {table.columns[-1]!r}. Leave the first out with --exclude, or "
-            "name the columns of delta with --columns."
+            f"no cell would read {last!r}.",
+            Answer(Option("exclude", [first.name]), "it is no part of a scenario"),
+            Answer(Option("columns"), "it is the first of the columns of delta"),
         )
 
 
 def solve_at(
-    program: Program, recipe: ProgramRecipe, scenarios: Samples, rho: float, tau: float
+    program: Program, recipe: ProgramSettings, scenarios: Samples, rho: float, tau: float
 ) -> Result:
-    """Solve for one price of slack and one weight of the norm."""
+    """Return the design for one price of slack and one weight of the norm."""
     whole = (list(program.integer),) if program.integer else False
     x, sign = cp.Variable(len(program.c), name="x", integer=whole), -1 if program.maximises else 1
     cost = program.c @ x + program.constant
@@ -256,7 +246,7 @@ def solve_at(
         program.uncertain.for_scenarios(x),
         scenarios,
         constraints=[constraint.for_design(x) for constraint in program.certain],
-        beta=recipe.beta,
+        beta=recipe.beta or DEFAULT_BETA,
         solver=recipe.solver,
         tolerance=recipe.tolerance,
         penalty=rho or None,

@@ -2,7 +2,6 @@
 
 import io
 import json
-import sys
 import zipfile
 from collections.abc import Mapping
 from functools import cache
@@ -13,6 +12,7 @@ import sklearn.utils
 from sklearn.base import BaseEstimator
 
 from riskcert.formats.migrations import TYPE_IDS_1
+from riskcert.workflows import process
 
 MAX_BYTES = 2**30
 
@@ -89,20 +89,18 @@ def unpacked(archive: bytes) -> Any:
 
 @cache
 def _skops() -> Any:
-    """Return skops without its list of estimators, for which `_is_trusted` stands in.
+    """Return skops. In a process of our own, it is imported without its list of estimators.
 
     To make that list it imports every module of scikit-learn, and with them PyTorch and Dask.
+    `_is_trusted` stands in for the list.
     """
-    if "skops.io" in sys.modules:
-        return sys.modules["skops.io"]
+    if not process.is_ours():
+        return import_module("skops.io")
     listing, sklearn.utils.all_estimators = sklearn.utils.all_estimators, list
     try:
         return import_module("skops.io")
     finally:
         sklearn.utils.all_estimators = listing
-        # The user's own import of skops must get the whole list.
-        for name in [name for name in sys.modules if name.partition(".")[0] == "skops"]:
-            del sys.modules[name]
 
 
 def _is_trusted(path: str) -> bool:

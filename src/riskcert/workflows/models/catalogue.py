@@ -1,6 +1,5 @@
 """The built-in models and methods. Choices depend on the number of samples, never on a value."""
 
-import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,7 +7,7 @@ from numpy.typing import NDArray
 from sklearn.pipeline import make_pipeline
 
 from riskcert import bounds
-from riskcert.errors import InputError, bad_argument
+from riskcert.errors import InputError, Option
 from riskcert.learn import CertifiedClassifier, CertifiedRegressor
 from riskcert.workflows.models.encoder import Encoder
 from riskcert.workflows.recipes.labelled import Task, by_label
@@ -37,12 +36,13 @@ def candidates(
     method, targets = recipe.method, recipe.class_targets(y)
     has_target = any(targets.values()) or (task == "regression" and recipe.tolerance is None)
     if has_target and method in ("svm", "compare"):
-        needs = "needs --tolerance" if task == "regression" else "takes no target for a class"
-        raise InputError(f"For {task}, --method {method} {needs}.")
+        if task == "regression":
+            raise InputError(
+                "For regression, ", Option("method", method), " needs ", Option("tolerance"), "."
+            )
+        raise InputError(f"For {task}, ", Option("method", method), " takes no target for a class.")
     weights = {"class_weight": _weights(recipe.class_weight, y)} if task == "classification" else {}
     if method == "svm":
-        if recipe.model != "auto" or recipe.per_class:
-            raise InputError("--method svm takes neither --model nor --per-class.")
         return {"support vectors": _support_vectors(recipe, task, as_text, weights)}
     # How many rows the groups hold is a part of the data, so we must expect many.
     few = recipe.group is None and samples <= _FEW_ROWS
@@ -63,8 +63,6 @@ def candidates(
 def _weights(asked: str | dict[str, float] | None, y: NDArray[Any]) -> Any:
     if not isinstance(asked, dict):
         return asked
-    if not all(0 < weight < math.inf for weight in asked.values()):
-        raise bad_argument("--class-weight", "above 0 for each class", asked)
     # scikit-learn minds a weight for a class that it does not meet, unless all have one.
     return dict.fromkeys(np.unique(y).tolist(), 1.0) | by_label(asked, y)
 

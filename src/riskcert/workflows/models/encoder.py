@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from riskcert.arrays import Floats
 from riskcert.tables.spelling import plain_numbers
 from riskcert.workflows.models.columns import LARGEST
-
-Matrix = NDArray[np.float64]
 
 _MOST_CATEGORIES = 32
 # With more flags than this, a dense matrix of them takes most of the time and the memory.
@@ -120,7 +119,7 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         is_number = self._numbers(column).is_not_null()
         return column.set(is_number, None) if is_number.any() else column
 
-    def _matrix(self, X: pl.DataFrame) -> Matrix:
+    def _matrix(self, X: pl.DataFrame) -> Floats:
         columns = [self._numbers(X[name]).to_numpy() for name in self.numeric_]
         return np.column_stack([np.empty((len(X), 0)), *columns])
 

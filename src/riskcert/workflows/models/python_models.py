@@ -63,7 +63,7 @@ def save_model(
     _require_same_answers(original, saved, batches.take(X, slice(_ROWS_TRIED)))
     writers = {formats.MODEL.file: saved.save}
     writers |= {formats.CERTIFICATE.file: certificate.save} if certificate else {}
-    with reserved(Path(folder), writers, force):
+    with reserved(Path(folder), writers, force, option="folder"):
         write_files(Path(folder), writers)
     return saved
 

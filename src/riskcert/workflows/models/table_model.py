@@ -155,8 +155,10 @@ def predictor_of(certified: Any) -> Any:
 
 def differing(first: pl.DataFrame, second: pl.DataFrame, within: float) -> NDArray[np.bool_]:
     """Return the rows whose answers differ. Numbers may, by this share of their column's range."""
-    found = np.full(len(first), first.schema != second.schema)
-    for one, other in zip(first, second, strict=True) if not found.any() else ():
+    if first.schema != second.schema:
+        return np.ones(len(first), bool)
+    found = np.zeros(len(first), bool)
+    for one, other in zip(first, second, strict=True):
         differs = one.ne_missing(other).to_numpy()
         if one.dtype.is_float():
             values = one.to_numpy()

@@ -11,12 +11,11 @@ import polars as pl
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from riskcert.arrays import Floats
 from riskcert.samples.keys import row_keys
 from riskcert.tables import Table, converted
 from riskcert.tables.spelling import is_missing_mark, plain_numbers
 from riskcert.workflows.models.columns import Columns
-
-Matrix = NDArray[np.float64]
 
 _FIRST_WORD = 2.0**500
 
@@ -37,7 +36,7 @@ class HashedColumns(Columns, frozen=True, tag="hashes"):
         words = getattr(encoder, "words_", [])
         return msgspec.structs.replace(self, known={self.names[j]: w.tolist() for j, w in words})
 
-    def inputs(self, table: Table) -> Matrix:
+    def inputs(self, table: Table) -> Floats:
         missing = [*self.missing, *table.options.get("missing", [])]
         cells = converted(table, self.names, text=list(self.wordy), missing=missing, rules=1).frame
         return self.matrix(cells.with_columns(self._as_known(cells[name]) for name in self.known))
@@ -50,11 +49,11 @@ class HashedColumns(Columns, frozen=True, tag="hashes"):
         is_meant = np.isin(_hashes(others), known) & ~np.isin(_hashes(kinds), known)
         return column.replace(kinds.filter(is_meant), others.filter(is_meant))
 
-    def matrix(self, values: pl.DataFrame) -> Matrix:
+    def matrix(self, values: pl.DataFrame) -> Floats:
         """Return the matrix of columns that are typed already."""
         return np.column_stack([self._coded(values[name]) for name in self.names])
 
-    def _coded(self, column: pl.Series) -> Matrix:
+    def _coded(self, column: pl.Series) -> Floats:
         if column.name not in self.wordy:
             return column.cast(pl.Float64).to_numpy()
         column = column.cast(pl.String)
@@ -71,7 +70,7 @@ class HashedColumns(Columns, frozen=True, tag="hashes"):
 class HashedEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """The first step of such a model. It is only ever loaded, never fitted."""
 
-    def transform(self, X: Matrix) -> Matrix:
+    def transform(self, X: Floats) -> Floats:
         """Return the features. A missing number is the mean, and an unknown word sets no flag."""
         numbers = X[:, self.numeric_]
         with np.errstate(over="ignore"):
@@ -80,7 +79,7 @@ class HashedEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         features = np.hstack([scaled.clip(-1e6, 1e6), np.isnan(X[:, self.gappy_]), *flags])
         return features if features.shape[1] else np.zeros((len(X), 1))
 
-    def unknown_words(self, X: Matrix) -> dict[int, NDArray[np.bool_]]:
+    def unknown_words(self, X: Floats) -> dict[int, NDArray[np.bool_]]:
         """Return which cells hold none of the known words, by the position of their column."""
         return {
             j: (X[:, j] >= _FIRST_WORD) & ~np.isin(X[:, j], known)
@@ -89,5 +88,5 @@ class HashedEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         }
 
 
-def _hashes(words: pl.Series) -> Matrix:
+def _hashes(words: pl.Series) -> Floats:
     return np.asarray(_FIRST_WORD * (1 + (row_keys(words.to_list()) >> np.uint64(12)) / 2.0**52))

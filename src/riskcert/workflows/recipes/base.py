@@ -1,49 +1,68 @@
-"""What all recipes share."""
+"""What the recipes share that a certificate records, and that `verify` replays."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, ClassVar
+from dataclasses import dataclass, replace
+from math import log
+from typing import Annotated, Any, ClassVar, Self
 
 import msgspec
+import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
-from riskcert.bounds import check_beta
+from riskcert.arrays import Floats
 from riskcert.bounds.roots import UNSPENT
 from riskcert.certificate import Certificate
-from riskcert.certificate.recipe import RecipeSettings
+from riskcert.certificate.recipe import RecordedSettings
 from riskcert.certificate.record import Kind
-from riskcert.errors import FileError, UnsoundError
+from riskcert.errors import Answer, FileError, Option, SamplingQuestion
+from riskcert.fields import RECORDED
+from riskcert.fields.shared import Force, Group, Independent, OutFolder, TableFile, doubt_beta
 from riskcert.formats import Format
 from riskcert.samples import Samples, Source, admit
 from riskcert.samples.batches import Batch
+from riskcert.samples.screen.clocks import log_chance_of_serial_numbers, places_on_grid
 from riskcert.tables import Table
+from riskcert.tables.options import Options
+from riskcert.tables.spelling import plain_numbers
 from riskcert.tables.table import listed
-from riskcert.workflows.results import Saved
-from riskcert.workflows.serial_numbers import is_serial
-
-RecordedSeed = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
+from riskcert.workflows.outcome import Listing, Outcome
+from riskcert.workflows.running import FrontEnd, Recipe, load_table
+from riskcert.workflows.saved import Saved
 
 # As a share of beta, the chance below which a column looks too much like serial numbers to be used.
 _SERIAL_BY_CHANCE = 1e-3
+# A repeat among the first rows rules out most columns, without sorting all of them.
+_FIRST_ROWS = 2_000
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What a recipe made.
+@dataclass(frozen=True, kw_only=True)
+class CertifiedOutcome(Outcome):
+    """The outcome of a run that certifies a result, which is ``saved`` beside its certificate."""
 
-    Attributes:
-        result: The region or the model.
-        certificate: Its certificate, with the recipe in its settings.
-        paragraphs: What to print for a person.
-        figures: Further results for a program, as JSON values.
-    """
-
-    result: Saved
     certificate: Certificate
-    paragraphs: Sequence[object]
-    figures: dict[str, Any] = field(default_factory=dict)
+    saved: Saved
+
+    @classmethod
+    def of(
+        cls,
+        saved: Saved,
+        certificate: Certificate,
+        paragraphs: Sequence[object],
+        figures: Mapping[str, Any] | None = None,
+        tables: Sequence[Listing] = (),
+    ) -> Self:
+        """Return the outcome, with these ``figures`` and ``tables`` after the result's own."""
+        return cls(
+            saved=saved,
+            certificate=certificate,
+            sentence=certificate.sentence(),
+            paragraphs=paragraphs,
+            figures={**saved.figures(), **(figures or {})},
+            tables=[*saved.tables(), *tables],
+            writers=[certificate.save, saved.result.save],
+        )
 
 
 @dataclass(frozen=True)
@@ -66,42 +85,44 @@ class Recount:
     least_k: int = 0
 
 
-class Recipe(RecipeSettings, frozen=True, kw_only=True):
-    """Settings that decide a whole run. ``RESULT`` is the format of what it saves."""
+class ReplayableRecipe(RecordedSettings, Recipe, frozen=True, kw_only=True):
+    """A recipe that its certificate records. ``RESULT`` is the format of what it saves."""
 
     RESULT: ClassVar[Format]
 
-    def run(self, table: Table) -> Outcome:
-        """Return the result and its certificate."""
+    def run(self, table: Table) -> CertifiedOutcome:
+        """Return the result and its certificate, from the settings and ``table`` alone."""
         raise NotImplementedError
 
-    def recount(self, table: Table, saved: Any, certificate: Certificate) -> Recount:
+    def recount(self, table: Table, saved: Saved | None, certificate: Certificate) -> Recount:
         """Return the evidence for a result of any release. ``saved`` is None if it is missing."""
         raise NotImplementedError
 
 
-def option(text: str, metavar: str | None = None, **limits: Any) -> msgspec.Meta:
-    """Make a recipe's field an option of its command, with this help ``text``."""
-    return msgspec.Meta(description=text, extra={"metavar": metavar}, **limits)
+class TableRecipe(ReplayableRecipe, frozen=True, kw_only=True):
+    """A recipe for a user's own table, whose rows may not be independent."""
 
+    table: TableFile = ""
+    reading: Options = Options()
+    # The table's columns. A replay takes them by these names, however its own copy of the table
+    # spells or orders them.
+    header: Annotated[tuple[str, ...], RECORDED] = ()
+    group: Group = None
+    independent: Independent = False
+    out: OutFolder = None
+    force: Force = False
 
-class TableRecipe(Recipe, frozen=True, kw_only=True):
-    """A recipe for a user's own table, whose rows may not be independent.
+    def perform(self, front: FrontEnd) -> Outcome:
+        front.say(*doubt_beta(self.beta))
+        table = load_table(self.table, self.reading.given(), self.named_columns(), front)
+        return msgspec.structs.replace(self, reading=Options(**table.options)).run(table)
 
-    Attributes:
-        header: The table's columns, which the first run records. A replay takes them by these
-            names, however its own copy of the table spells or orders them.
-        group: The column whose values say which rows make one sample.
-        independent: Whether the user vouches for rows that look dependent.
-    """
-
-    header: tuple[str, ...] = ()
-    group: str | None = None
-    independent: bool = False
-
-    def run(self, table: Table) -> Outcome:
+    def run(self, table: Table) -> CertifiedOutcome:
         recipe = msgspec.structs.replace(self, header=self.header or tuple(table.columns))
         return recipe._run(recipe.as_recorded(table))
+
+    def _run(self, table: Table) -> CertifiedOutcome:
+        raise NotImplementedError
 
     def as_recorded(self, table: Table) -> Table:
         """Return the columns of ``header``, in its order and spelling."""
@@ -112,42 +133,44 @@ class TableRecipe(Recipe, frozen=True, kw_only=True):
         """Return each row's group, if there are groups."""
         return None if self.group is None else table.labels(self.group)
 
-    def _run(self, table: Table) -> Outcome:
-        raise NotImplementedError
-
-    def ungrouped(self, table: Table) -> Table:
+    def without_group(self, table: Table) -> Table:
         """Return ``table`` without the group column."""
         return table if self.group is None else table.drop([self.group])
 
     def declared_text(self, table: Table) -> list[str]:
         """Return the columns that the user wants taken as text, even if they hold numbers."""
         found = []
-        for name in self.reading.get("text", []):
+        for name in self.reading.text:
             with suppress(FileError):  # It may have been excluded as well.
                 found.append(table.find(name))
         return found
 
     def without_serial_numbers(self, table: Table) -> tuple[Table, list[str]]:
-        """Return ``table`` without columns that only number its rows, and a note that says so."""
-        chance = check_beta(self.beta) * _SERIAL_BY_CHANCE
+        """Return ``table`` without columns that only number its rows, and a note that says so.
+
+        A serial number would make a certificate false: the next row's lies outside any region, in
+        a sorted file it gives the label away, and it hides that rows are copies.
+        """
+        chance = self.beta * _SERIAL_BY_CHANCE
         found = [column.name for column in table.frame if is_serial(column, chance)]
-        if self.reading.get("columns") or len(found) in (0, len(table.columns)):
+        if self.reading.columns or len(found) in (0, len(table.columns)):
             return table, []
         # Leaving a column out is a choice made on every row, so its chance of error comes out of
-        # beta. Where the evidence is too weak for that share, a refusal costs nothing.
+        # beta. Where the evidence is too weak for that share, a question costs nothing.
         paid = self.beta * UNSPENT / len(table.columns)
         if doubtful := [name for name in found if not is_serial(table.frame[name], paid)]:
-            raise UnsoundError(
-                f"In {table.name}, {listed(doubtful)} may only number the rows. Leave that out "
-                "with --exclude, or name the columns to use with --columns."
+            raise SamplingQuestion(
+                f"In {table.name}, {listed(doubtful)} may only number the rows.",
+                Answer(Option("exclude", doubtful), "it does"),
+                Answer(Option("columns"), "it is a measurement, and one of the columns to use"),
             )
         return table.drop(found), [f"Left out, as they only number the rows: {listed(found)}."]
 
-    def admitted(
+    def admit(
         self, data: Batch, table: Table, used: Sequence[str], target: str | None = None
     ) -> Samples:
-        """Screen ``data``, which holds the ``used`` columns of ``table`` and the ``target``."""
-        source = Source(self.ungrouped(table), used, target and table.find(target))
+        """Return ``data`` as screened samples. It holds the ``used`` columns and the ``target``."""
+        source = Source(self.without_group(table), used, target and table.find(target))
         groups = self.group_labels(table)
         return admit(data, groups=groups, independent=self.independent, source=source)
 
@@ -155,3 +178,19 @@ class TableRecipe(Recipe, frozen=True, kw_only=True):
         if self.group is not None:
             notes = (*notes, f"A group is all rows with the same {self.group!r}.")
         return super().recorded_in(certificate, *notes)
+
+
+def is_serial(column: pl.Series, chance: float) -> bool:
+    """Return whether whole numbers crowd a range without a repeat, as only by this ``chance``.
+
+    It reads every row, so that chance holds for independent draws from any distribution.
+    """
+    first = _sort_numbers(column.head(_FIRST_ROWS))
+    if len(first) == 0 or not np.diff(first).all() or places_on_grid(first) is None:
+        return False
+    return log_chance_of_serial_numbers(_sort_numbers(column)) < log(chance)
+
+
+def _sort_numbers(column: pl.Series) -> Floats:
+    numbers = column if column.dtype.is_numeric() else plain_numbers(column, ".")
+    return np.sort(numbers.cast(pl.Float64).to_numpy())

@@ -6,83 +6,122 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskcert.certificate import Certificate
-from riskcert.errors import InputError
+from riskcert.errors import Answer, InputError, InputQuestion, Option, find_mentions
+from riskcert.fields import About
+from riskcert.fields.shared import Positive
 from riskcert.tables import Table
 from riskcert.tables.table import listed
-from riskcert.workflows.answers import labels_of
 from riskcert.workflows.models.columns import Columns
 from riskcert.workflows.models.given import Given
-from riskcert.workflows.recipes.base import Outcome, Recount, option
+from riskcert.workflows.recipes.base import CertifiedOutcome, Recount
 from riskcert.workflows.recipes.labelled import LabelledRecipe, Task, by_label, label_of
-from riskcert.workflows.rows import reading_of
+from riskcert.workflows.rows import labels_of, reading_of
+from riskcert.workflows.saved import Saved
 
 
 class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
     """Certify any tool's predictions or scores against the truth.
 
     No row of TABLE may have helped to train, tune or choose the model. The claim is about wrong
-    labels, unless a tolerance, a target or a loss is given. With --out, `riskcert apply` then
+    labels, unless a tolerance, a target or a loss is given. With `out`, `riskcert apply` then
     turns new scores into labels, or new predictions into intervals.
-
-    Examples:
-
-    \b
-        riskcert certify examples/inspections.csv --target truth --prediction label
-        riskcert certify examples/inspections.csv --target truth --score p --target-risk fault=0.1
     """
 
-    prediction: Annotated[str, option("The model's label or number.", "COLUMN")] | None = None
-    score: (
-        Annotated[
-            str, option("The model's score: higher for the class that a target names.", "COLUMN")
-        ]
-        | None
-    ) = None
+    EXAMPLES = (
+        "riskcert certify examples/inspections.csv --target truth --prediction label",
+        "riskcert certify examples/inspections.csv --target truth --score p "
+        "--target-risk fault=0.1",
+    )
+
+    prediction: Annotated[
+        str | None,
+        About("Column of predictions", "The model's label or number.", "column", first=True),
+    ] = None
+    score: Annotated[
+        str | None,
+        About(
+            "Column of scores",
+            "The model's score: higher for the class that a target names.",
+            "column",
+            first=True,
+        ),
+    ] = None
     threshold: Annotated[
         dict[str, float] | None,
-        option("In place of a target: answer this class from this score up.", "CLASS=SCORE"),
+        About(
+            "Threshold",
+            "In place of a target: answer this class from this score up.",
+            "by class",
+            "CLASS=SCORE",
+        ),
     ] = None
-    loss: (
-        Annotated[Literal["absolute", "squared"], option("Bound the mean of this error, capped.")]
-        | None
-    ) = None
-    cap: Annotated[float, option("The most that one row's --loss counts.", gt=0)] | None = None
+    loss: Annotated[
+        Literal["absolute", "squared"] | None,
+        About("Loss", "Bound the mean of this error, capped.", "choice"),
+    ] = None
+    cap: Annotated[
+        Positive | None,
+        About("Cap on the loss", "The most that one row's `loss` counts.", "number"),
+    ] = None
     cost: Annotated[
         dict[str, float] | None,
-        option("Bound the mean cost. Any other wrong label costs 1.", "TRUTH:PREDICTED=COST"),
+        About(
+            "Costs of wrong labels",
+            "Bound the mean cost. Any other wrong label costs 1.",
+            "by pair of classes",
+            "TRUTH:PREDICTED=COST",
+        ),
     ] = None
 
-    def recount(self, table: Table, saved: Any, certificate: Certificate) -> Recount:
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.prediction is None) == (self.score is None):
+            rule = "Name the model's column with either `prediction` or `score`."
+            raise InputError(*find_mentions(rule))
+        if len(self._scored_classes()) != (self.score is not None):
+            rule = (
+                "A `score` goes with exactly one of `target_risk` CLASS=RISK, `target_precision` "
+                "CLASS=SHARE and `threshold` CLASS=SCORE, and a `prediction` with none."
+            )
+            raise InputError(*find_mentions(rule))
+        if (self.loss is None) != (self.cap is None):
+            raise InputError(*find_mentions("A `loss` needs a `cap` that you chose beforehand."))
+        for pair in self.cost or ():
+            if ":" not in pair:
+                raise InputError(
+                    Option("cost"), f" takes TRUTH:PREDICTED=COST; got {pair!r} before the '='."
+                )
+
+    def implied_tasks(self) -> dict[str, Task]:
+        implied = super().implied_tasks()
+        if self.score:
+            implied["score"] = "classification"
+        if self.cost:
+            implied["cost"] = "classification"
+        if self.loss:
+            implied["loss"] = "regression"
+        return implied
+
+    def recount(self, table: Table, saved: Saved | None, certificate: Certificate) -> Recount:
         table = self.as_recorded(table)
         rows = self._columns(table).inputs(table), self.truths(table, self._task())
-        return self.recount_of(table, saved, certificate, rows, self._spent())
+        return self.recount_of(table, saved, certificate, rows, self._share_set_aside())
 
-    def _spent(self) -> float:
+    def _share_set_aside(self) -> float:
         from riskcert.learn.trained import SET_ASIDE
 
         return SET_ASIDE if self.target_precision else 0.0
 
     def _task(self) -> Task:
-        asked = self.asked_task(
-            score="classification" if self.score else None,
-            cost="classification" if self.cost else None,
-            loss="regression" if self.loss else None,
-        )
-        return asked or "classification"
+        return self.asked_task() or "classification"
+
+    def _scored_classes(self) -> list[tuple[str, float]]:
+        """Return each class that has a threshold or a target, with that number."""
+        options = (self.threshold, self.target_precision, self.target_risk)
+        return [pair for named in options if isinstance(named, dict) for pair in named.items()]
 
     def _columns(self, table: Table) -> Columns:
-        """Return the column of predictions or of scores, which must fit the other options."""
-        named = (self.threshold, self.target_precision, self.target_risk)
-        cuts = [each for each in named if isinstance(each, dict)]
-        if (self.prediction is None) == (self.score is None):
-            raise InputError("Name the model's column with either --prediction or --score.")
-        if sum(map(len, cuts)) != (self.score is not None):
-            raise InputError(
-                "A --score goes with exactly one of --target-risk CLASS=RISK, --target-precision "
-                "CLASS=SHARE and --threshold CLASS=SCORE, and a --prediction with none."
-            )
-        if (self.loss is None) != (self.cap is None) or (self.loss and self.cost):
-            raise InputError("A --loss needs a --cap that you chose beforehand, and no --cost.")
+        """Return the column of predictions or of scores."""
         name = table.find(self.prediction or self.score or "")
         if name == self.target_column(table):
             raise InputError("The model's column and the target must be different columns.")
@@ -90,10 +129,10 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
             table.numbers([name])
             return Columns((name,), (), complete=True)
         labels_of(table, name)
-        is_text = not table.frame[self.target_column(table)].dtype.is_numeric()
-        return Columns((name,), (name,) * is_text, (name,) * is_text, complete=True)
+        as_text = () if table.frame[self.target_column(table)].dtype.is_numeric() else (name,)
+        return Columns((name,), as_text, as_text, complete=True)
 
-    def _run(self, table: Table) -> Outcome:
+    def _run(self, table: Table) -> CertifiedOutcome:
         from riskcert.learn import certify_model
         from riskcert.workflows.models.table_model import TableModel
 
@@ -102,7 +141,7 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
         if task == "classification" and self.prediction:
             _require_labels(table, columns.names[0], target)
         y = self.truths(table, task)
-        samples = self.admitted((X, y), table, columns.names, target)
+        samples = self.admit((X, y), table, columns.names, target)
         groups = self.group_labels(table)
         predictor, options = self._predictor(table, y)
         certificate = certify_model(
@@ -121,8 +160,8 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
         predictor = getattr(certificate, "predictor", predictor)
         about = (columns, target, certificate.tolerance, predictor, reading_of(table))
         model = TableModel("another tool's", *about)
-        counted = self.counted(samples, self._spent())
-        return self.outcome(table, model, certificate, y, counted, [str(model)])
+        counted = self.counted(samples, self._share_set_aside())
+        return self.conclude(table, model, certificate, y, counted, [str(model)])
 
     def _predictor(self, table: Table, y: NDArray[Any]) -> tuple[Any, dict[str, Any]]:
         """Return what answers a row, and the further arguments of `certify_model`."""
@@ -134,11 +173,10 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
             options = {"loss": self.loss, "loss_range": (0, self.cap)}
         elif self.cost:
             classes = np.unique(y).tolist()
-            options = {"loss": {_pair(key, classes): cost for key, cost in self.cost.items()}}
+            options = {"loss": {_read_pair(key, classes): cost for key, cost in self.cost.items()}}
         if self.score is None:
             return given, options
-        named: Any = self.threshold or self.target_precision or self.target_risk
-        ((label, value),) = by_label(named, y).items()
+        ((label, value),) = by_label(dict(self._scored_classes()), y).items()
         if len(others := np.setdiff1d(y, [label])) > 1:
             raise InputError(
                 f"One score tells two classes apart; the target has {len(others) + 1}."
@@ -152,24 +190,26 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
 def _require_labels(table: Table, prediction: str, target: str) -> None:
     predicted, truth = (labels_of(table, name) for name in (prediction, target))
     if truth.dtype.is_float():
-        raise InputError(
-            f"{target!r} holds measurements. Say what to certify: --tolerance, --target-risk, or "
-            "--loss with --cap."
+        raise InputQuestion(
+            f"{target!r} holds measurements. Say what to certify.",
+            Answer(Option("tolerance"), "an error above a limit is a failure"),
+            Answer(Option("target_risk"), "you want intervals that miss at most so often"),
+            Answer(Option("loss"), "you want a bound on the mean error"),
         )
     if predicted.dtype.is_float():
-        raise InputError(f"{prediction!r} holds scores, not labels. Name it with --score.")
+        raise InputError(
+            f"{prediction!r} holds scores, not labels. Name it with ", Option("score"), "."
+        )
     if predicted.dtype.is_integer() and not truth.dtype.is_integer():
         # The table no longer shows whether a cell said 1, 01 or 1.0, as `apply` will answer.
-        raise InputError(
-            f"{target!r} holds text, and {prediction!r} numbers. To compare them as they are "
-            f"written, add --text {prediction!r}."
+        raise InputQuestion(
+            f"{target!r} holds text, and {prediction!r} numbers.",
+            Answer(Option("text", [prediction]), "they are to be compared as they are written"),
         )
     if not set(predicted.cast(str)) & (classes := set(truth.cast(str))):
         raise InputError(f"{prediction!r} holds none of the classes {listed(sorted(classes))}.")
 
 
-def _pair(text: str, classes: list[Any]) -> tuple[Any, Any]:
-    truth, colon, predicted = text.partition(":")
-    if not colon:
-        raise InputError(f"--cost takes TRUTH:PREDICTED=COST; got {text!r} before the '='.")
+def _read_pair(text: str, classes: list[Any]) -> tuple[Any, Any]:
+    truth, _, predicted = text.partition(":")
     return label_of(truth, classes), label_of(predicted, classes)

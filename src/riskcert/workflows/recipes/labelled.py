@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -11,19 +11,26 @@ from numpy.typing import NDArray
 
 from riskcert import formats
 from riskcert.certificate import Certificate
-from riskcert.errors import InputError, UnsoundError
+from riskcert.errors import Answer, InputError, InputQuestion, Option, UnsoundError, find_mentions
+from riskcert.fields import RECORDED, About
+from riskcert.fields.shared import Positive, Probability, Seed
 from riskcert.samples import Samples, as_samples, batches, set_aside
 from riskcert.samples.keys import row_keys
 from riskcert.samples.splits import share_of
 from riskcert.tables import Table
 from riskcert.tables.spelling import plain_numbers
-from riskcert.tables.table import listed
-from riskcert.workflows.answers import judged, labels_of
+from riskcert.tables.table import NAMES_SHOWN, listed
 from riskcert.workflows.observed import Observed
-from riskcert.workflows.recipes.base import Outcome, RecordedSeed, Recount, TableRecipe, option
+from riskcert.workflows.recipes.base import CertifiedOutcome, Recount, TableRecipe
+from riskcert.workflows.rows import labels_of
+from riskcert.workflows.saved import Failures, Saved, SavedModel
+
+if TYPE_CHECKING:
+    from riskcert.workflows.models.table_model import TableModel
 
 Task = Literal["classification", "regression"]
 
+# With more, a column is most likely a measurement or a name.
 _MOST_CLASSES = 200
 
 
@@ -31,51 +38,75 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
     """A recipe whose result predicts one of the table's columns."""
 
     RESULT = formats.MODEL
+    FILES = (formats.CERTIFICATE.file, RESULT.file)
 
-    target: Annotated[str, option("The column that holds the truth.", "COLUMN")]
-    tolerance: (
-        Annotated[float, option("Regression: the largest error that is no failure.", gt=0)] | None
-    ) = None
+    target: Annotated[
+        str, About("Column of the truth", "The column that holds the truth.", "column", first=True)
+    ]
+    tolerance: Annotated[
+        Positive | None,
+        About("Error to allow", "Regression: the largest error that is no failure.", "number"),
+    ] = None
     target_risk: Annotated[
-        float | dict[str, float] | None,
-        option(
+        Probability | dict[str, Probability] | None,
+        About(
+            "Risk to allow",
             "Regression: the share of rows that may fall outside their intervals. Or, as in "
             "fault=0.05, the share of a class that may be missed.",
+            "by class",
             "[CLASS=]RISK",
+            first=True,
         ),
     ] = None
     target_precision: Annotated[
-        dict[str, float] | None,
-        option("The share of the rows given this label that must deserve it.", "CLASS=SHARE"),
+        dict[str, Probability] | None,
+        About(
+            "Precision to reach",
+            "The share of the rows given this label that must deserve it.",
+            "by class",
+            "CLASS=SHARE",
+        ),
     ] = None
-    per_class: Annotated[bool, option("Also bound each class's error rate.")] = False
-    seed: RecordedSeed = 0
+    per_class: Annotated[
+        bool, About("A bound for each class", "Also bound each class's error rate.", "switch")
+    ] = False
+    seed: Seed = 0
     # Another version may train another model, or save one otherwise.
-    scikit_learn: str = msgspec.field(default_factory=lambda: version("scikit-learn"))
+    scikit_learn: Annotated[str, RECORDED] = msgspec.field(
+        default_factory=lambda: version("scikit-learn")
+    )
 
-    def asked_task(self, **others: Task | None) -> Task | None:
-        """Return the task that the options imply, among them the ``others`` of a subclass."""
-        by_class = isinstance(self.target_risk, dict)
-        implied: dict[str, Task | None] = {
-            "tolerance": "regression" if self.tolerance is not None else None,
-            "target_risk": ("classification" if by_class else "regression")
-            if self.target_risk
-            else None,
-            "target_precision": "classification" if self.target_precision else None,
-            "per_class": "classification" if self.per_class else None,
-            **others,
-        }
-        flags = {task: f"--{name.replace('_', '-')}" for name, task in implied.items() if task}
-        if len(flags) > 1:
-            raise InputError(
-                f"Here {flags['regression']} is for regression, and {flags['classification']} is "
-                "for classification. Give options of one task only."
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        asked = {task: name for name, task in self.implied_tasks().items()}
+        if len(asked) > 1:
+            clash = (
+                f"Here `{asked['regression']}` is for regression, and `{asked['classification']}` "
+                "is for classification. Give options of one task only."
             )
-        return next(iter(flags), None)
+            raise InputError(*find_mentions(clash))
+
+    def implied_tasks(self) -> dict[str, Task]:
+        """Return the options that are set and that only one task takes, each with that task."""
+        implied: dict[str, Task] = {}
+        if self.tolerance is not None:
+            implied["tolerance"] = "regression"
+        if self.target_risk:
+            is_by_class = isinstance(self.target_risk, dict)
+            implied["target_risk"] = "classification" if is_by_class else "regression"
+        if self.target_precision:
+            implied["target_precision"] = "classification"
+        if self.per_class:
+            implied["per_class"] = "classification"
+        return implied
+
+    def asked_task(self) -> Task | None:
+        """Return the task that the options imply, if they do."""
+        return next(iter(self.implied_tasks().values()), None)
 
     def target_column(self, table: Table) -> str:
         """Return the target's name in ``table``."""
-        if (target := table.find(self.target)) not in self.ungrouped(table).columns:
+        if (target := table.find(self.target)) not in self.without_group(table).columns:
             raise InputError("The target and the group must be different columns.")
         return target
 
@@ -84,8 +115,7 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
         target = self.target_column(table)
         if task == "regression":
             if self.target_risk and not plain_numbers(table.frame[target].cast(str), ".").count():
-                example = f"{table.labels(target)[0]}={self.target_risk}"
-                raise InputError(f"Name the class whose risk this is: --target-risk {example!r}.")
+                raise self._ask_for_class(table, target)
             return table.numbers([target])[:, 0]
         labels = labels_of(table, target)
         if not 1 < (kinds := labels.n_unique()) <= _MOST_CLASSES:
@@ -93,6 +123,18 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
                 f"Classification needs from 2 to {_MOST_CLASSES} classes; {target!r} has {kinds:,}."
             )
         return labels.to_numpy() if labels.dtype.is_integer() else labels.to_numpy().astype(str)
+
+    def _ask_for_class(self, table: Table, target: str) -> InputQuestion:
+        answers = (
+            Answer(
+                Option("target_risk", {label: self.target_risk}),
+                f"it is the share of {label!r} that may be missed",
+            )
+            for label in labels_of(table, target).unique().sort().head(NAMES_SHOWN)
+        )
+        return InputQuestion(
+            f"{target!r} holds labels. Name the class whose risk this is.", *answers
+        )
 
     def class_targets(self, y: NDArray[Any]) -> dict[str, Any]:
         """Return ``target_risk`` and ``target_precision``, with the classes as ``y`` holds them."""
@@ -104,55 +146,68 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
         return set_aside(samples, share_of(samples, share), self.seed)[1]
 
     def recount_of(
-        self, table: Table, model: Any, claim: Certificate, rows: tuple[Any, Any], share: float
+        self,
+        table: Table,
+        saved: Saved | None,
+        claim: Certificate,
+        rows: tuple[Any, NDArray[Any]],
+        share: float,
     ) -> Recount:
         """Return the evidence for ``claim`` in the ``rows`` (X, y), of which ``share`` is spent."""
         samples = self.counted(as_samples(rows, groups=self.group_labels(table)), share)
+        model = saved.result if isinstance(saved, SavedModel) else None
 
-        def judge(batch: Any) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-            return judged(model, claim, model.answers_to(batch[0]), pl.Series(batch[1]))
+        def judge(batch: Any) -> Failures:
+            assert model is not None, "Without the saved model, no row is judged."
+            return SavedModel(model).judge(claim, model.answers_to(batch[0]), pl.Series(batch[1]))
 
         if model is not None and claim.loss_range is None:
-            others = np.flatnonzero(~judge(rows)[0])
+            others = np.flatnonzero(~judge(rows).about)
             samples = samples.without(others) if len(others) else samples
         return Recount(
             ("learner", "support-vectors"),
             samples,
-            lambda batch: judge(batch)[1],
+            lambda batch: judge(batch).failed,
             least_k=_least_k(model, claim, rows[0]),
         )
 
-    def outcome(
+    def conclude(
         self,
         table: Table,
-        model: Any,
+        model: "TableModel",
         certificate: Certificate,
         y: NDArray[Any],
         counted: Samples,
         notes: Sequence[str],
-    ) -> Outcome:
-        """Give the last word to the model as its file gives it back, on the table's own cells."""
-        answered = model.as_saved().answers(table)
+    ) -> CertifiedOutcome:
+        """Return the outcome, once the model as its file gives it back has had the last word."""
+        saved, answers = SavedModel(model), model.as_saved().answers(table)
         ids = counted.at_ranks(np.arange(len(counted)))
         rows, owners = counted.rows(ids), np.repeat(ids, counted.sizes(ids))
         # Support vector methods set a pilot aside on their own, which may fail freely.
         pilot = len(counted) - certificate.n if certificate.kind == "support-vectors" else 0
-        for claim in (certificate, *certificate.parts) * (certificate.loss_range is None):
-            failed = judged(model, claim, answered, pl.Series(y))[1][rows]
-            if len(set(owners[failed & ~np.isin(rows, claim.support)])) > pilot:
-                raise UnsoundError(
-                    "The saved model fails on counted rows that the fitted one got right, so it "
-                    "gets no certificate. Try another --model."
-                )
+        if certificate.loss_range is None:
+            for claim in (certificate, *certificate.parts):
+                failed = saved.judge(claim, answers, pl.Series(y)).failed[rows]
+                if len(set(owners[failed & ~np.isin(rows, claim.support)])) > pilot:
+                    raise UnsoundError(
+                        "The saved model fails on counted rows that the fitted one got right, so "
+                        "it gets no certificate. Try another ",
+                        Option("model"),
+                        ".",
+                    )
         if y.dtype.kind == "f":
             certificate = self.recorded_in(certificate, *notes)
-            return Outcome(model, certificate, [certificate])
-        seen = Observed.of(y[rows], answered["prediction"].to_numpy()[rows], certificate)
+            return CertifiedOutcome.of(saved, certificate, [certificate])
+        seen = Observed.of(y[rows], answers["prediction"].to_numpy()[rows], certificate)
         certificate = self.recorded_in(certificate, *notes, *seen.notes())
-        return Outcome(model, certificate, [seen, certificate], {"observed": seen.to_dict()})
+        figures = {"observed": seen.to_dict()}
+        return CertifiedOutcome.of(
+            saved, certificate, [seen, certificate], figures, [seen.listing()]
+        )
 
 
-def _least_k(model: Any, claim: Certificate, X: Any) -> int:
+def _least_k(model: "TableModel | None", claim: Certificate, X: Any) -> int:
     """Return how many samples shaped the model, which need not fail on them."""
     if path := claim.details.get("path"):
         try:

@@ -1,21 +1,28 @@
 """The recipe of ``riskcert learn``."""
 
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 import polars as pl
 
-from riskcert.bounds.checks import as_probabilities
-from riskcert.certificate import Certificate
+from riskcert.certificate import Certificate, risk_text
 from riskcert.compression.comparison import Comparison, Entry, compare
+from riskcert.errors import InputError, Option, find_mentions
+from riskcert.fields import About
+from riskcert.fields.shared import Positive, Probability
 from riskcert.tables import Table
 from riskcert.tables.spelling import plain_numbers
 from riskcert.tables.table import listed
 from riskcert.workflows.models.columns import Columns
-from riskcert.workflows.recipes.base import Outcome, Recount, option
+from riskcert.workflows.outcome import Listing
+from riskcert.workflows.recipes.base import CertifiedOutcome, Recount
 from riskcert.workflows.recipes.labelled import LabelledRecipe, Task
 from riskcert.workflows.rows import reading_of
+from riskcert.workflows.saved import Saved, SavedModel
+
+if TYPE_CHECKING:
+    from riskcert.workflows.models.table_model import TableModel
 
 Method = Literal["holdout", "p2l", "svm", "compare"]
 ModelName = Literal["auto", "linear", "forest", "boosting"]
@@ -23,7 +30,7 @@ ModelName = Literal["auto", "linear", "forest", "boosting"]
 _MOST_NUMBERED_CLASSES = 20
 _TASK_INFERRED = (
     "The task was read off the target's values, so classification and regression share beta. "
-    "Naming it with --task gives a slightly tighter bound."
+    "Naming the task gives a slightly tighter bound."
 )
 
 
@@ -32,68 +39,99 @@ class LearnRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="learn"):
 
     Every other column is a feature; text and missing cells are fine. Regression gives intervals,
     by default at a risk of 0.1. Running again with other options and keeping the best result
-    voids the certificate: use --method compare for that.
-
-    Examples:
-
-    \b
-        riskcert learn examples/welds.csv --target verdict --out model
-        riskcert learn examples/welds.csv --target verdict --target-risk weak=0.2
+    voids the certificate: set `method` to compare for that.
     """
 
-    task: (
-        Annotated[Task, option("By default words, or up to 20 whole numbers, are classes.")] | None
-    ) = None
+    EXAMPLES = (
+        "riskcert learn examples/welds.csv --target verdict --out model",
+        "riskcert learn examples/welds.csv --target verdict --target-risk weak=0.2",
+    )
+
+    task: Annotated[
+        Task | None,
+        About("Task", "By default words, or up to 20 whole numbers, are classes.", "choice"),
+    ] = None
     method: Annotated[
         Method,
-        option(
+        About(
+            "Method",
             "A hold-out is quickest and usually tightest; Pick-to-Learn also trains on the rows "
-            "that it gets wrong; svm is support vectors; compare keeps the tightest of all."
+            "that it gets wrong; svm is support vectors; compare keeps the tightest of all.",
+            "choice",
         ),
     ] = "holdout"
     model: Annotated[
-        ModelName, option("What the hold-out or Pick-to-Learn trains; auto is the best of several.")
+        ModelName,
+        About(
+            "Model",
+            "What the hold-out or Pick-to-Learn trains; auto is the best of several.",
+            "choice",
+        ),
     ] = "auto"
     class_weight: Annotated[
-        Literal["balanced"] | dict[str, float] | None,
-        option(
+        Literal["balanced"] | dict[str, Positive] | None,
+        About(
+            "Weights of the classes",
             "How much a class's rows weigh in training. The risk stays unweighted.",
+            "by class",
             "balanced|CLASS=WEIGHT",
         ),
     ] = None
     pretrain: Annotated[
-        float,
-        option("The share of samples that train the first model, and are not counted.", gt=0, lt=1),
+        Probability,
+        About(
+            "Share for training",
+            "The share of samples that train the first model, and are not counted.",
+            "number",
+        ),
     ] = 0.5
 
-    def recount(self, table: Table, saved: Any, certificate: Certificate) -> Recount:
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.method == "svm" and (self.model != "auto" or self.per_class):
+            rest = find_mentions(" takes neither `model` nor `per_class`.")
+            raise InputError(Option("method", "svm"), *rest)
+
+    def implied_tasks(self) -> dict[str, Task]:
+        implied = super().implied_tasks()
+        if self.task:
+            implied["task"] = self.task
+        if self.class_weight:
+            implied["class_weight"] = "classification"
+        return implied
+
+    def recount(self, table: Table, saved: Saved | None, certificate: Certificate) -> Recount:
         from riskcert.workflows.models.version_1 import HashedColumns
 
         table = self.as_recorded(table)
-        columns = saved.columns if saved else self._features(table)[0]
+        columns = (
+            saved.result.columns if isinstance(saved, SavedModel) else self._features(table)[0]
+        )
         if certificate.release == "0.1.0":
             X = HashedColumns(*msgspec.structs.astuple(columns)[:3]).matrix(table.frame)
         else:
             X = columns.inputs(table)
         is_regression = certificate.event_id in ("beyond-tolerance", "outside-interval")
         y = self.truths(table, "regression" if is_regression else "classification")
-        return self.recount_of(table, saved, certificate, (X, y), self._spent(certificate))
+        return self.recount_of(
+            table, saved, certificate, (X, y), self._share_set_aside(certificate)
+        )
 
-    def _spent(self, certificate: Certificate) -> float:
+    def _share_set_aside(self, certificate: Certificate) -> float:
+        """Return the share of the samples that the run set aside."""
         return self.pretrain if certificate.kind == "learner" else 0.0
 
     def _features(self, table: Table) -> tuple[Columns, list[str]]:
-        others = self.ungrouped(table).drop([self.target_column(table)])
+        others = self.without_group(table).drop([self.target_column(table)])
         features, notes = self.without_serial_numbers(others)
         return Columns.of(features, self.declared_text(table)), notes
 
-    def _run(self, table: Table) -> Outcome:
-        as_probabilities("pretrain", self.pretrain)
+    def _run(self, table: Table) -> CertifiedOutcome:
         target = self.target_column(table)
         task, alternatives = self._task(table.frame.get_column(target))
         columns, notes = self._features(table)
         X, y = columns.inputs(table), self.truths(table, task)
-        samples = self.admitted((X, y), table, columns.names, target)
+        samples = self.admit((X, y), table, columns.names, target)
         groups = self.group_labels(table)
 
         from riskcert.workflows.models.catalogue import candidates
@@ -108,21 +146,23 @@ class LearnRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="learn"):
         certificate, predictor = tried.certificate, predictor_of(tried.model)
         tolerance = certificate.tolerance if task == "regression" else None
         model = TableModel(tried.best, columns, target, tolerance, predictor, reading_of(table))
-        notes = [str(model), *notes, *_on_columns(model), *_on_widths(certificate)]
-        notes += [f"It is the best of: {', '.join(declared)}."] * (len(declared) > 1)
-        notes += [_TASK_INFERRED] * (alternatives > 1)
-        counted = self.counted(samples, self._spent(certificate))
-        made = self.outcome(table, model, certificate, y, counted, notes)
-        return replace(
-            made,
-            paragraphs=[*[tried] * (len(tried.entries) > 1), *made.paragraphs],
-            figures={"comparison": list(map(_summary, tried.entries)), **made.figures},
-        )
+        notes = [str(model), *notes, *_notes_on_columns(model), *_notes_on_widths(certificate)]
+        if len(declared) > 1:
+            notes.append(f"It is the best of: {', '.join(declared)}.")
+        if alternatives > 1:
+            notes.append(_TASK_INFERRED)
+        counted = self.counted(samples, self._share_set_aside(certificate))
+        made = self.conclude(table, model, certificate, y, counted, notes)
+        compared = list(map(_summarise, tried.entries))
+        made = replace(made, figures={**made.figures, "comparison": compared})
+        if len(compared) == 1:
+            return made
+        tables = [_list_comparison(tried), *made.tables]
+        return replace(made, paragraphs=[tried, *made.paragraphs], tables=tables)
 
     def _task(self, target: pl.Series) -> tuple[Task, int]:
         """Return the task, and among how many the data chose it."""
-        weights: Task | None = "classification" if self.class_weight else None
-        if asked := self.asked_task(task=self.task, class_weight=weights):
+        if asked := self.asked_task():
             return asked, 1
         if not target.dtype.is_numeric():
             return "classification", 2 if plain_numbers(target, ".").count() else 1
@@ -130,13 +170,13 @@ class LearnRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="learn"):
         return "classification" if numbered else "regression", 2
 
 
-def _on_widths(certificate: Certificate) -> list[str]:
+def _notes_on_widths(certificate: Certificate) -> list[str]:
     if certificate.event_id != "outside-interval":
         return []
     return [f"An interval is {certificate.details['mean_width']:.4g} wide on average."]
 
 
-def _on_columns(model: Any) -> list[str]:
+def _notes_on_columns(model: "TableModel") -> list[str]:
     """Return which columns the model takes as free text, and which it cannot use."""
     if (encoder := model.encoder) is None:
         return []
@@ -149,6 +189,13 @@ def _on_columns(model: Any) -> list[str]:
     return [f"{what}: {listed(names)}." for what, names in found.items() if names]
 
 
-def _summary(entry: Entry) -> dict[str, Any]:
+def _list_comparison(tried: Comparison) -> Listing:
+    claims = {entry.name: entry.certificate for entry in tried.entries}
+    cells = [[name, risk_text(c.risk), f"{c.k:,}", f"{c.n:,}"] for name, c in claims.items()]
+    caption = "These share beta, so the tightest may be kept."
+    return Listing("The models that were tried", caption, ["method", "bound", "k", "n"], cells)
+
+
+def _summarise(entry: Entry) -> dict[str, Any]:
     made = entry.certificate
     return {"name": entry.name, "risk": made.risk, "k": made.k, "n": made.n}

@@ -1,21 +1,27 @@
 """The recipe of ``riskcert region``."""
 
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 
 from riskcert import formats
+from riskcert.arrays import Mask
 from riskcert.certificate import Certificate
 from riskcert.errors import FileError
-from riskcert.learn.regions import Shape, smallest_region
+from riskcert.fields import About
+from riskcert.fields.shared import Probability, Seed
+from riskcert.learn.regions import Region, Shape, smallest_region
 from riskcert.samples import Samples, as_samples, set_aside
+from riskcert.samples.batches import Batch
 from riskcert.tables import Table
 from riskcert.tables.spelling import plain_numbers
 from riskcert.tables.table import listed
-from riskcert.workflows.recipes.base import Outcome, RecordedSeed, Recount, TableRecipe, option
+from riskcert.workflows.recipes.base import CertifiedOutcome, Recount, TableRecipe
 from riskcert.workflows.rows import coordinates, reading_of
+from riskcert.workflows.saved import Saved, SavedRegion
 
+# A region counts as rebuilt if its ends agree to this share of its width.
 _REBUILT_WITHIN = 1e-5
 
 
@@ -23,54 +29,64 @@ class RegionRecipe(TableRecipe, frozen=True, kw_only=True, tag="region"):
     """Certify the smallest box, ball or ellipsoid around a table's rows.
 
     It spans every column that holds numbers. The certificate bounds the probability that a new
-    row falls outside. With --target-risk the region leaves outliers out, and is much smaller.
-
-    Example:
-
-    \b
-        riskcert region examples/pumps.csv --shape ellipsoid --out envelope
+    row falls outside. With `target_risk` the region leaves outliers out, and is much smaller.
     """
 
+    EXAMPLES = ("riskcert region examples/pumps.csv --shape ellipsoid --out envelope",)
     RESULT = formats.REGION
+    FILES = (formats.CERTIFICATE.file, RESULT.file)
 
-    shape: Annotated[Shape, option("A ball needs all columns in one unit; the others do not.")] = (
-        "box"
-    )
-    target_risk: (
-        Annotated[
-            float,
-            option("Leave rows outside, up to this probability for a new one.", gt=0, lt=1),
-        ]
-        | None
-    ) = None
-    seed: RecordedSeed = 0
+    shape: Annotated[
+        Shape,
+        About(
+            "Shape",
+            "A ball needs all columns in one unit; the others do not.",
+            "choice",
+            first=True,
+        ),
+    ] = "box"
+    target_risk: Annotated[
+        Probability | None,
+        About(
+            "Share that may fall outside",
+            "Leave rows outside, up to this probability for a new one.",
+            "number",
+            "RISK",
+            first=True,
+        ),
+    ] = None
+    seed: Seed = 0
 
-    def recount(self, table: Table, saved: Any, certificate: Certificate) -> Recount:
+    def recount(self, table: Table, saved: Saved | None, certificate: Certificate) -> Recount:
         table = self.as_recorded(table)
-        names = saved.columns if saved else self._measured(table)[0].columns
+        if isinstance(saved, SavedRegion):
+            names = list(saved.result.names)
+        else:
+            names = self._choose_columns(table)[0].columns
         points = coordinates(table, names, reading_of(table)).numbers()
         return region_recount(
             as_samples(points, groups=self.group_labels(table)), saved, certificate
         )
 
-    def _measured(self, table: Table) -> tuple[Table, list[str]]:
+    def _choose_columns(self, table: Table) -> tuple[Table, list[str]]:
         """Return the columns that make the region, and notes on the others."""
-        measured = self.ungrouped(table)
-        text = {*self.declared_text(table), *_without_numbers(measured)}
-        wordy = [] if self.reading.get("columns") else [c for c in measured.columns if c in text]
+        measured = self.without_group(table)
+        text = {*self.declared_text(table), *_columns_without_numbers(measured)}
+        wordy = [] if self.reading.columns else [c for c in measured.columns if c in text]
         if wordy == measured.columns:
             raise FileError(f"{table.name} has no column of numbers to make a region from.")
         measured, notes = self.without_serial_numbers(measured.drop(wordy))
-        notes += [f"Left out, as they hold text or nothing: {listed(wordy)}."] * bool(wordy)
+        if wordy:
+            notes.append(f"Left out, as they hold text or nothing: {listed(wordy)}.")
         return measured, [f"The columns are {listed(measured.columns)}.", *notes]
 
-    def _run(self, table: Table) -> Outcome:
-        measured, notes = self._measured(table)
+    def _run(self, table: Table) -> CertifiedOutcome:
+        measured, notes = self._choose_columns(table)
         reading = reading_of(table)
         points = coordinates(table, measured.columns, reading)
         as_used = replace(table, frame=table.frame.with_columns(points.frame))
         found = smallest_region(
-            self.admitted(points.numbers(), as_used, measured.columns),
+            self.admit(points.numbers(), as_used, measured.columns),
             self.shape,
             risk=self.target_risk,
             rng=self.seed,
@@ -78,28 +94,36 @@ class RegionRecipe(TableRecipe, frozen=True, kw_only=True, tag="region"):
         )
         region = replace(found.region, columns=tuple(measured.columns), reading=reading)
         certificate = self.recorded_in(found.certificate, *notes)
-        return Outcome(region, certificate, [region, certificate])
+        return CertifiedOutcome.of(SavedRegion(region), certificate, [region, certificate])
 
 
-def region_recount(samples: Samples, saved: Any, certificate: Certificate | None = None) -> Recount:
+def region_recount(
+    samples: Samples, saved: Saved | None, certificate: Certificate | None = None
+) -> Recount:
     """Return the evidence for the smallest region around ``samples``."""
-    if certificate is not None and certificate.budget is not None:
-        aside = max(len(samples) - certificate.n, 0)
-        counted = set_aside(samples, aside, certificate.settings.get("seed", 0))[1]
-        return Recount(("region",), counted, lambda rows: ~saved.contains(rows))
+
+    def region() -> Region:
+        assert isinstance(saved, SavedRegion), "Without the saved region, no row is judged."
+        return saved.result
+
+    def is_outside(rows: Batch) -> Mask:
+        return ~region().contains(rows)
 
     def rebuilds(support: Samples) -> bool:
-        again = smallest_region(
-            support.take(support.at_ranks(np.arange(len(support)))), saved.shape, independent=True
-        )
-        ends = np.array(saved.extent())
+        rows = support.take(support.at_ranks(np.arange(len(support))))
+        again = smallest_region(rows, region().shape, independent=True)  # type: ignore[arg-type]
+        ends = np.array(region().extent())
         gaps = np.abs(ends - again.region.extent())
         return bool(np.all(gaps <= _REBUILT_WITHIN * np.ptp(ends, axis=0) + 1e-12 * np.abs(ends)))
 
-    return Recount(("region",), samples, lambda rows: ~saved.contains(rows), rebuilds)
+    if certificate is None or certificate.budget is None:
+        return Recount(("region",), samples, is_outside, rebuilds)
+    aside = max(len(samples) - certificate.n, 0)
+    counted = set_aside(samples, aside, certificate.settings.get("seed", 0))[1]
+    return Recount(("region",), counted, is_outside)
 
 
-def _without_numbers(table: Table) -> list[str]:
+def _columns_without_numbers(table: Table) -> list[str]:
     # A column that mixes numbers and words stays, and is refused. So any one row tells which
     # columns are used, and no uncounted row has a say in it.
     return [

@@ -1,45 +1,104 @@
-"""The recipe of ``riskcert scenario``."""
+"""The recipe of ``riskcert scenario``. It imports CVXPY only when it runs."""
 
 import math
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 
 from riskcert import formats
 from riskcert.certificate import Certificate
+from riskcert.fields import About
+from riskcert.fields.shared import TABLE, Force, OutFolder, doubt_beta
 from riskcert.samples import Samples, admit
 from riskcert.samples.batches import Batch
-from riskcert.scenario.programs.file import parse_program
-from riskcert.scenario.programs.solution import ProgramRecipe, run_program, scenarios_of, solve_at
+from riskcert.scenario.programs.recipe import ProgramSettings
 from riskcert.tables import Table
-from riskcert.workflows.recipes.base import Outcome, Recount
-from riskcert.workflows.results import SavedDesign
+from riskcert.tables.table import listed
+from riskcert.workflows.outcome import Listing, Outcome
+from riskcert.workflows.recipes.base import CertifiedOutcome, Recount, ReplayableRecipe
+from riskcert.workflows.running import FrontEnd, load_table
+from riskcert.workflows.saved import DesignFile, Saved, SavedDesign
+
+if TYPE_CHECKING:
+    from riskcert.scenario.programs import Program
+
+# A design counts as rebuilt if its objective agrees to this share, or to this much around 0.
+_SAME_OBJECTIVE = 1e-5
+_SAME_AS_ZERO = 1e-9
+
+_PROGRAM = About(
+    "Program", "The objective and constraints.", "program", "PROGRAM", first=True, positional=True
+)
+_SCENARIOS = replace(
+    TABLE, label="Scenarios", help="One scenario in each row.", placeholder="SCENARIOS"
+)
 
 
-class ScenarioRecipe(ProgramRecipe, frozen=True, kw_only=True, tag="scenario"):
-    """A `Recipe` whose settings are those that `solve_program` records from Python too."""
+class ScenarioRecipe(ProgramSettings, ReplayableRecipe, frozen=True, kw_only=True, tag="scenario"):
+    """Solve a scenario program and certify its design.
 
+    PROGRAM is a JSON, TOML or mat file: constraints as text, or an LP, QP or SDP in Scen-Opt's
+    format. SCENARIOS is a table with one scenario in each row, or - for standard input.
+    """
+
+    EXAMPLES = ("riskcert scenario examples/cooling.toml examples/heat.csv --out result",)
     RESULT = formats.DESIGN
+    FILES = (formats.CERTIFICATE.file, RESULT.file)
 
-    def run(self, table: Table) -> Outcome:
-        """Return the design and its certificate."""
-        solved = run_program(parse_program(self.program), self, table)
-        return Outcome(SavedDesign(solved.design_json()), solved.certificate, [solved])
+    program_file: Annotated[str, _PROGRAM] = ""
+    table: Annotated[str, _SCENARIOS] = ""
+    out: OutFolder = None
+    force: Force = False
 
-    def recount(self, table: Table, saved: Any, certificate: Certificate) -> Recount:
-        """Return the evidence for a design of any release."""
+    def perform(self, front: FrontEnd) -> Outcome:
+        from riskcert.scenario.programs import load_program
+
+        program = load_program(self.program_file)
+        if program.ignored:
+            front.remark(f"Ignored these keys of {self.program_file}: {listed(program.ignored)}.")
+        # The file calls beta "confidence", which invites 0.99.
+        front.say(*doubt_beta(self.beta or program.beta))
+        table = load_table(self.table, self.reading.given(), self.named_columns(), front)
+        columns = table if self.group is None else table.drop([self.group])
+        read = program.find_columns(columns)
+        if unread := [name for name in columns.columns if name not in read]:
+            front.remark(f"No cell of the program reads {listed(unread)}.")
+        return self._solve(program, table)
+
+    def run(self, table: Table) -> CertifiedOutcome:
+        from riskcert.scenario.programs.file import parse_program
+
+        return self._solve(parse_program(self.program), table)
+
+    def _solve(self, program: "Program", table: Table) -> CertifiedOutcome:
+        from riskcert.scenario.programs.solution import SWEEP_HEADER, run_program
+
+        solved = run_program(program, self, table)
+        figures = {"saved": solved.saved} if self.target_risk else {}
+        caption = "These share beta, so any one of them may be chosen."
+        sweep = [Listing("The sweep", caption, SWEEP_HEADER, solved._sweep_cells())]
+        saved = SavedDesign(DesignFile(solved.design_json()))
+        tables = sweep if solved.sweep else []
+        return CertifiedOutcome.of(saved, solved.certificate, [solved], figures, tables)
+
+    def recount(self, table: Table, saved: Saved | None, certificate: Certificate) -> Recount:
+        from riskcert.scenario.programs.file import parse_program
+        from riskcert.scenario.programs.solution import scenarios_of, solve_at
+
         program = parse_program(self.program)
+        design = {} if saved is None else saved.result.to_dict()
 
         def score(rows: Batch, name: str | None = None) -> Any:
-            worst = program.uncertain.largest_residuals(np.array(saved.content["x"]), rows, name)
-            return worst - (certificate.tolerance or 0)
+            residuals = program.uncertain.largest_residuals(np.array(design["x"]), rows, name)
+            return residuals - (certificate.tolerance or 0)
 
         def rebuilds(support: Samples) -> bool:
-            design = saved.content
-            again = solve_at(
-                program, self, admit(support, independent=True), design["rho"], design["tau"]
+            scenarios = admit(support, independent=True)
+            again = solve_at(program, self, scenarios, design["rho"], design["tau"])
+            return math.isclose(
+                again.objective, design["objective"], rel_tol=_SAME_OBJECTIVE, abs_tol=_SAME_AS_ZERO
             )
-            return math.isclose(again.objective, design["objective"], rel_tol=1e-5, abs_tol=1e-9)
 
         # Which of the support were given up is not recorded.
         gives_up = self.discard or self.target_risk

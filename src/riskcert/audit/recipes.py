@@ -1,0 +1,226 @@
+"""The recipes of ``riskcert verify``, ``riskcert monitor`` and ``riskcert backtest``."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+from riskcert import formats
+from riskcert.audit.backtesting import Backtest, backtest_table
+from riskcert.audit.monitoring import DEFAULT_ALPHA, Monitor
+from riskcert.audit.tallies import tallies_in_table
+from riskcert.audit.verification import verify
+from riskcert.certificate import load_certificate
+from riskcert.certificate.recipe import recorded_recipe
+from riskcert.errors import FileError, InputError, Option
+from riskcert.fields import About
+from riskcert.fields.shared import (
+    RESULT,
+    TABLE,
+    Force,
+    Group,
+    Probability,
+    ResultFile,
+    TableFile,
+    Time,
+)
+from riskcert.learn.regions import Shape
+from riskcert.tables.options import Options
+from riskcert.workflows.outcome import Outcome
+from riskcert.workflows.registry import read_recipe
+from riskcert.workflows.results import open_result
+from riskcert.workflows.running import Destination, FrontEnd, Recipe, load_table
+
+
+class VerifyRecipe(Recipe, frozen=True, kw_only=True, tag="verify"):
+    """Check a certificate, and with its TABLE replay the whole run.
+
+    CERTIFICATE is a certificate.json, or its folder. The table is read and grouped as the
+    certificate records, so the options are rarely needed. Exits 1 on any mismatch, and 2 on input
+    that cannot be read.
+    """
+
+    EXAMPLES = ("riskcert verify envelope/certificate.json examples/pumps.csv",)
+
+    certificate: Annotated[str, replace(RESULT, label="Certificate", placeholder="CERTIFICATE")]
+    table: Annotated[str | None, replace(TABLE, help="The table that it was made from.")] = None
+    group: Group = None
+    reading: Options = Options()
+
+    def perform(self, front: FrontEnd) -> Outcome:
+        found = verify(
+            self.certificate, self.table, groups=self.group, reading=self.reading.given()
+        )
+        return Outcome(
+            sentence=found.verdict,
+            tables=[found.listing()],
+            paragraphs=[found],
+            figures=found.to_dict(),
+            certificate=found.certificate,
+            passed=found.ok,
+        )
+
+
+class MonitorRecipe(Recipe, frozen=True, kw_only=True, tag="monitor"):
+    """Take new cases, and say whether they refute a saved certificate.
+
+    Run it as often as you like, each time with rows that it has not seen; a model's rows need the
+    true target too. Without TABLE it shows the state. The exit status is 1 after an alarm.
+    """
+
+    EXAMPLES = ("riskcert monitor envelope this_week.csv",)
+
+    result: ResultFile
+    table: Annotated[str | None, replace(TABLE, help="Cases that it has not seen.")] = None
+    state: Annotated[
+        str | None,
+        About(
+            "State",
+            "What the earlier cases showed.",
+            "out file",
+            otherwise="monitor.json beside the result",
+        ),
+    ] = None
+    alpha: Annotated[
+        Probability | None,
+        About(
+            "Chance of a false alarm",
+            "Probability of ever raising a false alarm; the first run fixes it.",
+            "number",
+            otherwise=str(DEFAULT_ALPHA),
+        ),
+    ] = None
+    reading: Options = Options()
+
+    def destination(self) -> Destination | None:
+        if self.table is None:
+            return None
+        state = self._state_file()
+        return Destination(state.parent, [state.name], force=True, option="state")
+
+    def perform(self, front: FrontEnd) -> Outcome:
+        saved, certificate = open_result(self.result)
+        if certificate is None:
+            raise FileError(
+                f"No certificate lies beside {self.result}, so there is nothing to watch."
+            )
+        if (state := self._state_file()).exists():
+            monitor = Monitor.load(state, certificate)
+        else:
+            monitor = Monitor(certificate, self.alpha or DEFAULT_ALPHA)
+        if self.alpha not in (None, monitor.alpha):
+            raise InputError(
+                f"{state} has used alpha = {monitor.alpha:g}, which cannot change now."
+            )
+        if self.table is not None:
+            table = saved.read_rows(certificate, self.table, self.reading.given())
+            front.remark(table.summary(front.spell))
+            # The state is no result: saving it must not replace the files beside it, whatever
+            # its name. So it is not among the outcome's writers.
+            monitor.add_tallies(tallies_in_table(saved, certificate, table), table.frame).save(
+                state
+            )
+        return Outcome(
+            sentence=monitor.verdict,
+            tables=[monitor.listing()],
+            paragraphs=[monitor],
+            figures=monitor.to_dict(),
+            passed=not monitor.alarm,
+        )
+
+    def _state_file(self) -> Path:
+        if self.state is not None:
+            return Path(self.state)
+        result = Path(self.result)
+        return (result if result.is_dir() else result.parent) / formats.MONITOR.file
+
+
+class BacktestRecipe(Recipe, frozen=True, kw_only=True, tag="backtest"):
+    """Fit on a record's past, count failures in the next stretch, and move on.
+
+    By default it tests a box. Dependent rows are not refused here: this measures what they do to a
+    bound, and issues no certificate.
+    """
+
+    EXAMPLES = ("riskcert backtest load.csv --train 90d --test 1w --plot backtest.png",)
+
+    table: TableFile
+    shape: Annotated[Shape | None, About("Shape", "Test a region.", "choice", first=True)] = None
+    target: Annotated[
+        str | None, About("Target", "Test a model that predicts this column.", "column", first=True)
+    ] = None
+    program: Annotated[
+        str | None, About("Program", "Test this scenario program's design.", "program")
+    ] = None
+    like: Annotated[str | None, About("Like", "Test the settings of a saved result.", "result")] = (
+        None
+    )
+    train: Annotated[
+        str | None,
+        About(
+            "Length of the past",
+            "The past of each fit: a number of rows, or a duration such as 30d.",
+            "span",
+            otherwise="half",
+        ),
+    ] = None
+    test: Annotated[
+        str | None,
+        About("Length of a stretch", "One stretch.", "span", otherwise="a tenth of the rest"),
+    ] = None
+    gap: Annotated[str, About("Gap", "How much to leave out before a stretch.", "span")] = "0"
+    expanding: Annotated[bool, About("Whole past", "Fit on all of the past.", "switch")] = False
+    time: Time = None
+    group: Group = None
+    reading: Options = Options()
+    plot: Annotated[str | None, About("Plot", "Draw it, as .png, .svg or .pdf.", "out file")] = None
+    force: Force = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        names = ("shape", "target", "program", "like")
+        asked = [Option(name) for name in names if getattr(self, name) is not None]
+        if len(asked) > 1:
+            raise InputError("Give ", asked[0], " or ", asked[1], ", not both.")
+        if self.plot is not None and Path(self.plot).suffix.lower() not in (".png", ".svg", ".pdf"):
+            raise InputError("Name a .png, .svg or .pdf file for ", Option("plot"), ".")
+
+    def perform(self, front: FrontEnd) -> Outcome:
+        settings = self._tested_settings()
+        group = self.group or settings.get("group")
+        reading = {**settings.get("reading", {}), **self.reading.given()}
+        needed = filter(None, [group, self.time, settings.get("target")])
+        table = load_table(self.table, reading, needed, front)
+        settings |= {"reading": table.options, "group": group, "independent": True}
+        spans = {name: getattr(self, name) for name in ("train", "test", "gap", "expanding")}
+        found = backtest_table(read_recipe(settings), table, self.time, group, **spans)
+        return Outcome(
+            sentence=str(found),
+            tables=[found.listing()],
+            paragraphs=[found],
+            figures=found.to_dict(),
+            writers=[partial(_save_plot, found)],
+        )
+
+    def _tested_settings(self) -> dict[str, Any]:
+        """Return the recipe to test, as a certificate would record it."""
+        if self.like is not None:
+            like = Path(self.like)
+            file = like / formats.CERTIFICATE.file if like.is_dir() else like
+            recorded = recorded_recipe(load_certificate(file))
+            if recorded is None or recorded["name"] not in ("region", "learn", "scenario"):
+                raise FileError(f"{like} was not made by region, learn or scenario.")
+            return {name: value for name, value in recorded.items() if name != "header"}
+        if self.program is not None:
+            from riskcert.scenario.programs import load_program
+
+            return {"name": "scenario", "program": load_program(self.program).source}
+        if self.target is not None:
+            return {"name": "learn", "target": self.target}
+        return {"name": "region", "shape": self.shape or "box"}
+
+
+def _save_plot(found: Backtest, path: Path) -> None:
+    from riskcert.plots import save_figure
+
+    save_figure(found.plot(), path)

@@ -1,0 +1,60 @@
+"""The options of a program file's run, for `solve_program` and ``riskcert scenario`` alike."""
+
+from dataclasses import replace
+from typing import Annotated, Any
+
+from msgspec import Meta, field
+
+from riskcert.certificate.recipe import RecordedSettings
+from riskcert.fields import RECORDED, About
+from riskcert.fields.shared import BETA, SEED, Count, Group, Independent, Probability
+from riskcert.tables.options import Options
+
+
+class ProgramSettings(RecordedSettings, frozen=True, kw_only=True, tag="scenario"):
+    """A program's source, and how to solve it. A run fills in ``program`` and ``beta``."""
+
+    program: Annotated[dict[str, Any], RECORDED] = field(default_factory=dict)
+    reading: Options = Options()
+    beta: Annotated[
+        Probability | None, replace(BETA, otherwise="the file's 'confidence', or 0.01")
+    ] = None  # type: ignore[assignment]
+    target_risk: Annotated[
+        Probability | dict[str, Probability] | None,
+        About(
+            "Risk to allow",
+            "Find the cheapest design that is certified at this risk. Repeat it with names, to "
+            "give each constraint its own.",
+            "by constraint",
+            "[NAME=]RISK",
+            first=True,
+        ),
+    ] = None
+    discard: Annotated[
+        Count, About("Scenarios to give up", "Give up at most this many scenarios.", "count")
+    ] = 0
+    tolerance: Annotated[
+        Annotated[float, Meta(ge=0)] | None,
+        About("Tolerance", "How far a scenario may miss and not count.", "number"),
+    ] = None
+    expected_k: Annotated[
+        Count | None,
+        About("Guess of k", "A guess of k, made before seeing the scenarios.", "count"),
+    ] = None
+    two_sided: Annotated[
+        bool, About("A lower bound too", "Also bound the risk from below.", "switch")
+    ] = False
+    max_risk: Annotated[
+        Probability | None,
+        About(
+            "Most risk in a sweep",
+            "Of a sweep over rho and tau, take the cheapest design with at most this risk.",
+            "number",
+        ),
+    ] = None
+    solver: Annotated[
+        str | None, About("Solver", "A CVXPY solver, such as HIGHS or CLARABEL.", "text", "NAME")
+    ] = None
+    seed: Annotated[Count, SEED] = 0
+    group: Group = None
+    independent: Independent = False

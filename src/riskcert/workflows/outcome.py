@@ -1,0 +1,57 @@
+"""What a run gives to a front end: words and tables to show, and files to write."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from riskcert.certificate.recipe import AnyCertificate
+
+Writer = Callable[[Path], object]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A table of text, in which each number is rounded as it may be shown."""
+
+    title: str
+    caption: str
+    header: Sequence[str]
+    cells: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """What a recipe found or made.
+
+    Attributes:
+        sentence: The finding in brief, for the top of a page.
+        tables: What a page shows under that.
+        paragraphs: The same for a terminal. If there are none, it gets the ``rows`` as CSV.
+        figures: The same for a program, not rounded. `json_text` encodes them.
+        certificate: The certificate that it made or checked, if any.
+        rows: The table that it made of the user's rows, if any.
+        writers: What writes each of the files that the recipe's ``destination`` names.
+        passed: False for a verdict against the certificate or the schema.
+    """
+
+    sentence: str
+    tables: Sequence[Listing] = ()
+    paragraphs: Sequence[object]
+    figures: Mapping[str, Any]
+    certificate: "AnyCertificate | None" = None
+    rows: "pl.DataFrame | None" = None
+    writers: Sequence[Writer] = ()
+    passed: bool = True
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the figures, and the certificate if there is one."""
+        if self.certificate is None:
+            return dict(self.figures)
+        return {**self.figures, "certificate": self.certificate.to_dict()}
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.paragraphs))

@@ -1,0 +1,268 @@
+"""The one way from a table's cells to a saved result's answers, and to where those are wrong.
+
+Regions, models, private rules and designs come from packages that know nothing of one another.
+Each has a `Saved` here, so that the rest need not ask which it holds.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from riskcert import formats
+from riskcert.arrays import Floats, Mask
+from riskcert.certificate import Certificate
+from riskcert.certificate.recipe import AnyCertificate, recorded_recipe
+from riskcert.errors import Answer, FileError, Option
+from riskcert.formats.files import PathLike, write_json
+from riskcert.tables import Table, converted, read_table, spelling
+from riskcert.tables.table import counted, listed
+from riskcert.workflows.outcome import Listing
+from riskcert.workflows.rows import as_trained, coordinates, labels_of, read_rows
+from riskcert.workflows.running import FrontEnd
+
+if TYPE_CHECKING:
+    from riskcert.learn.regions import Region
+    from riskcert.private import Rule
+    from riskcert.workflows.models.table_model import TableModel
+
+SavedResult: TypeAlias = "Region | TableModel | Rule | DesignFile"
+Reading = Mapping[str, Any]
+
+# The reading options that say where one file keeps its table.
+_OF_ONE_FILE = ("skip_rows", "skip_footer", "sheet", "delimiter")
+# The reading options that choose columns. A private rule finds its own.
+_OF_COLUMNS = ("columns", "exclude", "text")
+
+
+class Failures(NamedTuple):
+    """The rows that a claim is ``about``, such as those of one class, and those that ``failed``."""
+
+    about: Mask
+    failed: Mask
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A ``result`` that a command saves beside its certificate, in the file of ``FORMAT``."""
+
+    FORMAT: ClassVar[formats.Format]
+
+    result: SavedResult
+
+    def read_rows(self, certificate: AnyCertificate | None, source: str, given: Reading) -> Table:
+        """Return a file of new rows, read as the rows that made the result were."""
+        return read_rows(None, certificate, source, given)
+
+    def answers(self, table: Table) -> pl.DataFrame:
+        """Return the answer for each row."""
+        raise NotImplementedError
+
+    def failures(self, claim: Certificate, table: Table) -> Failures:
+        """Return where the event of ``claim``, a certificate or a part of one, happens."""
+        raise NotImplementedError
+
+    def remarks(self, table: Table) -> list[str]:
+        """Return what a user should know, and the answers do not show."""
+        return []
+
+    def apply(
+        self, certificate: AnyCertificate | None, source: str, given: Reading, front: FrontEnd
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Return a file's cells as they stand, and the answers for its rows."""
+        table = self.read_rows(certificate, source, given)
+        answers = self.answers(table)
+        for remark in (table.summary(front.spell), *self.remarks(table)):
+            front.remark(remark)
+        return table.frame, answers
+
+    def figures(self) -> dict[str, Any]:
+        """Return the result as a command prints it for a program."""
+        return {self.FORMAT.noun: self.result.to_dict()}
+
+    def tables(self) -> list[Listing]:
+        """Return the result for a page, as far as tables can show it."""
+        return []
+
+
+@dataclass(frozen=True)
+class SavedRegion(Saved):
+    """A region says whether a row is inside, and how far from its boundary."""
+
+    FORMAT = formats.REGION
+
+    result: "Region"
+
+    def read_rows(self, certificate: AnyCertificate | None, source: str, given: Reading) -> Table:
+        return read_rows(self.result.reading, certificate, source, given)
+
+    def points(self, table: Table) -> Floats:
+        """Return the coordinates of each row, which are NaN where a cell is missing."""
+        names = self.result.columns or table.columns
+        return coordinates(table, names, self.result.reading).numbers(allow_missing=True)
+
+    def answers(self, table: Table) -> pl.DataFrame:
+        points = self.points(table)
+        distance = pl.Series(self.result.distance(points)).replace(np.inf, None)
+        return pl.DataFrame({"inside": self.result.contains(points), "distance": distance})
+
+    def failures(self, claim: Certificate, table: Table) -> Failures:
+        return Failures(np.ones(len(table), bool), ~self.result.contains(self.points(table)))
+
+    def tables(self) -> list[Listing]:
+        region = self.result
+        lows, highs = (map(repr, ends.tolist()) for ends in region.extent())
+        cells = list(zip(region.names, lows, highs, strict=True))
+        caption = "" if region.shape == "box" else "It lies within these, and does not fill them."
+        return [Listing(f"The {region.shape}", caption, ["column", "from", "to"], cells)]
+
+
+@dataclass(frozen=True)
+class SavedModel(Saved):
+    """A model predicts one column, and may add an interval or a score."""
+
+    FORMAT = formats.MODEL
+
+    result: "TableModel"
+
+    def read_rows(self, certificate: AnyCertificate | None, source: str, given: Reading) -> Table:
+        return read_rows(self.result.reading, certificate, source, given)
+
+    def answers(self, table: Table) -> pl.DataFrame:
+        return self.result.answers(table)
+
+    def failures(self, claim: Certificate, table: Table) -> Failures:
+        model, answers = self.result, self.answers(table)
+        as_text = [model.target] if answers["prediction"].dtype == pl.String else []
+        truth = converted(as_trained(table, model.reading), [model.target], text=as_text)
+        return self.judge(claim, answers, labels_of(truth, model.target))
+
+    def judge(self, claim: Certificate, answers: pl.DataFrame, truth: pl.Series) -> Failures:
+        """Return the `failures` of ``claim`` among the model's ``answers``."""
+        predicted, y = answers["prediction"].to_numpy(), truth.to_numpy()
+        label, everyone = claim.settings.get("class"), np.ones(len(y), bool)
+        match claim.event_id:
+            case "misclassified":
+                return Failures(everyone, predicted != y)
+            case "class-misclassified":
+                return Failures(y == label, (y == label) & (predicted != label))
+            case "false-alarm":
+                flagged = self.result.predictor.labels
+                others = ~np.isin(y, flagged)
+                return Failures(others, others & np.isin(predicted, flagged))
+            case "wrongly-flagged":
+                return Failures(predicted == label, (y != label) & (predicted == label))
+            case "beyond-tolerance":
+                return Failures(everyone, ~(np.abs(predicted - y) <= claim.tolerance))
+            case "outside-interval":
+                inside = (answers["low"] <= truth) & (truth <= answers["high"])
+                return Failures(everyone, ~inside.to_numpy())
+        raise FileError(f"A model's answers do not tell whether {claim.event}.")
+
+    def remarks(self, table: Table) -> list[str]:
+        return [
+            f"In {counted(len(cells), 'row')}, {cells.name!r} holds a word that the model does not "
+            f"know, and so ignores: {listed(cells.unique(maintain_order=True).to_list())}."
+            for cells in self.result.unknown_words(table)
+        ]
+
+
+@dataclass(frozen=True)
+class SavedRule(Saved):
+    """A private rule reads cells as its schema declared, if it was fitted from one."""
+
+    FORMAT = formats.RULE
+
+    result: "Rule"
+
+    def apply(
+        self, certificate: AnyCertificate | None, source: str, given: Reading, front: FrontEnd
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        from riskcert.private import answer_file
+
+        layout = {name: value for name, value in given.items() if name not in _OF_COLUMNS}
+        if (found := answer_file(self.result, source, layout)) is None:
+            return self._apply_undeclared(source, given, front)
+        for remark in found.remarks:
+            front.remark(remark)
+        return found.cells, found.answers
+
+    def _apply_undeclared(
+        self, source: str, given: Reading, front: FrontEnd
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Apply a rule without a schema, which takes a cell that is no plain number as missing."""
+        table = read_rows(None, None, source, given)
+        names, decimal = self.result.needs or table.columns[:1], table.options.get("decimal")
+        columns = []
+        for column in converted(table, names, text=names, rules=1).frame:
+            numbers = spelling.numbers(column, decimal)
+            is_plain = spelling.plain_numbers(column, decimal or ".").is_not_null()
+            if (typeset := numbers.is_not_null() & ~is_plain).any() and "decimal" not in given:
+                raise table.cell_error(
+                    column,
+                    typeset,
+                    "is no plain number, and a private fit took such a cell as missing.",
+                    Answer(Option("decimal"), "this rule was learnt from plain numbers"),
+                )
+            columns.append(numbers.cast(pl.String).fill_null(column) if decimal else column)
+        front.remark(table.summary(front.spell))
+        return table.frame, self.result.answers(pl.DataFrame(columns))
+
+
+@dataclass(frozen=True)
+class DesignFile:
+    """The ``content`` of design.json."""
+
+    content: dict[str, Any]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `save` writes."""
+        return dict(self.content)
+
+    def save(self, path: PathLike) -> None:
+        """Write versioned JSON."""
+        write_json(path, self.content)
+
+    def __str__(self) -> str:
+        return "\n".join(f"{name} = {self.content[name]}" for name in ("x", "objective"))
+
+
+@dataclass(frozen=True)
+class SavedDesign(Saved):
+    """A design answers no row. Only its recipe, which holds the program, can judge one."""
+
+    FORMAT = formats.DESIGN
+
+    result: DesignFile
+
+    def read_rows(self, certificate: AnyCertificate | None, source: str, given: Reading) -> Table:
+        recorded = (recorded_recipe(certificate) or {}).get("reading", {})
+        reading = {name: value for name, value in recorded.items() if name not in _OF_ONE_FILE}
+        return read_table(source, **{**reading, **given})
+
+    def apply(
+        self, certificate: AnyCertificate | None, source: str, given: Reading, front: FrontEnd
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        raise FileError("A design gives no answer for a row. Name a region, a model or a rule.")
+
+    def figures(self) -> dict[str, Any]:
+        content = self.result.content
+        return {name: content[name] for name in content if name not in self.FORMAT.header}
+
+    def tables(self) -> list[Listing]:
+        content = self.result.content
+        values = dict(zip(content.get("variables", ()), content["x"], strict=False))
+        return [list_design(values or {"x": content["x"]}, content["objective"])]
+
+
+def list_design(values: Mapping[str, Any], objective: float) -> Listing:
+    """Return the table of a design, whose variables have these ``values``."""
+    cells = [
+        [f"{name}{list(place) or ''}", repr(np.asarray(value)[place].item())]
+        for name, value in values.items()
+        for place in np.ndindex(np.shape(value))
+    ]
+    caption = "Every digit is shown, since rounding may change the risk."
+    return Listing("The design", caption, [], [["objective", f"{objective:.7g}"], *cells])
