@@ -1,4 +1,8 @@
-"""The user's arguments for ``fit``, limited to the rows that the model may see."""
+"""The user's arguments for ``fit``, limited to the rows that the model may see.
+
+An argument could show the model counted rows: as a validation set, through weights that were
+balanced on all rows, or inside a trained model to start from. Each of those is replaced or refused.
+"""
 
 import copy
 from collections.abc import Iterator
@@ -13,12 +17,14 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
-from riskcert.errors import UnsoundError, bad_argument
+from riskcert.arrays import Floats, Mask
+from riskcert.errors import Answer, Option, SamplingQuestion, bad_argument
 from riskcert.samples import batches
 from riskcert.samples.equality import equality_keys
 from riskcert.samples.labelled import Labelled
 
-# The names that XGBoost, LightGBM, CatBoost and scikit-learn use.
+# The names that XGBoost, LightGBM, CatBoost and scikit-learn use: for validation rows, for what
+# comes with those, for early stopping, and for a trained model to start from.
 _VALIDATION_ROWS = {"eval_set", "eval_X", "X_val"}
 _VALIDATION_DETAILS = {
     *("eval_y", "y_val", "sample_weight_val", "sample_weight_eval_set", "base_margin_eval_set"),
@@ -26,7 +32,9 @@ _VALIDATION_DETAILS = {
 }
 _EARLY_STOPPING = ("early_stopping_round", "early_stopping_rounds", "od_wait", "use_best_model")
 _TRAINED_STARTS = {"xgb_model", "init_model", "coef_init"}
-_RUNS, _RUNS_PER_HELD = 50, 5
+# For validation, the rows are cut into this many runs, of which every fifth is held out.
+_RUNS = 50
+_RUNS_PER_HELD = 5
 
 OWN_VALIDATION = (
     "The validation rows were a fifth of those that the model may see, and no others that were "
@@ -60,36 +68,40 @@ class FitParameters:
         *,
         trust_frozen: bool,
     ) -> tuple[Self, dict[str, Any]]:
-        """Return these, and the arguments that have a value for each row."""
-        chain = list(_chain(estimator))
+        """Return what every fit gets, and apart from that the arguments with a value per row."""
+        chain = list(_nested_estimators(estimator))
         prefix, last = chain[-1]
         weights, validation = f"{prefix}sample_weight", None
         constants: dict[str, Any] = {}
         by_row: dict[str, Any] = {}
         for name, value in given.items():
-            own = name.rpartition("__")[2]
-            if value is None or own in _VALIDATION_DETAILS:
+            short_name = name.rpartition("__")[2]
+            if value is None or short_name in _VALIDATION_DETAILS:
                 continue
-            if own in _TRAINED_STARTS and not trust_frozen:
-                raise UnsoundError(
-                    f"{name} is a trained model, which may have seen these rows. If it was fitted "
-                    "on other data, vouch for that with trust_frozen=True."
+            if short_name in _TRAINED_STARTS and not trust_frozen:
+                raise SamplingQuestion(
+                    f"{name} is a trained model, which may have seen these rows.",
+                    Answer(Option("trust_frozen", True), "it was fitted on other data"),
                 )
-            if own in _VALIDATION_ROWS:
+            if short_name in _VALIDATION_ROWS:
                 validation = name
-            elif own == "sample_weight":
-                by_row[weights if name == own else name] = _checked_weights(name, value, len(y))
-            elif _has_rows(value, len(y)) and "feature" not in own:
+            elif short_name == "sample_weight":
+                by_row[weights if name == short_name else name] = _check_weights(
+                    name, value, len(y)
+                )
+            elif _has_value_per_row(value, len(y)) and "feature" not in short_name:
+                # A list of features has one entry for each row only by chance.
                 by_row[name] = value.tocsr() if batches.is_sparse(value) else np.asarray(value)
             else:
                 constants[name] = value
         if validation is None and _stops_early(last, constants, prefix):
             validation = prefix + ("eval_X" if has_fit_parameter(last, "eval_X") else "eval_set")
-        for at, step in chain:
+        # A search with a splitter such as GroupKFold needs the groups of the rows that it gets.
+        for step_prefix, step in chain:
             if groups is not None and "Group" in type(getattr(step, "cv", None)).__name__:
                 codes = np.unique(equality_keys(np.asarray(groups)), return_inverse=True)[1]
-                by_row.setdefault(f"{at}groups", codes)
-        # Such weights count the classes among all rows, of which a fit may see only some.
+                by_row.setdefault(f"{step_prefix}groups", codes)
+        # Balanced weights reveal how often each class occurs among the counted rows.
         balanced = weights in by_row and _are_balanced(by_row[weights], y)
         if balanced:
             del by_row[weights]
@@ -106,16 +118,18 @@ class FitParameters:
             balancing = compute_sample_weight("balanced", rows[1])
             by_row = by_row | {self.weights: balancing * by_row.get(self.weights, 1)}
         if self.validation is not None:
-            held = _validation_rows(rows[1])
+            held = _mark_validation_rows(rows[1])
             X, y = batches.take(rows, np.flatnonzero(held))
             rows, by_row = batches.take((rows, by_row), np.flatnonzero(~held))
-            constants |= _as_validation(self.validation, _as_last_step_reads(model, rows, X), y)
+            constants |= _validation_arguments(
+                self.validation, _transform_for_last_step(model, rows, X), y
+            )
         model.fit(*rows, **by_row, **constants)
         return model
 
 
 def defaults_for_given_rows(by_row: dict[str, Any], count: int) -> dict[str, Any]:
-    """Return those arguments for ``count`` rows that came apart: weights of 1, and own groups."""
+    """Return ``by_row`` for ``count`` rows of ``pretrain_data``: weights of 1, and a group each."""
     known = {"sample_weight": np.ones(count), "groups": -1 - np.arange(count)}
     for name in by_row:
         if name.rpartition("__")[2] not in known:
@@ -123,23 +137,23 @@ def defaults_for_given_rows(by_row: dict[str, Any], count: int) -> dict[str, Any
     return {name: known[name.rpartition("__")[2]] for name in by_row}
 
 
-def _chain(estimator: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _nested_estimators(estimator: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Yield each estimator down to the one that predicts, with the prefix of its arguments."""
     yield prefix, estimator
     if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]
         is_routed = get_config()["enable_metadata_routing"]
-        yield from _chain(last, "" if is_routed else f"{prefix}{name}__")
+        yield from _nested_estimators(last, "" if is_routed else f"{prefix}{name}__")
     elif hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
-        yield from _chain(estimator.estimator, prefix)
+        yield from _nested_estimators(estimator.estimator, prefix)
 
 
-def _has_rows(value: Any, count: int) -> bool:
+def _has_value_per_row(value: Any, count: int) -> bool:
     shape = (len(value),) if isinstance(value, list) else getattr(value, "shape", ())
     return tuple(shape[:1]) == (count,)
 
 
-def _checked_weights(name: str, value: Any, count: int) -> NDArray[np.float64]:
+def _check_weights(name: str, value: Any, count: int) -> Floats:
     allowed = f"a finite number from 0 for each of {count:,} rows"
     try:
         weights = np.asarray(value, float)
@@ -150,7 +164,8 @@ def _checked_weights(name: str, value: Any, count: int) -> NDArray[np.float64]:
     return np.broadcast_to(weights, count).copy()
 
 
-def _are_balanced(weights: NDArray[np.float64], y: NDArray[Any]) -> bool:
+def _are_balanced(weights: Floats, y: NDArray[Any]) -> bool:
+    """Return whether these are the weights of ``compute_sample_weight("balanced", y)``."""
     if y.ndim > 1 or np.ptp(weights) == 0:
         return False
     _, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
@@ -169,23 +184,26 @@ def _stops_early(last: Any, constants: dict[str, Any], prefix: str) -> bool:
     return any(map(settings.get, _EARLY_STOPPING)) or "EarlyStopping" in "".join(names)
 
 
-def _validation_rows(y: NDArray[Any]) -> NDArray[np.bool_]:
-    """Mark a fifth of the rows, in runs, since a group's rows stand together."""
-    held: NDArray[np.bool_] = np.arange(len(y)) // max(1, len(y) // _RUNS) % _RUNS_PER_HELD == 0
-    if y.ndim == 1 and len(firsts := np.unique(y, return_index=True)[1]) < len(y) / _RUNS_PER_HELD:
+def _mark_validation_rows(y: NDArray[Any]) -> Mask:
+    """Mark a fifth of the rows. They come in runs, so that most groups stay on one side."""
+    held: Mask = np.arange(len(y)) // max(1, len(y) // _RUNS) % _RUNS_PER_HELD == 0
+    if (
+        y.ndim == 1
+        and len(first_of_class := np.unique(y, return_index=True)[1]) < len(y) / _RUNS_PER_HELD
+    ):
         # Training keeps a row of each class, since a booster refuses to validate on a new one.
-        held[firsts[~np.isin(y[firsts], y[~held])]] = False
+        held[first_of_class[~np.isin(y[first_of_class], y[~held])]] = False
     return held
 
 
-def _as_last_step_reads(model: Any, training: Labelled, X: Any) -> Any:
-    """Transform validation rows, which a pipeline hands to its last step as they are."""
+def _transform_for_last_step(model: Any, training: Labelled, X: Any) -> Any:
+    """Return validation rows transformed, which a pipeline would pass to its last step raw."""
     if isinstance(model, Pipeline) and len(model) > 1 and not model.transform_input:
         return clone(model[:-1]).fit(*copy.deepcopy(training)).transform(X)
     return X
 
 
-def _as_validation(name: str, X: Any, y: NDArray[Any]) -> dict[str, Any]:
+def _validation_arguments(name: str, X: Any, y: NDArray[Any]) -> dict[str, Any]:
     if name.endswith("eval_set"):
         return {name: [(X, y)]}
     return {name: X, name.replace("eval_X", "eval_y").replace("X_val", "y_val"): y}

@@ -23,7 +23,8 @@ from torch.utils.data import default_collate
 from riskcert.compression.guards.weights import new_network
 
 # A tuple (X, y), or a dataset of such pairs.
-Rows = Any
+LabelledRows = Any
+# From row numbers to those rows' inputs and targets, on the device.
 Load = Callable[[Tensor], list[Tensor]]
 Violation = Callable[[Tensor, Tensor], Tensor]
 
@@ -31,7 +32,10 @@ _ADAM = partial(torch.optim.Adam, lr=1e-3)
 
 
 def misclassification(outputs: Tensor, targets: Tensor, cut: float | None = None) -> Tensor:
-    """Return a score above 0 where the largest output is wrong. A lone one vies with ``cut``."""
+    """Return a score above 0 where the class of the largest output is wrong.
+
+    A single output stands for class 1 if it is above ``cut``, and otherwise for class 0.
+    """
     logits = outputs.reshape(len(outputs), -1)
     if logits.shape[1] == 1 and cut is not None:
         logits = torch.cat([torch.full_like(logits, cut), logits], dim=1)
@@ -44,7 +48,7 @@ def misclassification(outputs: Tensor, targets: Tensor, cut: float | None = None
     is_true = labels[:, None] == torch.arange(logits.shape[1], device=logits.device)
     lead = logits.masked_fill(is_true, -torch.inf).amax(1)
     lead -= logits.masked_fill(~is_true, -torch.inf).amax(1)
-    # A tie has no lead either way, so argmax alone decides the sign.
+    # The lead only ranks the rows. It is 0 in a tie, so argmax decides the sign.
     return torch.where(logits.argmax(1) == labels, -1, 1) + lead
 
 
@@ -92,27 +96,27 @@ class TorchLearner:
         self.module = module
         self.loss = loss
         self.optimizer = optimizer
-        self.violation = violation or partial(misclassification, cut=_even_odds(loss))
+        self.violation = violation or partial(misclassification, cut=_decision_cut(loss))
         self.epochs = bounds.check_count("epochs", epochs)
         self.refit_epochs = bounds.check_count("refit_epochs", refit_epochs)
         self.batch_size = bounds.check_count("batch_size", batch_size, least=1)
         self.score_batch_size = bounds.check_count("score_batch_size", score_batch_size, least=1)
-        self.device = _usable(device)
+        self.device = _check_device(device)
         self.trust_pretrained = trust_pretrained
 
-    def fit(self, samples: Rows, previous: nn.Module | None) -> nn.Module:
+    def fit(self, samples: LabelledRows, previous: nn.Module | None) -> nn.Module:
         """Train ``previous`` further in place, or a new network, and return it in eval mode."""
         network = self._new_network() if previous is None else previous
-        count, load = _loader(samples, network, self.device)
+        count, load = _make_loader(samples, network, self.device)
         if count:
             with _repeatable(self.device):
                 epochs = self.epochs if previous is None else self.refit_epochs
                 self._train(network, count, load, epochs)
         return network.eval()
 
-    def score(self, network: nn.Module, samples: Rows) -> NDArray[np.float64]:
+    def score(self, network: nn.Module, samples: LabelledRows) -> NDArray[np.float64]:
         """Return the violation of each sample."""
-        count, load = _loader(samples, network, self.device)
+        count, load = _make_loader(samples, network, self.device)
         if count == 0:
             return np.empty(0)
         with torch.inference_mode(), _repeatable(self.device):
@@ -127,8 +131,8 @@ class TorchLearner:
         optimizer = self.optimizer(network.train().parameters())
         # Equal parts, since batch normalisation cannot train on a last minibatch of one row.
         parts = -(-count // self.batch_size)
-        # Weights that end at rest flip fewer samples from round to round, and so k is smaller.
-        slowing = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, max(epochs * parts, 1))
+        # With a rate that ends at 0, fewer predictions flip between rounds, and so k is smaller.
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, max(epochs * parts, 1))
 
         def loss_with_gradients(inputs: Tensor, targets: Tensor) -> Any:
             optimizer.zero_grad()
@@ -141,33 +145,35 @@ class TorchLearner:
                 # Batch normalisation needs two rows.
                 minibatch = load(rows.repeat(2) if count == 1 else rows)
                 optimizer.step(partial(loss_with_gradients, *minibatch))
-                slowing.step()
+                schedule.step()
         if not all(weights.isfinite().all() for weights in network.parameters()):
             raise LearnerError("training made weights NaN or infinite. Lower the learning rate.")
 
 
-def _even_odds(loss: object) -> float | None:
-    """Return the lone output that stands for a probability of a half, if the loss tells."""
+def _decision_cut(loss: object) -> float | None:
+    """Return the single output that stands for a probability of a half, if the loss tells."""
     functions = nn.functional
     if isinstance(loss, nn.BCEWithLogitsLoss) or loss is functions.binary_cross_entropy_with_logits:
         return 0.0
     return 0.5 if isinstance(loss, nn.BCELoss) or loss is functions.binary_cross_entropy else None
 
 
-def _loader(samples: Rows, network: nn.Module, device: torch.device) -> tuple[int, Load]:
-    """Return how many rows there are, and the function from some to their inputs and targets."""
+def _make_loader(
+    samples: LabelledRows, network: nn.Module, device: torch.device
+) -> tuple[int, Load]:
+    """Return how many rows there are, and the function that loads some of them."""
     if is_dataset(samples) or isinstance(samples, DatasetRows):
 
         def load(rows: Tensor) -> list[Tensor]:
             pair = default_collate([samples[row] for row in rows.tolist()])
-            return [part.to(device) for part in _tensors(pair, network)]
+            return [part.to(device) for part in _as_tensors(pair, network)]
 
         return len(samples), load
-    X, y = _tensors(samples if isinstance(samples, tuple) else (), network)
+    X, y = _as_tensors(samples if isinstance(samples, tuple) else (), network)
     return len(X), lambda rows: [X[rows].to(device), y[rows].to(device)]
 
 
-def _tensors(samples: Rows, network: nn.Module) -> list[Tensor]:
+def _as_tensors(samples: LabelledRows, network: nn.Module) -> list[Tensor]:
     if not isinstance(samples, tuple | list) or len(samples) != 2:
         raise InputError("A TorchLearner needs a tuple (X, y), or a Dataset of such pairs.")
     precision = next((weights.dtype for weights in network.parameters()), torch.float32)
@@ -180,7 +186,7 @@ def _tensors(samples: Rows, network: nn.Module) -> list[Tensor]:
     ]
 
 
-def _usable(device: str | torch.device) -> torch.device:
+def _check_device(device: str | torch.device) -> torch.device:
     try:
         return torch.empty(0, device=device).device
     except (RuntimeError, AssertionError, TypeError) as error:

@@ -14,19 +14,25 @@ from riskcert.samples.overlap import shared_rows, sketch
 
 # Where scikit-learn's neighbours, support vectors, Gaussian processes and kernel ridge keep rows.
 _STORES = ("_fit_X", "support_vectors_", "X_train_", "X_fit_")
-_LEAST_STORED, _MOSTLY_DISTINCT, _MANY = 20, 0.95, 0.5
-_TREES, _SMALL_LEAF, _LEAST_SMALL_LEAVES, _MOST_ROWS_PER_TRAINED = 10, 2, 100, 2.5
+# Stored rows are evidence if there are this many, and this share of the test rows is unique.
+_LEAST_STORED = 20
+_LEAST_UNIQUE_SHARE = 0.95
+# Leaves are evidence if the first trees have this many of one or two rows,
+_TREES_READ = 10
+_LEAST_SMALL_LEAVES = 100
+# and the test rows are too few, per training row, to fill them all by chance.
+_MOST_ROWS_PER_TRAINED = 2.5
 
 
 def refuse_own_rows(model: Any, samples: Samples, table: Labelled) -> None:
-    """Refuse the rows that ``model`` was fitted on, in whatever order. It can only refute."""
+    """Refuse the rows that ``model`` was fitted on, in any order, as far as that can be seen."""
     # A bound method, such as model.predict, belongs to the same model.
     model = getattr(model, "__self__", model)
     (X, y), last = table, _last_step(model)
     own = getattr(getattr(last, "certificate", None), "fingerprint", None)
-    if own == samples.fingerprint or _has_seen(model, last, X, y):
+    if own == samples.fingerprint or _is_in_sketches(model, last, X, y):
         advice = "Use its own certificate, or bring fresh rows."
-    elif own is None and _shows_rows(model, last, X):
+    elif own is None and _is_evident_in_model(model, last, X):
         advice = "Bring rows that it has never seen, or train with CertifiedClassifier."
     else:
         return
@@ -38,8 +44,8 @@ def _last_step(model: Any) -> Any:
     return last.steps[-1][1] if hasattr(last, "steps") else last
 
 
-def _has_seen(model: Any, last: Any, X: Any, y: Any) -> bool:
-    """Return whether one of our estimators has these rows among its sketches."""
+def _is_in_sketches(model: Any, last: Any, X: Any, y: Any) -> bool:
+    """Return whether these rows are in the sketch that our estimators keep of their data."""
     if not (sketches := getattr(last, "_seen_", ())):
         return False
     X = last_input(model, X)
@@ -47,31 +53,31 @@ def _has_seen(model: Any, last: Any, X: Any, y: Any) -> bool:
     return any(shared_rows(each, X if is_detector else (X, y)) for each in sketches)
 
 
-def _shows_rows(model: Any, last: Any, X: Any) -> bool:
-    held = getattr(last, "__dict__", {})
-    if stored := [held[name] for name in _STORES if hasattr(held.get(name), "shape")]:
-        return _holds_stored(last_input(model, X), stored[0])
-    parts = [last] if "tree_" in held else held.get("estimators_", [])
+def _is_evident_in_model(model: Any, last: Any, X: Any) -> bool:
+    state = getattr(last, "__dict__", {})
+    if stored := [state[name] for name in _STORES if hasattr(state.get(name), "shape")]:
+        return _repeats_stored_rows(last_input(model, X), stored[0])
+    parts = [last] if "tree_" in state else state.get("estimators_", [])
     # A bagging model shows each tree other columns, and has no such method.
     if not hasattr(last, "apply") or not all(hasattr(part, "tree_") for part in parts):
         return False
-    return _fills_every_leaf(last, [part.tree_ for part in parts[:_TREES]], model, X)
+    return _fills_every_leaf(last, [part.tree_ for part in parts[:_TREES_READ]], model, X)
 
 
-def _holds_stored(X: Any, stored: Any) -> bool:
-    """Return whether many ``stored`` rows recur among rows that hardly ever repeat."""
+def _repeats_stored_rows(X: Any, stored: Any) -> bool:
+    """Return whether half the ``stored`` rows recur among rows that hardly ever repeat."""
     keys, copies = np.unique(row_keys(X), return_counts=True)
-    lone, known = keys[copies == 1], np.unique(row_keys(stored))
-    is_telling = len(known) >= _LEAST_STORED and len(lone) >= _MOSTLY_DISTINCT * copies.sum()
-    are_many = np.isin(known, lone).sum() >= _MANY * min(len(known), len(lone))
+    unique, known = keys[copies == 1], np.unique(row_keys(stored))
+    is_evidence = len(known) >= _LEAST_STORED and len(unique) >= _LEAST_UNIQUE_SHARE * copies.sum()
+    are_many = np.isin(known, unique).sum() >= min(len(known), len(unique)) / 2
     # On a grid that the stored rows fill, a few fresh rows are all among them by chance.
-    return bool(is_telling and are_many and shared_rows(sketch(stored), X))
+    return bool(is_evidence and are_many and shared_rows(sketch(stored), X))
 
 
 def _fills_every_leaf(last: Any, trees: list[Any], model: Any, X: Any) -> bool:
     """Return whether each leaf gets as many rows as it was grown on. Fresh rows miss small ones."""
     sizes = [np.where(tree.children_left < 0, tree.n_node_samples, 0) for tree in trees]
-    small = sum(np.count_nonzero((size > 0) & (size <= _SMALL_LEAF)) for size in sizes)
+    small = sum(np.count_nonzero((size > 0) & (size <= 2)) for size in sizes)
     rows = batches.count(X)
     if small < _LEAST_SMALL_LEAVES or rows > _MOST_ROWS_PER_TRAINED * sizes[0].sum():
         return False

@@ -12,11 +12,12 @@ from riskcert.compression.results import Portable
 from riskcert.errors import bad_argument
 from riskcert.samples import batches
 
+# Rows that pass through a network together, which bounds the memory of its activations.
 _ROWS_AT_ONCE = 1024
 
 
 def with_predict(model: Any, labels: NDArray[Any] | None, *, picks_largest: bool) -> Any:
-    """Return ``model`` or a wrapper of it. The options are those of `Network`."""
+    """Return ``model``, wrapped if it has no ``predict``. The options are those of `Network`."""
     if hasattr(model, "predict") and not isinstance(model, type):
         return model
     if batches.is_a(model, "torch.nn", "Module"):
@@ -45,7 +46,7 @@ class Network:
 
     Attributes:
         labels: The class of each output, if not 0, 1, and so on.
-        picks_largest: Whether several outputs stand for the class of the largest.
+        picks_largest: Whether to answer with the class of the largest output.
     """
 
     module: Any
@@ -55,12 +56,13 @@ class Network:
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the outputs, or the classes that they stand for."""
         torch = sys.modules["torch"]
-        like = next(self.module.parameters(), torch.empty(0))
+        weights = next(self.module.parameters(), torch.empty(0))
         inputs = X if torch.is_tensor(X) else torch.tensor(batches.dense(X))
-        inputs = inputs.to(like.dtype) if inputs.is_floating_point() else inputs
+        inputs = inputs.to(weights.dtype) if inputs.is_floating_point() else inputs
         with torch.inference_mode():
             parts = [
-                _as_array(self.module(part.to(like.device))) for part in inputs.split(_ROWS_AT_ONCE)
+                _as_array(self.module(part.to(weights.device)))
+                for part in inputs.split(_ROWS_AT_ONCE)
             ]
         outputs = np.concatenate(parts)
         if not self.picks_largest or outputs.ndim != 2 or outputs.shape[1] == 1:
@@ -72,6 +74,6 @@ class Network:
 def _as_array(answers: Any) -> Any:
     if not batches.is_a(answers, "torch", "Tensor"):
         return answers
-    # NumPy lacks some of the short floats.
+    # NumPy has no bfloat16 or float8.
     is_short = answers.is_floating_point() and answers.element_size() < 4
     return (answers.float() if is_short else answers).detach().cpu().numpy()

@@ -26,32 +26,42 @@ from riskcert.samples import Samples, set_aside
 from riskcert.samples.batches import Indices
 from riskcert.samples.splits import share_of
 
-_SHARES = np.arange(4, 17) / 20
-_LARGEST_PILOT = 20_000
-# Rounding must not push out the row that sets the size.
-_WIDENING = 1e-6
-# From standardised points, and the share to leave outside, to a frame.
-Estimate = Callable[[Floats, float], Frame]
+# Fits a frame to standardised points, given the share of them that may lie outside.
+FitFrame = Callable[[Floats, float], Frame]
+# Fits a frame to points with weights: `_ball_frame` or `_ellipsoid_frame`.
+FitWeighted = Callable[..., Frame]
 
+# The shares of the samples, from 20% to 80%, among which the pilot's is chosen.
+_SHARES = np.arange(4, 17) / 20
+# This bounds the time and the memory that the proportions take.
+_LARGEST_PILOT = 20_000
+# The region grows by this share, so that rounding cannot push out the row that sets its size.
+_WIDENING = 1e-6
 _FOLDS = 4
-_REWEIGHTINGS, _BOUNDARY_STEPS, _PEELS = 4, 24, 24
+# The first estimate varies least, so another must be narrower by this share to replace it.
+_LEAST_GAIN = 0.003
+# How many iterations `_huber_weights`, `_boundary_weights` and `_peeled_box` take.
+_HUBER_STEPS = 4
+_BOUNDARY_STEPS = 24
+_PEELING_STEPS = 24
+# A floor for variances and a cap for standardised values, so that nothing overflows.
 _LEAST_VARIANCE = 1e-14
 _FARTHEST = 1e100
-# The first estimate is the steadiest, so another must be narrower by this share.
-_NOISE = 0.003
 
 
 def region_at_risk(
     samples: Samples, shape: str, columns: int, risk: float, beta: float, seed: int
 ) -> tuple[Region, Samples, int]:
     """Return the region, the counted samples, and how many of those were allowed outside."""
-    size = pilot_size(samples, shape, columns, risk, beta)
+    size = _choose_pilot_size(samples, shape, columns, risk, beta)
     pilot, counted = set_aside(samples, size, seed)
     budget = budget_for(len(counted), risk, beta, counted_share=1 - _SHARES[0], of=_plural(samples))
-    rough = pilot_region(as_points(samples.take(pilot)), shape, _outside(samples, pilot, budget))
-    distance = threshold_for(counted, type(rough).distance, rough, budget)
+    unscaled = _estimate_proportions(
+        as_points(samples.take(pilot)), shape, _share_outside(samples, pilot, budget)
+    )
+    distance = threshold_for(counted, type(unscaled).distance, unscaled, budget)
     with np.errstate(over="ignore"):
-        region = rough.scaled((1 + distance + _WIDENING) * (1 + _WIDENING))
+        region = unscaled.scaled((1 + distance + _WIDENING) * (1 + _WIDENING))
     if not np.isfinite(distance) or not np.isfinite(region.extent()).all():
         raise TargetError(
             f"No {shape} was found for a risk of {risk_text(risk)}: a column that is constant, or "
@@ -61,12 +71,13 @@ def region_at_risk(
     return region, counted, budget
 
 
-def pilot_size(samples: Samples, shape: str, columns: int, risk: float, beta: float) -> int:
-    """Return the size that would give the least volume on Gaussian samples. It reads none.
+def _choose_pilot_size(samples: Samples, shape: str, columns: int, risk: float, beta: float) -> int:
+    """Return the size that would give the least volume on Gaussian samples. It reads no sample.
 
-    A larger pilot estimates the proportions better, and leaves a more cautious order statistic.
+    A larger pilot estimates the proportions better. But it leaves fewer samples to count, and the
+    order statistic must then be more cautious.
     """
-    # A box's faces rest on the tails, and so on fewer rows than a mean does.
+    # How many parameters the pilot estimates. A box's count more, as they rest on the tails alone.
     parameters = {"box": 10 * columns, "ball": columns, "ellipsoid": columns * (columns + 3) / 2}
     least = bounds.holdout_sample_size(0, risk, beta)
 
@@ -80,7 +91,7 @@ def pilot_size(samples: Samples, shape: str, columns: int, risk: float, beta: fl
     return min(sorted(sizes), key=log_volume)
 
 
-def _outside(samples: Samples, pilot: Indices, budget: int) -> float:
+def _share_outside(samples: Samples, pilot: Indices, budget: int) -> float:
     """Return about which share of the rows will lie outside. One row takes a whole group out."""
     return (budget + 1) / (len(samples) - len(pilot) + 1) / float(samples.sizes(pilot).mean())
 
@@ -91,13 +102,17 @@ def _plural(samples: Samples) -> str:
 
 @dataclass(frozen=True)
 class _BoxFrame(Frame):
-    """A frame in which a box is a cube. The upper faces are 1 + ``lean`` from its centre."""
+    """A frame in which a box is a cube.
 
-    lean: Floats
+    Before the cube is evened out, its upper faces are 1 + ``asymmetry`` from the centre, and its
+    lower ones 1 − ``asymmetry``.
+    """
+
+    asymmetry: Floats
 
     def place(self, points: Floats) -> Floats:
         placed = super().place(points)
-        return placed / (1 + np.sign(placed) * self.lean)
+        return placed / (1 + np.sign(placed) * self.asymmetry)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -110,29 +125,33 @@ class _AnchoredBox(Box):
         return self.anchor - self.low, self.high - self.anchor
 
 
-def pilot_region(points: Floats, shape: str, outside: float) -> Region:
+def _estimate_proportions(points: Floats, shape: str, outside: float) -> Region:
     """Return a region that is small once it is scaled to leave out a share ``outside``."""
     middle = np.quantile(points, 0.5, axis=0, method="lower")
     spread = _spread(points)
     if shape == "ball":
         scale = max(float(spread.max()), 1 / _FARTHEST)
-        frame = _best(_curved(_round), _standardised(points, middle, scale), outside)
+        frame = _cross_validate_frames(
+            _weighted_estimates(_ball_frame), _standardise(points, middle, scale), outside
+        )
         return Ball(center=middle + scale * frame.center, radius=scale)
-    flat = _flat(points, spread > 0, shape)
+    flat = _pilot_flat(points, spread > 0, shape)
     free, center, frame = flat.free, middle.copy(), Frame(np.empty(0), np.empty((0, 0)))
     if len(free):
-        standard = _standardised(points[:, free], middle[free], spread[free])
+        standard = _standardise(points[:, free], middle[free], spread[free])
         if shape == "box":
-            frame = _best([_symmetric, _between_quantiles, _peeled], standard, outside, np.inf)
+            frame = _cross_validate_frames(
+                [_symmetric_box, _quantile_box, _peeled_box], standard, outside, np.inf
+            )
         else:
-            frame = _best(_curved(_whitening), standard, outside)
+            frame = _cross_validate_frames(_weighted_estimates(_ellipsoid_frame), standard, outside)
     center[free] += spread[free] * frame.center
     if shape == "ellipsoid":
         return flat.ellipsoid(center[free], frame.transform / spread[free, None])
-    reach, lean = np.zeros((2, len(center)))
+    reach, asymmetry = np.zeros((2, len(center)))
     if isinstance(frame, _BoxFrame):
-        reach[free], lean[free] = spread[free] / frame.transform.diagonal(), frame.lean
-    low, high = center - (1 - lean) * reach, center + (1 + lean) * reach
+        reach[free], asymmetry[free] = spread[free] / frame.transform.diagonal(), frame.asymmetry
+    low, high = center - (1 - asymmetry) * reach, center + (1 + asymmetry) * reach
     return _AnchoredBox(low=low, high=high, anchor=center)
 
 
@@ -142,13 +161,13 @@ def _spread(points: Floats) -> Floats:
     return np.asarray(np.where(width > 0, width, np.ptp(points, axis=0)))
 
 
-def _standardised(points: Floats, middle: Floats, scale: Floats | float) -> Floats:
+def _standardise(points: Floats, middle: Floats, scale: Floats | float) -> Floats:
     with np.errstate(over="ignore"):
         return np.asarray(np.clip((points - middle) / scale, -_FARTHEST, _FARTHEST))
 
 
-def _flat(points: Floats, varies: Mask, shape: str) -> Flat:
-    """Return the pilot's flat. Too few rows cannot show that columns are collinear."""
+def _pilot_flat(points: Floats, varies: Mask, shape: str) -> Flat:
+    """Return the affine subspace of the pilot. With few rows, only constant columns count."""
     if shape == "ellipsoid" and len(points) > 2 * np.count_nonzero(varies):
         # Beside a far outlier, all the other rows would look like rounding errors.
         offsets = np.abs(points - np.median(points, axis=0))
@@ -159,65 +178,70 @@ def _flat(points: Floats, varies: Mask, shape: str) -> Flat:
     return Flat(points[0], free, tied, np.zeros((len(free), len(tied))), np.zeros(len(tied)))
 
 
-def _best(estimates: Sequence[Estimate], points: Floats, outside: float, norm: float = 2) -> Frame:
-    """Return the frame of the estimate that needs the least volume to hold unseen points."""
+def _cross_validate_frames(
+    estimates: Sequence[FitFrame], points: Floats, outside: float, norm: float = 2
+) -> Frame:
+    """Return the frame of the estimate that needs the least volume to hold held-out points."""
 
-    def log_size(estimate: Estimate) -> float:
+    def log_size(estimate: FitFrame) -> float:
+        """Return the log of the radius that holds the held-out points, in a frame of volume 1."""
         sizes = []
         for fold in np.array_split(np.arange(len(points)), _FOLDS):
             frame = estimate(np.delete(points, fold, axis=0), outside)
             unit = np.exp(-np.linalg.slogdet(np.atleast_2d(frame.transform))[1] / points.shape[1])
             sizes.append(unit * np.linalg.norm(frame.place(points[fold]), norm, axis=1))
-        around = 1 - np.minimum(outside * np.linspace(0.5, 1.5, 21), 1)
-        return float(np.log(np.quantile(np.concatenate(sizes), around) + 1 / _FARTHEST).mean())
+        # One quantile is noisy, so it is averaged over shares around the target.
+        levels = 1 - np.minimum(outside * np.linspace(0.5, 1.5, 21), 1)
+        return float(np.log(np.quantile(np.concatenate(sizes), levels) + 1 / _FARTHEST).mean())
 
     if len(points) < 5 * _FOLDS:
         return estimates[0](points, outside)
-    handicaps = _NOISE * np.sign(np.arange(len(estimates)))
-    return estimates[int(np.argmin(handicaps + list(map(log_size, estimates))))](points, outside)
+    penalties = _LEAST_GAIN * np.sign(np.arange(len(estimates)))
+    return estimates[int(np.argmin(penalties + list(map(log_size, estimates))))](points, outside)
 
 
-def _curved(frame_of: Callable[..., Frame]) -> list[Estimate]:
+def _weighted_estimates(fit_weighted: FitWeighted) -> list[FitFrame]:
     """Return estimates for light tails, for heavy tails, and for samples that are not elliptic."""
 
     def estimate(weigh: Callable[..., Floats], points: Floats, outside: float) -> Frame:
-        return frame_of(points, weigh(frame_of, points, outside), shrink=True)
+        return fit_weighted(points, weigh(fit_weighted, points, outside), shrink=True)
 
     heavy = partial(_huber_weights, clipped=0.75)
     return [partial(estimate, weigh) for weigh in (_huber_weights, heavy, _boundary_weights)]
 
 
 def _huber_weights(
-    frame_of: Callable[..., Frame], points: Floats, outside: float, clipped: float = 0.0
+    fit_weighted: FitWeighted, points: Floats, outside: float, clipped: float = 0.0
 ) -> Floats:
     """Return the weights of Huber's M-estimator, which pulls the outermost points in."""
     clipped = min(max(clipped, outside / 2, 3 / len(points)), 0.75)
     levels = squared_lengths(points)
-    for _ in range(_REWEIGHTINGS):
+    for _ in range(_HUBER_STEPS):
         limit = np.quantile(levels, 1 - clipped, method="lower") or 1.0
         weights: Floats = 1 / np.maximum(levels / limit, 1)
         weights /= weights.sum()
-        levels = frame_of(points, weights).levels(points)
+        levels = fit_weighted(points, weights).levels(points)
     return weights
 
 
-def _boundary_weights(frame_of: Callable[..., Frame], points: Floats, outside: float) -> Floats:
+def _boundary_weights(fit_weighted: FitWeighted, points: Floats, outside: float) -> Floats:
     """Move the weight, by Frank-Wolfe steps, onto the points near the boundary, which decide it."""
-    weights = _huber_weights(frame_of, points, outside)
+    weights = _huber_weights(fit_weighted, points, outside)
     ends = [max(1 - 2 * outside, 0), max(1 - max(outside / 2, 3 / len(points)), 0)]
     for step in range(_BOUNDARY_STEPS):
-        levels = frame_of(points, weights).levels(points)
+        levels = fit_weighted(points, weights).levels(points)
         inner, outer = np.sort(np.quantile(levels, ends, method="lower"))
         near = (inner <= levels) & (levels <= outer)
         weights += (near / near.sum() - weights) / (step + 8)
     return weights
 
 
-def _round(points: Floats, weights: Floats, shrink: bool = False) -> Frame:
+def _ball_frame(points: Floats, weights: Floats, shrink: bool = False) -> Frame:
+    """Return the frame of a weighted mean. A ball has no variances to ``shrink``."""
     return Frame(weights @ points, np.array(1.0))
 
 
-def _whitening(points: Floats, weights: Floats, shrink: bool = False) -> Frame:
+def _ellipsoid_frame(points: Floats, weights: Floats, shrink: bool = False) -> Frame:
     """Return the frame of a weighted covariance.
 
     To ``shrink``, each principal variance is measured on rows that did not choose its direction,
@@ -230,10 +254,12 @@ def _whitening(points: Floats, weights: Floats, shrink: bool = False) -> Frame:
     whole = rows.T @ rows
     variances, axes = np.linalg.eigh(whole)
     if shrink:
-        unseen = np.zeros(len(center))
+        held_out_variances = np.zeros(len(center))
         for fold in np.array_split(rows, 10):
-            unseen += squared_lengths((fold @ np.linalg.eigh(whole - fold.T @ fold)[1]).T)
-        variances = isotonic_regression(unseen).x
+            held_out_variances += squared_lengths(
+                (fold @ np.linalg.eigh(whole - fold.T @ fold)[1]).T
+            )
+        variances = isotonic_regression(held_out_variances).x
     return Frame(center, axes / scales[:, None] / np.sqrt(np.maximum(variances, _LEAST_VARIANCE)))
 
 
@@ -242,38 +268,42 @@ def _box_frame(low: Floats, high: Floats, points: Floats) -> Frame:
     low, high = np.where(high > low, [low, high], [points.min(axis=0), points.max(axis=0)])
     reach = np.where(high > low, high - low, 1.0) / 2
     inner_low, inner_high = np.quantile(points, [0.2, 0.8], axis=0)
+    # Each face will move in proportion to its distance from the bulk of the points.
     below, above = np.maximum([inner_low - low, high - inner_high], reach / 20)
-    lean = (above - below) / (above + below)
-    return _BoxFrame((low + high) / 2 - lean * reach, np.diag(1 / reach), lean)
+    asymmetry = (above - below) / (above + below)
+    return _BoxFrame((low + high) / 2 - asymmetry * reach, np.diag(1 / reach), asymmetry)
 
 
-def _inner_ends(points: Floats, tail: float) -> Floats:
+def _tail_quantiles(points: Floats, tail: float) -> Floats:
     tail = min(max(tail, 3 / len(points)), 0.25)
     return np.quantile(points, [tail, 1 - tail], axis=0, method="nearest")
 
 
-def _symmetric(points: Floats, outside: float) -> Frame:
+def _symmetric_box(points: Floats, outside: float) -> Frame:
     """Return the box of the winsorised means and standard deviations."""
-    inside = np.clip(points, *_inner_ends(points, outside / 10))
+    inside = np.clip(points, *_tail_quantiles(points, outside / 10))
     mean, deviation = inside.mean(axis=0), inside.std(axis=0)
     return _box_frame(mean - 3 * deviation, mean + 3 * deviation, points)
 
 
-def _between_quantiles(points: Floats, outside: float) -> Frame:
-    low, high = _inner_ends(points, outside / (2 * points.shape[1]))
+def _quantile_box(points: Floats, outside: float) -> Frame:
+    """Return the box that cuts an equal share off each tail of each column."""
+    low, high = _tail_quantiles(points, outside / (2 * points.shape[1]))
     return _box_frame(low, high, points)
 
 
-def _peeled(points: Floats, outside: float) -> Frame:
-    """Peel the box as PRIM does: each time from the face where that saves the most volume."""
+def _peeled_box(points: Floats, outside: float) -> Frame:
+    """Return the box left by peeling points off the face where that saves most volume (PRIM)."""
     allowed, kept = int(outside * len(points)), points
     # One gap between points is mostly chance, so a face is judged by a deeper cut than is made.
-    step, depth = max(1, allowed // _PEELS), max(1, allowed // 2)
+    step, depth = max(1, allowed // _PEELING_STEPS), max(1, allowed // 2)
     while len(points) - len(kept) + step <= allowed and len(kept) > 2 * depth + 1:
         ranks = [0, depth, -1 - depth, -1]
         low, above, below, high = np.partition(kept, ranks, axis=0)[ranks]
-        left = np.array([high - above, below - low]) / np.where(high > low, high - low, 1)
-        side, column = np.unravel_index(np.where(left > 0, left, 2).argmin(), left.shape)
-        outwards = kept[:, column] if side else -kept[:, column]
-        kept = np.delete(kept, np.argpartition(outwards, -step)[-step:], axis=0)
+        width_left = np.array([high - above, below - low]) / np.where(high > low, high - low, 1)
+        side, column = np.unravel_index(
+            np.where(width_left > 0, width_left, 2).argmin(), width_left.shape
+        )
+        coordinates = kept[:, column] if side else -kept[:, column]
+        kept = np.delete(kept, np.argpartition(coordinates, -step)[-step:], axis=0)
     return _box_frame(kept.min(axis=0), kept.max(axis=0), points)

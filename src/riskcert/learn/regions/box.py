@@ -15,7 +15,13 @@ from riskcert.samples.keys import Keys
 
 @dataclass(frozen=True)
 class _Faces:
-    """For each upper face and then each lower one: how far out it is, and the sample on it."""
+    """The faces of a box: first the upper one of each column, then the lower ones.
+
+    Attributes:
+        reach: Each face's coordinate, negated for a lower face, so that larger is further out.
+        keys: The hash of the content of one sample on each face.
+        ids: Those samples.
+    """
 
     reach: Floats
     keys: Keys
@@ -23,7 +29,7 @@ class _Faces:
 
 
 def smallest_box(samples: Samples) -> tuple[Box, Indices]:
-    """Return the box, and one sample on each face: of those that tie, the least by content."""
+    """Return the box, and one sample on each face: of several, that with the least hash."""
     faces = samples.fold(_faces_of, _outermost)
     assert faces is not None
     high, negated_low = np.split(faces.reach, 2)

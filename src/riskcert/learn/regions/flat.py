@@ -1,4 +1,8 @@
-"""The flat that holds the samples, where columns are constant or collinear or rows are few."""
+"""The affine subspace, or *flat*, that holds the samples.
+
+It is smaller than the whole space where columns are constant or collinear, or rows are few. An
+ellipsoid of least volume then exists only within it.
+"""
 
 from collections import deque
 from dataclasses import dataclass
@@ -16,7 +20,9 @@ from riskcert.samples.batches import Batch, Indices
 
 # A column that follows from others to this share of its magnitude differs by rounding alone.
 COLLINEAR = 1e-12
+# An ellipsoid in d columns may rest on d²/2 points, and Newton's method costs the cube of that.
 MAX_FREE_COLUMNS = 100
+# Slopes between columns whose sizes differ by more orders of magnitude could overflow.
 _MOST_ORDERS_APART = 250
 
 
@@ -40,7 +46,7 @@ class Flat:
         center = self.origin.copy()
         center[self.free] = free_center
         center[self.tied] -= self.residuals(center[None])[0]
-        # Twice the thickness that the samples keep to leaves room for the rounding of this centre.
+        # The thickness is doubled to leave room for the rounding of this centre.
         return Ellipsoid(
             center=center,
             free=self.free,
@@ -52,7 +58,9 @@ class Flat:
 
 def smallest_flat(samples: Samples) -> tuple[Flat, Indices]:
     """Return the flat and the samples picked for it. Its scales come from those samples alone."""
-    (last,) = deque(pick_rounds(samples, _through, _off, _batch_size, distinct=True), maxlen=1)
+    (last,) = deque(
+        pick_rounds(samples, _fit_flat, _distance_from_flat, _batch_size, distinct=True), maxlen=1
+    )
     assert last.model is not None
     return last.model, last.picked
 
@@ -61,7 +69,7 @@ def _batch_size(picked: int) -> int:
     return max(1, picked)
 
 
-def _through(batch: Batch, _: Flat | None) -> Flat | None:
+def _fit_flat(batch: Batch, _: Flat | None) -> Flat | None:
     points = as_points(batch)
     if len(points) == 0:
         return None
@@ -90,7 +98,8 @@ def flat_through(points: Floats) -> Flat:
     return Flat(points[0], free, tied, slopes, 2 * noise * (magnitudes * varies)[tied])
 
 
-def _off(flat: Flat | None, batch: Batch) -> Floats:
+def _distance_from_flat(flat: Flat | None, batch: Batch) -> Floats:
+    """Return a score above 0 for each row off the flat. Before the first fit, all rows are."""
     points = as_points(batch)
     if flat is None or len(flat.tied) == 0:
         return np.full(len(points), float(flat is None))

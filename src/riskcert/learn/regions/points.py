@@ -23,13 +23,13 @@ def as_points(batch: Batch, columns: Sequence[str] | None = None) -> Floats:
         if missing := [name for name in columns if name not in labels]:
             raise InputError(f"The region needs the columns {missing}, which the rows lack.")
         batch = batch[[labels[name] for name in columns]]
-    parts = [_matrix(leaf) for leaf in leaves(batch)]
+    parts = [_as_matrix(leaf) for leaf in leaves(batch)]
     return parts[0] if len(parts) == 1 else np.hstack(parts)
 
 
-def _matrix(leaf: Batch) -> Floats:
+def _as_matrix(leaf: Batch) -> Floats:
     try:
-        # Beside numbers, a frame would pass its dates as numbers too.
+        # Converting a frame would silently turn its dates into numbers.
         if dates := [kind for kind in map(str, _column_types(leaf)) if _TEMPORAL.match(kind)]:
             raise TypeError(f"got {dates[0]} values")
         values = np.atleast_1d(leaf.toarray() if is_sparse(leaf) else leaf)
@@ -46,7 +46,7 @@ def _column_types(leaf: Batch) -> set[object]:
 
 
 def require_finite(samples: Samples) -> None:
-    """Refuse samples with a missing or endless value, and name the first such cell."""
+    """Refuse samples with a missing, infinite or huge value, and name the first such cell."""
     unusable = scan(samples, _excess_size, None).ids
     if len(unusable) == 0:
         return

@@ -51,13 +51,13 @@ class Region(ABC):
 
     @abstractmethod
     def outline(self, first: int, second: int) -> Floats:
-        """Return the corners of a polygon: the region's shadow on these two columns."""
+        """Return the corners of a polygon: the region's projection on these two columns."""
 
     @abstractmethod
-    def _holds(self, points: Floats) -> Mask: ...
+    def _contains_points(self, points: Floats) -> Mask: ...
 
     @abstractmethod
-    def _gauge(self, points: Floats) -> Floats:
+    def _scale_to_reach(self, points: Floats) -> Floats:
         """Return the factor by which the region must be scaled to reach each point."""
 
     @abstractmethod
@@ -70,7 +70,7 @@ class Region(ABC):
         A frame's columns are found by name, if the region has names.
         """
         with np.errstate(over="ignore", invalid="ignore"):
-            return self._holds(self._points(rows))
+            return self._contains_points(self._points(rows))
 
     def distance(self, rows: Batch) -> Floats:
         """Return a signed distance for each row: above 0 exactly where it is outside.
@@ -80,9 +80,9 @@ class Region(ABC):
         """
         points = self._points(rows)
         with np.errstate(all="ignore"):
-            inside, distances = self._holds(points), self._gauge(points) - 1
+            inside, distances = self._contains_points(points), self._scale_to_reach(points) - 1
         distances[np.isnan(distances)] = np.inf
-        # On the boundary the two may round differently, and the certified test decides.
+        # On the boundary the two may round differently. The certificate is about ``inside``.
         return np.where(inside, np.minimum(distances, 0), np.maximum(distances, _JUST_OUTSIDE))
 
     def _points(self, rows: Batch) -> Floats:
@@ -108,11 +108,15 @@ class Region(ABC):
         names = self.names[:_COLUMNS_SHOWN]
         width = max(map(len, names))
         spans = zip(
-            names, map(partial(_outwards, down=True), low), map(_outwards, high), strict=False
+            names,
+            map(partial(_format_outwards, down=True), low),
+            map(_format_outwards, high),
+            strict=False,
         )
         lines = [f"  {name:<{width}}  {least:>12} to {most}" for name, least, most in spans]
-        more = [f"  and {len(low) - len(names):,} more"] * (len(low) > len(names))
-        return "\n".join([self._title(), *lines, *more])
+        if len(low) > len(names):
+            lines.append(f"  and {len(low) - len(names):,} more")
+        return "\n".join([self._title(), *lines])
 
     def _title(self) -> str:
         return f"The {self.shape} lies within these ranges, and does not fill them:"
@@ -132,14 +136,14 @@ class Box(Region):
         (left, bottom), (right, top) = self.low[[first, second]], self.high[[first, second]]
         return np.array([[left, bottom], [right, bottom], [right, top], [left, top]])
 
-    def _holds(self, points: Floats) -> Mask:
+    def _contains_points(self, points: Floats) -> Mask:
         return np.asarray(((self.low <= points) & (points <= self.high)).all(axis=1))
 
     def _reaches(self) -> tuple[Floats, Floats]:
         """Return how far the lower and the upper faces are from the centre."""
         return (self.high / 2 - self.low / 2,) * 2
 
-    def _gauge(self, points: Floats) -> Floats:
+    def _scale_to_reach(self, points: Floats) -> Floats:
         down, up = self._reaches()
         beyond = np.maximum((self.low - points) / down, (points - self.high) / up)
         is_on_a_constant = (points == self.low) & (points == self.high)
@@ -169,23 +173,23 @@ class Ball(Region):
     def outline(self, first: int, second: int) -> Floats:
         return self.center[[first, second]] + self.radius * _CIRCLE
 
-    def _holds(self, points: Floats) -> Mask:
+    def _contains_points(self, points: Floats) -> Mask:
         return squared_lengths((points - self.center) / self.radius) <= 1
 
-    def _gauge(self, points: Floats) -> Floats:
+    def _scale_to_reach(self, points: Floats) -> Floats:
         return np.sqrt(squared_lengths((points - self.center) / self.radius))
 
     def scaled(self, factor: float) -> Self:
         return replace(self, radius=factor * self.radius)
 
     def _title(self) -> str:
-        radius = _outwards(self.radius)
+        radius = _format_outwards(self.radius)
         return f"The ball has radius {radius}. It lies within these ranges, and does not fill them:"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Ellipsoid(Region):
-    """The points with ``‖(x − center)[free] @ transform‖ <= 1``, within the samples' own flat.
+    """The points with ``‖(x − center)[free] @ transform‖ <= 1``, within the samples' subspace.
 
     Attributes:
         center: The middle.
@@ -225,13 +229,14 @@ class Ellipsoid(Region):
     def scaled(self, factor: float) -> Self:
         return replace(self, transform=self.transform / factor)
 
-    def _holds(self, points: Floats) -> Mask:
+    def _contains_points(self, points: Floats) -> Mask:
         return self._levels(points) <= 1
 
-    def _gauge(self, points: Floats) -> Floats:
+    def _scale_to_reach(self, points: Floats) -> Floats:
         return np.sqrt(self._levels(points))
 
     def _levels(self, points: Floats) -> Floats:
+        """Return each point's squared norm: 1 on the boundary, and infinite off the flat."""
         offsets = points - self.center
         if len(self._tied) == 0:
             return squared_lengths(offsets @ self.transform)
@@ -240,7 +245,7 @@ class Ellipsoid(Region):
         return np.where(on_flat.all(axis=1), squared_lengths(free @ self.transform), np.inf)
 
 
-def _outwards(value: float, down: bool = False) -> str:
+def _format_outwards(value: float, down: bool = False) -> str:
     """Return seven digits, such that the printed region holds the certified one."""
     return f"{float(rounded(value, 7, down=down)):.7g}"
 

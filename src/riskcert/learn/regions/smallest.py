@@ -1,7 +1,7 @@
 """From samples to a region and its certificate."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 Shape = Literal["box", "ball", "ellipsoid"]
 
+# A plot with more points than this is slow, and shows no more.
 _MOST_DRAWN = 1500
 _EVENTS = {
     "sample": Wording("outside-region", "a new sample falls outside this {shape}"),
@@ -56,7 +57,7 @@ class CertifiedRegion(CertifiedResult):
     def plot(self, samples: Batch, columns: tuple[int, int] = (0, 1)) -> "Figure":
         """Draw the region along two columns, with the ``samples`` that it was made from.
 
-        In more than two columns, the rows that decide the region may lie inside its shadow.
+        In more than two columns, the rows that decide the region may lie inside its projection.
         """
         from riskcert.plots.region import plot_region
 
@@ -129,42 +130,45 @@ def smallest_region(
     counted = admit(counted, independent=independent)
     require_finite(counted)
     columns = as_points(first).shape[1]
-    claim: dict[str, Any]
+    claim = Claim(
+        beta=beta,
+        event=_EVENTS[counted.unit].filled(shape=shape),
+        method=f"smallest {shape}",
+        kind="region",
+        settings={"shape": shape},
+    )
     if risk is None:
         region, support = _smallest(counted, shape)
-        largest_k = _largest_k(shape, columns)
-        claim = {"expected_k": expected_k, "largest_k": largest_k, "settings": {"shape": shape}}
+        claim = replace(claim, expected_k=expected_k, largest_k=_largest_k(shape, columns))
     else:
         from riskcert.learn.regions.at_risk import region_at_risk
 
         risk, seed, support = check_target("risk", risk), seed_of(rng), NO_INDICES
         region, counted, budget = region_at_risk(counted, shape, columns, risk, beta, seed)
         pilot = f"{len(counted.left_out):,} {counted.unit}s"
-        claim = {
-            "theorem": "pick-budget",
-            "budget": budget,
-            "notes": [f"A pilot of {pilot} set the proportions, and is not counted."],
-            "settings": {"shape": shape, "risk": risk, "seed": seed},
-        }
+        claim = replace(
+            claim,
+            theorem="pick-budget",
+            budget=budget,
+            notes=[f"A pilot of {pilot} set the proportions, and is not counted."],
+            settings={"shape": shape, "risk": risk, "seed": seed},
+        )
     region = replace(region, columns=column_names(first))
     certificate, _ = certify_result(
         counted,
         lambda rows: ~region.contains(rows),
         support,
-        Claim(
-            beta=beta,
-            event=_EVENTS[counted.unit].filled(shape=shape),
-            method=f"smallest {shape}",
-            kind="region",
-            **claim,
-        ),
+        claim,
         count_failures=risk is not None,
     )
     return CertifiedRegion(region, certificate)
 
 
 def _largest_k(shape: Shape, columns: int) -> int | None:
-    """Return the number of variables. The picks for an ellipsoid's flat have no limit."""
+    """Return how many samples always suffice to fix the region: its number of parameters.
+
+    An ellipsoid has no such limit, since the samples that were picked for its flat may count too.
+    """
     return {"box": 2 * columns, "ball": columns + 1}.get(shape)
 
 

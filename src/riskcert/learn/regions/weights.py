@@ -14,10 +14,14 @@ from riskcert.arrays import Floats
 from riskcert.learn.regions.points import squared_lengths
 from riskcert.samples.batches import Indices
 
+# The relative duality gap at which a solve stops: a few dozen units in the last place.
 PRECISION = 1e-14
+# These two bound the time. A solve that they cut short has a wider gap, so more is counted.
 _NEWTON_STEPS = 60
-_EXCHANGES = 200
+_WORKING_SETS = 200
+# The usual share of the way to the boundary that an interior-point step may go.
 _TOWARDS_BOUNDARY = 0.995
+# A point stays in the working set if its level is at least this share of the highest.
 _KEPT_LEVEL = 0.98
 
 
@@ -39,7 +43,7 @@ class Frame:
 
 
 def frame_of(points: Floats, weights: Floats, whiten: bool) -> Frame:
-    """Return the frame of these weights. Unless we ``whiten``, only its centre matters."""
+    """Return the frame of these weights. ``whiten`` is true for an ellipsoid, not for a ball."""
     center = points[0] + weights @ (points - points[0])
     if not whiten:
         return Frame(center, np.array(1.0))
@@ -52,13 +56,14 @@ def optimal_weights(points: Floats, whiten: bool) -> tuple[Indices, Floats]:
 
     Newton's method costs the cube of the number of points, so it sees a working set only.
     """
-    step = max(32, points.shape[1] * 4 if whiten else 0)
-    working = np.argsort(-squared_lengths(points), kind="stable")[:step]
+    set_size = max(32, points.shape[1] * 4 if whiten else 0)
+    working = np.argsort(-squared_lengths(points), kind="stable")[:set_size]
     if whiten:
+        # The working set must span the space, or its covariance has no inverse.
         lifted = np.vstack([points.T, np.ones(len(points))])
         spanning = linalg.qr(lifted, mode="r", pivoting=True)[1][: len(lifted)]
         working = np.union1d(working, spanning)
-    for _ in range(_EXCHANGES):
+    for _ in range(_WORKING_SETS):
         solved, weights = working, _interior_point(points[working], whiten)
         levels = frame_of(points[solved], weights, whiten).levels(points)
         top = levels[solved].max()
@@ -66,13 +71,18 @@ def optimal_weights(points: Floats, whiten: bool) -> tuple[Indices, Floats]:
         if len(outside) == 0:
             break
         kept = solved[levels[solved] >= _KEPT_LEVEL * top]
-        worst = outside[np.argsort(-levels[outside], kind="stable")[: max(step, len(kept) // 2)]]
+        worst = outside[
+            np.argsort(-levels[outside], kind="stable")[: max(set_size, len(kept) // 2)]
+        ]
         working = np.concatenate([kept, worst])
     return solved, weights
 
 
 def _interior_point(points: Floats, whiten: bool) -> Floats:
-    """Solve ``level + slack = ceiling`` and ``weight × slack = 0`` by Mehrotra's method."""
+    """Return the optimal weights, by Mehrotra's predictor-corrector method.
+
+    At the optimum, ``level + slack`` is the same for every point, and ``weight × slack`` is 0.
+    """
     weights = best = np.full(len(points), 1 / len(points))
     least_excess = np.inf
     for number in range(_NEWTON_STEPS):
@@ -94,25 +104,29 @@ def _interior_point(points: Floats, whiten: bool) -> Floats:
 def _newton_step(
     curvature: Floats, levels: Floats, weights: Floats, slacks: Floats
 ) -> tuple[Floats, Floats]:
-    # A constant changes no step that keeps the sum of the weights. With the ridge, it keeps the
-    # matrix definite where more points lie on the boundary than are needed.
+    """Return the weights and slacks after one predictor step and its corrector."""
+    # Adding a constant to every entry changes no step that keeps the sum of the weights. With the
+    # ridge, it keeps the matrix definite where more points lie on the boundary than are needed.
     scale = curvature.diagonal().max()
     curvature += scale / len(levels)
     curvature[np.diag_indices_from(curvature)] += slacks / weights + 1e-12 * scale
     factor = linalg.cho_factor(curvature, overwrite_a=True, check_finite=False)
-    evenly = linalg.cho_solve(factor, np.ones(len(levels)), check_finite=False)
+    response_to_ones = linalg.cho_solve(factor, np.ones(len(levels)), check_finite=False)
 
-    def toward(products: Floats) -> tuple[Floats, Floats, float]:
-        pull = levels - weights @ levels + products / weights
-        move = linalg.cho_solve(factor, pull, check_finite=False)
-        move -= evenly * move.sum() / evenly.sum()
+    def solve_for(products: Floats) -> tuple[Floats, Floats, float]:
+        """Return the moves that aim at these values of weight × slack, and a safe step length."""
+        residual = levels - weights @ levels + products / weights
+        move = linalg.cho_solve(factor, residual, check_finite=False)
+        move -= response_to_ones * move.sum() / response_to_ones.sum()
         slack_move = (products - slacks * move) / weights - slacks
         shrinking = max((-move / weights).max(), (-slack_move / slacks).max())
         return move, slack_move, _TOWARDS_BOUNDARY / max(shrinking, _TOWARDS_BOUNDARY)
 
     gap = float(weights @ slacks)
-    move, slack_move, length = toward(np.zeros(len(levels)))
-    shrunk = float((weights + length * move) @ (slacks + length * slack_move) / gap)
-    move, slack_move, length = toward(max(shrunk**2, 1e-3) * gap / len(levels) - move * slack_move)
+    move, slack_move, length = solve_for(np.zeros(len(levels)))
+    gap_ratio = float((weights + length * move) @ (slacks + length * slack_move) / gap)
+    move, slack_move, length = solve_for(
+        max(gap_ratio**2, 1e-3) * gap / len(levels) - move * slack_move
+    )
     weights = weights + length * move
     return weights / weights.sum(), slacks + length * slack_move
