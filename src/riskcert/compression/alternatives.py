@@ -9,19 +9,19 @@ from riskcert.compression.results import CertifiedResult
 from riskcert.samples.workers import run_each
 
 Setting = TypeVar("Setting")
-Made = TypeVar("Made", bound=CertifiedResult)
-Errors = type[Exception] | tuple[type[Exception], ...]
+Attempted = TypeVar("Attempted", bound=CertifiedResult)
+ErrorTypes = type[Exception] | tuple[type[Exception], ...]
 
 _log = logging.getLogger(__name__)
 
 
 def try_each(
-    attempt: Callable[[Setting], Made],
+    attempt: Callable[[Setting], Attempted],
     declared: Sequence[Setting],
     *,
-    passing_over: Errors = (),
+    passing_over: ErrorTypes = (),
     n_jobs: int | None = None,
-) -> Iterator[tuple[Setting, Made]]:
+) -> Iterator[tuple[Setting, Attempted]]:
     """Yield each setting with its result, whose certificate holds together with all the others.
 
     Every declared setting pays its share, also one that fails or that the caller never asks for.
@@ -29,11 +29,11 @@ def try_each(
     Args:
         attempt: Makes a result at full beta.
         declared: The settings, fixed before the counted samples were seen.
-        passing_over: The errors that only cost a setting its place, unless all end in one.
+        passing_over: A setting that raises one of these is skipped. If all do, the last is raised.
         n_jobs: How many joblib workers make attempts.
     """
     failures = []
-    made = run_each(partial(_attempted, attempt, passing_over), declared, n_jobs)
+    made = run_each(partial(_attempt_or_error, attempt, passing_over), declared, n_jobs)
     for number, (setting, result) in enumerate(zip(declared, made, strict=True), 1):
         _log.info("tried %d of %d declared alternatives", number, len(declared))
         if isinstance(result, Exception):
@@ -44,9 +44,9 @@ def try_each(
         raise failures[-1]
 
 
-def _attempted(
-    attempt: Callable[[Setting], Made], passing_over: Errors, setting: Setting
-) -> Made | Exception:
+def _attempt_or_error(
+    attempt: Callable[[Setting], Attempted], passing_over: ErrorTypes, setting: Setting
+) -> Attempted | Exception:
     try:
         return attempt(setting)
     except passing_over as error:

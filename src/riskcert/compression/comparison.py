@@ -14,6 +14,7 @@ from riskcert.certificate import Certificate, risk_text
 from riskcert.compression.alternatives import try_each
 from riskcert.compression.results import CertifiedResult
 from riskcert.errors import TargetError, bad_argument
+from riskcert.samples import Samples
 from riskcert.samples.batches import Batch
 from riskcert.samples.workers import jobs_for
 
@@ -23,7 +24,7 @@ _log = logging.getLogger(__name__)
 _SPARE = 1 - 1e-12
 
 
-class _OfModel(CertifiedResult):
+class _JudgedByModel(CertifiedResult):
     """A result that judges fresh samples as its ``model`` does."""
 
     if TYPE_CHECKING:
@@ -34,15 +35,17 @@ class _OfModel(CertifiedResult):
     def _scores(self, batch: Batch) -> Any:
         return self.model._scores(batch)
 
-    def _samples(self, data: Any, groups: ArrayLike | None, n_jobs: int | None) -> Any:
-        return self.model._samples(data, groups, n_jobs)
+    def _samples(self, data: Any, groups: ArrayLike | None, n_jobs: int | None) -> Samples:
+        samples: Samples = self.model._samples(data, groups, n_jobs)
+        return samples
 
-    def _judge_of(self, part: Certificate) -> Any:
-        return self.model._judge_of(part)
+    def _judge_of(self, part: Certificate) -> CertifiedResult | None:
+        judge: CertifiedResult | None = self.model._judge_of(part)
+        return judge
 
 
 @dataclass(frozen=True)
-class Entry(_OfModel):
+class Entry(_JudgedByModel):
     """One candidate, fitted. Its certificate holds together with those of all the others."""
 
     name: str
@@ -53,9 +56,9 @@ class Entry(_OfModel):
     @property
     def price(self) -> float:
         """What meeting a target costs: the intervals' mean width, or the other error's bound."""
-        made = self.certificate
-        costs = [part.risk for part in made.parts if part.budget is None]
-        return float(made.details.get("mean_width", costs[0] if costs else made.risk))
+        certificate = self.certificate
+        costs = [part.risk for part in certificate.parts if part.budget is None]
+        return float(certificate.details.get("mean_width", costs[0] if costs else certificate.risk))
 
     def _with_certificate(self, certificate: Certificate) -> Self:
         self.model.certificate_ = certificate
@@ -63,7 +66,7 @@ class Entry(_OfModel):
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison(_OfModel):
+class Comparison(_JudgedByModel):
     """The fitted candidates, in the declared order."""
 
     entries: tuple[Entry, ...]
@@ -93,17 +96,18 @@ class Comparison(_OfModel):
     def __str__(self) -> str:
         table = [["method", "bound", "tolerance", "k", "n", "seconds"]]
         for entry in self.entries:
-            made = entry.certificate
-            tolerance = "" if made.tolerance is None else f"{made.tolerance:.4g}"
-            counts = [f"{made.k:,}", f"{made.n:,}", f"{entry.seconds:.2f}"]
-            table.append([entry.name, risk_text(made.risk), tolerance, *counts])
+            certificate = entry.certificate
+            tolerance = "" if certificate.tolerance is None else f"{certificate.tolerance:.4g}"
+            counts = [f"{certificate.k:,}", f"{certificate.n:,}", f"{entry.seconds:.2f}"]
+            table.append([entry.name, risk_text(certificate.risk), tolerance, *counts])
         names, *numbers = (column for column in zip(*table, strict=True) if any(column[1:]))
-        return "\n".join(
+        lines = [
             name.ljust(max(map(len, names)))
             + "".join(column[line].rjust(2 + max(map(len, column))) for column in numbers)
-            + "  tightest" * (line > 0 and name == self.best)
             for line, name in enumerate(names)
-        )
+        ]
+        lines[names.index(self.best, 1)] += "  tightest"
+        return "\n".join(lines)
 
     __repr__ = __str__
 
@@ -148,13 +152,13 @@ def compare(
             allowed = "a certified estimator, and not a private one"
             raise bad_argument(f"candidate {name!r}", allowed, candidate)
     named, jobs = list(candidates.items()), jobs_for((X, y, groups), n_jobs)
-    in_all = len(named) * bounds.check_count("shares", shares, least=1)
-    fit = partial(_fitted, (X, y, groups), beta, in_all, independent)
+    all_shares = len(named) * bounds.check_count("shares", shares, least=1)
+    fit = partial(_fit_candidate, (X, y, groups), beta, all_shares, independent)
     tried = (entry for _, entry in try_each(fit, named, passing_over=TargetError, n_jobs=jobs))
     return Comparison(tuple(e._with_certificate(e.certificate.among(shares)) for e in tried))
 
 
-def _fitted(
+def _fit_candidate(
     data: tuple[Any, Any, Any], beta: float, shares: int, independent: bool, named: tuple[str, Any]
 ) -> Entry:
     from sklearn.base import clone
@@ -162,9 +166,10 @@ def _fitted(
     (X, y, groups), (name, candidate) = data, named
     _log.info("fitting %s", name)
     started = time.perf_counter()
-    own = beta / shares * _SPARE if any(_target_of(candidate)) and shares > 1 else beta
+    # A target must be met at the candidate's share of beta. Other bounds are recomputed at it.
+    own_beta = beta / shares * _SPARE if any(_target_of(candidate)) and shares > 1 else beta
     vouching = {} if independent is False else {"independent": independent}
-    model = clone(candidate).set_params(beta=own, **vouching).fit(X, y, groups=groups)
+    model = clone(candidate).set_params(beta=own_beta, **vouching).fit(X, y, groups=groups)
     # The evidence is stated at the whole beta, and the caller then divides that among the shares.
     parts = tuple(part.recomputed(beta=beta) for part in model.certificate_.parts)
     certificate = model.certificate_.recomputed(beta=beta, parts=parts)

@@ -1,8 +1,10 @@
 """The test for coupled rows: whatever judges a row must do so from that row alone.
 
-Rounding follows a row's place in its batch and the size of the batch. It can be all there is to a
-score near 0, and it can flip a tie. But it does not follow what the other rows hold. So a
-difference is confirmed with the row left in its place, and only its companions changed.
+A function such as ``X - X.mean(0)`` couples the rows of its batch, and no theorem covers it. The
+test computes each row's numbers again among other rows, and compares them. The difficulty is
+rounding, which varies with a row's position and the batch's size, and can flip a tie or the sign of
+a score near 0. But rounding does not vary with what the other rows hold. So a difference is
+confirmed with the row kept in its position, and only the other rows changed.
 """
 
 from collections.abc import Callable
@@ -21,14 +23,17 @@ from riskcert.samples.block import Block
 # From a model and a batch to one number, or one row of numbers, for each row.
 Output = Callable[[Any, Batch], Any]
 
+# The first test uses two halves of this many rows.
 _PROBED_HALF = 96
-# Places that are a multiple of this apart round alike in vectorised code.
+# Positions that are a multiple of this apart round alike in vectorised code.
 _LANES = 16
-# Rounding moves fewer rows than these shares, when their places change and when the size does.
-_MOVED_BY_PLACE, _MOVED_BY_SIZE = 0.05, 0.9
-# A row that keeps its place rounds as before, so a smaller difference counts there.
+# Rounding alone changes less than this share of the rows when their positions change,
+_MOVED_BY_PLACE = 0.05
+# and less than this share when the batch's size does.
+_MOVED_BY_SIZE = 0.9
+# A row that keeps its position rounds as before, so it is allowed only this share of the precision.
 _IN_PLACE = 0.1
-# A column may be nothing but the rounding error of the largest: this many of its last digits.
+# A small column may be pure rounding error, of this many units in the last place of the largest.
 _ROUNDING_UNITS = 500
 
 
@@ -49,20 +54,21 @@ def require_rowwise(
         model: What ``score`` takes first.
         batch: The rows, or samples.
         precision: The share of a column's range within which two numbers are the same.
-        every_row: False tries the first rows only. Filling a rare gap shows in no other row.
+        every_row: False tries the first rows only. That misses a rare missing value which is
+            filled in from its batch.
     """
     samples, output = as_samples(batch), partial(score, model)
     first = samples.take(samples.at_ranks(np.arange(min(len(samples), 2 * _PROBED_HALF))))
     half = min(batches.count(first) // 2, _PROBED_HALF)
     half -= half % _LANES if half > _LANES else 0
-    if half and _Trial(output, batches.take(first, slice(2 * half)), precision).is_unsteady():
+    if half and _Baseline(output, batches.take(first, slice(2 * half)), precision).is_unsteady():
         _refuse()
     if every_row and samples.fold(partial(_is_coupled, output, precision), or_):
         _refuse()
 
 
 def require_among(together: NDArray[Any], alone: NDArray[Any], precision: float = 1e-5) -> None:
-    """Refuse a batch's numbers, in any order, unless each also comes from one of its rows alone."""
+    """Refuse the numbers of rows ``together``, unless each is among those of rows ``alone``."""
     together, alone = together[np.isfinite(together)], np.sort(alone[np.isfinite(alone)])
     margin = precision * np.abs(together) + 1e-12 * np.abs(alone).max(initial=0)
     below = np.searchsorted(alone, together - margin)
@@ -79,12 +85,12 @@ def _refuse() -> NoReturn:
 
 
 def _is_coupled(output: Callable[[Batch], Any], precision: float, block: Block) -> bool:
-    has_companions = batches.count(block.batch) > 1
-    return has_companions and _Trial(output, block.batch, precision).follows_companions()
+    has_other_rows = batches.count(block.batch) > 1
+    return has_other_rows and _Baseline(output, block.batch, precision).depends_on_other_rows()
 
 
-class _Trial:
-    """The numbers of one batch, to compare with those of its rows in other company."""
+class _Baseline:
+    """The numbers of one batch, to compare with those that its rows get in other batches."""
 
     def __init__(self, output: Callable[[Batch], Any], batch: Batch, precision: float) -> None:
         self._output, self._batch = output, batch
@@ -97,33 +103,35 @@ class _Trial:
             largest = max(-low.min(), high.max())
             self._allowed += min(_ROUNDING_UNITS * np.finfo(table.dtype).eps, 1e-4) * largest
         weights = np.divide(1, self._allowed, np.zeros(len(low)), where=self._allowed > 1e-300)
+        # One number to sort the rows by. Unequal weights keep columns from cancelling.
         with np.errstate(all="ignore"):
             self._summary = table @ (weights * np.linspace(1, 2, len(weights)))
 
     def is_unsteady(self) -> bool:
-        """Return whether the numbers follow a row's place, the batch's size or the companions."""
+        """Return whether the numbers vary with a row's position, the batch's size or its rows."""
         rows, half = np.arange(len(self._summary)), len(self._summary) // 2
         return (
-            self._moved(np.roll(rows, half)).mean(axis=0).max() > _MOVED_BY_PLACE
-            or self._moved(rows[:half]).mean(axis=0).max() > _MOVED_BY_SIZE
-            or self.follows_companions()
+            self._mark_changes(np.roll(rows, half)).mean(axis=0).max() > _MOVED_BY_PLACE
+            or self._mark_changes(rows[:half]).mean(axis=0).max() > _MOVED_BY_SIZE
+            or self.depends_on_other_rows()
         )
 
-    def follows_companions(self) -> bool:
+    def depends_on_other_rows(self) -> bool:
         """Return whether some row's numbers change when only the other rows do."""
-        # Halves by the numbers themselves are as unlike as we can make them. Reversed, no row keeps
-        # the neighbour that it had.
+        # The rows with low numbers and those with high ones make two batches that are as unlike
+        # as we can make them. Each is reversed, so that no row keeps its neighbour.
         middle = len(self._summary) // 2
         for half in np.split(np.argpartition(self._summary, middle)[::-1].copy(), [middle]):
-            suspects = half[self._moved(half, _IN_PLACE).nonzero()[0]]
+            suspects = half[self._mark_changes(half, _IN_PLACE).nonzero()[0]]
             if len(suspects):
+                # Confirm in a batch of the first size, with each suspect in its first position.
                 rows = np.resize(half, len(self._summary))
                 rows[suspects] = suspects
-                if self._moved(rows, _IN_PLACE)[np.unique(suspects)].sum():
+                if self._mark_changes(rows, _IN_PLACE)[np.unique(suspects)].sum():
                     return True
         return False
 
-    def _moved(self, rows: Indices, share: float = 1.0) -> Any:
+    def _mark_changes(self, rows: Indices, share: float = 1.0) -> Any:
         """Mark the numbers that are different when ``rows`` make a batch of their own."""
         before, again = self._table[rows], self._numbers(batches.take(self._batch, rows))
         if again.shape != before.shape:

@@ -15,7 +15,7 @@ from riskcert.certificate import Certificate, Wording
 from riskcert.compression.guards.enclosures import refuse_learning_enclosure
 from riskcert.compression.guards.trained_state import is_network, parts_of, trained_within
 from riskcert.compression.results import CertifiedResult
-from riskcert.errors import UnsoundError, bad_argument
+from riskcert.errors import Answer, Option, SamplingQuestion, bad_argument
 from riskcert.samples import Samples
 from riskcert.samples.batches import Batch, is_a
 from riskcert.samples.labelled import labelled_samples
@@ -35,8 +35,9 @@ FROZEN_PARTS = Wording(
 class CertifyingEstimator(BaseEstimator):
     """An estimator that holds a ``certificate_`` only from a fit that ran to its end."""
 
+    # A private estimator's is of another type, and a saved model's is None.
     certificate_: Any
-    _INSTEAD: ClassVar[str] = (
+    _ADVICE_IF_ENCLOSED: ClassVar[str] = (
         "Fit it on the raw rows, and declare ranges, categories and settings without them."
     )
 
@@ -53,8 +54,9 @@ class CertifyingEstimator(BaseEstimator):
     def _fitting(self) -> Iterator[None]:
         """Forget the last fit, and this one too if it fails or is interrupted."""
         self._forget()
+        # Only a private estimator is no CertifiedResult, and no check may read its rows.
         refuse_learning_enclosure(
-            self, self._INSTEAD, may_read_rows=isinstance(self, CertifiedResult)
+            self, self._ADVICE_IF_ENCLOSED, may_read_rows=isinstance(self, CertifiedResult)
         )
         try:
             yield
@@ -73,7 +75,7 @@ class CertifyingEstimator(BaseEstimator):
 class ValidatingEstimator(CertifyingEstimator, CertifiedResult):
     """An estimator whose certified event is a wrong label, or an error above a tolerance."""
 
-    _INSTEAD = (
+    _ADVICE_IF_ENCLOSED = (
         "Wrap the whole pipeline or search instead, as in "
         "CertifiedClassifier(make_pipeline(step, model)), or choose with rc.audit.compare."
     )
@@ -101,7 +103,7 @@ class ValidatingEstimator(CertifyingEstimator, CertifiedResult):
 def fresh_copy(estimator: Any, seed: int, *, trust_frozen: bool = False) -> Any:
     """Return an unfitted copy in which every ``random_state`` that was unset is ``seed``.
 
-    That takes in splitters and the estimators of a search grid. A fitted part that survives
+    That includes splitters and the estimators of a search grid. A fitted part that survives
     cloning may have seen the counted rows, so it is refused unless the user vouches for it. A
     PyTorch module gets new weights instead.
     """
@@ -112,19 +114,19 @@ def fresh_copy(estimator: Any, seed: int, *, trust_frozen: bool = False) -> Any:
     for part in list(parts_of(unfitted)):
         if (trained := trained_within(part)) is not None:
             if not trust_frozen:
-                raise UnsoundError(
+                raise SamplingQuestion(
                     f"The estimator holds a {type(trained).__name__} that stays fitted when "
-                    "cloned, and may have seen these rows. Pass it unfitted; or, if it was fitted "
-                    "on other data, vouch for that with trust_frozen=True."
+                    "cloned, and may have seen these rows. If it has, pass it unfitted.",
+                    Answer(Option("trust_frozen", True), "it was fitted on other data"),
                 )
         elif is_network(part):
             if not trust_frozen:
-                _redraw(part, seed)
+                _reset_weights(part, seed)
         elif is_a(part, "skorch", "NeuralNet"):
             if not (trust_frozen or is_network(part.module)):
-                from riskcert.compression.guards.weights import built_anew
+                from riskcert.compression.guards.weights import build_untrained
 
-                part.module = partial(built_anew, part.module)
+                part.module = partial(build_untrained, part.module)
         elif _is_seedable(part) and getattr(part, "random_state", 0) is None:
             part.random_state = seed % 2**32
     return unfitted
@@ -134,12 +136,12 @@ def _is_seedable(part: Any) -> bool:
     return hasattr(part, "get_params") or hasattr(part, "get_n_splits")
 
 
-def _redraw(network: Any, seed: int) -> None:
+def _reset_weights(network: Any, seed: int) -> None:
     import torch
 
-    from riskcert.compression.guards.weights import forget
+    from riskcert.compression.guards.weights import reset_state
 
     with torch.random.fork_rng(devices=[]):
-        # A derived seed, or weights drawn under the user's own could be those that made the data.
+        # The seed is hashed. Otherwise the weights could be those that made simulated data.
         torch.default_generator.manual_seed(int(np.random.SeedSequence(seed).generate_state(1)[0]))
-        forget(network.cpu(), "trust_frozen")
+        reset_state(network.cpu(), "trust_frozen")

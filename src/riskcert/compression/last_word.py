@@ -46,7 +46,7 @@ def certify_result(
     """
     if samples.admission is None:
         raise TypeError("Counted samples must come from riskcert.samples.admit.")
-    failures = np.sort(scan(samples, _judged, judge).ids)
+    failures = np.sort(scan(samples, _call_judge, judge).ids)
     if not count_failures and len(missed := np.setdiff1d(failures, support)):
         raise UnsoundError(
             f"The result fails on {samples.unit}s that the search took as met (rows, from 0: "
@@ -68,5 +68,5 @@ def certify_result(
     return certificate, failures
 
 
-def _judged(judge: Judge, batch: Batch) -> ArrayLike:
+def _call_judge(judge: Judge, batch: Batch) -> ArrayLike:
     return judge(batch)

@@ -47,7 +47,7 @@ class LossCertificate(ValidatingCertificate):
         """Measure the mean of the capped loss on ``fresh`` samples, with an interval."""
         beta, samples = bounds.check_beta(beta), self._fresh(fresh, groups, n_jobs)
         low, high = check_loss_range(self.loss_range)
-        losses = _in_random_order(samples, self._score, low, high, seed=0)[0]
+        losses = _shuffled_losses(samples, self._score, low, high, seed=0)[0]
         event = self.event if samples.unit == self.unit else f"the loss of a new {samples.unit}"
         lower = -bounds.mean_loss(-losses, (-high, -low), beta / 2)
         upper = bounds.mean_loss(losses, (low, high), beta / 2)
@@ -79,17 +79,17 @@ def certify_mean_loss(
         wrap: How ``validate`` numbers fresh data.
     """
     beta, (low, high) = bounds.check_beta(beta), check_loss_range(loss_range)
-    losses, beyond = _in_random_order(samples, loss, low, high, seed)
-    if len(beyond):
-        rows = samples.take(beyond[:1])
-        values = scores_of(_called, loss, rows)
+    losses, out_of_range = _shuffled_losses(samples, loss, low, high, seed)
+    if len(out_of_range):
+        first = out_of_range[:1]
+        values = scores_of(_call_loss, loss, samples.take(first))
         at = np.argmax((values < low) | (values > high))
         raise InputError(
-            f"The {name} of row {samples.rows(beyond[:1])[at]} (from 0) is {values[at]:g}, outside "
+            f"The {name} of row {samples.rows(first)[at]} (from 0) is {values[at]:g}, outside "
             f"the declared range of {low:g} to {high:g}. Cap the {name} at a limit that does not "
             "come from these rows."
         )
-    # The pass above was the last word. A mean has no failures, so the model need not run again.
+    # The user's own loss has just judged every sample, and a mean has no failures to count.
     certificate, _ = certify_result(
         samples,
         lambda rows: np.zeros(count(rows)),
@@ -108,7 +108,7 @@ def certify_mean_loss(
     return LossCertificate.of(certificate, loss, wrap)
 
 
-def _in_random_order(
+def _shuffled_losses(
     samples: Samples, loss: LossOf, low: float, high: float, seed: int
 ) -> tuple[Scores, Indices]:
     """Return each sample's capped loss, and the samples that needed the cap.
@@ -116,7 +116,7 @@ def _in_random_order(
     The order is drawn like a split: bets in the order of a sorted file would make the bound false.
     """
     parts = samples.fold(partial(_losses_in_block, loss, low, high), add)
-    ids, losses, beyond = map(np.concatenate, zip(*parts, strict=True))
+    ids, losses, out_of_range = map(np.concatenate, zip(*parts, strict=True))
     if not np.array_equal(np.sort(ids), samples.at_ranks(np.arange(len(samples)))):
         raise UnsoundError(
             f"The data should hold {len(samples):,} {samples.unit}s, but a pass over it met "
@@ -124,20 +124,20 @@ def _in_random_order(
         )
     by_id = np.empty(samples.total)
     by_id[ids] = losses
-    return by_id[set_aside(samples, len(samples), seed)[0]], ids[beyond]
+    return by_id[set_aside(samples, len(samples), seed)[0]], ids[out_of_range]
 
 
 def _losses_in_block(loss: LossOf, low: float, high: float, block: Block) -> list[tuple[Any, ...]]:
     """Return the block's samples, their capped losses, and which of them left the range."""
-    raw = scores_of(_called, loss, block.batch) if len(block.ids) else np.empty(0)
+    raw = scores_of(_call_loss, loss, block.batch) if len(block.ids) else np.empty(0)
     losses = np.clip(np.where(np.isnan(raw), high, raw), low, high)
-    beyond = (raw < low) | (raw > high)
+    out_of_range = (raw < low) | (raw > high)
     if block.edges is not None and len(block.ids):
         starts = block.edges[:-1]
         losses = np.clip(np.add.reduceat(losses, starts) / np.diff(block.edges), low, high)
-        beyond = np.logical_or.reduceat(beyond, starts)
-    return [tuple(np.delete(each, block.hidden) for each in (block.ids, losses, beyond))]
+        out_of_range = np.logical_or.reduceat(out_of_range, starts)
+    return [tuple(np.delete(each, block.hidden) for each in (block.ids, losses, out_of_range))]
 
 
-def _called(loss: LossOf, batch: Batch) -> ArrayLike:
+def _call_loss(loss: LossOf, batch: Batch) -> ArrayLike:
     return loss(batch)

@@ -34,7 +34,7 @@ class CertifiedResult(ABC):
         """Return a number for each row: above 0, or NaN, exactly where the certified event is."""
 
     def _samples(self, data: Any, groups: ArrayLike | None, n_jobs: int | None) -> Samples:
-        """Number ``data`` as the method numbered the samples that it was given."""
+        """Return the samples in ``data`` that the claim is about."""
         return as_samples(data, groups=groups, n_jobs=n_jobs)
 
     def _judge_of(self, part: Certificate) -> "CertifiedResult | None":
@@ -80,7 +80,7 @@ class CertifiedResult(ABC):
 
 @dataclass(frozen=True)
 class Portable:
-    """The user's function, such that a result that holds it pickles even if it is a lambda."""
+    """Wraps the user's function, so that a result that holds it pickles even if it is a lambda."""
 
     function: Callable[..., Any]
 

@@ -1,7 +1,10 @@
 """Meeting a target risk: the budget that it allows, and the two ways to spend that.
 
+The budget is how many counted samples may fail. It is spent on an order statistic (`threshold_for`)
+or along a path of designs (`last_to_pass`).
+
 Both earn the hold-out's formula at the budget, which is fixed before the counted samples are seen.
-The claim is the budget's, never that of a smaller count: pass ``budget=`` to `certify_result`.
+The claim is the budget's, never that of a smaller count: give the `Claim` its ``budget``.
 """
 
 import math
@@ -22,7 +25,7 @@ from riskcert.errors import TargetError, bad_argument
 from riskcert.samples import Samples
 from riskcert.samples.block import Block
 
-Design = TypeVar("Design")
+Step = TypeVar("Step")
 
 
 def check_target(name: str, risk: object) -> float:
@@ -54,14 +57,14 @@ def budget_for(
     Raises:
         TargetError: If even K = 0 is too many. It says how many samples would do.
     """
-    own = beta if shares == 1 else math.nextafter(beta / shares, 0)
-    if n < (least := int(bounds.holdout_sample_size(0, risk, own))):
+    own_beta = beta if shares == 1 else math.nextafter(beta / shares, 0)
+    if n < (least := int(bounds.holdout_sample_size(0, risk, own_beta))):
         raise TargetError(
             f"A risk of {risk_text(risk)} at beta = {beta:g} needs at least "
             f"{math.ceil(least / counted_share):,} {of}, and several times that for a good result. "
             "Bring more, or ask for a higher risk."
         )
-    return int(first_count(lambda k: bounds.holdout(k, n, own) > risk, 0.0, float(n))) - 1
+    return int(first_count(lambda k: bounds.holdout(k, n, own_beta) > risk, 0.0, float(n))) - 1
 
 
 def threshold_for(samples: Samples, score: Score, model: object, budget: int) -> float:
@@ -76,12 +79,12 @@ def threshold_for(samples: Samples, score: Score, model: object, budget: int) ->
 
 def each_score(samples: Samples, score: Score, model: object) -> Scores:
     """Return the score of every sample, in order. A group scores as its worst row."""
-    return np.concatenate(samples.fold(partial(_listed_in_block, score, model), add))
+    return np.concatenate(samples.fold(partial(_block_scores, score, model), add))
 
 
 def last_to_pass(
-    path: Iterable[Design], failures: Callable[[Design], ArrayLike], budgets: Sequence[int]
-) -> Design | None:
+    path: Iterable[Step], failures: Callable[[Step], ArrayLike], budgets: Sequence[int]
+) -> Step | None:
     """Return the design before the first that fails on more counted samples than its budget.
 
     This is a test in fixed sequence (theorem "design-path"), so no beta is shared, and all of a
@@ -101,7 +104,7 @@ def last_to_pass(
     return passed
 
 
-def _listed_in_block(score: Score, model: object, block: Block) -> list[Scores]:
+def _block_scores(score: Score, model: object, block: Block) -> list[Scores]:
     if len(block.ids) == 0:
         return [np.empty(0)]
     scores = scores_of(score, model, block.batch)
@@ -111,7 +114,7 @@ def _listed_in_block(score: Score, model: object, block: Block) -> list[Scores]:
 
 
 def _top_in_block(score: Score, model: object, count: int, block: Block) -> Scores:
-    (scores,) = _listed_in_block(score, model, block)
+    (scores,) = _block_scores(score, model, block)
     return _top(count, np.where(np.isnan(scores), np.inf, scores))
 
 

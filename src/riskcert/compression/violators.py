@@ -18,7 +18,7 @@ from riskcert.samples.numbered import Samples
 Scores = NDArray[np.float64]
 Score = Callable[[Any, Batch], ArrayLike]
 
-# BLAS rounds a row differently by its place in a batch. Scores this close count as tied.
+# BLAS rounds a row differently by its position in a batch. So the last bits of a score are ignored.
 _NOISE_BITS = 16
 _LARGEST = float(np.finfo(np.float64).max)
 
@@ -68,7 +68,7 @@ def scan(
             f"The data should hold {len(samples):,} {samples.unit}s, but a pass over it met "
             f"{found.scanned:,}. It changes as it is read: store it, or persist it, first."
         )
-    worst = _ranked(found, count, distinct)
+    worst = _rank(found, count, distinct)
     samples.confirm(worst.ids[:1], worst.keys[:1])
     return worst
 
@@ -107,32 +107,35 @@ def _worst_in_block(
 
     scanned = len(scores) - len(block.hidden)
 
-    # Copies may fill the places, and then the cut widens.
+    # Under ``distinct``, copies may take several of the places. Then more samples are selected.
     width = eligible if count is None else count
     while True:
-        positions, values, keys = _leading(block, scores, above, min(width, eligible), eligible)
+        positions, values, keys = _select_worst(
+            block, scores, above, min(width, eligible), eligible
+        )
         found = Worst(block.ids[positions], values, keys, violators, undefined, scanned)
         if not distinct:
             return found
-        worst = _ranked(found, count, distinct)
+        worst = _rank(found, count, distinct)
         if width >= eligible or len(worst.ids) == count:
             return worst
         width = 4 * max(width, len(positions))
 
 
-def _leading(
+def _select_worst(
     block: Block, scores: Scores, above: float, width: int, eligible: int
 ) -> tuple[Indices, Scores, Keys]:
-    """Return the first ``width`` samples in the ranking, with their copies, and sort nothing."""
+    """Return the ``width`` worst samples and their copies, unsorted. Only candidates are hashed."""
     if width == 0:
         return NO_INDICES, np.empty(0), np.empty(0, np.uint64)
     cut = -np.inf
     if width < eligible:
-        cut = float(_denoised(np.partition(scores, -width)[[-width]])[0])
+        cut = float(_round_scores(np.partition(scores, -width)[[-width]])[0])
         finite_cut = min(max(cut, -_LARGEST), _LARGEST)
+        # Lowered so that it lets through every score that rounds to the cut.
         above = max(above, finite_cut - abs(finite_cut) * 2.0 ** (_NOISE_BITS - 51) - 1e-300)
     positions = np.flatnonzero(~(scores <= above))
-    values = _denoised(scores[positions])
+    values = _round_scores(scores[positions])
     keys = block.keys(positions)
     chosen = values > cut
     tied = values == cut
@@ -142,13 +145,14 @@ def _leading(
     return positions[chosen], values[chosen], keys[chosen]
 
 
-def _denoised(scores: Scores) -> Scores:
+def _round_scores(scores: Scores) -> Scores:
+    """Return ``scores`` rounded to 36 bits, with NaN as infinity and −0 as 0."""
     half, kept = np.int64(1 << (_NOISE_BITS - 1)), np.int64(-1 << _NOISE_BITS)
     defined = np.where(np.isnan(scores), np.inf, scores + 0.0)
     return ((defined.view(np.int64) + half) & kept).view(np.float64)
 
 
-def _ranked(found: Worst, count: int | None, distinct: bool) -> Worst:
+def _rank(found: Worst, count: int | None, distinct: bool) -> Worst:
     # The sort is stable, so of identical samples the first in the data comes first.
     order = np.lexsort((found.keys, -found.scores))
     if distinct:
@@ -172,4 +176,4 @@ def _merge(count: int | None, distinct: bool, first: Worst, second: Worst) -> Wo
     )
     # Sorting only when the list has doubled keeps a long list from being sorted at every block.
     crowded = count is not None and len(both.ids) > 2 * count
-    return _ranked(both, count, distinct) if crowded else both
+    return _rank(both, count, distinct) if crowded else both

@@ -49,11 +49,11 @@ _GIVEN_PILOT = Wording(
 
 
 @dataclass(frozen=True)
-class Training:
+class SolveResult:
     """What a solve found.
 
     Attributes:
-        touched: Every row that the exact optimum touches or violates, and perhaps more.
+        touched: Every row on or inside the exact optimum's margin, and perhaps more.
         event: What the certificate bounds. ``{case}`` stands for the words that name a new one.
         weights: The dual solution, if it shows how many copies of a row are needed.
     """
@@ -69,7 +69,9 @@ class SupportVectorMachine(ValidatingEstimator):
     """Base of `SVC`, `SVR` and `SVDD`."""
 
     _METHOD: ClassVar[str]
-    _INSTEAD = "Pass the steps as preprocessor=, and the settings to choose from as grid=."
+    _ADVICE_IF_ENCLOSED = (
+        "Pass the steps as preprocessor=, and the settings to choose from as grid=."
+    )
     n_iter_: int | Indices
 
     @abstractmethod
@@ -77,7 +79,7 @@ class SupportVectorMachine(ValidatingEstimator):
         """Validate ``y``."""
 
     @abstractmethod
-    def _train(self, gram: Gram, y: Any, sample_count: int) -> Training:
+    def _train(self, gram: Gram, y: Any, sample_count: int) -> SolveResult:
         """Solve, and set ``support_``, ``dual_coef_``, ``intercept_`` and ``n_iter_``."""
 
     def _check(self, settings: Mapping[str, Any]) -> None:
@@ -101,7 +103,7 @@ class SupportVectorMachine(ValidatingEstimator):
         self, settings: Mapping[str, Any], X: Any, y: Any, groups: Any, pilot_rows: Any
     ) -> None:
         y = self._targets(y)
-        X = self._validated(X, self.kernel, self.preprocessor, reset=True)
+        X = self._validate_rows(X, self.kernel, self.preprocessor, reset=True)
         data = X if y is None else (X, y)
         samples = admit(data, groups=groups, independent=self.independent)
         self._seen_ = [sketch(data)]
@@ -113,39 +115,37 @@ class SupportVectorMachine(ValidatingEstimator):
         self.kernel_ = Kernel(self.kernel, self._gamma(points), int(self.degree), float(self.coef0))
         gram = Gram.of(self.kernel_, points)
         with one_thread():
-            training = self._train(gram, y, len(samples))
+            solved = self._train(gram, y, len(samples))
         self._keep_vectors(points)
 
-        marked = pilot.samples_holding(self._marked_rows(training, gram, data, groups), groups)
+        marked = pilot.samples_holding(self._mark_rows(solved, gram, data, groups), groups)
         # Everything but the certificate is in place, and the last word needs predict.
         self.certificate_ = None
         self.certificate_, _ = certify_result(
             samples.without(pilot_ids),
-            partial(self._misses, training.tolerance),
+            partial(self._misses, solved.tolerance),
             np.setdiff1d(marked, pilot_ids, assume_unique=True),
             Claim(
                 beta=self.beta,
-                event=training.event.filled(
-                    case=NEW_CASE[samples.unit], tolerance=training.tolerance
-                ),
+                event=solved.event.filled(case=NEW_CASE[samples.unit], tolerance=solved.tolerance),
                 method=self._METHOD,
                 kind="support-vectors",
-                tolerance=training.tolerance,
+                tolerance=solved.tolerance,
                 assumptions=self._assumptions(pilot_is_given=given is not None),
                 expected_k=self.expected_k,
-                notes=[*pilot.notes(pilot_ids, samples), *training.notes],
+                notes=[*pilot.notes(pilot_ids, samples), *solved.notes],
                 settings={name: x for name, x in settings.items() if isinstance(x, str | Real)},
             ),
         )
 
     def _search(self, seed: int, X: Any, y: Any, groups: Any, pilot_rows: Any) -> None:
-        """Fit each declared setting, and become the one with the least bound."""
+        """Fit each declared setting, and take over the fitted state of the least bound."""
 
         def fitted(setting: dict[str, Any]) -> Any:
             with as_input_errors():
                 own_copy = {name: clone(value, safe=False) for name, value in setting.items()}
-                rival = clone(self).set_params(grid=None, random_state=seed, **own_copy)
-            return rival._fit(X, y, groups, pilot_rows)
+                candidate = clone(self).set_params(grid=None, random_state=seed, **own_copy)
+            return candidate._fit(X, y, groups, pilot_rows)
 
         tried = try_each(fitted, grid_points(self.grid))
         setting, best = min(tried, key=lambda pair: pair[1].certificate.risk)
@@ -176,20 +176,22 @@ class SupportVectorMachine(ValidatingEstimator):
         is_precomputed = self.kernel == "precomputed"
         self.support_vectors_ = points[NO_INDICES if is_precomputed else self.support_]
         if self.kernel == "linear":
-            self.coef_ = np.ascontiguousarray(self._expand(self.support_vectors_.T).T)
+            self.coef_ = np.ascontiguousarray(
+                self._combine_kernel_values(self.support_vectors_.T).T
+            )
 
-    def _marked_rows(
-        self, training: Training, gram: Gram, data: Batch, groups: Any
+    def _mark_rows(
+        self, solved: SolveResult, gram: Gram, data: Batch, groups: Any
     ) -> NDArray[np.bool_]:
         """Mark the rows of the pilot and of the compression."""
         is_marked = np.zeros(len(gram), bool)
-        touched = np.setdiff1d(training.touched, self.pilot_rows_)
-        if training.weights is not None and groups is None and len(touched):
+        touched = np.setdiff1d(solved.touched, self.pilot_rows_)
+        if solved.weights is not None and groups is None and len(touched):
             keys = row_keys(batches.take(data, touched))
-            touched = needed_copies(touched, keys, training.weights)
+            touched = needed_copies(touched, keys, solved.weights)
         is_marked[touched] = is_marked[self.pilot_rows_] = True
-        # The slack does not hold at a point that is longer in feature space than every row. With a
-        # longest row in the compression, such a point changes it, so the bound covers it too.
+        # The bound on the solver's error holds only up to the longest row in feature space. With
+        # that row in the compression, a longer point would change it, so the risk covers it too.
         longest = np.flatnonzero(gram.lengths == gram.lengths.max())
         if self.kernel != "rbf" and not is_marked[longest].any():
             is_marked[longest[row_keys(batches.take(data, longest)).argmin()]] = True
@@ -207,7 +209,7 @@ class SupportVectorMachine(ValidatingEstimator):
     def _solver_settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _FOR_LIBSVM}
 
-    def _validated(self, X: Any, kind: Any, preprocessor: Any, *, reset: bool) -> Batch:
+    def _validate_rows(self, X: Any, kind: Any, preprocessor: Any, *, reset: bool) -> Batch:
         """Return ``X`` as points or, for a preprocessor, in any form whose rows can be taken."""
         sparse = False if kind == "precomputed" else "csr"
         form = {"accept_sparse": sparse, "dtype": np.float64, "order": "C"}
@@ -223,21 +225,21 @@ class SupportVectorMachine(ValidatingEstimator):
         return X
 
     def _points(self, X: Batch, kind: Any) -> Points:
-        points = X if self.preprocessor_ is None else pilot.transformed(self.preprocessor_, X)
+        points = X if self.preprocessor_ is None else pilot.preprocess(self.preprocessor_, X)
         if batches.is_sparse(points) and not points.has_canonical_format:
             points = points.copy()
             points.sum_duplicates()
         return points if callable(kind) else dense_if_faster(points)
 
-    def _expand(self, kernel_values: Floats) -> Floats:
+    def _combine_kernel_values(self, kernel_values: Floats) -> Floats:
         """Return ⟨w, φ(x)⟩ for each program, from the kernel with the support vectors."""
         return kernel_values @ self.dual_coef_.T
 
     def _values(self, X: Any, summary: Callable[[Floats], NDArray[Any]] = np.ravel) -> NDArray[Any]:
-        """Return a ``summary`` of each row's f(x) in every program, of which there may be many."""
+        """Return a ``summary`` of each row's f(x) in every program, a block of rows at a time."""
         check_is_fitted(self)
         kind = self.kernel_.kind
-        points = self._points(self._validated(X, kind, self.preprocessor_, reset=False), kind)
+        points = self._points(self._validate_rows(X, kind, self.preprocessor_, reset=False), kind)
         products = self._products_with_weights()
         width = max(len(self.intercept_), 0 if kind == "linear" else len(self.support_))
         with threads_for(self.support_vectors_):
@@ -252,7 +254,7 @@ class SupportVectorMachine(ValidatingEstimator):
             return lambda points: points @ self.coef_.T
         vectors = self.support_ if self.kernel_.kind == "precomputed" else self.support_vectors_
         kernel_with = self.kernel_.against(vectors)
-        return lambda points: self._expand(kernel_with(points))
+        return lambda points: self._combine_kernel_values(kernel_with(points))
 
     def _set_expansion(self, coefficients: Floats, intercept: float, iterations: int) -> None:
         """Keep the solution of a single program."""

@@ -20,16 +20,17 @@ from riskcert.errors import InputError
 from riskcert.samples import Seed
 from riskcert.samples.batches import Indices
 from riskcert.samples.labelled import as_input_errors
-from riskcert.svm.base import SupportVectorMachine, Training
+from riskcert.svm.base import SolveResult, SupportVectorMachine
 from riskcert.svm.copies import DualWeights
 from riskcert.svm.gram import Gram
 from riskcert.svm.hinges import HingeProgram
 from riskcert.svm.pilot import balanced_weights
-from riskcert.svm.polish import Solution, polish
+from riskcert.svm.polish import HingeSolution, polish
 from riskcert.svm.starts import liblinear_start, libsvm_start, suits_liblinear
 
 # For many small pairs, a tight tolerance in libsvm costs less than polishing each of them.
-_FEW_ROWS_PER_CLASS, _TIGHT = 150, 1e-7
+_FEW_ROWS_PER_CLASS = 150
+_TIGHT_TOLERANCE = 1e-7
 _EVENT = Wording(MISCLASSIFIED.id, "this classifier gets {case} wrong")
 _TOO_ROUGH = (
     "The program could not be solved to within the margin, so every sample is counted. Scale the "
@@ -146,21 +147,21 @@ class SVC(ClassifierMixin, SupportVectorMachine):
                 check_classification_targets(labels)
         return labels
 
-    def _train(self, gram: Gram, y: Any, sample_count: int) -> Training:
+    def _train(self, gram: Gram, y: Any, sample_count: int) -> SolveResult:
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise InputError("y holds only one class; a classifier needs two.")
         self.class_weight_ = self._class_weights(labels[self.pilot_rows_])
         coefficients = np.zeros((len(self.classes_) - 1, len(gram)))
         touched, intercepts, iterations, slacks, longest = [], [], [], [], gram.lengths.max()
-        prices, violated, elsewhere = float(self.C) * self.class_weight_[labels], [], 0.0
-        for (lines, rows), solution, spent in self._solve_pairs(gram, labels):
+        prices, violated, weight_on_margin = float(self.C) * self.class_weight_[labels], [], 0.0
+        for (lines, rows), solution, pair_iterations in self._solve_pairs(gram, labels):
             violated.append(rows[solution.violated])
-            elsewhere += _weight_on_the_margin(solution, prices[rows])
+            weight_on_margin += _weight_on_the_margin(solution, prices[rows])
             coefficients[lines, rows] = solution.coefficients
             touched.append(rows[solution.touched])
             intercepts.append(solution.intercept)
-            iterations.append(spent)
+            iterations.append(pair_iterations)
             slacks.append(solution.slack(longest))
 
         support = np.flatnonzero(coefficients.any(axis=0))
@@ -168,16 +169,17 @@ class SVC(ClassifierMixin, SupportVectorMachine):
         self.n_support_ = np.bincount(labels[support], minlength=len(self.classes_))
         self.dual_coef_ = coefficients[:, self.support_]
         self.intercept_, self.n_iter_ = np.array(intercepts), np.array(iterations)
+        # With an error below the margin, a row that we misclassify violates the exact margin.
         if np.max(slacks) < 1:
             weights = DualWeights(
-                np.abs(coefficients) / prices, np.concatenate(violated), elsewhere
+                np.abs(coefficients) / prices, np.concatenate(violated), weight_on_margin
             )
-            return Training(np.concatenate(touched), _EVENT, weights=weights)
-        return Training(np.arange(len(gram)), _EVENT, notes=(_TOO_ROUGH,))
+            return SolveResult(np.concatenate(touched), _EVENT, weights=weights)
+        return SolveResult(np.arange(len(gram)), _EVENT, notes=(_TOO_ROUGH,))
 
     def _solve_pairs(
         self, gram: Gram, labels: Indices
-    ) -> Iterator[tuple[tuple[Indices, Indices], Solution, int]]:
+    ) -> Iterator[tuple[tuple[Indices, Indices], HingeSolution, int]]:
         """Yield each pair's places in ``dual_coef_``, its solution and its count of iterations."""
         prices = float(self.C) * self.class_weight_
         pairs = list(combinations(range(len(prices)), 2))
@@ -185,7 +187,7 @@ class SVC(ClassifierMixin, SupportVectorMachine):
             gram = gram.cached(self.cache_size, len(pairs))
             machine = svm.SVC(random_state=0, **self._solver_settings())
             if are_small := len(pairs) > 1 and len(gram) <= _FEW_ROWS_PER_CLASS * len(prices):
-                machine.tol = min(self.tol, _TIGHT)
+                machine.tol = min(self.tol, _TIGHT_TOLERANCE)
             starts, iterations = libsvm_start(machine, gram, labels, prices[labels])
             is_vector = np.asarray(starts.any(axis=0))
         for number, (first, second) in enumerate(pairs):
@@ -194,11 +196,13 @@ class SVC(ClassifierMixin, SupportVectorMachine):
             # As in libsvm, a row's coefficient against class c is in line c, or c − 1 past its own.
             places = np.where(own == first, second - 1, first), rows
             up, down = (second, first) if len(pairs) == 1 else (first, second)
-            program = _separation(own == up, prices[up], prices[down])
+            program = _separating_program(own == up, prices[up], prices[down])
             if by_liblinear:
                 machine = svm.LinearSVC(loss="hinge", tol=self.tol)
-                start, spent = liblinear_start(machine, program, pair, own == up, prices[own])
-                yield places, polish(program, pair, start, margin_only=True), spent
+                start, pair_iterations = liblinear_start(
+                    machine, program, pair, own == up, prices[own]
+                )
+                yield places, polish(program, pair, start, margin_only=True), pair_iterations
             else:
                 counted = is_vector[rows] if are_small else None
                 solution = polish(program, pair, starts[places], counted, margin_only=True)
@@ -216,9 +220,9 @@ class SVC(ClassifierMixin, SupportVectorMachine):
             [self.class_weight.get(label, 1) for label in self.classes_.tolist()], float
         )
 
-    def _expand(self, kernel_values: Any) -> Floats:
+    def _combine_kernel_values(self, kernel_values: Any) -> Floats:
         if len(self.classes_) == 2:
-            return super()._expand(kernel_values)
+            return super()._combine_kernel_values(kernel_values)
         edges = pairwise([0, *np.cumsum(self.n_support_)])
         by_class = np.stack(
             [
@@ -227,7 +231,7 @@ class SVC(ClassifierMixin, SupportVectorMachine):
             ],
             axis=1,
         )
-        first, second, _ = _pairing(len(self.classes_))
+        first, second, _ = _class_pairs(len(self.classes_))
         return np.asarray(by_class[:, first, second - 1] + by_class[:, second, first])
 
     def _winners(self, margins: Floats) -> Indices:
@@ -245,7 +249,7 @@ class SVC(ClassifierMixin, SupportVectorMachine):
 
 
 @cache
-def _pairing(class_count: int) -> tuple[Indices, Indices, Any]:
+def _class_pairs(class_count: int) -> tuple[Indices, Indices, Any]:
     """Return each pair's first and second class, and a matrix with 1 and −1 at those."""
     first, second = np.triu_indices(class_count, 1)
     identity = eye_array(class_count, format="csr")
@@ -253,8 +257,8 @@ def _pairing(class_count: int) -> tuple[Indices, Indices, Any]:
 
 
 def _votes(margins: Floats, class_count: int, *, graded: bool) -> Floats:
-    """Return each class's wins and, if ``graded``, under a third more or less for its margins."""
-    *_, sides = _pairing(class_count)
+    """Return each class's wins. If ``graded``, its margins add or take off less than a third."""
+    *_, sides = _class_pairs(class_count)
     # A class is second in as many pairs as its number, and wins those that the first does not.
     votes: Floats = (margins >= 0) @ sides + np.arange(class_count)
     if graded:
@@ -263,8 +267,8 @@ def _votes(margins: Floats, class_count: int, *, graded: bool) -> Floats:
     return votes
 
 
-def _weight_on_the_margin(solution: Solution, prices: Floats) -> float:
-    """Bound the exact dual weights, in prices, of the rows that are not certainly violated.
+def _weight_on_the_margin(solution: HingeSolution, prices: Floats) -> float:
+    """Return a bound on Σ|a|/price in the exact optimum, over rows not certainly violated.
 
     The targets are ±1, so ``gain`` bounds the rise of Σ|a|, of which each class holds a half.
     """
@@ -272,7 +276,9 @@ def _weight_on_the_margin(solution: Solution, prices: Floats) -> float:
     return float(total * (1 + 1e-9)) - len(solution.violated)
 
 
-def _separation(is_up: NDArray[np.bool_], price_up: float, price_down: float) -> HingeProgram:
+def _separating_program(
+    is_up: NDArray[np.bool_], price_up: float, price_down: float
+) -> HingeProgram:
     """Return the program that wants f ≥ 1 on one class and f ≤ −1 on the other."""
     targets = np.where(is_up, 1.0, -1.0)
     return HingeProgram(

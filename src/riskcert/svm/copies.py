@@ -21,31 +21,31 @@ class DualWeights:
     Attributes:
         of_rows: The solver's weights, with a line for each program that a row is in.
         violated: Rows that the exact optimum certainly violates. Each has the weight 1.
-        elsewhere: A bound on the sum of all the other exact weights.
+        on_margin: A bound on the sum of all the other exact weights.
     """
 
     of_rows: Floats
     violated: Indices
-    elsewhere: float
+    on_margin: float
 
 
 def needed_copies(touched: Indices, keys: Keys, weights: DualWeights) -> Indices:
     """Return as many of the ``touched`` rows as surely rebuild the optimum. Copies share a key."""
-    _, kinds, copies = np.unique(keys, return_inverse=True, return_counts=True)
-    is_violated = np.bincount(kinds, np.isin(touched, weights.violated)) > 0
+    _, distinct, copies = np.unique(keys, return_inverse=True, return_counts=True)
+    is_violated = np.bincount(distinct, np.isin(touched, weights.violated)) > 0
     spare = np.where(is_violated, 0, copies - 1)
-    if not spare.sum() > weights.elsewhere:
+    if not spare.sum() > weights.on_margin:
         return touched
     # The count rests on the bound alone. The solver's weights only say which rows to list.
-    allowed = int(weights.elsewhere)
-    totals = np.max([np.bincount(kinds, line[touched]) for line in weights.of_rows], axis=0)
-    extra = _first(allowed, np.minimum(spare, (totals + 1e-9).astype(np.int64)))
-    extra += _first(allowed - int(extra.sum()), spare - extra)
-    order = np.argsort(kinds, kind="stable")
+    allowed = int(weights.on_margin)
+    totals = np.max([np.bincount(distinct, line[touched]) for line in weights.of_rows], axis=0)
+    extra = _share_out(allowed, np.minimum(spare, (totals + 1e-9).astype(np.int64)))
+    extra += _share_out(allowed - int(extra.sum()), spare - extra)
+    order = np.argsort(distinct, kind="stable")
     ranks = np.arange(len(order)) - np.repeat(np.cumsum(copies) - copies, copies)
     return touched[order[ranks < np.repeat(copies - spare + extra, copies)]]
 
 
-def _first(total: int, wanted: Indices) -> Indices:
-    """Give each in turn what it wants, until ``total`` is spent."""
+def _share_out(total: int, wanted: Indices) -> Indices:
+    """Return what each gets if they take what they want in turn, until ``total`` is spent."""
     return np.asarray(np.clip(total - np.cumsum(wanted) + wanted, 0, wanted))

@@ -22,10 +22,11 @@ from riskcert.svm.kernels import (
 ROUNDING = 4 * float(np.finfo(np.float64).eps)
 # libsvm computes only the columns that it needs, but each entry costs it several times more. So the
 # whole matrix pays where it is small for each program that it serves, or the rows are long.
-_ENTRIES_PER_PROGRAM, _MANY_COLUMNS = 400_000, 100
+_ENTRIES_PER_PROGRAM = 400_000
+_MANY_COLUMNS = 100
 # Under this share of a row of the matrix, picking entries beats reading all of it.
 _SMALL_SHARE = 0.15
-# libsvm keeps kernel values in float32.
+# libsvm keeps kernel values in float32, which holds the square of this length.
 _LONGEST = 1e18
 
 
@@ -38,7 +39,7 @@ class Gram:
         matrix: Their whole kernel matrix, if it has been computed.
         rows: Which of them this Gram matrix is about.
         lengths: Each row's length in feature space, √K(x, x).
-        blur: How far rounding moves each row in feature space.
+        rounding: How far rounding moves each row in feature space.
     """
 
     kernel: Kernel
@@ -46,7 +47,7 @@ class Gram:
     matrix: Floats | None
     rows: Indices
     lengths: Floats
-    blur: Floats
+    rounding: Floats
 
     @classmethod
     def of(cls, kernel: Kernel, points: Points) -> Self:
@@ -54,17 +55,17 @@ class Gram:
         matrix = _custom_matrix(kernel, points) if kernel.is_custom else None
         with np.errstate(over="ignore", invalid="ignore"):
             lengths = kernel.lengths(points) if matrix is None else np.abs(matrix.diagonal()) ** 0.5
-            blur = ROUNDING * lengths * kernel.roughness(points)
-        if not max(blur.max(), lengths.max()) < _LONGEST:
+            rounding = ROUNDING * lengths * kernel.rounding_factor(points)
+        if not max(rounding.max(), lengths.max()) < _LONGEST:
             raise InputError("The kernel overflows on these rows. Scale the features.")
-        return cls(kernel, points, matrix, np.arange(len(lengths)), lengths, blur)
+        return cls(kernel, points, matrix, np.arange(len(lengths)), lengths, rounding)
 
     def __len__(self) -> int:
         return len(self.lengths)
 
     def among(self, rows: Indices) -> "Gram":
         """Return the Gram matrix of these ascending rows."""
-        own = self.rows[rows], self.lengths[rows], self.blur[rows]
+        own = self.rows[rows], self.lengths[rows], self.rounding[rows]
         return Gram(self.kernel, self.points, self.matrix, *own)
 
     def cached(self, megabytes: float, programs: float = 1) -> Self:
@@ -89,12 +90,12 @@ class Gram:
     def times(self, coefficients: Floats) -> tuple[Floats, float]:
         """Return Σⱼ aⱼ K(xⱼ, x) at each row x, and its rounding error per unit of x's length.
 
-        The error is measured from a function that is within ``blur @ |a|`` of that sum.
+        The error is measured from a function that is within ``rounding @ |a|`` of that sum.
         """
         if self.kernel.kind == "linear":
             weights = coefficients @ self.own_points
             return self.own_points @ weights, ROUNDING * float(np.linalg.norm(weights))
-        noise = float(self.blur @ np.abs(coefficients))
+        noise = float(self.rounding @ np.abs(coefficients))
         (places,) = coefficients.nonzero()
         rows, used = self.rows[places], coefficients[places]
         if len(rows) == 0:
@@ -111,7 +112,7 @@ class Gram:
     def times_extended(self, coefficients: Floats, places: Indices) -> tuple[Floats, float]:
         """Return the sums of `times` at a few rows, and their error, for the dense RBF kernel.
 
-        They are computed in NumPy's long double, which on some processors is no longer.
+        They are computed in NumPy's long double, which on some processors is only float64.
         """
         (used,) = coefficients.nonzero()
         vectors, weights = self.own_points[used].astype(np.longdouble), coefficients[used]
@@ -120,7 +121,7 @@ class Gram:
             for point in self.own_points[places]
         ]
         finer = float(np.finfo(np.longdouble).eps / np.finfo(np.float64).eps)
-        return np.array(sums, np.float64), finer * float(self.blur @ np.abs(coefficients))
+        return np.array(sums, np.float64), finer * float(self.rounding @ np.abs(coefficients))
 
     @cached_property
     def own_points(self) -> Points:

@@ -18,7 +18,7 @@ from riskcert.arrays import Floats
 from riskcert.samples.batches import Indices
 
 
-def _whole(*numbers: float) -> list[int]:
+def _as_integers(*numbers: float) -> list[int]:
     """Return whole numbers in exactly the same proportions."""
     ratios = [float(number).as_integer_ratio() for number in numbers]
     common = math.lcm(*(denominator for _, denominator in ratios))
@@ -52,14 +52,14 @@ class HingeProgram:
         self.signs = np.where(pushes_up, 1.0, -1.0)
         self.low = np.where(pushes_up, 0.0, -price_down)
         self.high = np.where(pushes_up, price_up, 0.0)
-        self._whole = _whole(price_up, price_down, total)
+        self._integer_prices = _as_integers(price_up, price_down, total)
 
     def per_row(self, coefficients: Floats) -> Floats:
         """Add up the coefficients of each row's hinges."""
         return np.bincount(self.rows, coefficients).astype(np.float64, copy=False)
 
     def imbalance(self, coefficients: Floats) -> float:
-        """Return what the coefficients lack of their total, without rounding."""
+        """Return ``total`` less the sum of the coefficients, without rounding."""
         return -math.fsum([-self.total, *coefficients[coefficients != 0].tolist()])
 
     def bends(self, values: Floats) -> Floats:
@@ -69,12 +69,12 @@ class HingeProgram:
     def intercept(self, bends: Floats) -> float:
         """Return the best intercept, and the one of least size if there are several.
 
-        It is a clipped quantile of ``bends``, so it rises with each, and no faster. Whether the
-        objective is flat is decided in whole numbers, since a false tie would make it jump.
+        It is a clipped quantile of ``bends``, so it moves no further than they do. The objective's
+        slope is computed in whole numbers, since a slope rounded to 0 would make it jump.
         """
         order = bends.argsort()
         ups_among = [0, *self.pushes_up[order].cumsum().tolist()]
-        up, down, total = self._whole
+        up, down, total = self._integer_prices
 
         def slope_after(passed: int) -> int:
             ups = ups_among[passed]
@@ -86,11 +86,11 @@ class HingeProgram:
         greatest = edges[bisect_right(places, 0, key=slope_after)]
         return float(min(max(0.0, least), greatest))
 
-    def gap(self, coefficients: Floats, residuals: Floats, doubt: Floats) -> float:
-        """Return the most that the duality gap can be, if each residual is known to ± ``doubt``.
+    def gap(self, coefficients: Floats, residuals: Floats, uncertainty: Floats) -> float:
+        """Return a bound on the duality gap, if each residual is known to ± ``uncertainty``.
 
         A residual is target − f(x). No term is negative, so nothing cancels.
         """
-        too_small = (self.high - coefficients) * (residuals + doubt)
-        too_large = (self.low - coefficients) * (residuals - doubt)
+        too_small = (self.high - coefficients) * (residuals + uncertainty)
+        too_large = (self.low - coefficients) * (residuals - uncertainty)
         return float(np.maximum(too_small, too_large).sum())

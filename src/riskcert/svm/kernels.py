@@ -21,16 +21,21 @@ from riskcert.samples.workers import one_thread
 # A float64 array or CSR matrix, one point a row.
 Points = Any
 
+# 1 MB of kernel values, which fit in the processor's cache.
 _ENTRIES_PER_BLOCK = 2**17
 _LEAST_ROWS_PER_BLOCK = 256
+# For fewer multiplications in a block, threads cost more than they save.
 _WORK_FOR_THREADS = 10**9
+# Above this share of non-zeros, BLAS on an array beats a sparse product.
 _DENSE_IS_FASTER = 0.05
 # Past this value of gamma·|x|², expanding |x − z|² into products loses too many digits.
 _FAR = 1e4
+# A user's kernel is tested for coupled rows on this many,
 _ROWS_PROBED = 32
+# and for definiteness on sets of this many, allowing for rounding of this share of the trace.
 _ROWS_PER_FACTOR = 4096
 _ROUNDING = 1e-12
-_WHY = (
+_REASON = (
     "Training is then not convex, so rows outside the margin can change the model and no "
     "certificate follows from the support vectors. rc.CertifiedClassifier and "
     "rc.CertifiedRegressor can certify any estimator."
@@ -61,7 +66,7 @@ class Kernel:
         For a precomputed kernel, ``right`` holds the numbers of training rows.
         """
         if callable(self.kind):
-            return lambda left: _checked(self.kind, left, right)
+            return lambda left: _call_users_kernel(self.kind, left, right)
         if self.kind == "precomputed":
             return lambda left: left[:, right]
         if self.kind == "rbf":
@@ -77,7 +82,7 @@ class Kernel:
         lengths: Floats = np.sqrt(squares if self.kind == "linear" else self._power(squares))
         return lengths
 
-    def roughness(self, points: Points) -> Floats | float:
+    def rounding_factor(self, points: Points) -> Floats | float:
         """Return by what factor each point's kernel values are less exact than one product."""
         if self.kind != "rbf":
             return max(self.degree, 1) if self.kind == "poly" else 1.0
@@ -164,7 +169,7 @@ def _sparse_rbf(gamma: float, right: Points) -> Callable[[Points], Floats]:
     return rbf
 
 
-def _checked(function: Any, left: Points, right: Points) -> Floats:
+def _call_users_kernel(function: Any, left: Points, right: Points) -> Floats:
     shape = (left.shape[0], right.shape[0])
     try:
         matrix = dense(function(left, right))
@@ -180,10 +185,10 @@ def _checked(function: Any, left: Points, right: Points) -> Floats:
 def refuse_indefinite_kind(kind: object, coef0: float) -> None:
     """Refuse the built-in kernels that are not positive semi-definite."""
     if kind == "sigmoid":
-        raise UnsoundError(f"The sigmoid kernel is not positive semi-definite. {_WHY}")
+        raise UnsoundError(f"The sigmoid kernel is not positive semi-definite. {_REASON}")
     if kind == "poly" and coef0 < 0:
         raise UnsoundError(
-            f"A polynomial kernel with a negative coef0 is not positive semi-definite. {_WHY}"
+            f"A polynomial kernel with a negative coef0 is not positive semi-definite. {_REASON}"
         )
 
 
@@ -196,14 +201,14 @@ def refuse_indefinite_matrix(matrix: Floats) -> None:
     for part in (matrix[first::parts, first::parts].copy() for first in range(parts)):
         allowance = _ROUNDING * np.abs(part.diagonal()).sum() + np.finfo(float).tiny
         if np.abs(part - part.T).max() > allowance:
-            raise UnsoundError(f"The kernel matrix is not symmetric. {_WHY}")
+            raise UnsoundError(f"The kernel matrix is not symmetric. {_REASON}")
         part.flat[:: len(part) + 1] += allowance
         try:
             cho_factor(part.T, overwrite_a=True, check_finite=False)
         except LinAlgError:
             raise UnsoundError(
                 "The kernel matrix is not positive semi-definite (if it should be, compute it in "
-                f"float64). {_WHY}"
+                f"float64). {_REASON}"
             ) from None
 
 

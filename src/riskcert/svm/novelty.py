@@ -13,7 +13,7 @@ from riskcert.arrays import Floats
 from riskcert.certificate import Wording
 from riskcert.errors import bad_argument
 from riskcert.samples import Samples, Seed, as_samples
-from riskcert.svm.base import SupportVectorMachine, Training
+from riskcert.svm.base import SolveResult, SupportVectorMachine
 from riskcert.svm.copies import DualWeights
 from riskcert.svm.gram import Gram
 from riskcert.svm.hinges import HingeProgram
@@ -22,7 +22,7 @@ from riskcert.svm.starts import libsvm_start
 
 # The share of rows that are support vectors in a usual program.
 _USUAL_SHARE = 0.2
-# The intercept jumps where nu·n passes a whole number, so rounding must not decide on which side.
+# nu·n is rounded to this many digits: the intercept jumps where it passes a whole number.
 _DIGITS = 12
 _EVENT = Wording("false-alarm", "this detector raises a false alarm on {case}")
 _ONLY_RBF = '"rbf", as the region is a ball only where K(x, x) is constant'
@@ -103,7 +103,7 @@ class SVDD(OutlierMixin, SupportVectorMachine):
     def _targets(self, y: Any) -> None:
         return None
 
-    def _train(self, gram: Gram, y: Any, sample_count: int) -> Training:
+    def _train(self, gram: Gram, y: Any, sample_count: int) -> SolveResult:
         rows = len(gram)
         # How many rows may lie outside: a constant of the program, whatever rows it is given.
         outside = self.nu * sample_count if self.C is None else 1 / self.C
@@ -129,7 +129,7 @@ class SVDD(OutlierMixin, SupportVectorMachine):
         self.C_, self.offset_ = 1 / outside, -widened
         violated = solution.violated
         weights = DualWeights(solution.coefficients[None], violated, outside - len(violated))
-        return Training(solution.touched, _EVENT, weights=weights)
+        return SolveResult(solution.touched, _EVENT, weights=weights)
 
     def _misses(self, tolerance: float | None, batch: Any) -> Any:
         return self.predict(batch) < 0

@@ -18,7 +18,9 @@ from riskcert.samples.labelled import as_input_errors
 from riskcert.samples.splits import share_of
 from riskcert.svm.kernels import Points
 
-_LEAST_PILOT, _ENOUGH_FOR_A_PREPROCESSOR = 20, 300
+# A pilot that sets gamma needs few samples, and one that fits a preprocessor more.
+_LEAST_PILOT = 20
+_ENOUGH_FOR_A_PREPROCESSOR = 300
 # Once fitted, these map each cell by itself. A subclass may not.
 _CELLWISE = (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler)
 
@@ -83,9 +85,9 @@ def fit_on_first_pilot(preprocessor: Any, samples: Samples, pilots: list[Indices
     ) from failure
 
 
-def transformed(preprocessor: Any, X: Batch) -> Points:
+def preprocess(preprocessor: Any, X: Batch) -> Points:
     """Return the points that the fitted ``preprocessor`` makes of ``X``."""
-    features = output(preprocessor, X)
+    features = _transform_copy(preprocessor, X)
     with as_input_errors():
         points = check_array(
             features,
@@ -102,10 +104,10 @@ def transformed(preprocessor: Any, X: Batch) -> Points:
 def require_rowwise_preprocessor(preprocessor: Any, X: Batch) -> None:
     """Refuse a fitted ``preprocessor`` whose output for a row depends on the other rows."""
     if preprocessor is not None and type(preprocessor) not in _CELLWISE:
-        require_rowwise(output, preprocessor, X)
+        require_rowwise(_transform_copy, preprocessor, X)
 
 
-def output(preprocessor: Any, X: Batch) -> Any:
+def _transform_copy(preprocessor: Any, X: Batch) -> Any:
     """Transform a copy of ``X``: by writing into it, a step could hide a coupling."""
     batch = batches.take(X, np.arange(batches.count(X)))
     try:

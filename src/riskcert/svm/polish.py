@@ -18,7 +18,8 @@ from riskcert.svm.gram import ROUNDING, Gram
 from riskcert.svm.hinges import HingeProgram
 
 # These limits bound the time. A solution that they cut short is further off, so more is counted.
-_ROUNDS_BESIDES, _ROWS_PER_ROUND = 80, 50
+_BASE_ROUNDS = 80
+_ROWS_PER_ROUND = 50
 _MOST_ENTRIES = 2 * 10**8
 _MOST_FREE = 5000
 _MOST_RELEASED = 100
@@ -26,23 +27,30 @@ _MOST_PINNED = 500
 
 # Updates pile up rounding errors, so after this many an optimum is checked on fresh values.
 _ROUNDS_PER_REFRESH = 6
-_UNDAMPED_ROUNDS = 2
-_DAMPING = 0.5
+# The ridge of `_step`: a share of the trace, plus damping after the first rounds.
 _RIDGE = 1e-14
+_DAMPING = 0.5
+_UNDAMPED_ROUNDS = 2
+# One more step is taken if it could shrink the gap by this factor.
 _WORTH_A_STEP = 100
+# An error in f below this share of the margin counts hardly any more rows.
 _CLOSE = 0.01
-_NO_SURPLUS, _LARGE_SURPLUS = 0.002, 0.05
-_MOST_EXTENDED, _REFINEMENTS = 100, 2
+# Shares of the counted rows that carry no weight: too few to work on, and worth refining for.
+_NO_SURPLUS = 0.002
+_LARGE_SURPLUS = 0.05
+# Extended precision is slow, so it is limited to this many rows and steps.
+_MOST_EXTENDED = 100
+_REFINEMENTS = 2
 
 
 @dataclass(frozen=True)
-class Solution:
+class HingeSolution:
     """A solution of a `HingeProgram`, and how far it can be from the exact one, (w*, b*).
 
     Attributes:
         coefficients: Each row's dual coefficient.
         intercept: The best one for these coefficients.
-        touched: Every row that the exact solution touches or violates, and perhaps a few more.
+        touched: Every row on or inside the exact solution's margin, and perhaps a few more.
         distance: A bound on |w − w*|.
         shift: A bound on |b − b*|.
         violated: Rows that the exact solution certainly violates.
@@ -82,25 +90,25 @@ class Iterate:
 
     @classmethod
     def at(cls, program: HingeProgram, gram: Gram, coefficients: Floats) -> Self:
-        """Compute the values afresh."""
+        """Return the iterate for ``coefficients``, with its values computed from scratch."""
         of_rows = program.per_row(coefficients)
-        drift = float(gram.blur @ np.abs(of_rows))
+        drift = float(gram.rounding @ np.abs(of_rows))
         return cls(program, gram, coefficients, *gram.times(of_rows), drift)
 
     def moved(self, step: Floats) -> "Iterate":
-        """Add ``step``. A coefficient that it takes to a bound lands there exactly."""
+        """Return the iterate after ``step``. A coefficient at a bound is exactly on it."""
         program, gram = self.program, self.gram
         new = (self.coefficients + step).clip(program.low, program.high)
         for bound in (program.low, program.high):
             np.copyto(new, bound, where=step == bound - self.coefficients)
         change, noise = gram.times(program.per_row(step))
-        drift = float(gram.blur[program.rows] @ (np.abs(new) + np.abs(step)))
+        drift = float(gram.rounding[program.rows] @ (np.abs(new) + np.abs(step)))
         return Iterate(
             program, gram, new, self.values + change, self.noise + noise, self.drift + drift
         )
 
     def extended(self, rows: Indices) -> "Iterate":
-        """Compute the values at ``rows`` in extended precision. Every row has the length 1."""
+        """Return it with the values at ``rows`` in extended precision, for the RBF kernel."""
         values, noise = self.values.copy(), np.full(len(self.gram), self.noise + self.drift)
         of_rows = self.program.per_row(self.coefficients)
         values[rows], noise[rows] = self.gram.times_extended(of_rows, rows)
@@ -114,27 +122,30 @@ class Iterate:
         return self.program.bends(self.values)
 
     @cached_property
-    def doubt(self) -> Floats:
+    def uncertainty(self) -> Floats:
         """The rounding error of each bend."""
         own: Floats = ROUNDING * (np.abs(self.program.targets) + np.abs(self.bends))
         return (self.noise * self.gram.lengths)[self.program.rows] + own
 
-    def solution(self) -> Solution:
-        """Measure how far the exact optimum can be, and which rows it can touch."""
+    def solution(self) -> HingeSolution:
+        """Return this point, with bounds from the duality gap on how far the exact optimum is."""
         program, lengths = self.program, self.gram.lengths
-        longest, most_doubt = float(lengths.max()), float(self.doubt.max())
-        intercept = program.intercept(self.bends + program.signs * self.doubt)
+        longest, most_uncertainty = float(lengths.max()), float(self.uncertainty.max())
+        intercept = program.intercept(self.bends + program.signs * self.uncertainty)
         residuals = self.bends - intercept
         imbalance = abs(program.imbalance(self.coefficients))
-        gap = program.gap(self.coefficients, residuals, self.doubt) + 2 * imbalance * most_doubt
+        gap = (
+            program.gap(self.coefficients, residuals, self.uncertainty)
+            + 2 * imbalance * most_uncertainty
+        )
         # The primal and the dual each lose ½|w − w*|², so |w − w*|² is at most their gap.
         distance = math.sqrt(gap) + imbalance * longest + 2 * self.drift
         if not math.isfinite(distance):
             raise SolverError("The program overflows. Scale the features and targets, or lower C.")
 
         # Each exact bend is within reach of ours, and the intercept rises with every bend.
-        reach = distance * lengths[program.rows] + self.doubt
-        shift = float(reach.max()) + most_doubt
+        reach = distance * lengths[program.rows] + self.uncertainty
+        shift = float(reach.max()) + most_uncertainty
         if lengths.min() < longest:
             ends = (program.intercept(self.bends + side * reach) for side in (-1, 1))
             shift = max(abs(end - intercept) for end in ends)
@@ -142,10 +153,16 @@ class Iterate:
         violated = program.rows[program.signs * residuals > reach + shift]
         # At the optimum that sum is the objective plus ½|w|², and both are within reach of ours.
         sizes = np.abs(self.coefficients)
-        length = math.sqrt(abs(self.coefficients @ self.values[program.rows]) + sizes @ self.doubt)
-        gain = 2 * distance * (distance + length) + sizes @ self.doubt + imbalance * abs(intercept)
+        length = math.sqrt(
+            abs(self.coefficients @ self.values[program.rows]) + sizes @ self.uncertainty
+        )
+        gain = (
+            2 * distance * (distance + length)
+            + sizes @ self.uncertainty
+            + imbalance * abs(intercept)
+        )
         of_rows = program.per_row(self.coefficients)
-        return Solution(of_rows, intercept, touched, distance, shift, violated, float(gain))
+        return HingeSolution(of_rows, intercept, touched, distance, shift, violated, float(gain))
 
 
 def polish(
@@ -155,11 +172,11 @@ def polish(
     counted: NDArray[np.bool_] | None = None,
     *,
     margin_only: bool = False,
-) -> Solution:
-    """Solve ``program`` in float64, from the coefficients ``start``.
+) -> HingeSolution:
+    """Return the solution of ``program`` in float64, by an active-set method from ``start``.
 
     A close start is kept if it touches only rows that are marked as ``counted`` anyway. With
-    ``margin_only``, the slack widens no claim, and matters only through the rows that it counts.
+    ``margin_only``, the solver's error widens no tube or ball, and only adds to the counted rows.
     """
     point = Iterate.at(program, gram, start.clip(program.low, program.high))
     if counted is not None:
@@ -167,24 +184,24 @@ def polish(
         if rough.slack(gram.lengths.max()) < _CLOSE and counted[rough.touched].all():
             return rough
     entries = fresh_at = 0
-    for number in range(_ROUNDS_BESIDES + len(gram) // _ROWS_PER_ROUND):
-        moving = _moving(point)
+    for number in range(_BASE_ROUNDS + len(gram) // _ROWS_PER_ROUND):
+        moving = _working_set(point)
         if len(moving) == 0 and number - fresh_at >= _ROUNDS_PER_REFRESH:
             point, fresh_at = Iterate.at(program, gram, point.coefficients), number
-            moving = _moving(point)
+            moving = _working_set(point)
         if len(moving) == 0:
-            return _finished(point, margin_only)
+            return _tightest_solution(point, margin_only)
         if (entries := entries + len(moving) ** 2) > _MOST_ENTRIES:
             break
         point = point.moved(_step(point, point.bends, moving, damped=number >= _UNDAMPED_ROUNDS))
     return point.solution()
 
 
-def _finished(point: Iterate, margin_only: bool) -> Solution:
-    """Measure an optimal point, or one a hair away that can be measured more tightly.
+def _tightest_solution(point: Iterate, margin_only: bool) -> HingeSolution:
+    """Return the solution with the least duality gap among this point and small perturbations.
 
-    A hinge that may be violated by a rounding error adds its price to the gap, but one that is
-    clear of its bend adds only its coefficient. Where prices are far higher, aim clear.
+    A hinge that a rounding error may violate adds its price to the gap. One that is safely met adds
+    only its coefficient. So where prices are far higher, a step aims a little past each bend.
     """
     program, gram, solution = point.program, point.gram, point.solution()
     (free,) = ((program.low < point.coefficients) & (point.coefficients < program.high)).nonzero()
@@ -192,11 +209,11 @@ def _finished(point: Iterate, margin_only: bool) -> Solution:
     surplus = np.sum(solution.coefficients[solution.touched] == 0) / max(len(solution.touched), 1)
     if margin_only and surplus < _NO_SURPLUS and solution.slack(gram.lengths.max()) < _CLOSE:
         return solution
-    prices, doubt = (program.high - program.low)[free], point.doubt[free]
-    pays = prices @ doubt > _WORTH_A_STEP * np.abs(point.coefficients[free]) @ doubt
+    prices, uncertainty = (program.high - program.low)[free], point.uncertainty[free]
+    pays = prices @ uncertainty > _WORTH_A_STEP * np.abs(point.coefficients[free]) @ uncertainty
     others = []
     if pays and len(free) <= _MOST_FREE:
-        aims = point.bends + 2 * program.signs * point.doubt
+        aims = point.bends + 2 * program.signs * point.uncertainty
         others.append(point.moved(_step(point, aims, free, damped=False)).solution())
     is_dense_rbf = gram.kernel.kind == "rbf" and isinstance(gram.points, np.ndarray)
     if is_dense_rbf and surplus > _LARGE_SURPLUS:
@@ -204,13 +221,13 @@ def _finished(point: Iterate, margin_only: bool) -> Solution:
     return min([solution, *others], key=lambda each: each.distance)
 
 
-def _refinements(point: Iterate, free: Indices, intercept: float) -> Iterator[Solution]:
+def _refinements(point: Iterate, free: Indices, intercept: float) -> Iterator[HingeSolution]:
     """Yield steps of iterative refinement, with the residuals in extended precision.
 
     Where f is nearly flat, many rows lie within the slack of the margin. The slack is the root of
     the gap, and only the few hinges at their bends add rounding to that.
     """
-    (near,) = (np.abs(point.bends - intercept) <= _WORTH_A_STEP * point.doubt).nonzero()
+    (near,) = (np.abs(point.bends - intercept) <= _WORTH_A_STEP * point.uncertainty).nonzero()
     rows = point.program.rows[np.union1d(near, free)]
     if len(free) and len(rows) <= _MOST_EXTENDED:
         point = point.extended(rows)
@@ -219,14 +236,14 @@ def _refinements(point: Iterate, free: Indices, intercept: float) -> Iterator[So
             yield point.solution()
 
 
-def _moving(point: Iterate) -> Indices:
+def _working_set(point: Iterate) -> Indices:
     """Return the hinges to solve for: the free ones, and the worst of those held at a wrong bound.
 
     There are none when the conditions of optimality hold to within rounding.
     """
-    program, bends, doubt = point.program, point.bends, point.doubt
-    rises = np.where(point.coefficients < program.high, bends - doubt, -np.inf)
-    falls = np.where(point.coefficients > program.low, bends + doubt, np.inf)
+    program, bends, uncertainty = point.program, point.bends, point.uncertainty
+    rises = np.where(point.coefficients < program.high, bends - uncertainty, -np.inf)
+    falls = np.where(point.coefficients > program.low, bends + uncertainty, np.inf)
     if rises.max() <= falls.min():
         return NO_INDICES
     is_free = np.isfinite(rises - falls)
@@ -234,17 +251,17 @@ def _moving(point: Iterate) -> Indices:
     if len(free) == 0:
         return np.array([rises.argmax(), falls.argmin()])
     level = (rises[free].max() + falls[free].min()) / 2
-    wrongness = np.maximum(rises - level, level - falls)
-    (held,) = ((wrongness > 0) & ~is_free).nonzero()
+    kkt_violation = np.maximum(rises - level, level - falls)
+    (held,) = ((kkt_violation > 0) & ~is_free).nonzero()
     return np.concatenate(
-        [_worst(free, wrongness, _MOST_FREE), _worst(held, wrongness, _MOST_RELEASED)]
+        [_worst(free, kkt_violation, _MOST_FREE), _worst(held, kkt_violation, _MOST_RELEASED)]
     )
 
 
-def _worst(hinges: Indices, wrongness: Floats, count: int) -> Indices:
+def _worst(hinges: Indices, kkt_violation: Floats, count: int) -> Indices:
     if len(hinges) <= count:
         return hinges
-    return hinges[np.argpartition(wrongness[hinges], -count)[-count:]]
+    return hinges[np.argpartition(kkt_violation[hinges], -count)[-count:]]
 
 
 def _step(point: Iterate, bends: Floats, moving: Indices, *, damped: bool) -> Floats:
@@ -281,10 +298,10 @@ def _descend(matrix: Floats, pull: Floats, low: Floats, high: Floats, total: flo
     for count in range(len(corrections)):
         known = corrections[:count]
         response = dpotrs(factor, normal, lower=True)[0] - (known @ normal) @ known
-        if not (give := normal @ response) > 0:
+        if not (curvature := normal @ response) > 0:
             break
-        corrections[count] = response / math.sqrt(give)
-        goal += response * ((level - normal @ goal) / give)
+        corrections[count] = response / math.sqrt(curvature)
+        goal += response * ((level - normal @ goal) / curvature)
         (outside,) = (unpinned & ((goal < low) | (goal > high))).nonzero()
         if len(outside) == 0:
             return np.where(unpinned, goal, step)

@@ -14,7 +14,7 @@ from riskcert.certificate.display import rounded
 from riskcert.certificate.wording import BEYOND_TOLERANCE, Wording
 from riskcert.samples import Seed
 from riskcert.samples.labelled import as_input_errors
-from riskcert.svm.base import SupportVectorMachine, Training
+from riskcert.svm.base import SolveResult, SupportVectorMachine
 from riskcert.svm.gram import Gram
 from riskcert.svm.hinges import HingeProgram
 from riskcert.svm.polish import polish
@@ -81,7 +81,7 @@ class SVR(RegressorMixin, SupportVectorMachine):
             assert_all_finite(targets, input_name="y")
         return targets
 
-    def _train(self, gram: Gram, y: Any, sample_count: int) -> Training:
+    def _train(self, gram: Gram, y: Any, sample_count: int) -> SolveResult:
         price, epsilon = float(self.C), float(self.epsilon)
         # Each row has two hinges: one at each wall of the tube.
         program = HingeProgram(
@@ -103,4 +103,4 @@ class SVR(RegressorMixin, SupportVectorMachine):
         self._set_expansion(solution.coefficients, solution.intercept, iterations)
         # A sentence states four digits exactly, and a replay elsewhere finds them again.
         tolerance = float(rounded(epsilon + solution.slack(gram.lengths.max()), 4))
-        return Training(solution.touched, _EVENT, tolerance)
+        return SolveResult(solution.touched, _EVENT, tolerance)

@@ -14,11 +14,16 @@ from riskcert.svm.gram import Gram
 from riskcert.svm.hinges import HingeProgram
 from riskcert.svm.kernels import Points, dense
 
-# They only have to come close. Past these limits, the active-set method is as quick.
-_LIBSVM_ITERATIONS_PER_ROW, _LIBSVM_ITERATIONS_BESIDES = 2, 2000
+# A start only has to come close. Past these limits, the active-set method is as quick.
+_LIBSVM_ITERATIONS_PER_ROW = 2
+_LIBSVM_BASE_ITERATIONS = 2000
 _LIBLINEAR_PASSES = 200
+# libsvm counts them in 32 bits.
 _MOST_ITERATIONS = 2**31 - 1
-_MANY_ROWS, _ROWS_PER_COLUMN, _FEW_COLUMNS = 1500, 4, 1000
+# liblinear is the faster start from this many rows, in all and per column, up to this many columns.
+_MANY_ROWS = 1500
+_ROWS_PER_COLUMN = 4
+_FEW_COLUMNS = 1000
 
 
 def libsvm_start(
@@ -26,7 +31,7 @@ def libsvm_start(
 ) -> tuple[Floats, Any]:
     """Fit scikit-learn's ``machine``; return ``dual_coef_`` for every row, and ``n_iter_``."""
     if machine.max_iter == -1:
-        machine.max_iter = _LIBSVM_ITERATIONS_PER_ROW * len(gram) + _LIBSVM_ITERATIONS_BESIDES
+        machine.max_iter = _LIBSVM_ITERATIONS_PER_ROW * len(gram) + _LIBSVM_BASE_ITERATIONS
     machine.max_iter = min(machine.max_iter, _MOST_ITERATIONS)
     kernel = gram.kernel
     machine.kernel = kernel.kind if gram.matrix is None else "precomputed"

@@ -41,7 +41,7 @@ def change_probability(
     n, tries = batches.count(samples), batches.count(fresh)
     bounds.check_count("the number of fresh samples", tries, least=1)
     kept = np.array(BoundCompression(compress, samples).kept(range(n)), np.int64)
-    changes = _changes(compress, batches.take(samples, kept), fresh)
+    changes = _mark_changing(compress, batches.take(samples, kept), fresh)
     return Estimate.of(_EVENT, int(changes.sum()), tries, beta)
 
 
@@ -86,14 +86,14 @@ def certify_compression(
     # Either theorem needs this, and unlike the search it covers every row.
     compression = BoundCompression(compress, samples)
     kept = compression.kept(range(n))
-    if changing := _changing(compression, kept, sorted(set(range(n)) - set(kept))):
+    if changing := _find_changing_rows(compression, kept, sorted(set(range(n)) - set(kept))):
         raise UnsoundError(
             f"The compression drops row {changing[0]}, yet changes when that row is added to the "
             f"{len(kept)} that it keeps ({len(changing)} rows do so). No compression bound applies."
         )
     quality = "is preferent and " if preferent else ""
     support = np.array(kept, np.int64)
-    judge = partial(_changes, compress, batches.take(samples, support))
+    judge = partial(_mark_changing, compress, batches.take(samples, support))
     certificate, _ = certify_result(
         counted,
         judge,
@@ -110,15 +110,18 @@ def certify_compression(
     return ValidatingCertificate.of(certificate, judge)
 
 
-def _changes(compress: Compress, held: Batch, fresh: Batch) -> NDArray[np.bool_]:
+def _mark_changing(compress: Compress, held: Batch, fresh: Batch) -> NDArray[np.bool_]:
     """Mark the ``fresh`` rows that would change the compression, which holds ``held``."""
     k = batches.count(held)
     compression = BoundCompression(compress, batches.concatenate([held, fresh]))
     rows = np.arange(k, k + batches.count(fresh))
-    return np.isin(rows, _changing(compression, tuple(range(k)), rows.tolist()))
+    return np.isin(rows, _find_changing_rows(compression, tuple(range(k)), rows.tolist()))
 
 
-def _changing(compression: BoundCompression, kept: RowList, rows: Iterable[int]) -> list[int]:
+def _find_changing_rows(
+    compression: BoundCompression, kept: RowList, rows: Iterable[int]
+) -> list[int]:
+    """Return those of ``rows`` that change the compression when added to ``kept``, each alone."""
     changes: dict[int, bool] = {}
     found = []
     for row in rows:

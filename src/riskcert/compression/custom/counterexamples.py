@@ -20,8 +20,10 @@ from riskcert.samples import batches
 from riskcert.samples.batches import Batch
 from riskcert.samples.splits import Seed, seed_of
 
+# Shrinking stops after this many runs of the compression.
 _SHRINK_CALLS = 2000
 _ROWS_SHOWN = 20
+# Enough for every selection of 10 rows, or for every selection and order of 6.
 TRIES = 2000
 
 _log = logging.getLogger(__name__)
@@ -56,35 +58,37 @@ class Counterexample:
         cause = (
             "The compression depends on the order of the rows, or on chance."
             if self.kind == "order"
-            else f"The compression is not preferent: it does not keep {_listed(dropped)}, "
+            else f"The compression is not preferent: it does not keep {_describe_rows(dropped)}, "
             "yet changes when that is removed."
         )
         lines = [
             cause,
-            f"  from {_listed(self.rows)} it keeps {_listed(self.kept)}",
-            f"  from {_listed(self.other_rows)} it keeps {_listed(self.other_kept)}",
-            *(f"  row {row}: {self._shown(row)}" for row in sorted(self.rows)[:_ROWS_SHOWN]),
+            f"  from {_describe_rows(self.rows)} it keeps {_describe_rows(self.kept)}",
+            f"  from {_describe_rows(self.other_rows)} it keeps {_describe_rows(self.other_kept)}",
+            *(f"  row {row}: {self._describe_row(row)}" for row in sorted(self.rows)[:_ROWS_SHOWN]),
         ]
         return "\n".join(lines)
 
     __repr__ = __str__
 
-    def _shown(self, row: int) -> str:
+    def _describe_row(self, row: int) -> str:
         leaves = batches.leaves(batches.take(self.samples, np.array([row])))
         dense = (leaf.toarray() if batches.is_sparse(leaf) else leaf for leaf in leaves)
         lists = (leaf if isinstance(leaf, list) else np.asarray(leaf).tolist() for leaf in dense)
         return textwrap.shorten(", ".join(str(values[0]) for values in lists), 88)
 
 
-def _listed(rows: RowList | list[int]) -> str:
+def _describe_rows(rows: RowList | list[int]) -> str:
     if len(rows) == 0:
         return "no row"
     more = f" and {len(rows) - _ROWS_SHOWN} more" if len(rows) > _ROWS_SHOWN else ""
-    return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:_ROWS_SHOWN]))}{more}"
+    return f"{'rows' if len(rows) > 1 else 'row'} {', '.join(map(str, rows[:_ROWS_SHOWN]))}{more}"
 
 
-def breach(compression: BoundCompression, rows: RowList, other: RowList) -> Counterexample | None:
-    """Compare ``rows`` with ``other``, after giving ``other`` back any kept row that it lacks."""
+def _find_breach(
+    compression: BoundCompression, rows: RowList, other: RowList
+) -> Counterexample | None:
+    """Return a counterexample if ``other``, with the kept rows put back, compresses otherwise."""
     kept = compression.kept(rows)
     if not set(kept) <= set(other):
         wanted = {*kept, *other}
@@ -95,8 +99,8 @@ def breach(compression: BoundCompression, rows: RowList, other: RowList) -> Coun
     return Counterexample(rows, kept, other, other_kept, compression.samples)
 
 
-def shrunk(compression: BoundCompression, case: Counterexample) -> Counterexample:
-    """Remove ever shorter runs of rows for as long as the breach stays."""
+def _shrink(compression: BoundCompression, case: Counterexample) -> Counterexample:
+    """Return a smaller case, by removing ever shorter runs of rows while the breach stays."""
     last_call = compression.calls + _SHRINK_CALLS
     run = len(case.rows) // 2
     while run and compression.calls < last_call:
@@ -105,19 +109,22 @@ def shrunk(compression: BoundCompression, case: Counterexample) -> Counterexampl
             gone = set(case.rows[start : start + run])
             rows = tuple(row for row in case.rows if row not in gone)
             other = tuple(row for row in case.other_rows if row not in gone)
-            smaller = breach(compression, rows, other)
-            case, start = smaller or case, start if smaller else start + run
+            smaller = _find_breach(compression, rows, other)
+            if smaller is None:
+                start += run
+            else:
+                case = smaller
         if run > 1 or len(case.rows) == size:
             run //= 2
-    return _one_row_apart(compression, case)
+    return _narrow_to_one_row(compression, case)
 
 
-def _one_row_apart(compression: BoundCompression, case: Counterexample) -> Counterexample:
+def _narrow_to_one_row(compression: BoundCompression, case: Counterexample) -> Counterexample:
     # Rows can go one by one until the compression changes, so one of those steps is a breach.
     while len(dropped := sorted(set(case.rows) - set(case.other_rows))) > 1:
         gone = set(dropped[: len(dropped) // 2])
         middle = tuple(row for row in case.rows if row not in gone)
-        closer = breach(compression, case.rows, middle) or breach(
+        closer = _find_breach(compression, case.rows, middle) or _find_breach(
             compression, middle, case.other_rows
         )
         if closer is None or len(closer.rows) - len(closer.other_rows) >= len(dropped):
@@ -183,9 +190,9 @@ def search(
             size = round(n ** generator.uniform(0.1, 1))
 
     for rows, other in suspects():
-        if (case := breach(compression, rows, other)) is not None:
+        if (case := _find_breach(compression, rows, other)) is not None:
             used = compression.calls
-            return Search(shrunk(compression, case), used, exhaustive=False)
+            return Search(_shrink(compression, case), used, exhaustive=False)
     result = Search(None, compression.calls, exhaustive)
     _log.info("%s", result)
     return result
@@ -213,13 +220,14 @@ def _every_selection(
     for rows in (rows for size in range(1, n + 1) for rows in combinations(range(n), size)):
         kept = compression.kept(rows)
         known[rows] = compression.content(kept)
-        for order in list(permutations(rows))[1:] if every_order else []:
-            if not compression.keeps(order, kept):
-                yield rows, order
-        for dropped in sorted(set(rows) - set(kept)) if preference else []:
-            fewer = tuple(row for row in rows if row != dropped)
-            if known[fewer] != known[rows]:
-                yield rows, fewer
+        if every_order:
+            orders = list(permutations(rows))[1:]
+            yield from ((rows, order) for order in orders if not compression.keeps(order, kept))
+        if preference:
+            for dropped in sorted(set(rows) - set(kept)):
+                fewer = tuple(row for row in rows if row != dropped)
+                if known[fewer] != known[rows]:
+                    yield rows, fewer
 
 
 def _random_selection(
@@ -231,8 +239,8 @@ def _random_selection(
     others = [chosen[::-1], generator.permutation(chosen)]
     dropped = generator.permutation(np.setdiff1d(chosen, kept))
     if preference and len(dropped):
-        stays = {0, 1, len(dropped) // 2, len(dropped) - 1} - {len(dropped)}
-        others += [np.setdiff1d(chosen, dropped[count:]) for count in sorted(stays)]
+        counts_left_in = {0, 1, len(dropped) // 2, len(dropped) - 1} - {len(dropped)}
+        others += [np.setdiff1d(chosen, dropped[count:]) for count in sorted(counts_left_in)]
     for other in (tuple(other.tolist()) for other in others):
         if not compression.keeps(other, kept):
             yield rows, other

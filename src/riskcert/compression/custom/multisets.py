@@ -35,7 +35,7 @@ class BoundCompression:
         self.calls += 1
         try:
             selection = batches.take(self.samples, np.array(rows, np.int64))
-            returned = self.compress(batches.map_leaves(_renumbered, selection))
+            returned = self.compress(batches.map_leaves(_reset_index, selection))
         except RiskcertError:
             raise
         except Exception as error:
@@ -43,7 +43,7 @@ class BoundCompression:
                 f"The compression raised {type(error).__name__} on {len(rows)} of the samples: "
                 f"{error}. A compression must work on any selection of them."
             ) from error
-        return tuple(rows[position] for position in _positions(returned, len(rows)))
+        return tuple(rows[position] for position in _check_positions(returned, len(rows)))
 
     def content(self, rows: Iterable[int]) -> Counter[int]:
         """Return the multiset that ``rows`` hold."""
@@ -54,7 +54,7 @@ class BoundCompression:
         return self.content(self.kept(rows)) == self.content(expected)
 
 
-def _renumbered(leaf: Any) -> Any:
+def _reset_index(leaf: Any) -> Any:
     # So that pandas' own row numbers, as from idxmax, are those within the selection.
     is_pandas = batches.is_a(leaf, "pandas", "DataFrame", "Series")
     if is_pandas and leaf.index.name is None and leaf.index.dtype.kind == "i":
@@ -62,7 +62,7 @@ def _renumbered(leaf: Any) -> Any:
     return leaf
 
 
-def _positions(returned: Any, length: int) -> list[int]:
+def _check_positions(returned: Any, length: int) -> list[int]:
     try:
         positions = np.array(list(returned) if np.iterable(returned) else [returned])
     except ValueError as error:

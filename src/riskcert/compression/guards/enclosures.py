@@ -1,4 +1,4 @@
-"""Refusing a fit that runs inside something which has learnt from the same rows.
+"""Refusing a fit inside a pipeline or a search that has learnt from the same rows.
 
 scikit-learn tells an estimator nothing of what encloses it, so this reads the call stack.
 """
@@ -17,7 +17,7 @@ from riskcert.errors import UnsoundError
 from riskcert.samples import batches
 from riskcert.samples.keys import row_keys
 
-# Classes go by name, so that a fit imports none of them.
+# Meta-estimators that refit on what they learn. Classes are named, so that none is imported.
 _REFITTERS = {
     "RFE": "on columns that it selects",
     "RANSACRegressor": "on rows that it selects",
@@ -63,16 +63,18 @@ def refuse_learning_enclosure(estimator: Any, advice: str, *, may_read_rows: boo
         may_read_rows: Also try the steps in front on the rows. For private rows that would leak.
     """
     name, trusted = type(estimator).__name__, getattr(estimator, "trust_frozen", False)
-    for outer, rows, is_trial in _callers():
-        kinds, fault = _kinds(outer), None
+    for outer, rows, is_scoring_fold in _callers():
+        kinds, fault = _class_names(outer), None
         front = _steps_in_front(outer, estimator)
         if learning := [step for step in front if _learns(step, trusted)]:
             fault = f"behind {type(learning[0]).__name__}, which may have learnt from the same rows"
-        elif not is_trial and _has_chosen(outer):
+        elif not is_scoring_fold and _has_chosen(outer):
             fault = f"by {type(outer).__name__} with settings that it chose on the same rows"
         elif refitter := next(iter(kinds & _REFITTERS.keys()), None):
             fault = f"by {type(outer).__name__} {_REFITTERS[refitter]}"
-        elif "_BaseStacking" in kinds and _holds(vars(outer).get("final_estimator_"), estimator):
+        elif "_BaseStacking" in kinds and _is_or_holds(
+            vars(outer).get("final_estimator_"), estimator
+        ):
             fault = "on the outputs of a stack, which has learnt from the same rows"
         if fault:
             raise UnsoundError(
@@ -84,32 +86,32 @@ def refuse_learning_enclosure(estimator: Any, advice: str, *, may_read_rows: boo
 
 def _callers() -> Iterator[tuple[Any, Any, bool]]:
     """Yield each estimator whose fit is running, its X, and whether it is only scoring a fold."""
-    is_trial = False
+    is_scoring_fold = False
     for frame, _ in traceback.walk_stack(inspect.currentframe()):
-        is_trial |= frame.f_code.co_name == "_fit_and_score"
+        is_scoring_fold |= frame.f_code.co_name == "_fit_and_score"
         if frame.f_code.co_name.startswith("fit"):
             outer = frame.f_locals.get("self")
             if hasattr(type(outer), "get_params"):
-                yield outer, frame.f_locals.get("X"), is_trial
+                yield outer, frame.f_locals.get("X"), is_scoring_fold
 
 
-def _kinds(value: Any) -> set[str]:
+def _class_names(value: Any) -> set[str]:
     return {kind.__name__ for kind in type(value).__mro__}
 
 
-def _holds(outer: Any, estimator: Any) -> bool:
+def _is_or_holds(outer: Any, estimator: Any) -> bool:
     """Whether ``outer`` is or holds one like ``estimator``, which itself may be a clone."""
     settings = outer.get_params().values() if hasattr(outer, "get_params") else ()
     return type(estimator) in map(type, [outer, *settings])
 
 
 def _steps_in_front(outer: Any, estimator: Any) -> list[Any]:
-    if "TransformedTargetRegressor" in _kinds(outer):
+    if "TransformedTargetRegressor" in _class_names(outer):
         return [vars(outer).get("transformer_")]
-    if "Pipeline" not in _kinds(outer):
+    if "Pipeline" not in _class_names(outer):
         return []
     steps = [step for _, step in outer.steps]
-    return steps[: next((i for i, step in enumerate(steps) if _holds(step, estimator)), -1)]
+    return steps[: next((i for i, step in enumerate(steps) if _is_or_holds(step, estimator)), -1)]
 
 
 def _has_chosen(search: Any) -> bool:
@@ -123,7 +125,7 @@ def _has_chosen(search: Any) -> bool:
 
 def _learns(step: Any, trusted: bool) -> bool:
     """Whether a fitted ``step`` holds anything that a new one lacks, but for the table's layout."""
-    kinds = _kinds(step)
+    kinds = _class_names(step)
     if step is None or isinstance(step, str):
         return False
     if "Pipeline" in kinds or "FeatureUnion" in kinds:
@@ -141,7 +143,7 @@ def _learns(step: Any, trusted: bool) -> bool:
     new, settings = clone(step), step.get_params(deep=False)
     if hasattr(step, "fit_resample") or (not trusted and holds_trained_state(new)):
         return True
-    # What a fit writes over a setting is in the clone too.
+    # A fit that overwrites a setting would not show below, since the clone copies the setting.
     fits = (inspect.unwrap(getattr(type(step), name, len)) for name in ("fit", "fit_transform"))
     if any(name in settings for fit in fits for name in names_in(fit, "STORE_ATTR")):
         return True
@@ -155,10 +157,10 @@ def _learns(step: Any, trusted: bool) -> bool:
 def _require_rowwise_steps(steps: list[Any], X: Any) -> None:
     """A step that keeps no state can still use its whole batch, as ``X - X.mean(0)`` does."""
     if steps := [step for step in steps if not (step is None or isinstance(step, str))]:
-        require_rowwise(_through, steps, list(X) if isinstance(X, tuple) else X)
+        require_rowwise(_transform_through, steps, list(X) if isinstance(X, tuple) else X)
 
 
-def _through(steps: list[Any], rows: Any) -> Any:
+def _transform_through(steps: list[Any], rows: Any) -> Any:
     rows = batches.take(rows, np.arange(batches.count(rows)))  # A step may write into its input.
     for step in steps:
         rows = step.transform(rows)

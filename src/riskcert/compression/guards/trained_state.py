@@ -9,7 +9,7 @@ from typing import Any
 
 from riskcert.samples.batches import is_a
 
-# Other libraries' trained models, and a callback that loads one. They go by name, unimported.
+# Other libraries' trained models, and a callback that loads one. Named, to import none.
 _TRAINED_KINDS = {"FrozenEstimator", "Booster", "LoadInitState", "KerasSaveable"}
 
 
@@ -77,7 +77,7 @@ def _has_weights(value: Any) -> bool:
 def _referred_to(part: Any) -> list[Any]:
     if not inspect.isfunction(part):
         return [] if inspect.ismodule(part) else list(getattr(part, "__dict__", {}).values())
-    # Unlike inspect.getclosurevars, this takes no attribute's name for a global's.
+    # inspect.getclosurevars would mistake an attribute for a global of the same name.
     names = names_in(part, "LOAD_GLOBAL")
     cells = []
     for cell in part.__closure__ or ():

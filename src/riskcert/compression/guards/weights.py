@@ -11,14 +11,14 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from riskcert.compression.guards.trained_state import is_trained
-from riskcert.errors import UnsoundError, bad_argument
+from riskcert.errors import Answer, Option, SamplingQuestion, bad_argument
 from riskcert.samples.batches import is_frame
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
 
 
 def new_network(
-    module: nn.Module | Callable[[], nn.Module], *, trusted: bool, switch: str = "trust_pretrained"
+    module: nn.Module | Callable[[], nn.Module], *, trusted: bool, option: str = "trust_pretrained"
 ) -> nn.Module:
     """Return a copy of ``module``, or of what it builds, on the CPU and with no older state."""
     old = None
@@ -38,38 +38,38 @@ def new_network(
         }
     network = copy.deepcopy(built).cpu()
     if not trusted and old != set():
-        forget(network, switch, only=old)
+        reset_state(network, option, only=old)
     return network
 
 
-def built_anew(builder: Callable[..., nn.Module], /, **arguments: Any) -> nn.Module:
-    """Stand in for the class or function from which a skorch net builds its module."""
-    return new_network(partial(builder, **arguments), trusted=False, switch="trust_frozen")
+def build_untrained(builder: Callable[..., nn.Module], /, **arguments: Any) -> nn.Module:
+    """Return what ``builder`` builds, with no older state. It wraps a skorch net's module."""
+    return new_network(partial(builder, **arguments), trusted=False, option="trust_frozen")
 
 
-def forget(network: nn.Module, switch: str, only: set[str] | None = None) -> None:
-    """Draw the state of ``network`` anew, or refuse. It is spoilt first, to show what is missed.
+def reset_state(network: nn.Module, option: str, only: set[str] | None = None) -> None:
+    """Draw the state of ``network`` anew, or refuse. Old values are marked, to find any left.
 
     Args:
         network: It is changed in place.
-        switch: The argument by which the user could vouch for it.
+        option: The argument by which the user could vouch for it.
         only: The names of the state that may be old, if not all.
     """
     suspects = {name: value for name, value in _state(network) if only is None or name in only}
     with torch.no_grad():
         for value in suspects.values():
-            if _can_be_spoilt(value):
+            if _can_be_marked(value):
                 value.fill_(torch.nan if _is_inexact(value) else torch.iinfo(value.dtype).max)
     for layer in network.modules():
         for method in ("reset_parameters", "_reset_parameters"):
             if callable(reset := getattr(layer, method, None)):
                 reset()
     for name, value in _state(network):
-        if name in suspects and (not _can_be_spoilt(value) or _is_spoilt(value)):
-            raise UnsoundError(
+        if name in suspects and (not _can_be_marked(value) or _is_marked(value)):
+            raise SamplingQuestion(
                 f"The module may have been trained on these samples, and no reset_parameters draws "
-                f"its {name} anew. Pass a class or function that builds the module from no outside "
-                f"array; or, if its state comes from other data, vouch for that with {switch}=True."
+                f"its {name} anew. Pass a class or function that builds it from no outside array.",
+                Answer(Option(option, True), "its state comes from other data"),
             )
 
 
@@ -112,13 +112,13 @@ def _is_inexact(value: Tensor) -> bool:
     return value.is_floating_point() or value.is_complex()
 
 
-def _can_be_spoilt(value: Any) -> bool:
+def _can_be_marked(value: Any) -> bool:
     return isinstance(value, Tensor) and _is_dense(value) and value.dtype != torch.bool
 
 
-def _is_spoilt(value: Tensor) -> bool:
-    spoilt = value.isnan() if _is_inexact(value) else value == torch.iinfo(value.dtype).max
-    return bool(spoilt.any())
+def _is_marked(value: Tensor) -> bool:
+    marked = value.isnan() if _is_inexact(value) else value == torch.iinfo(value.dtype).max
+    return bool(marked.any())
 
 
 def _differ(weights: Any, others: Tensor | None) -> bool:
