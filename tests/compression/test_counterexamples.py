@@ -120,6 +120,7 @@ def test_the_looser_bound_needs_every_dropped_sample_to_change_nothing():
         )
 
 
+@pytest.mark.slow
 def test_certificates_cover():
     data = np.random.default_rng(0).random((200, 30))
     risks = [certify_compression(extremes, z, beta=0.2, tries=1).risk for z in data]

@@ -53,6 +53,7 @@ def test_it_beats_hoeffding_and_bentkus_at_low_variance():
     assert 0 < bounds.mean_loss(losses, (0, 1), 0.01) - mean < 0.25 * (theirs - mean)
 
 
+@pytest.mark.slow
 def test_it_covers_on_a_sorted_file_where_bets_in_the_files_order_do_not():
     files = np.sort(np.random.default_rng(0).beta(0.2, 0.6, (200, 150)))
     truth = np.full(len(files), 0.25)

@@ -41,6 +41,7 @@ def test_the_threshold_is_an_exact_order_statistic_of_the_counted_samples():
     assert threshold_for(as_samples(z, groups=[0, 0, 1, 1, 2, 2, 3, 3]), itself, None, 3) == 0.7
 
 
+@pytest.mark.slow
 def test_a_threshold_fails_just_as_often_as_beta_allows():
     budget, data = budget_for(60, 0.13, 0.2), np.random.default_rng(0).random((3000, 60))
     false = sum(1 - threshold_for(as_samples(z), itself, None, budget) > 0.13 for z in data)

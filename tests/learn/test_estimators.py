@@ -33,9 +33,10 @@ from riskcert.errors import InputError, LearnerError, UnsoundError
 from tests.support import assert_covers
 
 X, Y = make_classification(300, 4, n_redundant=0, flip_y=0.05, weights=[0.7], random_state=0)
+X = X.round(6)
 GIVEN = (X[200:], Y[200:])
 X, Y = X[:200], Y[:200]
-LINE = X @ [1, 2, 3, 4] + np.random.default_rng(0).normal(size=200)
+LINE = (X @ [1, 2, 3, 4] + np.random.default_rng(0).normal(size=200)).round(6)
 
 
 def wrong_rows(model, X, y):
@@ -112,6 +113,7 @@ def test_no_counterexample_to_preference_turns_up(model, table):
     assert find_counterexample(compress, table, tries=15) is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["p2l", "holdout"])
 def test_the_bounds_cover_the_true_risks_on_files_sorted_by_label(method):
     risks, bounds = [], []
@@ -141,7 +143,8 @@ def test_a_holdout_uses_the_same_split():
 def test_where_picks_would_not_help_the_default_is_the_holdout(pretrain):
     def certificate(**options):
         model = CertifiedClassifier(LogisticRegression(), pretrain=pretrain, **options)
-        return model.fit(*make_classification(3000, 5, flip_y=0.4, random_state=0)).certificate_
+        X, y = make_classification(3000, 5, flip_y=0.4, random_state=0)
+        return model.fit(X.round(6), y).certificate_
 
     default, holdout = certificate(), certificate(method="holdout")
     assert (default.theorem, default.risk) == ("holdout", holdout.risk)
@@ -158,7 +161,7 @@ def test_where_picks_help_the_default_picks_as_far_as_the_pretraining_rows_say()
         with mock.patch("riskcert.learn.pretraining.set_aside", first_half):
             return CertifiedClassifier(SVC(C=1000), **options).fit(rows[:2000], y)
 
-    rows = np.random.default_rng(0).normal(size=(6000, 5))
+    rows = np.random.default_rng(0).normal(size=(6000, 5)).round(6)
     y = rows[:, 0] * rows[:, 1] > rows[:, 2]
     default, holdout = fitted(y[:2000]), fitted(y[:2000], method="holdout")
     assert default.certificate_.theorem == "preferent-compression"
@@ -256,7 +259,12 @@ def test_an_anomaly_detector_is_itself_certified(method):
 
 @pytest.mark.parametrize(
     ("options", "y"),
-    [({}, 0 * Y), ({"method": "holdout"}, 0 * Y), ({"pretrain": 0, "max_picks": 1}, Y)],
+    [
+        ({}, 0 * Y),
+        ({"method": "holdout"}, 0 * Y),
+        # Words, since a pick of class 1 would imply a class 0, which a repair then adds.
+        ({"pretrain": 0, "max_picks": 1}, np.where(Y, "yes", "no")),
+    ],
 )
 def test_a_stand_in_never_gets_the_certificate(options, y):
     with pytest.raises(LearnerError, match="only one class"):

@@ -8,8 +8,8 @@ from riskcert.compression import find_counterexample
 from riskcert.errors import InputError
 from riskcert.learn import GaussianProcess, gaussian
 
-X = np.random.default_rng(0).uniform(-3, 3, (500, 2)) * [1, 100]
-Y = 50 + 10 * np.sin(X[:, 0]) + np.random.default_rng(1).normal(size=500)
+X = np.random.default_rng(0).uniform(-3, 3, (500, 2)).round(6) * [1, 100]
+Y = (50 + 10 * np.sin(X[:, 0]) + np.random.default_rng(1).normal(size=500)).round(6)
 GIVEN, COUNTED = (X[:40], Y[:40]), (X[40:], Y[40:])
 FIXED = Matern(1.0, "fixed") + WhiteKernel(0.02, "fixed")
 

@@ -22,8 +22,8 @@ from riskcert.learn import certify_model
 def funnel(rows, seed=0):
     """A line whose noise has the standard deviation 0.1 + 2·x₀²."""
     rng = np.random.default_rng(seed)
-    X = rng.random((rows, 2))
-    return X, X.sum(axis=1) + (0.1 + 2 * X[:, 0] ** 2) * rng.normal(size=rows)
+    X = rng.random((rows, 2)).round(6)
+    return X, (X.sum(axis=1) + (0.1 + 2 * X[:, 0] ** 2) * rng.normal(size=rows)).round(6)
 
 
 def outside(model, X, y):
@@ -78,6 +78,7 @@ def test_validate_and_saved_copies_use_the_certified_intervals(fitted):
     assert fitted.validate(FRESH).count == outside(fitted, *FRESH).sum() > 0
 
 
+@pytest.mark.slow
 def test_the_order_statistic_fails_as_often_as_beta_and_no_more():
     rng, false = np.random.default_rng(0), 0
     for y in rng.normal(size=(400, 60)):

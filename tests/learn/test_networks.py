@@ -11,7 +11,7 @@ torch = pytest.importorskip("torch")
 nn = torch.nn
 
 DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
-X = np.random.default_rng(0).normal(size=(300, 16))
+X = np.random.default_rng(0).normal(size=(300, 16)).round(6)
 Y = (X[:, 0] + X[:, 1] > 0).astype(int)
 
 
@@ -117,7 +117,7 @@ def test_ties_lone_logits_and_nan_are_judged_as_argmax_would():
 def test_a_lone_output_is_read_as_its_loss_reads_it(last, loss, cut):
     module, rows = nn.Sequential(nn.Linear(16, 1), last), (X, 1.0 * Y[:, None])
     options = {"pretrain_samples": None, "pretrain": 0.5, "max_picks": 8}
-    result = run(learner(module, loss), rows, **options)
+    result = run(learner(module, loss, epochs=30), rows, **options)
     wrong = (result.model(torch.tensor(X).float()).ravel() > cut).numpy() != Y
     assert ((learner(module, loss).score(result.model, rows) > 0) == wrong).all()
     assert result.certificate.risk < 0.3

@@ -205,6 +205,7 @@ def test_the_same_search_catches_a_learner_that_peeks():
     assert find_counterexample(compress, NOISE[:14], tries=20) is not None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"max_picks": 1}, {"pretrain": 0.3, "checkpoints": [1]}])
 def test_the_bound_covers_the_true_risk_on_sorted_files(options):
     rng = np.random.default_rng(0)

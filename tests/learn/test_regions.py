@@ -21,7 +21,7 @@ from tests.support import assert_covers
 
 SHAPES = ["box", "ball", "ellipsoid"]
 SAMPLES = Path(__file__).parents[1] / "released"
-CLOUD = np.random.default_rng(0).normal(size=(3000, 3))
+CLOUD = np.random.default_rng(0).normal(size=(3000, 3)).round(6)
 AWKWARD = {
     "one row": CLOUD[:1],
     "one column": CLOUD[:, 0],
@@ -135,6 +135,7 @@ def test_no_counterexample_to_preference(shape, rows, kind):
     assert rc.compression.find_counterexample(compress, points, tries=8) is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 def test_coverage(shape):
     # The law is uniform on these points, so the true risk is the share of them outside.

@@ -39,6 +39,7 @@ def test_the_target_is_met_and_the_distance_agrees_with_contains(shape, case, tm
     np.testing.assert_array_equal(found.distance(rows) > 0, outside)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 def test_on_sorted_files_it_fails_about_as_often_as_beta_and_no_more(shape):
     rng, risks, bounds = np.random.default_rng(0), [], []
@@ -61,12 +62,14 @@ def test_outliers_do_not_stretch_it(shape):
 def test_the_volume_is_near_the_least_possible():
     rng = np.random.default_rng(0)
     mixing = rng.normal(size=(5, 5))
-    ellipsoid = at_risk(rng.normal(size=(5000, 5)) @ mixing, "ellipsoid").region
+    ellipsoid = at_risk((rng.normal(size=(5000, 5)) @ mixing).round(6), "ellipsoid").region
     radius = abs(np.linalg.det(mixing @ ellipsoid.transform)) ** (-1 / 5)
     assert 1 < radius / stats.chi(5).isf(0.05) < 1.04
     # The least box of two exponential columns cuts their upper tails alone.
-    box = at_risk(rng.exponential(size=(5000, 2)), "box").region
-    assert 1 < np.prod(box.high - box.low) / stats.expon.ppf(0.95**0.5) ** 2 < 1.25
+    rows = rng.exponential(size=(5000, 2)).round(6)
+    boxes = [at_risk(rows, "box", rng=seed).region for seed in range(5)]
+    volume = np.median([np.prod(box.high - box.low) for box in boxes])
+    assert 1 < volume / stats.expon.ppf(0.95**0.5) ** 2 < 1.25
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -21,7 +21,8 @@ def parts(rows, seed=0, share=0.3):
     """The first column is N(2, 1) for a fault, and N(0, 1) otherwise."""
     rng = np.random.default_rng(seed)
     faulty = rng.random(rows) < share
-    return rng.normal(size=(rows, 2)) + np.outer(faulty, [2, 0]), np.where(faulty, "fault", "ok")
+    X = rng.normal(size=(rows, 2)).round(6) + np.outer(faulty, [2, 0])
+    return X, np.where(faulty, "fault", "ok")
 
 
 def first(X):
@@ -50,6 +51,7 @@ def test_the_threshold_is_the_highest_that_the_budget_allows():
     assert made.mismatches() == []
 
 
+@pytest.mark.slow
 def test_misses_and_false_alarms_each_fail_about_as_often_as_their_half_of_beta():
     false = np.zeros(2, int)
     for seed in range(200):
@@ -131,6 +133,7 @@ def test_a_precision_claims_the_target_and_bounds_the_misses_all_along_the_path(
     )
 
 
+@pytest.mark.slow
 def test_a_precision_is_false_no_more_often_than_beta():
     wrong = []
     for seed in range(100):

@@ -16,8 +16,8 @@ from riskcert.errors import InputError, LearnerError, UnsoundError
 from riskcert.learn import certify_model
 
 RNG = np.random.default_rng(0)
-X = RNG.normal(size=(1000, 2))
-LINE = X[:, 0] + 0.3 * RNG.normal(size=1000)
+X = RNG.normal(size=(1000, 2)).round(6)
+LINE = (X[:, 0] + 0.3 * RNG.normal(size=1000)).round(6)
 Y = (LINE > 0).astype(int)
 WRONG = np.flatnonzero((X[:, 0] > 0) != Y)
 

@@ -26,8 +26,8 @@ from riskcert.errors import InputError, UnsoundError
 from riskcert.samples import as_samples, set_aside
 
 RNG = np.random.default_rng(0)
-X = RNG.normal(size=(400, 3))
-LINE = X @ [2, 1, 0] + RNG.normal(size=400)
+X = RNG.normal(size=(400, 3)).round(6)
+LINE = (X @ [2, 1, 0] + RNG.normal(size=400)).round(6)
 Y = (LINE > 1).astype(int)
 CATBOOST = {"iterations": 8, "verbose": 0, "thread_count": 1, "allow_writing_files": False}
 LIGHTGBM = {"n_estimators": 8, "verbose": -1, "n_jobs": 1}

@@ -7,7 +7,7 @@ from sklearn.base import clone
 def blobs(classes, rows=240, columns=5, seed=0):
     rng = np.random.default_rng(seed)
     y = rng.integers(classes, size=rows)
-    return rng.normal(size=(rows, columns)) + 2.0 * np.eye(classes, columns)[y], y
+    return rng.normal(size=(rows, columns)).round(6) + 2.0 * np.eye(classes, columns)[y], y
 
 
 def replayed(model, X, y, **settings):

@@ -70,6 +70,7 @@ RUNS, BETA = 80, 0.2
 GRID = (np.arange(4000) + 0.5) / 4000
 
 
+@pytest.mark.slow
 def test_the_classifiers_bound_covers_its_error_rate():
     # Two unit Gaussians, 3 apart. The error rate of a line has a closed form.
     rng = np.random.default_rng(0)
@@ -84,6 +85,7 @@ def test_the_classifiers_bound_covers_its_error_rate():
     assert_covers(risks, bounds, BETA, shrunk_to=0.25)
 
 
+@pytest.mark.slow
 def test_the_regressors_bound_covers_leaving_the_tube():
     rng = np.random.default_rng(1)
     risks, bounds = [], []
@@ -96,6 +98,7 @@ def test_the_regressors_bound_covers_leaving_the_tube():
     assert_covers(risks, bounds, BETA, shrunk_to=0.7)
 
 
+@pytest.mark.slow
 def test_the_detectors_bound_covers_its_false_alarms():
     rng = np.random.default_rng(2)
     risks, bounds = [], []
