@@ -19,7 +19,7 @@ from riskcert.errors import InputError, SolverError
 from riskcert.scenario import progress
 from riskcert.scenario.cvx.fixed_part import FixedModel, FixedPart
 from riskcert.scenario.search import learner
-from riskcert.scenario.solvers import added_rows
+from riskcert.scenario.solvers import added_rows, by_cvxpy
 from riskcert.scenario.solvers.active_set import DenseProgram
 from tests.scenario.programs import cover, cube, halfspaces, maximisers
 
@@ -179,7 +179,7 @@ def test_integer_conic_programs_go_to_scip(monkeypatch):
     arguments = cp.Minimize(cp.norm(x)), lambda z: [x >= z], z
     assert solve(*arguments).certificate.settings["solver"] == "SCIP"
     assert x.value.tolist() == [5, 5]
-    monkeypatch.setattr(learner, "find_spec", lambda name: None)
+    monkeypatch.setattr(by_cvxpy, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"riskcert\[scip\]"):
         solve(*arguments)
 

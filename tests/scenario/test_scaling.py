@@ -132,3 +132,11 @@ def test_a_boundary_that_rounding_cannot_meet_is_in_the_sentence():
     result = solve(cp.Minimize(cp.sum(x)), lambda z: [cp.abs(z @ x - z @ point / 3) <= 0], z)
     certificate = result.certificate
     assert f"violates this design by more than {certificate.tolerance:g}" in certificate.sentence()
+
+
+def test_an_interior_point_is_projected_onto_the_rows_that_hold_it():
+    """Clarabel stops 1e-12 or more inside, where a binding scenario would pass for a slack one."""
+    z, x = np.random.default_rng(2).normal(size=(200, 4)).round(2), cp.Variable(4, nonneg=True)
+    objective = cp.Minimize(np.array([1, 2, 3, -1]) @ x + cp.square(x[0]))
+    rc.scenario.solve(objective, lambda z: [z @ x <= 3], z)
+    assert x.value == pytest.approx([0, 0, 0, 3 / z[:, 3].max()], rel=0, abs=1e-14)

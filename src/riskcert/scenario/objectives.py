@@ -18,7 +18,6 @@ from riskcert.samples import Samples, Seed, batches, seed_of, set_aside
 from riskcert.samples.batches import Batch
 from riskcert.samples.pool import evenly_spaced
 from riskcert.samples.splits import share_of
-from riskcert.scenario.cvx.conic import backend_for
 from riskcert.scenario.cvx.residuals import Point
 from riskcert.scenario.cvx.stated import Objective, constraint_list, freedom
 from riskcert.scenario.cvx.template import common_constants
@@ -26,7 +25,7 @@ from riskcert.scenario.cvx.views import View, copied, forms_of
 from riskcert.scenario.recourse.blocks import with_values
 from riskcert.scenario.results import Result, Values
 from riskcert.scenario.search.learner import ProgramLearner
-from riskcert.scenario.solvers.backends import as_our_errors
+from riskcert.scenario.solvers.by_cvxpy import find_optimal_value
 
 SampleObjective: TypeAlias = Callable[
     [Any], Objective | cp.Problem | tuple[Objective, Iterable[cp.Constraint]]
@@ -174,9 +173,4 @@ def _least_cost(stated: cp.Problem, point: Point) -> float:
         type(stated.objective)(with_values(stated.objective.expr, point)),
         [with_values(each, point) for each, ids in own if ids & open_],
     )
-    solver = cp.HIGHS if problem.is_lp() else None
-    try:
-        with as_our_errors():
-            return float(problem.solve(solver, canon_backend=backend_for(problem)))
-    except RiskcertError:
-        return np.nan
+    return find_optimal_value(problem)

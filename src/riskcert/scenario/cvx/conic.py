@@ -72,6 +72,12 @@ class Conic:
         blocks = [skipped + at for at, cone in enumerate(self.cones) if isinstance(cone, kind)]
         return np.searchsorted(self.blocks, blocks)
 
+    def some_cones(self, equalities: int, inequalities: int, blocks: Array) -> list[Any]:
+        """Return the cones of a part with so many linear rows, and these curved ``blocks``."""
+        skipped = self.cones[0].dim + self.cones[1].dim - 2
+        linear = [clarabel.ZeroConeT(equalities), clarabel.NonnegativeConeT(inequalities)]
+        return linear + [self.cones[block - skipped] for block in blocks]
+
     def cost(self, x: Array) -> float:
         """Return the objective at ``x``."""
         return float(x @ (self.P @ x) / 2 + self.q @ x)

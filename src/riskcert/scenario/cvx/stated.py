@@ -41,3 +41,8 @@ def freedom(variable: cp.Variable) -> int:
     if variable.ndim == 2 and variable.is_symmetric():
         return int(variable.shape[0] * (variable.shape[0] + 1) // 2)
     return int(variable.size * (2 if variable.is_complex() else 1))
+
+
+def value_of(variable: cp.Variable) -> Any:
+    """Return what a solver left in ``variable``: an array, or a sparse one."""
+    return variable.value_sparse if variable.attributes["sparsity"] else variable.value

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
-import clarabel
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.atom import Atom
@@ -17,15 +15,15 @@ from riskcert.samples.batches import Indices, dense
 from riskcert.scenario.cvx.conic import Compiled, Conic
 from riskcert.scenario.cvx.residuals import Array, Point, finite_part, relaxed
 from riskcert.scenario.recourse.stage import Stage
-from riskcert.scenario.solvers import limits
-from riskcert.scenario.solvers.backends import as_our_errors
+from riskcert.scenario.solvers import interior, limits
+from riskcert.scenario.solvers.by_cvxpy import as_our_errors, solve_by_scip
 from riskcert.scenario.solvers.faults import Failure
 from riskcert.scenario.solvers.highs import LinearProgram
 
 # The simplex method takes this many scenarios at once. Other methods would mix their errors.
 _TOGETHER = 24
 _ZOOM = 2.0**10
-_ACCURACIES = (1e-11, 1e-8)
+_ACCURACIES = [interior.Accuracy(1e-11, 1e-11, 1e-9), interior.Accuracy(1e-8, 1e-8, 1e-6)]
 
 
 def coupled() -> UnsoundError:
@@ -149,6 +147,7 @@ class _Parts:
             (len(rows), len(columns)),
         )
         integers, kinds = np.flatnonzero(self._is_whole[columns]), self._kinds[rows]
+        equalities, inequalities = np.bincount(kinds, minlength=2)[:2].tolist()
         if self._is_linear:
             order = np.argsort(kinds, kind="stable")
             part = replace(
@@ -156,57 +155,39 @@ class _Parts:
                 q=conic.q[columns],
                 A=A.tocsr()[order],
                 b=self._b[rows[order]],
-                equalities=int(np.count_nonzero(kinds == 0)),
+                equalities=equalities,
                 decision=integers,
                 integers=integers,
             )
             program = LinearProgram(part)
             found = program.solve_whole(integers) if len(integers) else program.solve()
             return None if isinstance(found, Failure) else found
-        skipped = conic.cones[0].dim + conic.cones[1].dim - 2
-        cones = [
-            clarabel.ZeroConeT(np.count_nonzero(kinds == 0)),
-            clarabel.NonnegativeConeT(np.count_nonzero(kinds == 1)),
-            *(conic.cones[at - skipped] for at in np.unique(conic.blocks[rows[kinds == 2]])),
-        ]
-        if len(integers):
-            return _by_scip(conic.q[columns], A, self._b[rows], cones, integers)
-        return _by_clarabel(conic.q[columns], A, self._b[rows], cones)
+        curved = np.unique(conic.blocks[rows[kinds == 2]])
+        part = replace(
+            conic,
+            q=conic.q[columns],
+            A=A,
+            b=self._b[rows],
+            cones=conic.some_cones(equalities, inequalities, curved),
+            blocks=np.unique(conic.blocks[rows], return_inverse=True)[1],
+            integers=integers,
+        )
+        return _by_scip(part) if len(integers) else _by_clarabel(part)
 
 
-def _by_clarabel(q: Array, A: Any, b: Array, cones: list[Any]) -> Array | None:
-    no_cost = sparse.csc_array((len(q), len(q)))
-    for accuracy in _ACCURACIES:
-        settings = clarabel.DefaultSettings()
-        settings.verbose, settings.max_threads = False, 1
-        settings.time_limit = limits.seconds_left()
-        settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = accuracy
-        settings.reduced_tol_gap_abs = settings.reduced_tol_gap_rel = 100 * accuracy
-        settings.reduced_tol_feas = 100 * accuracy
-        solution = clarabel.DefaultSolver(no_cost, q, A, b, cones, settings).solve()
-        if str(solution.status).endswith("Solved"):
-            return np.array(solution.x)
-    return None
+def _by_clarabel(part: Conic) -> Array | None:
+    no_curvature = sparse.csc_array((len(part.q), len(part.q)))
+    found = interior.solve(replace(part, P=no_curvature), _ACCURACIES)
+    return None if found.failure else found.x
 
 
-def _by_scip(q: Array, A: Any, b: Array, cones: list[Any], integers: Indices) -> Array | None:
-    """Branch by SCIP, which takes second-order cones. Clarabel then fits the rest more exactly."""
-    x = cp.Variable(len(q), integer=(integers,))
-    slack, edges = b - A @ x, np.cumsum([0, *(cone.dim for cone in cones)])
-    constraints = [slack[: edges[1]] == 0] if edges[1] else []
-    constraints += [slack[edges[1] : edges[2]] >= 0]
-    constraints += [
-        cp.SOC(slack[start], slack[start + 1 : end]) for start, end in pairwise(edges[2:])
-    ]
-    limits.seconds_left()
-    try:
-        cp.Problem(cp.Minimize(q @ x), constraints).solve(cp.SCIP)
-    except cp.SolverError:
+def _by_scip(part: Conic) -> Array | None:
+    """Return SCIP's integers, with the other columns fitted to them more exactly by Clarabel."""
+    if (found := solve_by_scip(part)).failure:
         return None
-    if (found := x.value) is None:
-        return None
-    found[integers] = np.round(found[integers])
-    rest = np.setdiff1d(np.arange(len(q)), integers)
-    exact = _by_clarabel(q[rest], A[:, rest], b - A[:, integers] @ found[integers], cones)
-    found[rest] = found[rest] if exact is None else exact
-    return np.asarray(found)
+    x, integers = found.x, part.integers
+    rest = np.setdiff1d(np.arange(len(x)), integers)
+    b = part.b - part.A[:, integers] @ x[integers]
+    if (exact := _by_clarabel(replace(part, q=part.q[rest], A=part.A[:, rest], b=b))) is not None:
+        x[rest] = exact
+    return x

@@ -23,7 +23,7 @@ from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.search.matrices import Matrices
 from riskcert.scenario.search.picks import Solved
 from riskcert.scenario.search.rows import Held, Residuals, RowSource
-from riskcert.scenario.solvers.backends import Solution
+from riskcert.scenario.solvers.solution import Solution
 
 _ROUNDING, _SAME_DIGITS = 1e-13, 9
 # A pass ends early with this many new duals, or this many bases after the first of them.

@@ -19,8 +19,9 @@ from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.search.scoring import score
 from riskcert.scenario.search.tolerances import Tolerances
-from riskcert.scenario.solvers.backends import Status, solve_compiled
+from riskcert.scenario.solvers.backends import solve_compiled
 from riskcert.scenario.solvers.faults import Failure
+from riskcert.scenario.solvers.solution import Solution
 
 _EVENTS = {
     "sample": Wording("no-recourse", "a new scenario comes for which no recourse exists"),
@@ -115,7 +116,7 @@ class RecourseLearner(ProgramLearner):
                 sizes[row] = 0
         return replace(design, dual_sizes=sizes)
 
-    def _solve(self, problem: cp.Problem, break_ties: bool = False) -> Status:
+    def _solve(self, problem: cp.Problem, break_ties: bool = False) -> Solution:
         # With no scenario there may be no integer, and CVXPY then fails to read SCIP's duals.
         if self.solver == cp.SCIP and not problem.is_mixed_integer():
             return solve_compiled(problem, self.variables, self.hard, None, break_ties)

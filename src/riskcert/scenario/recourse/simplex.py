@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-import highspy
 import numpy as np
 from scipy import sparse
 
 from riskcert.scenario.cvx.residuals import Array
 from riskcert.scenario.solvers import highs
+from riskcert.scenario.solvers.faults import Failure
 
 # HiGHS's tolerances are absolute, so a typical right-hand side is made this large.
 _ZOOM = 2.0**10
@@ -50,40 +50,40 @@ class Simplex:
 
     def __init__(self, A: Array, integers: Array) -> None:
         self._A, self._integers, (height, width) = A, integers, A.shape
-        self._rows, self._free = np.arange(height, dtype=np.int32), np.full(height, -np.inf)
-        # That heuristic takes milliseconds, however small the program.
-        self._model = highs.model(
-            own_options=True, presolve="off", mip_heuristic_run_feasibility_jump=False
+        self._no_lower_limits = np.full(height, -np.inf)
+        is_shortfall = np.arange(width) == width - 1
+        self._model = highs.Model(
+            is_shortfall.astype(float),
+            (np.where(is_shortfall, 0, -np.inf), np.full(width, np.inf)),
+            sparse.csr_array(A),
+            (self._no_lower_limits, -self._no_lower_limits),
+            own_options=True,
+            presolve="off",
+            # This heuristic takes milliseconds, however small the program.
+            mip_heuristic_run_feasibility_jump=False,
         )
-        is_shortfall, rows = np.arange(width) == width - 1, sparse.csr_array(A)
-        ends = np.where(is_shortfall, 0, -np.inf), np.full(width, np.inf)
-        self._model.addCols(width, is_shortfall.astype(float), *ends, 0, [], [], [])
-        entries = rows.nnz, rows.indptr, rows.indices, rows.data
-        self._model.addRows(height, self._free, -self._free, *entries)
 
     def solve(self, limits: Array) -> tuple[Array, Array] | None:
         """Return the optimum and its duals."""
         model, count = self._model, len(self._integers)
         zoom = 1.0 if count else float(np.exp2(np.round(np.log2(_ZOOM / typical(limits)))))
-        model.changeRowsBounds(len(limits), self._rows, self._free, zoom * limits)
+        model.set_sides((self._no_lower_limits, zoom * limits))
         if count:
             if (whole := self._best_integers()) is None:
                 return None
-            model.changeColsBounds(count, self._integers, whole, whole)
-        if highs.run(model) != "kOptimal":
-            model.clearSolver()
-            if highs.run(model) != "kOptimal":
+            model.set_bounds(self._integers, (whole, whole))
+        if model.run():
+            model.forget_basis()
+            if model.run():
                 return None
-        solution = model.getSolution()
-        return np.array(solution.col_value) / zoom, -np.array(solution.row_dual)
+        return model.values() / zoom, -model.row_duals()
 
     def basis(self, optimum: Array) -> Basis | None:
         """Return the basis of the last solve."""
         A, is_mixed = self._A, len(self._integers) > 0
-        status, basic = self._model.getBasicVariables()
-        if status != highspy.HighsStatus.kOk or (is_mixed and optimum[-1] > 0):
+        if (basic := self._model.basis()) is None or (is_mixed and optimum[-1] > 0):
             return None  # Other integers may leave another scenario less short.
-        columns, loose = basic[basic >= 0], -1 - basic[basic < 0]
+        columns, loose = basic
         tight = np.ones(len(A), bool)
         tight[loose] = False
         solution, start = np.zeros(A.shape[::-1]), np.zeros(A.shape[1])
@@ -109,12 +109,12 @@ class Simplex:
             if not nodes or least <= 0:
                 return best
             lower, upper = nodes.pop()
-            model.changeColsBounds(count, columns, lower, upper)
-            if (status := highs.run(model)) == "kInfeasible":
+            model.set_bounds(columns, (lower, upper))
+            if (failure := model.run()) is Failure.INFEASIBLE:
                 continue
-            if status != "kOptimal":
+            if failure:
                 break
-            if (found := np.array(model.getSolution().col_value))[-1] >= least:
+            if (found := model.values())[-1] >= least:
                 continue
             values, whole = found[columns], np.round(found[columns])
             if (gaps := np.abs(values - whole)).max() <= _WHOLE:
@@ -124,11 +124,10 @@ class Simplex:
             below = lower, np.where(at, np.floor(values), upper)
             above = np.where(at, np.ceil(values), lower), upper
             nodes += [above, below] if (whole < values)[at] else [below, above]
-        model.changeColsBounds(count, columns, *free)
-        model.changeColsIntegrality(count, columns, np.ones(count, np.uint8))
-        is_solved = highs.run(model) == "kOptimal"
-        best = np.round(np.array(model.getSolution().col_value)[columns]) if is_solved else None
-        model.changeColsIntegrality(count, columns, np.zeros(count, np.uint8))
+        model.set_bounds(columns, free)
+        model.set_integer(columns, True)
+        best = None if model.run() else np.round(model.values()[columns])
+        model.set_integer(columns, False)
         return best
 
 

@@ -24,8 +24,8 @@ from riskcert.scenario.search.picks import Solved
 from riskcert.scenario.search.rows import NOBODY, AffineRows, CalledRows, Held, RowSource
 from riskcert.scenario.search.shrinking import fewest_owners
 from riskcert.scenario.solvers.added_rows import Added
-from riskcert.scenario.solvers.backends import Solution
 from riskcert.scenario.solvers.faults import Failure, RowFault, UnconfirmedError, conflict_among
+from riskcert.scenario.solvers.solution import Solution
 
 _TYPICAL_ROWS, _TYPICAL_SCENARIOS = 256, 16
 _FEWEST_ADDED, _LONG = 16, 1000
@@ -189,7 +189,7 @@ class Generation:
             if not form.agrees(elsewhere, features(batch), residuals).all():
                 raise MismatchError
         owned = held.owners != NOBODY
-        strengths = np.abs(found.strengths[len(found.strengths) - len(held) :])
+        strengths = np.abs(found.balanced_duals[len(found.balanced_duals) - len(held) :])
         places = np.searchsorted(positions, held.owners[owned])
         design = program.design(
             point,

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from importlib.util import find_spec
 from itertools import cycle
 from numbers import Real
 from typing import Any, Self
@@ -26,6 +25,7 @@ from riskcert.scenario.cvx.stated import (
     constraint_list,
     freedom,
     parameter_values,
+    value_of,
 )
 from riskcert.scenario.cvx.template import Built, Piece, ScenarioConstraints, Template
 from riskcert.scenario.search.design import STALLED, Design
@@ -34,8 +34,10 @@ from riskcert.scenario.search.scoring import score
 from riskcert.scenario.search.tolerances import NO_TOLERANCES, measured_tolerances
 from riskcert.scenario.search.wide_rows import WideRows
 from riskcert.scenario.solvers import limits
-from riskcert.scenario.solvers.backends import Status, check_solver, solve_by_name, solve_compiled
+from riskcert.scenario.solvers.backends import solve_compiled
+from riskcert.scenario.solvers.by_cvxpy import check_solver, require_scip, solve_by_name
 from riskcert.scenario.solvers.faults import Failure, conflict_among, not_finite
+from riskcert.scenario.solvers.solution import Solution
 
 _PERTURBATION = 1e-6
 
@@ -96,7 +98,7 @@ class ProgramLearner:
         self.is_linear: bool = cp.Problem(objective, others).is_lp()
         self.solver, self.options = check_solver(solver), options or {}
         if self.is_mixed_integer and self.solver is None and not self.is_linear:
-            self.solver = _integer_conic_solver()
+            self.solver = require_scip()
         ours = [None, *[cp.HIGHS] * self.is_linear, *[cp.CLARABEL] * (not self.is_mixed_integer)]
         self.is_solved_here = self.solver in ours
         is_accurate = self.is_solved_here and limits.keep_accuracy(self.options)
@@ -231,7 +233,7 @@ class ProgramLearner:
             dual_sizes + wide.dual_sizes(held, rows),
             failure=outcome.failure,
             ties_broken=outcome.ties_broken,
-            duals=outcome.duals,
+            duals=outcome.hard_duals,
         )
 
     def solve_under(self, constraints: list[cp.Constraint], break_ties: bool = False) -> Design:
@@ -294,10 +296,7 @@ class ProgramLearner:
         return [Piece(tightened(piece.constraint, margins[at]), piece.rows) for piece, at in pairs]
 
     def _point(self) -> Point:
-        values = {
-            each.id: _frozen(each, each.value_sparse if each.attributes["sparsity"] else each.value)
-            for each in self.variables
-        }
+        values = {each.id: _frozen(each, value_of(each)) for each in self.variables}
         return Point(values, self.parameters)
 
     @property
@@ -330,19 +329,10 @@ class ProgramLearner:
             )
         return problem
 
-    def _solve(self, problem: cp.Problem, break_ties: bool = False) -> Status:
+    def _solve(self, problem: cp.Problem, break_ties: bool = False) -> Solution:
         if self.is_solved_here:
             return solve_compiled(problem, self.variables, self.hard, self.solver, break_ties)
         return solve_by_name(problem, self.hard, str(self.solver))
-
-
-def _integer_conic_solver() -> str:
-    if find_spec("pyscipopt") is None:
-        raise InputError(
-            "HiGHS takes integer variables in linear programs only. Install SCIP with `pip install "
-            "riskcert[scip]`, name another solver, or bring your own to rc.scenario.solve_with."
-        )
-    return str(cp.SCIP)
 
 
 def _frozen(variable: cp.Variable, value: Any, rounded: bool = True) -> Array:

@@ -16,7 +16,7 @@ from riskcert.scenario.cvx.template import Built, Template
 from riskcert.scenario.search.picks import Score
 from riskcert.scenario.search.scoring import quick_score, score
 from riskcert.scenario.solvers.added_rows import Extensible
-from riskcert.scenario.solvers.backends import as_our_errors
+from riskcert.scenario.solvers.by_cvxpy import as_our_errors
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,8 @@ from riskcert.scenario.search.generation import Generation
 from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.search.picks import Solved, by_picks
 from riskcert.scenario.search.rows import CalledRows
-from riskcert.scenario.solvers.backends import Solution
 from riskcert.scenario.solvers.faults import Failure
+from riskcert.scenario.solvers.solution import Solution
 
 
 def picked(program: ProgramLearner, samples: Samples, start: Indices = NO_INDICES) -> Solved:

@@ -15,7 +15,7 @@ from riskcert.scenario.cvx.residuals import Array, snapped
 from riskcert.scenario.search.rows import NOBODY
 from riskcert.scenario.solvers import highs
 from riskcert.scenario.solvers.added_rows import Added
-from riskcert.scenario.solvers.backends import Solution
+from riskcert.scenario.solvers.solution import Solution
 
 _TIGHT, _ZERO = 1e-9, 1e-9
 # Under a penalty, more owners than this are needed for their prices, and few of them could go.
@@ -84,27 +84,28 @@ def _greedy(
 ) -> Array:
     """Take each owner away in turn, for good if the duals can still be balanced."""
     target, count = duals @ normals, len(duals)
-    model = highs.model(own_options=True, presolve="off")
-    model.addRows(len(target), target, target, 0, [], [], [])
     is_optional = ~np.isin(owners, needed)
-    lower, upper = np.where(is_free, -np.inf, 0), np.full(count, np.inf)
-    entries = normals.nnz, normals.indptr, normals.indices, normals.data
-    model.addCols(count, is_optional.astype(float), lower, upper, *entries)
+    bounds = np.where(is_free, -np.inf, 0), np.full(count, np.inf)
+    model = highs.Model(
+        is_optional.astype(float),
+        bounds,
+        normals.T,
+        (target, target),
+        own_options=True,
+        presolve="off",
+    )
     if capacities is not None:
         owned = np.flatnonzero(owners != NOBODY)
         places = np.unique(owners[owned], return_inverse=True)[1], owned
         sums = sparse.csr_array((1 / capacities[owned], places))
         ends = np.zeros(sums.shape[0]), np.maximum(sums @ duals[: sums.shape[1]], 1)
-        model.addRows(sums.shape[0], *ends, sums.nnz, sums.indptr, sums.indices, sums.data)
+        model.add_rows(sums, ends)
 
     def solved() -> Array | None:
-        if highs.run(model) != "kOptimal":
-            return None
-        return snapped(np.array(model.getSolution().col_value), _ZERO)
+        return None if model.run() else snapped(model.values(), _ZERO)
 
     def allow(columns: Indices, most: float) -> None:
-        ends = np.zeros(len(columns)), np.full(len(columns), most)
-        model.changeColsBounds(len(columns), columns.astype(np.int32), *ends)
+        model.set_bounds(columns, (np.zeros(len(columns)), np.full(len(columns), most)))
 
     if (best := solved()) is None:
         return duals

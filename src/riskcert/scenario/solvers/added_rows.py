@@ -13,10 +13,11 @@ from riskcert.scenario.cvx.conic import Conic
 from riskcert.scenario.cvx.residuals import Array, snapped
 from riskcert.scenario.solvers import limits
 from riskcert.scenario.solvers.active_set import DenseProgram
-from riskcert.scenario.solvers.backends import Solution, on_bounds, solve_conic
+from riskcert.scenario.solvers.backends import on_bounds, solve_conic
 from riskcert.scenario.solvers.balancing import balanced, remote_rows
 from riskcert.scenario.solvers.faults import Failure
 from riskcert.scenario.solvers.highs import LinearProgram
+from riskcert.scenario.solvers.solution import Solution
 
 # In balanced units: how far out a search goes while its rows do not bound the program.
 _RADIUS = 1e4
@@ -87,7 +88,7 @@ class Extensible:
         """
         is_priced = added.slack_count and not len(self.conic.integers)
         if is_priced and self._is_below_price(added, added.duals):
-            # A price that nobody pays would only blur the cost.
+            # If no slack is used, solve without the penalty, which would cost accuracy.
             strict = self._unpriced.exactly(replace(added, slacks=np.full(len(added.b), -1)))
             if not strict.failure and self._is_below_price(added, strict.prices):
                 return replace(strict, x=np.pad(strict.x, (0, added.slack_count)))
@@ -100,16 +101,16 @@ class Extensible:
             x, duals = found
             x = on_bounds(self.conic.A.tocsr(), self.conic.b, x, duals[: len(self.conic.b)])
             x = on_bounds(added.A, added.b, x, duals[len(self.conic.b) :])
-            return Solution(x, duals, duals, duals, ties_broken=True)
+            return Solution.optimal(x, duals, ties_broken=True)
         return solve_conic(self.whole(added), self._solver, break_ties=True)
 
     def linear(self, added: Added, choices: list[Array | None]) -> Solution:
         """Solve with the integers at the first feasible of the ``choices``. None frees them."""
         whole = _balanced(self.whole(added))
-        program, nothing = LinearProgram(whole), np.zeros(len(whole.b))
+        program = LinearProgram(whole)
         for values in choices:
             if not isinstance(x := program.solve_with(whole.integers, values), Failure):
-                return Solution(snapped(x, _ZERO) * whole.units, nothing, nothing, nothing)
+                return Solution.optimal(snapped(x, _ZERO) * whole.units, np.zeros(len(whole.b)))
         return Solution.failed(Failure.INACCURATE)
 
     def search(self, typical: Callable[[], Added]) -> tuple[Solve, bool]:
@@ -166,7 +167,7 @@ class _ActiveSet:
             return Solution.failed(Failure.INACCURATE)
         x, duals = found
         self._last = x, duals[: self._fixed_rows]
-        return Solution(x, duals, duals, duals)
+        return Solution.optimal(x, duals)
 
 
 class _Simplex:
@@ -184,8 +185,7 @@ class _Simplex:
 
     def __call__(self, added: Added) -> Solution:
         if more := added.slack_count - self._slacks:
-            costs = np.full(more, self._price * self._slack_unit)
-            self._program.add_columns(costs, np.zeros(more), np.full(more, np.inf))
+            self._program.add_slacks(more, self._price * self._slack_unit)
             self._units = np.append(self._units, np.full(more, self._slack_unit))
             self._slacks += more
         new = slice(len(self._factors) - self._fixed_rows, None)
@@ -195,7 +195,7 @@ class _Simplex:
         if isinstance(x := self._program.solve(), Failure):
             return Solution.failed(x)
         duals = self._program.duals() * self._factors
-        return Solution(snapped(x, _ZERO) * self._units, duals, duals, duals)
+        return Solution.optimal(snapped(x, _ZERO) * self._units, duals)
 
 
 def _balanced(conic: Conic) -> Conic:

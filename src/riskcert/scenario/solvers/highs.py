@@ -1,10 +1,11 @@
-"""HiGHS, and a linear program in it that keeps its basis while rows are added."""
+"""The adaptor for HiGHS, and a conic form in it that keeps its basis while rows are added."""
 
 from typing import Any
 
 import highspy
 import numpy as np
 
+from riskcert.samples.batches import Indices
 from riskcert.scenario.cvx.conic import Conic
 from riskcert.scenario.cvx.residuals import Array, snapped
 from riskcert.scenario.solvers import limits
@@ -19,47 +20,129 @@ _OPTIONS = {
     "mip_rel_gap": 1e-6,
     "mip_abs_gap": 0.0,
 }
-_FAILURES = {
-    "kInfeasible": Failure.INFEASIBLE,
-    "kUnbounded": Failure.UNBOUNDED,
-    "kUnboundedOrInfeasible": Failure.UNBOUNDED,
-}
 # With more entries than this, one run may outlast a user's patience with Ctrl-C.
 _QUICK_ENTRIES = 20_000
-_ZERO = 1e-11
+# A dual below this, in units of `cost_unit`, is rounding error.
+_ZERO_DUAL = 1e-11
+
+# The lower and the upper limits of some columns or rows.
+Range = tuple[Array, Array]
 
 
-def model(*, own_options: bool = False, **options: Any) -> Any:
-    """Return an empty model with these ``options``, and unless they are its own, the user's."""
-    highs = highspy.Highs()
-    for name, value in (_OPTIONS | options).items():
-        highs.setOptionValue(name, value)
-    for name, value in () if own_options else limits.user_options().items():
-        known = "output_flag" if name == "verbose" else name
-        try:
-            is_set = highs.setOptionValue(known, value) == highspy.HighsStatus.kOk
-        except TypeError:
-            is_set = False
-        if not is_set:
-            raise unknown_option("HiGHS", name, value)
-    if "threads" in limits.user_options():  # HiGHS would keep the number that it first ran with.
-        highs.resetGlobalScheduler(True)
-    return highs
+class Model:
+    """Minimise ``costs @ x``, with ``x`` within ``bounds`` and ``A @ x`` within ``sides``.
 
+    Args:
+        A: A sparse matrix, by rows or by columns.
+        own_options: Ignore the user's ``solver_options``, which are meant for another program.
+        options: HiGHS's options.
+    """
 
-def run(highs: Any, *, long: bool = False) -> str:
-    """Solve, within the time that is left, and return the name of the status."""
-    highs.setOptionValue("time_limit", highs.getRunTime() + limits.seconds_left())
-    limits.interruptible(
-        highs.run,
-        lambda: highs.setOptionValue("time_limit", 0.0),
-        long=long or highs.getNumNz() > _QUICK_ENTRIES,
-    )
-    limits.seconds_left()
-    status: str = highs.getModelStatus().name
-    if status != "kOptimal" and status not in _FAILURES:
+    def __init__(
+        self,
+        costs: Array,
+        bounds: Range,
+        A: Any,
+        sides: Range,
+        *,
+        own_options: bool = False,
+        **options: Any,
+    ) -> None:
+        self._highs = highspy.Highs()
+        for name, value in (_OPTIONS | options).items():
+            self._highs.setOptionValue(name, value)
+        if not own_options:
+            self._set_user_options()
+        if "threads" in limits.user_options():  # HiGHS keeps the number that it first ran with.
+            self._highs.resetGlobalScheduler(True)
+        if A.format == "csc":
+            self._highs.addRows(A.shape[0], *sides, 0, [], [], [])
+            self._highs.addCols(len(costs), costs, *bounds, A.nnz, A.indptr, A.indices, A.data)
+        else:
+            self.add_columns(costs, bounds)
+            self.add_rows(A, sides)
+
+    def add_columns(self, costs: Array, bounds: Range) -> None:
+        """Add variables that are in no row yet."""
+        self._highs.addCols(len(costs), costs, *bounds, 0, [], [], [])
+
+    def add_rows(self, A: Any, sides: Range) -> None:
+        """Add the rows of a CSR matrix."""
+        self._highs.addRows(A.shape[0], *sides, A.nnz, A.indptr, A.indices, A.data)
+
+    def set_bounds(self, columns: Indices, bounds: Range) -> None:
+        """Change the bounds of these variables."""
+        self._highs.changeColsBounds(len(columns), columns.astype(np.int32), *bounds)
+
+    def set_sides(self, sides: Range) -> None:
+        """Change the limits of all rows."""
+        count = len(sides[0])
+        self._highs.changeRowsBounds(count, np.arange(count, dtype=np.int32), *sides)
+
+    def set_integer(self, columns: Indices, is_integer: bool) -> None:
+        """Make these variables integer, or continuous again."""
+        kinds = np.full(len(columns), is_integer, np.uint8)
+        self._highs.changeColsIntegrality(len(columns), columns.astype(np.int32), kinds)
+
+    def forget_basis(self) -> None:
+        """Make the next run start from cold."""
+        self._highs.clearSolver()
+
+    def run(self, *, long: bool = False, if_unsure: Failure = Failure.UNBOUNDED) -> Failure | None:
+        """Solve within the time that is left, and return why there is no optimum, if there is none.
+
+        Args:
+            long: Expect a long run, however small the matrix is.
+            if_unsure: What to return where HiGHS says only "unbounded or infeasible".
+        """
+        highs = self._highs
+        highs.setOptionValue("time_limit", highs.getRunTime() + limits.seconds_left())
+        limits.interruptible(
+            highs.run,
+            lambda: highs.setOptionValue("time_limit", 0.0),
+            long=long or highs.getNumNz() > _QUICK_ENTRIES,
+        )
+        limits.seconds_left()
+        match status := highs.getModelStatus().name:
+            case "kOptimal":
+                return None
+            case "kInfeasible":
+                return Failure.INFEASIBLE
+            case "kUnbounded":
+                return Failure.UNBOUNDED
+            case "kUnboundedOrInfeasible":
+                return if_unsure
         limits.refuse_if_stopped(status)
-    return status
+        return Failure.INACCURATE
+
+    def values(self) -> Array:
+        """Return the optimum of the last run."""
+        return np.array(self._highs.getSolution().col_value)
+
+    def row_duals(self) -> Array:
+        """Return the rows' duals, which are negative at an upper limit."""
+        return np.array(self._highs.getSolution().row_dual)
+
+    def column_duals(self) -> Array:
+        """Return the reduced costs, which are negative at an upper bound."""
+        return np.array(self._highs.getSolution().col_dual)
+
+    def basis(self) -> tuple[Indices, Indices] | None:
+        """Return the basic columns and the basic (slack) rows, or None if there is no basis."""
+        status, basic = self._highs.getBasicVariables()
+        if status != highspy.HighsStatus.kOk:
+            return None
+        return basic[basic >= 0], -1 - basic[basic < 0]
+
+    def _set_user_options(self) -> None:
+        for name, value in limits.user_options().items():
+            known = "output_flag" if name == "verbose" else name
+            try:
+                is_set = self._highs.setOptionValue(known, value) == highspy.HighsStatus.kOk
+            except TypeError:
+                is_set = False
+            if not is_set:
+                raise unknown_option("HiGHS", name, value)
 
 
 def cost_unit(costs: Array) -> float:
@@ -70,60 +153,56 @@ def cost_unit(costs: Array) -> float:
 
 
 class LinearProgram:
-    """A linear program, in which no decision may pass ``radius``."""
+    """A polyhedral ``conic`` form with a linear cost, and every decision within ±``radius``."""
 
     def __init__(self, conic: Conic, radius: float = np.inf, *, own_options: bool = False) -> None:
-        self._highs = model(
-            own_options=own_options, presolve="choose" if len(conic.integers) else "off"
-        )
         self._unit, rows = cost_unit(conic.q), conic.A.tocsr()
         equal, far = np.arange(len(conic.b)) < conic.equalities, np.full(len(conic.q), np.inf)
         far[conic.decision] = radius
         self._bounds = bounds = Bounds(rows, conic.b, equal, far)
-        self.add_columns(conic.q, bounds.lower, bounds.upper)
         kept = bounds.others
-        self.add_rows(rows[kept], conic.b[kept], np.where(equal, conic.b, -np.inf)[kept])
-
-    def add_columns(self, costs: Array, lower: Array, upper: Array) -> None:
-        """Add variables that no row holds yet."""
-        self._highs.addCols(len(costs), costs / self._unit, lower, upper, 0, [], [], [])
-
-    def add_rows(self, rows: Any, upper: Array, lower: Array | None = None) -> None:
-        """Add the constraints ``lower <= rows @ x <= upper``."""
-        lower = np.full(len(upper), -np.inf) if lower is None else lower
-        self._highs.addRows(
-            len(upper), lower, upper, rows.nnz, rows.indptr, rows.indices, rows.data
+        self._model = Model(
+            conic.q / self._unit,
+            (bounds.lower, bounds.upper),
+            rows[kept],
+            (np.where(equal, conic.b, -np.inf)[kept], conic.b[kept]),
+            own_options=own_options,
+            presolve="choose" if len(conic.integers) else "off",
         )
+
+    def add_slacks(self, count: int, price: float) -> None:
+        """Add variables that are at least 0, and in no row yet."""
+        bounds = np.zeros(count), np.full(count, np.inf)
+        self._model.add_columns(np.full(count, price / self._unit), bounds)
+
+    def add_rows(self, A: Any, b: Array) -> None:
+        """Add the constraints ``A @ x <= b``."""
+        self._model.add_rows(A, (np.full(len(b), -np.inf), b))
 
     def solve(self, *, long: bool = False) -> Array | Failure:
         """Return an optimum, starting from the last basis."""
-        if (status := run(self._highs, long=long)) != "kOptimal":
-            return _FAILURES.get(status, Failure.INACCURATE)
-        return np.array(self._highs.getSolution().col_value)
+        return self._model.run(long=long) or self._model.values()
 
     def duals(self) -> Array:
         """Return the dual of each row of the first program, and then of each added row."""
-        solution, first = self._highs.getSolution(), self._bounds.others.sum()
-        rows, columns = (
-            -snapped(np.array(each), _ZERO) for each in (solution.row_dual, solution.col_dual)
-        )
+        first = self._bounds.others.sum()
+        rows = -snapped(self._model.row_duals(), _ZERO_DUAL)
+        columns = -snapped(self._model.column_duals(), _ZERO_DUAL)
         duals = np.append(self._bounds.duals(columns, rows[:first]), rows[first:])
         return np.asarray(self._unit * duals)
 
     def solve_whole(self, integers: Array) -> Array | Failure:
         """Return an optimum in which the ``integers`` are whole, and the rest fit them exactly."""
-        columns = integers.astype(np.int32)
-        self._highs.changeColsIntegrality(len(columns), columns, np.ones(len(columns), np.uint8))
+        self._model.set_integer(integers, True)
         if isinstance(x := self.solve(long=True), Failure):
             return x
         x[integers] = np.round(x[integers])
-        self._highs.changeColsIntegrality(len(columns), columns, np.zeros(len(columns), np.uint8))
+        self._model.set_integer(integers, False)
         exact = self.solve_with(integers, x[integers])
         return x if isinstance(exact, Failure) else exact
 
     def solve_with(self, integers: Array, values: Array | None) -> Array | Failure:
         """Solve with the ``integers`` fixed at ``values``, or with None free to be fractions."""
         free = self._bounds.lower[integers], self._bounds.upper[integers]
-        ends = free if values is None else (values, values)
-        self._highs.changeColsBounds(len(integers), integers.astype(np.int32), *ends)
+        self._model.set_bounds(integers, free if values is None else (values, values))
         return self.solve()
