@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from cvxpy import constraints as kinds
 
-from riskcert.scenario.cvx import tracing
+from riskcert.scenario.cvx import structure, tracing
 
 
 def compiled(problem):
@@ -87,5 +87,14 @@ def test_the_atoms_that_a_trace_knows_keep_their_names():
         *(cp.reshape(x, (2, 1), order="C"), cp.broadcast_to(x, (2, 2))),
         *(cp.hstack([x, x]), cp.vstack([x, x]), cp.concatenate([x, x])),
     ]
-    assert {type(atom).__name__ for atom in atoms} == {*tracing._ELEMENTWISE, *tracing._REARRANGING}
+    assert {type(atom).__name__ for atom in atoms} == {
+        *tracing._ELEMENTWISE,
+        *structure.REARRANGING,
+    }
     assert type(matrix @ x).__name__ == "MulExpression"
+
+
+def test_ids_come_from_one_counter_that_can_be_moved_forward():
+    first = structure.skip_ids_below(0)
+    assert cp.Variable().id == first
+    assert structure.skip_ids_below(first + 50) == first + 50 == cp.Variable().id

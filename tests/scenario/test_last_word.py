@@ -7,6 +7,7 @@ from cvxpy.transforms.partial_optimize import partial_optimize
 
 import riskcert as rc
 from riskcert.errors import SolverError, UnsoundError
+from riskcert.scenario.cvx.calls import TrialCalls
 from riskcert.scenario.cvx.residuals import Point
 from riskcert.scenario.cvx.template import Template
 from riskcert.scenario.soundness import require_met
@@ -44,7 +45,7 @@ def test_constraints_in_turn_mean_what_numpy_means(name):
     (coefficients, is_traced), x = ON_A_SCENARIO[name], cp.Variable(4)
     scenarios = np.random.default_rng(0).uniform(1, 2, (40, 2, 2))
     usual = scenarios[:16] * np.eye(2)  # On these, most other meanings agree.
-    template = Template(lambda As: [coefficients(A) @ x <= 1 for A in As], usual)
+    template = Template(TrialCalls(lambda As: [coefficients(A) @ x <= 1 for A in As], usual))
     design = np.array([1.0, -2.0, 3.0, 0.5])
     expected = [coefficients(A) @ design - 1 for A in scenarios]
     assert template.table(Point({x.id: design}, {}), scenarios)[:, 0] == pytest.approx(expected)
@@ -59,7 +60,7 @@ def test_named_constraints_have_their_own_columns(in_turn):
         parts = list(zs) if in_turn else [zs]
         return {"each": [z <= x for z in parts], "sum": [[z @ x <= 9, z @ x >= 0] for z in parts]}
 
-    assert Template(named, z).names == {"each": slice(0, 3), "sum": slice(3, 5)}
+    assert Template(TrialCalls(named, z)).names == {"each": slice(0, 3), "sum": slice(3, 5)}
     rc.scenario.solve(cp.Minimize(cp.sum(x)), named, z)
     assert x.value == pytest.approx(z.max(axis=0))
 

@@ -13,6 +13,7 @@ from riskcert.samples import as_samples
 from riskcert.scenario.at_risk import path_routes, routes
 from riskcert.scenario.at_risk.claims import claims_of
 from riskcert.scenario.at_risk.walk import Walk
+from riskcert.scenario.cvx.calls import TrialCalls
 from riskcert.scenario.cvx.residuals import Point
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.learner import ProgramLearner
@@ -35,7 +36,9 @@ def walked(scenarios, path, budgets, integer=False):
     def named(z):
         return {"a": [x[0] >= z[:, 0]], "b": [x[1] >= z[:, 1]]}
 
-    program = ProgramLearner(cp.Minimize(cp.sum(x)), named, [], scenarios[:16], None, None)
+    program = ProgramLearner(
+        cp.Minimize(cp.sum(x)), TrialCalls(named, scenarios), [], scenarios[:16], None, None
+    )
     claims = claims_of(program, 0.5 if len(budgets) == 1 else {"a": 0.5, "b": 0.5})
     designs = (Design(Point({x.id: np.array(at, float)}, {}), NO_TOLERANCES) for at in path)
     passed = Walk(program, as_samples(scenarios), claims, budgets).along(designs)

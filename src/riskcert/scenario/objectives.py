@@ -18,10 +18,10 @@ from riskcert.samples import Samples, Seed, batches, seed_of, set_aside
 from riskcert.samples.batches import Batch
 from riskcert.samples.pool import evenly_spaced
 from riskcert.samples.splits import share_of
+from riskcert.scenario.cvx.calls import View, copied, forms_of
 from riskcert.scenario.cvx.residuals import Point
 from riskcert.scenario.cvx.stated import Objective, constraint_list, freedom
 from riskcert.scenario.cvx.template import common_constants
-from riskcert.scenario.cvx.views import View, copied, forms_of
 from riskcert.scenario.recourse.blocks import with_values
 from riskcert.scenario.results import Result, Values
 from riskcert.scenario.search.learner import ProgramLearner

@@ -13,8 +13,8 @@ from riskcert.samples import Samples, Seed, batches
 from riskcert.samples.batches import Batch
 from riskcert.samples.pool import probe
 from riskcert.scenario.certified import certified_design, working_on
+from riskcert.scenario.cvx.calls import ScenarioConstraints, TrialCalls
 from riskcert.scenario.cvx.stated import Objective, checked_objective, constraint_list
-from riskcert.scenario.cvx.template import HasRecourseError, ScenarioConstraints
 from riskcert.scenario.objectives import SampledObjective, SampleObjective
 from riskcert.scenario.own_rows import FixedNumbers
 from riskcert.scenario.recourse.learner import RecourseLearner
@@ -229,12 +229,9 @@ class Problem:
             objective, uncertain, hard = self._model
             if sampled is not None:
                 objective, hard = sampled.stated.objective, [*hard, *sampled.stated.constraints]
-            arguments = checked_objective(objective), uncertain, hard, some, solver, tolerance
-            try:
-                program = ProgramLearner(*arguments, options)
-            except HasRecourseError:
-                program = None
-            program = program or RecourseLearner(*arguments, options)
+            trial = TrialCalls(uncertain, some)
+            kind = RecourseLearner if trial.makes_variables else ProgramLearner
+            program = kind(objective, trial, hard, some, solver, tolerance, options)
         if sampled is None:
             self._compiled = key, program
         else:

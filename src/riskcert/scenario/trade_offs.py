@@ -17,8 +17,8 @@ from riskcert.samples import Seed
 from riskcert.samples.batches import Batch
 from riskcert.samples.pool import probe
 from riskcert.scenario.certified import certified_design
+from riskcert.scenario.cvx.calls import ScenarioConstraints
 from riskcert.scenario.cvx.stated import Objective
-from riskcert.scenario.cvx.template import ScenarioConstraints
 from riskcert.scenario.objectives import SampleObjective
 from riskcert.scenario.problem import Problem
 from riskcert.scenario.results import Result, admit_scenarios, as_scenarios

@@ -8,12 +8,13 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy import constraints as kinds
 from scipy import linalg, sparse
 
 from riskcert.samples import batches
 from riskcert.scenario.at_risk.uncounted import Uncounted
+from riskcert.scenario.cvx.linear import inequalities
 from riskcert.scenario.cvx.residuals import Array, Point, anywhere
+from riskcert.scenario.cvx.structure import is_affine_inequality
 from riskcert.scenario.cvx.template import Piece
 
 _MOST_NUMBERS, _MOST_FEATURES = 2**24, 600
@@ -86,8 +87,9 @@ def affine_rows(uncounted: Uncounted) -> AffineRows | None:
     pieces = template.pieces(batches.take(uncounted.batch, rows.astype(np.int64)))
     if not _are_affine(pieces):  # A rare kind of scenario is curved.
         return None
-    tables = np.array([template.residuals(at, pieces, len(rows)) for at in _unit_points(variables)])
-    tables[1:] -= tables[0]
+    read = inequalities(pieces, len(rows), variables)
+    # The constant, and then the slope in each entry of x, for each row and each residual.
+    tables = np.column_stack([read.offsets, read.slopes.toarray()]).T[:, read.places]
     tensor = (np.linalg.inv(spanning[rows]) @ tables).T.copy()
     if not np.isfinite(tensor).all():
         return None
@@ -97,11 +99,7 @@ def affine_rows(uncounted: Uncounted) -> AffineRows | None:
 
 
 def _are_affine(pieces: list[Piece]) -> bool:
-    return all(
-        isinstance(piece.constraint, kinds.Inequality | kinds.NonPos | kinds.NonNeg)
-        and all(side.is_affine() and side.is_real() for side in piece.constraint.args)
-        for piece in pieces
-    )
+    return all(is_affine_inequality(piece.constraint) for piece in pieces)
 
 
 def _features(uncounted: Uncounted, most: int) -> Array | None:
@@ -128,14 +126,3 @@ def _features(uncounted: Uncounted, most: int) -> Array | None:
             return np.asarray(basis * np.sqrt(rows))
         basis = np.column_stack([basis, directions[:, new]])
     return None
-
-
-def _unit_points(variables: list[cp.Variable]) -> list[Point]:
-    """Return the origin, and a point for each entry of each variable."""
-    origin = {each.id: np.zeros(each.shape) for each in variables}
-    units = (
-        {each.id: np.eye(1, each.size, entry).reshape(each.shape)}
-        for each in variables
-        for entry in range(each.size)
-    )
-    return [Point(origin | unit, {}) for unit in ({}, *units)]

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import chain
 
+import cvxpy as cp
 import numpy as np
-from cvxpy.constraints import PowCone3D
 
 from riskcert.compression import scan
 from riskcert.samples import batches
@@ -37,7 +37,7 @@ def paths_for(uncounted: Uncounted, count: int) -> list[Path]:
         if rows and np.count_nonzero(rows.deviations[:, :, 1:].any(2), axis=1).max() > _MOST_TERMS:
             return list(paths.items())  # No tail holds enough rows to estimate so many.
     pieces = uncounted.program.template.pieces(batches.take(uncounted.batch, slice(2)))
-    if not any(isinstance(piece.constraint, PowCone3D) for piece in pieces):
+    if not any(isinstance(piece.constraint, cp.PowCone3D) for piece in pieces):
         paths["cvar"] = _by_cvar(uncounted, rows, by_moments)
     guide = uncounted.with_tolerances(by_moments.near) if by_moments else None
     paths["trimming"] = trimming_path(uncounted, guide)

@@ -14,6 +14,7 @@ from riskcert.samples.batches import Indices
 from riskcert.samples.pool import Pool
 from riskcert.scenario.at_risk.claims import Claim
 from riskcert.scenario.cvx.residuals import Point
+from riskcert.scenario.cvx.structure import is_whole
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.learner import ProgramLearner
 
@@ -108,7 +109,7 @@ def can_blend(program: ProgramLearner, first: Design, second: Design) -> bool:
     sets = (constraint for constraint in program.hard if isinstance(constraint, cp.FiniteSet))
     discrete = [
         *(constraint.args[0] for constraint in sets),
-        *(v for v in program.variables if v.attributes["integer"] or v.attributes["boolean"]),
+        *(v for v in program.variables if is_whole(v)),
     ]
     return all(
         np.allclose(first.point.value(each), second.point.value(each), rtol=1e-12, atol=1e-12)

@@ -15,12 +15,10 @@ from scipy import sparse
 from riskcert.errors import RiskcertError
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, Indices, is_a, is_frame
-from riskcert.scenario.cvx.linear import entries, inequalities
+from riskcert.scenario.cvx.linear import LONG_STEP, entries, inequalities
 from riskcert.scenario.cvx.residuals import Array, Point, anywhere
 from riskcert.scenario.cvx.template import Built, Template
 
-# A step this long leaves no rounding error of the offset in a slope.
-_STEP = 2.0**64
 _TRIED_SIZES = 10.0 ** np.array([-6, -1, 0, 1, 3, 9])
 _MOST_FEATURES, _MOST_ROWS = 3000, 2**22
 _AGREEMENT = 1e-11
@@ -63,7 +61,7 @@ def made_up_scenarios(template: Template, like: Batch) -> Built | None:
     is_small = width <= _MOST_FEATURES and (1 + width) * template.width <= _MOST_ROWS
     if not is_small or not all(map(_holds_exact_numbers, batches.leaves(like))):
         return None
-    table = np.vstack([np.zeros(width), _STEP * np.eye(width), _tried(width)])
+    table = np.vstack([np.zeros(width), LONG_STEP * np.eye(width), _tried(width)])
     return Built(template, scenarios_like(like, table))
 
 
@@ -74,11 +72,11 @@ def constants_of(made_up: Built) -> tuple[list[Any], list[tuple[Array, Array]]]:
     """
     fixed, moving, steps = [], [], slice(1, 1 + batches.numbers_per_row(made_up.batch))
     for each in (leaf.value for piece in made_up.pieces for leaf in piece.constraint.constants()):
-        if made_up.count not in each.shape or abs(each).max() <= np.sqrt(_STEP):
+        if made_up.count not in each.shape or abs(each).max() <= np.sqrt(LONG_STEP):
             fixed.append(each)
         elif isinstance(each, np.ndarray):
             rows = np.moveaxis(each, each.shape.index(made_up.count), 0)
-            moving.append((rows[0], rows[steps].sum(axis=0) / _STEP))
+            moving.append((rows[0], rows[steps].sum(axis=0) / LONG_STEP))
     return fixed, moving
 
 
@@ -257,13 +255,13 @@ def _tried(width: int) -> Array:
 
 def _per_unit(at_steps: Array) -> Array:
     """Turn each row's values at the origin and after each step into coefficients of (1, z)."""
-    return np.hstack([at_steps[:, :1], (at_steps[:, 1:] - at_steps[:, :1]) / _STEP])
+    return np.hstack([at_steps[:, :1], (at_steps[:, 1:] - at_steps[:, :1]) / LONG_STEP])
 
 
 def _differences(places: Indices, total: int) -> Any:
     """Return the matrix that takes the origin's row from each step's, and shortens the steps."""
     weights = np.zeros((*places.shape, 2))
-    weights[:, 0, 0], weights[:, 1:] = 1, np.array([1, -1]) / _STEP
+    weights[:, 0, 0], weights[:, 1:] = 1, np.array([1, -1]) / LONG_STEP
     pairs = np.stack([places, np.broadcast_to(places[:, :1], places.shape)], axis=-1)
     starts = 2 * np.arange(places.size + 1)
     return sparse.csr_array((weights.ravel(), pairs.ravel(), starts), (places.size, total))

@@ -16,12 +16,11 @@ from scipy import sparse
 from riskcert.errors import InputError
 from riskcert.samples.batches import Indices, dense
 from riskcert.scenario.cvx.residuals import Array, Point
+from riskcert.scenario.cvx.structure import REARRANGING
 from riskcert.scenario.cvx.template import Piece
 
-_REARRANGING = {
-    *("index", "special_index", "transpose", "reshape", "Promote", "broadcast_to"),
-    *("Hstack", "Vstack", "Concatenate"),
-}
+# A slope that is taken over so long a step holds no rounding error of the offset.
+LONG_STEP = 2.0**100
 # A sum has a branch for each combination. With more than this, CVXPY's own variables cost less.
 _MOST_COMBINATIONS = 16
 _FIXED = Point({}, {})
@@ -173,7 +172,7 @@ class _Reader:
         if atom.is_constant() or (self._point.variables and atom.is_affine()):
             return _Branches(dense(self._point.value(atom), float).reshape(1, -1))
         kind = type(atom).__name__
-        if kind in _REARRANGING:
+        if kind in REARRANGING:
             return self._rearranged(atom)
         match kind:
             case "AddExpression":

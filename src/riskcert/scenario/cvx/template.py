@@ -2,11 +2,9 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
-from copy import deepcopy
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import accumulate, pairwise, starmap
 from typing import Any, TypeAlias
 
@@ -15,38 +13,21 @@ import numpy as np
 from cvxpy import constraints as kinds
 
 from riskcert.compression.coupling import require_among, require_rowwise
-from riskcert.errors import InputError, RiskcertError, bad_argument
+from riskcert.errors import InputError
 from riskcert.samples import Samples, as_samples, batches
 from riskcert.samples.batches import Batch, dense
-from riskcert.samples.keys import row_keys
+from riskcert.scenario.cvx.calls import FORMS, TrialCalls, flatten
 from riskcert.scenario.cvx.residuals import (
     Array,
     Point,
     anywhere,
     finite_part,
     generic,
-    require_supported,
     residuals_of,
 )
 from riskcert.scenario.cvx.tracing import Trace
-from riskcert.scenario.cvx.views import copied, forms_of
 
-Constraints: TypeAlias = cp.Constraint | Iterable[cp.Constraint]
-ScenarioConstraints = Callable[[Any], Constraints | Mapping[str, Constraints]]
 Label: TypeAlias = tuple[str | int, int]
-
-# Two sizes, because one could coincide with a dimension of the model.
-_PROBE_SIZES = (5, 7)
-_FORMS = (
-    "The callable gets a batch of any size, whose first axis is the scenario. It returns "
-    "constraints with that same first axis, as in `lambda z: [z @ x <= 1]`, or constraints for "
-    "each scenario in turn, as in `lambda As: [A.T @ P + P @ A << 0 for A in As]`. Data that "
-    "varies belongs in the scenarios, and a constraint that uses none belongs in constraints=."
-)
-
-
-class HasRecourseError(Exception):
-    """The callable makes variables of its own, so it needs the template that solves for them."""
 
 
 @dataclass(frozen=True)
@@ -74,32 +55,23 @@ class Template:
 
     has_recourse = has_integer_recourse = False
 
-    def __init__(self, function: ScenarioConstraints, probe: Batch) -> None:
-        if not callable(function):
-            raise bad_argument("scenario_constraints", "a callable on a batch", function)
-        self._function = function
-        rows = batches.count(probe)
-        small, large = (batches.take(probe, np.arange(size) % rows) for size in _PROBE_SIZES)
-        self._choose_view(small)
-        first, second = self._call(small), self._call(large)
-        for constraint in second:
-            require_supported(constraint)
-        calls = dict(zip(_PROBE_SIZES, (first, second), strict=True))
-        again = self._returned(large)
-        self.variables, self.parameters = self._lasting_leaves(list(_flattened(again)), calls)
+    def __init__(self, trial: TrialCalls) -> None:
+        self._caller = trial.caller
+        self.variables, self.parameters = trial.variables, trial.parameters
+        (few, first), (many, second) = trial.made.items()
         self.is_polyhedral: bool = cp.Problem(cp.Minimize(0), first).is_lp()
         self.has_matrices = any(isinstance(each, kinds.PSD) for each in first)
         self.has_equalities = any(isinstance(each, kinds.Zero | kinds.Equality) for each in first)
         self.is_one_by_one = len(first) != len(second)
         self._shapes = [_shape(constraint)[1:] for constraint in second]
         if self.is_one_by_one:
-            self.width = _width(self.pieces(large)) // _PROBE_SIZES[1]
-            self.columns, self.names = _columns(self._returned(batches.take(large, slice(1))), 1)
+            self.width = _width(self.pieces(trial.batch(many))) // many
+            self.columns, self.names = _columns(self._caller.call(trial.batch(1)), 1)
         else:
-            self._whole_pieces(first, _PROBE_SIZES[0])
-            self.width = _width(self._whole_pieces(second, _PROBE_SIZES[1])) // _PROBE_SIZES[1]
-            self.columns, self.names = _columns(again, _PROBE_SIZES[1])
-        self._trace = self._traced(probe) if self.is_one_by_one else None
+            self._whole_pieces(first, few)
+            self.width = _width(self._whole_pieces(second, many)) // many
+            self.columns, self.names = _columns(trial.again, many)
+        self._trace = self._traced(trial.probe) if self.is_one_by_one else None
 
     @property
     def is_traced(self) -> bool:
@@ -117,21 +89,21 @@ class Template:
     def _whole_pieces(self, constraints: list[cp.Constraint], rows: int) -> list[Piece]:
         """Return ``constraints`` that are each about all the ``rows``, if they have that shape."""
         if rows and len(constraints) != len(self._shapes):
-            raise InputError(f"The number of constraints changed with the batch. {_FORMS}")
+            raise InputError(f"The number of constraints changed with the batch. {FORMS}")
         for constraint, trailing in zip(constraints, self._shapes, strict=False):
             shape = _shape(constraint)
             squeezed = rows == 1 and np.prod(shape) == np.prod(trailing)
             if shape != (rows, *trailing) and not squeezed:
                 raise InputError(
                     f"For {rows} scenarios the callable returned a constraint of shape {shape}, "
-                    f"whose first axis is not the scenario. {_FORMS}"
+                    f"whose first axis is not the scenario. {FORMS}"
                 )
         return [Piece(constraint, slice(None)) for constraint in constraints]
 
     def table(self, point: Point, batch: Batch) -> Array:
         """Return a row of residuals for each scenario of ``batch``."""
         if self._trace is not None:
-            return self._trace.residuals(point, self._view(batch))
+            return self._trace.residuals(point, self._caller.view(batch))
         return self.residuals(point, self.pieces(batch), batches.count(batch))
 
     def tables(self, point: Point, batch: Batch) -> list[Array]:
@@ -150,7 +122,7 @@ class Template:
         if np.any(
             np.bincount(np.array([piece.rows for piece in pieces]), sizes, rows) != self.width
         ):
-            raise InputError(f"Every scenario needs constraints of the same sizes. {_FORMS}")
+            raise InputError(f"Every scenario needs constraints of the same sizes. {FORMS}")
         return np.concatenate(_evaluate(point, pieces), axis=None).reshape(rows, -1)
 
     def try_out(self, point: Point, probe: Batch) -> None:
@@ -193,42 +165,16 @@ class Template:
         """Return residuals that show how much the ``others`` differ."""
         return others.table(point)
 
-    def _lasting_leaves(
-        self, again: list[cp.Constraint], calls: dict[int, list[cp.Constraint]]
-    ) -> tuple[list[cp.Variable], list[cp.Parameter]]:
-        """Return the variables and parameters of the largest of the ``calls``, made ``again``."""
-        whole = cp.Problem(cp.Minimize(0), calls[max(calls)])
-        known = {each.id for constraint in again for each in constraint.variables()}
-        if any(each.id not in known for each in whole.variables()):
-            raise HasRecourseError
-        return whole.variables(), lasting_parameters(again, whole)
-
     def _call(self, batch: Batch) -> list[cp.Constraint]:
-        if not (constraints := list(_flattened(self._returned(batch)))):
-            raise InputError(f"The callable returned no constraint. {_FORMS}")
-        return constraints
-
-    def _returned(self, batch: Batch) -> Any:
-        """Return the callable's constraints as a list, or as a dict of lists."""
-        try:
-            with np.errstate(all="ignore"):
-                returned = self._function(self._view(batch))
-                if isinstance(returned, Mapping):
-                    return {name: list(_flattened(part)) for name, part in returned.items()}
-                return list(_flattened(returned))
-        except RiskcertError:
-            raise
-        except Exception as error:
-            raise InputError(
-                f"On {batches.count(batch)} scenarios the callable raised "
-                f"{type(error).__name__}: {error}\n{_FORMS}"
-            ) from error
+        return self._caller.constraints(batch)
 
     def _traced(self, probe: Batch) -> Trace | None:
         """Return a trace of the callable, if it runs on placeholders and means the same there."""
         try:
             with warnings.catch_warnings(action="ignore"):
-                trace = Trace(lambda one: list(_flattened(self._function(one))), self._view(probe))
+                trace = Trace(
+                    lambda one: list(flatten(self._caller.function(one))), self._caller.view(probe)
+                )
             # Real rows may be zero just where the two differ, so others are tried too.
             patternless = batches.map_leaves(_patternless, batches.take(probe, slice(2)))
             return (
@@ -240,20 +186,9 @@ class Template:
     def _agrees(self, trace: Trace, batch: Batch) -> bool:
         point = anywhere(self.variables)
         direct = self.residuals(point, self.pieces(batch), batches.count(batch))
-        traced = trace.residuals(point, self._view(batch))
+        traced = trace.residuals(point, self._caller.view(batch))
         rounding = 1e-13 * np.abs(finite_part(direct)).max()
         return traced.shape == direct.shape and np.allclose(traced, direct, 1e-9, rounding, True)
-
-    def _choose_view(self, batch: Batch) -> None:
-        """Find the form in which the callable takes a batch, and copy it if it is written to."""
-        for form in forms_of(batch):
-            self._view, trial = form, deepcopy(batch)
-            with suppress(InputError):
-                self._call(trial)
-                if np.any(row_keys(trial) != row_keys(batch)):
-                    self._view = partial(copied, form)
-                return
-        self._view = forms_of(batch)[0]
 
 
 class Built:
@@ -287,7 +222,7 @@ def label_text(label: Label) -> str:
 def _columns(returned: Any, rows: int) -> tuple[list[slice], dict[str, slice]]:
     """Return where each constraint, and each name, stands in a row of residuals."""
     named = returned if isinstance(returned, Mapping) else {"": returned}
-    groups = {name: list(_flattened(part)) for name, part in named.items()}
+    groups = {name: list(flatten(part)) for name, part in named.items()}
     if not all(isinstance(name, str) and group for name, group in groups.items()):
         raise InputError("A dict from the callable maps each name, as text, to its constraints.")
     sizes = [math.prod(_shape(each)) // rows for group in groups.values() for each in group]
@@ -295,18 +230,6 @@ def _columns(returned: Any, rows: int) -> tuple[list[slice], dict[str, slice]]:
     ends = [edges[count] for count in accumulate(map(len, groups.values()), initial=0)]
     names = dict(zip(groups, starmap(slice, pairwise(ends)), strict=True))
     return list(starmap(slice, pairwise(edges))), names if named is returned else {}
-
-
-def _flattened(returned: Any) -> Iterator[cp.Constraint]:
-    if isinstance(returned, cp.Constraint):
-        yield returned
-    elif isinstance(returned, Mapping):
-        yield from _flattened(list(returned.values()))
-    elif isinstance(returned, list | tuple | Iterator):
-        for part in returned:
-            yield from _flattened(part)
-    else:
-        raise bad_argument("What the callable returns", "CVXPY constraints", returned)
 
 
 def _are_equal(one: Any, other: Any) -> bool:
@@ -318,14 +241,6 @@ def _patternless(leaf: Any) -> Any:
     if not isinstance(leaf, np.ndarray):
         return leaf
     return (1 + 20 * generic(leaf.shape)).astype(leaf.dtype)
-
-
-def lasting_parameters(again: list[cp.Constraint], whole: cp.Problem) -> list[cp.Parameter]:
-    """Return the parameters of two calls on one batch, which must be the same."""
-    known = {each.id for constraint in again for each in constraint.parameters()}
-    if any(parameter.id not in known for parameter in whole.parameters()):
-        raise InputError("A cp.Parameter is made inside the callable. Use the batch itself there.")
-    return list(whole.parameters())
 
 
 def common_constants(first: list[Any], second: list[Any]) -> list[Any]:

@@ -17,6 +17,7 @@ from riskcert.samples import batches
 from riskcert.samples.batches import Batch, dense
 from riskcert.scenario.cvx.placeholders import Misuse, Placeholder, flat, product, with_rank
 from riskcert.scenario.cvx.residuals import Array, Point, least_eigenvalues
+from riskcert.scenario.cvx.structure import REARRANGING
 
 # By the name of the atom's class. Any other atom is evaluated row by row.
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
@@ -24,10 +25,6 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "NegExpression": np.negative,
     "multiply": np.multiply,
     "DivExpression": np.divide,
-}
-_REARRANGING = {
-    *("index", "special_index", "transpose", "reshape", "Promote", "broadcast_to"),
-    *("Hstack", "Vstack", "Concatenate"),
 }
 
 
@@ -89,7 +86,7 @@ class _Along:
         if kind in _ELEMENTWISE:
             aligned = (with_rank(self._value(each), expression.ndim) for each in arguments)
             return np.asarray(_ELEMENTWISE[kind](*aligned))
-        if kind in _REARRANGING:
+        if kind in REARRANGING:
             return self._rearranged(expression)
         if kind == "MulExpression" and all(each.ndim in (1, 2) for each in arguments):
             return product(*map(self._value, arguments)).reshape(-1, *expression.shape)

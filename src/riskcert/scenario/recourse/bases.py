@@ -9,21 +9,18 @@ from typing import Self
 
 import cvxpy as cp
 import numpy as np
-from cvxpy import constraints as kinds
 from scipy import sparse
 
 from riskcert.samples.batches import Indices
-from riskcert.scenario.cvx.linear import NotLinearError, branch_values, inequalities
+from riskcert.scenario.cvx.linear import LONG_STEP, NotLinearError, branch_values, inequalities
 from riskcert.scenario.cvx.residuals import Array, Point
+from riskcert.scenario.cvx.structure import is_equality, is_piecewise_linear, is_whole
 from riskcert.scenario.cvx.template import Piece
 from riskcert.scenario.recourse.simplex import Basis, Simplex, typical
 from riskcert.scenario.recourse.stage import Stage
 
-_EQUALITIES = kinds.Equality | kinds.Zero
-_LINEAR = _EQUALITIES | kinds.Inequality
 _PLAIN_ATTRIBUTES = {"nonneg", "nonpos", "bounds", "integer", "boolean"}
-# A step this long leaves no rounding error of the offset in a slope.
-_STEP, _AGREEMENT = 2.0**100, 1e-12
+_AGREEMENT = 1e-12
 _OF_TYPICAL = 1e-12
 _MOST_ENTRIES, _MOST_KEPT = 4 * 10**6, 200
 # With up to so many entries, trying a basis costs so little that one for a lone scenario is kept.
@@ -48,7 +45,7 @@ class FixedRecourse:
         pieces = [Piece(each.expr <= 0, 0) for each in one.constraints]
         read = inequalities(pieces, 1, [*variables, *inner])
         slopes, heights = read.slopes.toarray(), np.prod(read.blocks, axis=1)
-        are_equalities = [isinstance(each, _EQUALITIES) for each in one.constraints]
+        are_equalities = [is_equality(each) for each in one.constraints]
         self._twice = np.flatnonzero(np.repeat(are_equalities, heights))
         slopes = np.vstack([slopes, -slopes[self._twice]])
         self.first_stage, self._slopes = np.hsplit(slopes, [slopes.shape[1] - one.size])
@@ -87,7 +84,7 @@ class FixedRecourse:
         """Return a column of limits for each scenario, and mark those that have these matrices."""
         offsets = self.sides(stage, point, np.zeros((stage.rows, stage.size)))
         tried = np.random.default_rng(0).uniform(1, 2, (stage.rows, stage.size))
-        moved = self.sides(stage, point, _STEP * tried)
+        moved = self.sides(stage, point, LONG_STEP * tried)
         fits = agrees(moved, offsets, self._slopes, tried.T)
         ends = [-stage.bounds[0], stage.bounds[1]]
         for end, bounded in zip(ends, self._bounded, strict=True):
@@ -98,7 +95,7 @@ class FixedRecourse:
 
     def has_first_stage_of(self, stage: Stage, point: Point, offsets: Array) -> bool:
         """Return whether every scenario has these slopes, given its ``offsets`` at the origin."""
-        far = Point({key: _STEP * value for key, value in point.variables.items()}, {})
+        far = Point({key: LONG_STEP * value for key, value in point.variables.items()}, {})
         moved = self.sides(stage, far, np.zeros((stage.rows, stage.size)))
         tried = np.concatenate([[], *point.variables.values()], axis=None)[:, None]
         return bool(agrees(moved, offsets, self.first_stage, tried).all())
@@ -150,21 +147,13 @@ class FixedRecourse:
 
 def is_linear(stage: Stage) -> bool:
     """Return whether every constraint is a linear equality, or a piecewise linear inequality."""
-    return all(
-        isinstance(each, _LINEAR) and each.expr.is_pwl() and each.is_dcp()
-        for each in stage.constraints
-    )
+    return all(map(is_piecewise_linear, stage.constraints))
 
 
 def agrees(moved: Array, offsets: Array, slopes: Array, tried: Array) -> Array:
     """Mark the columns that a long step along ``tried`` has ``moved`` as these ``slopes`` say."""
-    gaps = np.abs((moved - offsets) / _STEP - slopes @ tried)
+    gaps = np.abs((moved - offsets) / LONG_STEP - slopes @ tried)
     return np.asarray((gaps <= _AGREEMENT * np.abs(slopes).sum(axis=1)[:, None]).all(axis=0))
-
-
-def is_whole(variable: cp.Variable) -> bool:
-    """Return whether ``variable`` has entries that must be whole numbers."""
-    return bool(variable.attributes["integer"] or variable.attributes["boolean"])
 
 
 def _is_plain(variable: cp.Variable) -> bool:

@@ -6,7 +6,6 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.atom import Atom
 from scipy import sparse
 from scipy.sparse import csgraph
 
@@ -14,6 +13,7 @@ from riskcert.errors import UnsoundError
 from riskcert.samples.batches import Indices, dense
 from riskcert.scenario.cvx.conic import Compiled, Conic
 from riskcert.scenario.cvx.residuals import Array, Point, finite_part, relaxed
+from riskcert.scenario.cvx.structure import is_atom
 from riskcert.scenario.recourse.stage import Stage
 from riskcert.scenario.solvers import interior, limits
 from riskcert.scenario.solvers.by_cvxpy import as_our_errors, solve_by_scip
@@ -73,7 +73,7 @@ def with_values(part: Any, point: Point) -> Any:
             if sparse.issparse(value) and np.isfinite(value.data).all():
                 return cp.Constant(value)
             return cp.Constant(finite_part(dense(value)).reshape(part.shape))
-        if not isinstance(part, Atom):
+        if not is_atom(part):
             return part
     return part.copy([with_values(each, point) for each in part.args])
 

@@ -7,16 +7,16 @@ own constraints, at the recourse that a solver found.
 
 import copy
 from contextlib import suppress
-from typing import Any, Self
+from typing import Self
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.lin_ops import lin_utils
 
 from riskcert.compression.coupling import require_among, require_rowwise
 from riskcert.errors import InputError, UnsoundError
 from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Batch, dense
+from riskcert.scenario.cvx.calls import TrialCalls
 from riskcert.scenario.cvx.linear import NotLinearError
 from riskcert.scenario.cvx.residuals import (
     Array,
@@ -26,14 +26,13 @@ from riskcert.scenario.cvx.residuals import (
     made_inside,
     residuals_of,
 )
+from riskcert.scenario.cvx.structure import is_whole, skip_ids_below
 from riskcert.scenario.cvx.template import (
     Built,
     Piece,
-    ScenarioConstraints,
     Template,
-    lasting_parameters,
 )
-from riskcert.scenario.recourse.bases import FixedRecourse, is_linear, is_whole
+from riskcert.scenario.recourse.bases import FixedRecourse, is_linear
 from riskcert.scenario.recourse.blocks import coupled, solve_blocks
 from riskcert.scenario.recourse.stage import Stage, inner_variables
 from riskcert.scenario.solvers.limits import seconds_left
@@ -54,16 +53,17 @@ class RecourseTemplate(Template):
 
     has_recourse = True
 
-    def __init__(self, function: ScenarioConstraints, probe: Batch) -> None:
-        self._first_stage: set[int] = set()
-        self._is_checked, self._ids_taken = False, lin_utils.ID_COUNTER.count
-        super().__init__(function, probe)
-        self._written_width, self._is_checked = self.width, True
+    def __init__(self, trial: TrialCalls) -> None:
+        self._first_stage = {each.id for each in trial.variables}
+        self._first_free_id = skip_ids_below(0)
+        self._read_shapes(trial)
+        super().__init__(trial)
+        self._written_width = self.width
         self.width, self.columns, self.names = 1, [slice(0, 1)], {}
         self.labels = [("recourse", 0)]
         # A recourse meets its constraints only to the solver's precision, as an equality does.
         self.has_equalities, self.has_matrices = True, False
-        one = self.stage(batches.take(probe, slice(1)))
+        one = self.stage(trial.batch(1))
         inner = [variable for variable, _, _ in one.owned]
         self.inner_names = [None if v.name() == f"var{v.id}" else v.name() for v in inner]
         self.has_integer_recourse = any(map(is_whole, inner))
@@ -207,44 +207,28 @@ class RecourseTemplate(Template):
 
     def _call(self, batch: Batch) -> list[cp.Constraint]:
         # In another process CVXPY counts from 1 again, and would reuse the first stage's ids.
-        counter = lin_utils.ID_COUNTER
-        before = counter.count = max(counter.count, self._ids_taken)
+        first_new_id = skip_ids_below(self._first_free_id)
         constraints = super()._call(batch)
-        if self._is_checked:
-            for variable in inner_variables(constraints, self._first_stage):
-                if variable.id < before:
-                    raise made_inside(variable)
+        for variable in inner_variables(constraints, self._first_stage):
+            if variable.id < first_new_id:
+                raise made_inside(variable)
         return constraints
 
-    def _lasting_leaves(
-        self, again: list[cp.Constraint], calls: dict[int, list[cp.Constraint]]
-    ) -> tuple[list[cp.Variable], list[cp.Parameter]]:
-        """Tell the first stage from the inner variables, and refuse those that scenarios share."""
-        known = {each.id for constraint in again for each in constraint.variables()}
-        (few, small), (many, large) = calls.items()
-        whole = cp.Problem(cp.Minimize(0), large)
-        variables = [each for each in whole.variables() if each.id in known]
-        self._first_stage = {each.id for each in variables}
-        self._ids_taken = lin_utils.ID_COUNTER.count
+    def _read_shapes(self, trial: TrialCalls) -> None:
+        """Find each inner variable's shape for one scenario. Refuse one that scenarios share."""
+        (few, small), (many, large) = trial.made.items()
         first, second = (inner_variables(each, self._first_stage) for each in (small, large))
         self._has_scenario_axis = len(first) == len(second)
         if self._has_scenario_axis:
             self.shapes = [each.shape[1:] for each in second]
             for one, other in zip(first, second, strict=True):
-                if (one.shape, other.shape) != tuple((n, *other.shape[1:]) for n in calls):
+                if (one.shape, other.shape) != tuple((n, *other.shape[1:]) for n in trial.made):
                     raise _shared(f"The variable {other.name()} of shape {other.shape}", many)
         elif len(small) == len(large) or len(first) * many != len(second) * few:
             raise _shared(f"One of {len(second)} variables", many)
         else:
-            self.shapes = [each.shape for each in self._inner_of_one()]
-        return variables, lasting_parameters(again, whole)
-
-    def _inner_of_one(self) -> list[cp.Variable]:
-        return inner_variables(self._call(self._one), self._first_stage)
-
-    def _choose_view(self, batch: Batch) -> None:
-        self._one: Any = batches.take(batch, slice(1))
-        super()._choose_view(batch)
+            one_scenario = trial.caller.constraints(trial.batch(1))
+            self.shapes = [each.shape for each in inner_variables(one_scenario, self._first_stage)]
 
     def _traced(self, probe: Batch) -> None:
         return None

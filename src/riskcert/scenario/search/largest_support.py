@@ -5,26 +5,17 @@ can make the program infeasible, d do.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any
 
-import cvxpy as cp
 import numpy as np
-from cvxpy import constraints as kinds
-from cvxpy.atoms.atom import Atom
-from cvxpy.atoms.suppfunc import SuppFuncAtom
 
 from riskcert.samples.batches import Batch
 from riskcert.scenario.cvx.residuals import Point, has_residual
 from riskcert.scenario.cvx.stated import freedom
+from riskcert.scenario.cvx.structure import has_domain, signs_in
 from riskcert.scenario.search.learner import ProgramLearner
 
 # With more variables, the a priori bound is no lower than the compression's.
 _MOST_VARIABLES = 100
-_SIGN_KEEPING = {
-    *("AddExpression", "Sum", "Promote", "broadcast_to"),
-    *("index", "special_index", "transpose", "reshape"),
-}
 _UNSHAPED = {"nonneg", "nonpos", "pos", "neg", "bounds"}
 
 
@@ -41,7 +32,7 @@ def largest_support(program: ProgramLearner, n: int, batch: Batch) -> int | None
             or _has_loosening_columns(program)
             or _can_always_give_way(program, batch)
         )
-        and not _has_domain(program.objective.expr)
+        and not has_domain(program.objective.expr)
     )
     return count if is_feasible else count + 1
 
@@ -80,44 +71,11 @@ def _can_always_give_way(program: ProgramLearner, batch: Batch) -> bool:
     uncertain = [piece.constraint for piece in program.example(batch).pieces]
     signs: dict[int, set[int]] = defaultdict(set)
     for constraint in (*uncertain, *program.all_hard):
-        for variable, sign in _signs_in(constraint):
+        for variable, sign in signs_in(constraint):
             is_plain = all(name in _UNSHAPED for name, on in variable.attributes.items() if on)
             signs[variable.id].add(sign * is_plain)
     gives_way = all(
         any(signs[variable.id] in ({1}, {-1}) for variable in each.variables())
         for each in uncertain
     )
-    return gives_way and not any(_has_domain(side) for each in uncertain for side in each.args)
-
-
-def _has_domain(side: Any) -> bool:
-    if isinstance(side, cp.Variable) or side.is_constant():
-        return False
-    if (
-        not isinstance(side, Atom)
-        or isinstance(side, SuppFuncAtom)
-        or any(map(_has_domain, side.args))
-    ):
-        return True  # A transform may hide constraints of its own.
-    if side.is_atom_affine():
-        return False
-    inherited = sum(len(argument.domain) for argument in side.args)
-    return any(rule.variables() for rule in side.domain[: -inherited or None])
-
-
-def _signs_in(constraint: cp.Constraint) -> Iterator[tuple[cp.Variable, int]]:
-    """Yield each use of a variable, with the sign that it has in the residual, or 0 if unknown."""
-    known = {kinds.Inequality: (1, -1), kinds.NonPos: (1,), kinds.NonNeg: (-1,), kinds.SOC: (-1, 0)}
-    for side, sign in zip(constraint.args, known.get(type(constraint), (0, 0, 0)), strict=False):
-        yield from _signs(side, sign)
-
-
-def _signs(part: Any, sign: int) -> Iterator[tuple[cp.Variable, int]]:
-    kind = type(part).__name__
-    if isinstance(part, cp.Variable):
-        yield part, sign
-    elif kind in _SIGN_KEEPING or kind == "NegExpression":
-        for argument in part.args:
-            yield from _signs(argument, -sign if kind == "NegExpression" else sign)
-    else:
-        yield from ((variable, 0) for variable in part.variables())
+    return gives_way and not any(has_domain(side) for each in uncertain for side in each.args)

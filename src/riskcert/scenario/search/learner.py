@@ -18,6 +18,7 @@ from riskcert.errors import InputError, bad_argument
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch
 from riskcert.samples.block import NO_INDICES
+from riskcert.scenario.cvx.calls import TrialCalls
 from riskcert.scenario.cvx.residuals import Array, Point, anywhere, relaxed, tightened
 from riskcert.scenario.cvx.stated import (
     Objective,
@@ -27,7 +28,7 @@ from riskcert.scenario.cvx.stated import (
     parameter_values,
     value_of,
 )
-from riskcert.scenario.cvx.template import Built, Piece, ScenarioConstraints, Template
+from riskcert.scenario.cvx.template import Built, Piece, Template
 from riskcert.scenario.search.design import STALLED, Design
 from riskcert.scenario.search.matrices import Matrices
 from riskcert.scenario.search.scoring import score
@@ -67,7 +68,7 @@ class ProgramLearner:
     def __init__(
         self,
         objective: Objective,
-        scenario_constraints: ScenarioConstraints,
+        trial: TrialCalls,
         constraints: cp.Constraint | Iterable[cp.Constraint],
         probe: Batch,
         solver: str | None,
@@ -75,7 +76,7 @@ class ProgramLearner:
         options: Mapping[str, Any] | None = None,
     ) -> None:
         self.objective, self.hard = checked_objective(objective), constraint_list(constraints)
-        self.template = self.template_class(scenario_constraints, probe)
+        self.template = self.template_class(trial)
         self.penalty: float | None = None
         self.tolerance = None if tolerance is None else check_tolerance(tolerance)
         stated = cp.Problem(objective, self.hard)

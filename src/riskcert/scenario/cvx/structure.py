@@ -1,0 +1,86 @@
+"""What the classes of CVXPY's atoms and constraints show about a model, before any evaluation."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import cvxpy as cp
+from cvxpy import constraints as kinds
+from cvxpy.atoms.atom import Atom
+from cvxpy.atoms.suppfunc import SuppFuncAtom
+from cvxpy.lin_ops import lin_utils
+
+# Atoms, by the names of their classes. In these, each entry is an entry of the only argument.
+_SELECTING = {"index", "special_index", "transpose", "reshape", "Promote", "broadcast_to"}
+# In these, each entry is an entry of some argument.
+REARRANGING = _SELECTING | {"Hstack", "Vstack", "Concatenate"}
+# In these, every entry rises when all entries of any one argument rise.
+_RISING = _SELECTING | {"AddExpression", "Sum"}
+
+
+def skip_ids_below(least: int) -> int:
+    """Return the id that CVXPY will give out next, after making it at least ``least``."""
+    counter = lin_utils.ID_COUNTER
+    counter.count = max(counter.count, least)
+    return int(counter.count)
+
+
+def is_whole(variable: cp.Variable) -> bool:
+    """Return whether ``variable`` has entries that must be whole numbers."""
+    return bool(variable.attributes["integer"] or variable.attributes["boolean"])
+
+
+def is_atom(part: Any) -> bool:
+    """Return whether ``part`` is a function of its ``args``, and not a leaf or a transform."""
+    return isinstance(part, Atom)
+
+
+def is_equality(constraint: cp.Constraint) -> bool:
+    """Return whether ``constraint`` says that its ``expr`` is 0."""
+    return isinstance(constraint, kinds.Equality | kinds.Zero)
+
+
+def is_piecewise_linear(constraint: cp.Constraint) -> bool:
+    """Return whether ``constraint`` is a linear equality, or a convex piecewise linear ``<=``."""
+    is_written_so = is_equality(constraint) or isinstance(constraint, kinds.Inequality)
+    return bool(is_written_so and constraint.expr.is_pwl() and constraint.is_dcp())
+
+
+def is_affine_inequality(constraint: cp.Constraint) -> bool:
+    """Return whether ``constraint`` is an inequality between real, affine expressions."""
+    return isinstance(constraint, kinds.Inequality | kinds.NonPos | kinds.NonNeg) and all(
+        side.is_affine() and side.is_real() for side in constraint.args
+    )
+
+
+def has_domain(side: Any) -> bool:
+    """Return whether an expression may be undefined for some values of its variables."""
+    if isinstance(side, cp.Variable) or side.is_constant():
+        return False
+    if (
+        not isinstance(side, Atom)
+        or isinstance(side, SuppFuncAtom)
+        or any(map(has_domain, side.args))
+    ):
+        return True  # A transform may hide constraints of its own.
+    if side.is_atom_affine():
+        return False
+    inherited = sum(len(argument.domain) for argument in side.args)
+    return any(rule.variables() for rule in side.domain[: -inherited or None])
+
+
+def signs_in(constraint: cp.Constraint) -> Iterator[tuple[cp.Variable, int]]:
+    """Yield each use of a variable, with the sign that it has in the residual, or 0 if unknown."""
+    known = {kinds.Inequality: (1, -1), kinds.NonPos: (1,), kinds.NonNeg: (-1,), kinds.SOC: (-1, 0)}
+    for side, sign in zip(constraint.args, known.get(type(constraint), (0, 0, 0)), strict=False):
+        yield from _signs(side, sign)
+
+
+def _signs(part: Any, sign: int) -> Iterator[tuple[cp.Variable, int]]:
+    kind = type(part).__name__
+    if isinstance(part, cp.Variable):
+        yield part, sign
+    elif kind in _RISING or kind == "NegExpression":
+        for argument in part.args:
+            yield from _signs(argument, -sign if kind == "NegExpression" else sign)
+    else:
+        yield from ((variable, 0) for variable in part.variables())
