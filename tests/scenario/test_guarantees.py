@@ -68,6 +68,7 @@ def staged(z):
     return result, x.value
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("route", "shrunk_to"),
     [
@@ -89,6 +90,7 @@ def test_coverage_on_the_cube(route, shrunk_to):
     assert_covers(risks, bounds, BETA, shrunk_to)
 
 
+@pytest.mark.slow
 def test_coverage_of_a_quadratic_program_on_gaussian_halfspaces():
     risks, bounds = [], []
     for seed in range(REPEATS):
@@ -100,6 +102,7 @@ def test_coverage_of_a_quadratic_program_on_gaussian_halfspaces():
     assert_covers(risks, bounds, BETA)
 
 
+@pytest.mark.slow
 def test_coverage_of_both_ends_of_the_interval():
     runs = [plain(cube(N, D, seed), two_sided=True) for seed in range(30)]
     risks = [cube_risk(x) for _, x in runs]

@@ -149,6 +149,7 @@ def test_bad_objectives_are_named(objective, options, message):
         solve(objective, loss_limit, returns(100), BUDGET, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", [{}, {"risk": 0.4}])
 def test_the_bound_covers_the_true_risk_of_a_fitted_tail(option):
     """With the counted rows in this objective, the bound is false in nearly every run."""

@@ -448,6 +448,7 @@ def test_the_worst_second_stage_cost_is_that_of_the_worst_scenario():
     assert result.certificate.event_id == "costs-more-or-unmet"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", [{}, {"discard": 2}, {"risk": 0.3}])
 def test_the_bound_covers_the_true_risk(option):
     """Two plants each serve a load, by way of a recourse. The risk has a closed form."""

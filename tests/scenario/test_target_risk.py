@@ -33,6 +33,7 @@ def two_names(scenarios, **options):
     return rc.scenario.solve(cp.Minimize(cp.sum(x)), named, scenarios, **options), x.value
 
 
+@pytest.mark.slow
 def test_the_target_is_missed_no_more_often_than_beta_even_on_a_sorted_file():
     true, claimed = [], []
     for seed in range(50):
@@ -44,6 +45,7 @@ def test_the_target_is_missed_no_more_often_than_beta_even_on_a_sorted_file():
     assert_covers(true, claimed, 0.2, shrunk_to=0.7)
 
 
+@pytest.mark.slow
 def test_named_claims_hold_together():
     overshoot = []
     for seed in range(30):
