@@ -23,7 +23,7 @@ _NEGLIGIBLE, _ROUNDING = 1e-6, 1e-12
 
 
 @dataclass(frozen=True)
-class AffineRows:
+class ResidualMatrices:
     """Residual j of row i is ``(mean[j] + features[i] @ deviations[j]) @ (1, x)``.
 
     The features have mean 0 and unit covariance, and x holds every variable, flattened.
@@ -67,7 +67,7 @@ class AffineRows:
         return np.asarray(self.mean + (features[:, None] @ self.deviations)[:, 0])
 
 
-def affine_rows(uncounted: Uncounted) -> AffineRows | None:
+def read_matrices(uncounted: Uncounted) -> ResidualMatrices | None:
     """Return the matrices, or None if the constraints are not affine or the matrices too large."""
     program, template = uncounted.program, uncounted.program.template
     variables = template.variables if program.has_one_shape else program.variables
@@ -95,7 +95,7 @@ def affine_rows(uncounted: Uncounted) -> AffineRows | None:
         return None
     tensor[np.abs(tensor) <= _ROUNDING * np.abs(tables).max(axis=1).T[:, None]] = 0
     tensor[np.abs(tensor) <= _ROUNDING / 100 * np.abs(tables[0]).max(axis=0)[:, None, None]] = 0
-    return AffineRows(features, tensor[:, 0].copy(), tensor[:, 1:].copy(), variables)
+    return ResidualMatrices(features, tensor[:, 0].copy(), tensor[:, 1:].copy(), variables)
 
 
 def _are_affine(pieces: list[Piece]) -> bool:

@@ -5,7 +5,7 @@ import numpy as np
 from scipy import sparse
 
 from riskcert.samples import batches
-from riskcert.scenario.at_risk.affine import AffineRows
+from riskcert.scenario.at_risk.affine import ResidualMatrices
 from riskcert.scenario.at_risk.uncounted import Uncounted, is_certain
 from riskcert.scenario.cvx.residuals import Array, Point, anywhere, relaxed
 from riskcert.scenario.search.design import Design
@@ -38,7 +38,7 @@ class CVaR:
     The program is Rockafellar and Uryasev's, solved by constraint generation.
     """
 
-    def __init__(self, uncounted: Uncounted, rows: AffineRows | None) -> None:
+    def __init__(self, uncounted: Uncounted, rows: ResidualMatrices | None) -> None:
         self._uncounted, self._rows = uncounted, rows
         template, count = uncounted.program.template, batches.count(uncounted.batch)
         largest = _largest_tail(uncounted.program, rows is not None)

@@ -3,7 +3,7 @@
 import cvxpy as cp
 import numpy as np
 
-from riskcert.scenario.at_risk.affine import AffineRows
+from riskcert.scenario.at_risk.affine import ResidualMatrices
 from riskcert.scenario.at_risk.uncounted import Uncounted, is_certain
 from riskcert.scenario.cvx.residuals import Array
 from riskcert.scenario.search.design import Design
@@ -21,7 +21,7 @@ class Moments:
         is_linear: Whether no standard deviation depends on the design.
     """
 
-    def __init__(self, uncounted: Uncounted, rows: AffineRows) -> None:
+    def __init__(self, uncounted: Uncounted, rows: ResidualMatrices) -> None:
         self._uncounted, self._rows = uncounted, rows
         self._is_cone = rows.deviations[:, :, 1:].any(axis=(1, 2))
         self.is_linear = not self._is_cone.any()

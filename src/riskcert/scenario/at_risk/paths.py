@@ -8,12 +8,11 @@ import numpy as np
 
 from riskcert.compression import scan
 from riskcert.samples import batches
-from riskcert.scenario.at_risk.affine import AffineRows, affine_rows
+from riskcert.scenario.at_risk.affine import ResidualMatrices, read_matrices
 from riskcert.scenario.at_risk.cvar import CVaR
 from riskcert.scenario.at_risk.margins import MarginPath, first_design
 from riskcert.scenario.at_risk.moments import Moments
-from riskcert.scenario.at_risk.trimming import trimming_path
-from riskcert.scenario.at_risk.two_stage import two_stage_paths
+from riskcert.scenario.at_risk.peeling import trimming_path, two_stage_paths
 from riskcert.scenario.at_risk.uncounted import Uncounted
 from riskcert.scenario.recourse.learner import RecourseLearner
 from riskcert.scenario.search.design import Design
@@ -31,7 +30,7 @@ def paths_for(uncounted: Uncounted, count: int) -> list[Path]:
     """Return up to ``count`` named paths. Their designs are solved for as they are needed."""
     if isinstance(uncounted.program, RecourseLearner):
         return two_stage_paths(uncounted.program, uncounted)[:count]
-    rows, paths = affine_rows(uncounted), dict[str, Iterator[Design]]()
+    rows, paths = read_matrices(uncounted), dict[str, Iterator[Design]]()
     if by_moments := _by_moments(uncounted, rows):
         paths["moments"] = chain(by_moments.start, by_moments.rest())
         if rows and np.count_nonzero(rows.deviations[:, :, 1:].any(2), axis=1).max() > _MOST_TERMS:
@@ -46,7 +45,7 @@ def paths_for(uncounted: Uncounted, count: int) -> list[Path]:
     return list(paths.items())[:count]
 
 
-def _by_moments(uncounted: Uncounted, rows: AffineRows | None) -> MarginPath | None:
+def _by_moments(uncounted: Uncounted, rows: ResidualMatrices | None) -> MarginPath | None:
     if rows is None:
         return None
     moments = Moments(uncounted, rows)
@@ -57,7 +56,7 @@ def _by_moments(uncounted: Uncounted, rows: AffineRows | None) -> MarginPath | N
 
 
 def _by_cvar(
-    uncounted: Uncounted, rows: AffineRows | None, by_moments: MarginPath | None
+    uncounted: Uncounted, rows: ResidualMatrices | None, by_moments: MarginPath | None
 ) -> Iterator[Design]:
     cvar = CVaR(uncounted, rows)
     if (near := by_moments.near if by_moments else first_design(cvar)).point is None:
