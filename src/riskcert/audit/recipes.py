@@ -10,7 +10,7 @@ from riskcert.audit.backtesting import Backtest, backtest_table
 from riskcert.audit.monitoring import DEFAULT_ALPHA, Monitor
 from riskcert.audit.tallies import tallies_in_table
 from riskcert.audit.verification import verify
-from riskcert.certificate import load_certificate
+from riskcert.certificate import Certificate, load_certificate
 from riskcert.certificate.recipe import recorded_recipe
 from riskcert.errors import FileError, InputError, Option
 from riskcert.fields import About
@@ -115,6 +115,7 @@ class MonitorRecipe(Recipe, frozen=True, kw_only=True, tag="monitor"):
         if self.table is not None:
             table = saved.read_rows(certificate, self.table, self.reading.given())
             front.remark(table.summary(front.spell))
+            assert isinstance(certificate, Certificate), "A private rule has refused the rows."
             # The state is no result: saving it must not replace the files beside it, whatever
             # its name. So it is not among the outcome's writers.
             monitor.add_tallies(tallies_in_table(saved, certificate, table), table.frame).save(

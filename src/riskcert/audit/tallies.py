@@ -29,7 +29,7 @@ def claims_of(certificate: AnyCertificate) -> list[AnyCertificate]:
     return [certificate, *getattr(certificate, "parts", ())]
 
 
-def tallies_of(result: Any, new: Any, groups: ArrayLike | None) -> tuple[list[Tally], Samples]:
+def tallies_of(result: object, new: Any, groups: ArrayLike | None) -> tuple[list[Tally], Samples]:
     """Return a tally for each claim of a ``result``, and the ``new`` cases as samples."""
     if not isinstance(result, CertifiedResult):
         raise bad_argument("the result", "one that riskcert certified, with `validate`", result)
@@ -40,7 +40,7 @@ def tallies_of(result: Any, new: Any, groups: ArrayLike | None) -> tuple[list[Ta
             f"The certificate is about a new {certificate.unit}. ", need, Option("groups")
         )
     samples = result._samples(new, groups, None)
-    found: Any = result.validate(new, groups=groups) if len(samples) else None
+    found = result.validate(new, groups=groups) if len(samples) else None
     if names := _constraint_names(certificate):
         counts = (found.by_constraint.get(name, 0) for name in names)
         return [_tally(found), *(Tally(found.n, count) for count in counts)], samples
@@ -64,10 +64,8 @@ def _tally(found: Estimate | MeanEstimate | None) -> Tally:
     return Tally(found.n, found.mean * found.n if isinstance(found, MeanEstimate) else found.count)
 
 
-def tallies_in_table(saved: Saved, certificate: AnyCertificate, table: Table) -> list[Tally]:
+def tallies_in_table(saved: Saved, certificate: Certificate, table: Table) -> list[Tally]:
     """Return a tally for each claim about a saved result, which reads cells as `apply` does."""
-    if not isinstance(certificate, Certificate):
-        raise FileError("A private rule is not watched, since an alarm would reveal new rows.")
     recipe = recorded_recipe(certificate) or {}
     if isinstance(saved, SavedDesign):
         found = read_recipe(recipe).recount(table, saved, certificate)

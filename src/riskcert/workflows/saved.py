@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from riskcert import formats
 from riskcert.arrays import Floats, Mask
@@ -17,6 +18,7 @@ from riskcert.certificate import Certificate
 from riskcert.certificate.recipe import AnyCertificate, recorded_recipe
 from riskcert.errors import Answer, FileError, Option
 from riskcert.formats.files import PathLike, write_json
+from riskcert.learn.event_table import rule_for
 from riskcert.tables import Table, converted, read_table, spelling
 from riskcert.tables.table import counted, listed
 from riskcert.workflows.outcome import Listing
@@ -54,7 +56,7 @@ class Saved:
 
     def read_rows(self, certificate: AnyCertificate | None, source: str, given: Reading) -> Table:
         """Return a file of new rows, read as the rows that made the result were."""
-        return read_rows(None, certificate, source, given)
+        return read_rows(self.result.to_dict().get("reading"), certificate, source, given)
 
     def answers(self, table: Table) -> pl.DataFrame:
         """Return the answer for each row."""
@@ -95,9 +97,6 @@ class SavedRegion(Saved):
 
     result: "Region"
 
-    def read_rows(self, certificate: AnyCertificate | None, source: str, given: Reading) -> Table:
-        return read_rows(self.result.reading, certificate, source, given)
-
     def points(self, table: Table) -> Floats:
         """Return the coordinates of each row, which are NaN where a cell is missing."""
         names = self.result.columns or table.columns
@@ -120,15 +119,33 @@ class SavedRegion(Saved):
 
 
 @dataclass(frozen=True)
+class _ModelPredictions:
+    """A model's ``answers`` beside the ``truth``, as the table of events reads them."""
+
+    model: "TableModel"
+    answers: pl.DataFrame
+    truth: NDArray[Any]
+
+    @property
+    def predicted(self) -> NDArray[Any]:
+        return self.answers["prediction"].to_numpy()
+
+    @property
+    def ends(self) -> Floats:
+        return self.answers.select("low", "high").to_numpy()
+
+    @property
+    def targeted_labels(self) -> list[Any]:
+        return list(self.model.predictor.labels)
+
+
+@dataclass(frozen=True)
 class SavedModel(Saved):
     """A model predicts one column, and may add an interval or a score."""
 
     FORMAT = formats.MODEL
 
     result: "TableModel"
-
-    def read_rows(self, certificate: AnyCertificate | None, source: str, given: Reading) -> Table:
-        return read_rows(self.result.reading, certificate, source, given)
 
     def answers(self, table: Table) -> pl.DataFrame:
         return self.result.answers(table)
@@ -141,25 +158,9 @@ class SavedModel(Saved):
 
     def judge(self, claim: Certificate, answers: pl.DataFrame, truth: pl.Series) -> Failures:
         """Return the `failures` of ``claim`` among the model's ``answers``."""
-        predicted, y = answers["prediction"].to_numpy(), truth.to_numpy()
-        label, everyone = claim.settings.get("class"), np.ones(len(y), bool)
-        match claim.event_id:
-            case "misclassified":
-                return Failures(everyone, predicted != y)
-            case "class-misclassified":
-                return Failures(y == label, (y == label) & (predicted != label))
-            case "false-alarm":
-                flagged = self.result.predictor.labels
-                others = ~np.isin(y, flagged)
-                return Failures(others, others & np.isin(predicted, flagged))
-            case "wrongly-flagged":
-                return Failures(predicted == label, (y != label) & (predicted == label))
-            case "beyond-tolerance":
-                return Failures(everyone, ~(np.abs(predicted - y) <= claim.tolerance))
-            case "outside-interval":
-                inside = (answers["low"] <= truth) & (truth <= answers["high"])
-                return Failures(everyone, ~inside.to_numpy())
-        raise FileError(f"A model's answers do not tell whether {claim.event}.")
+        rule, rows = rule_for(claim), _ModelPredictions(self.result, answers, truth.to_numpy())
+        about = np.ones(len(truth), bool) if rule.concerns is None else rule.concerns(claim, rows)
+        return Failures(about, about & rule.fails(claim, rows))
 
     def remarks(self, table: Table) -> list[str]:
         return [
@@ -176,6 +177,9 @@ class SavedRule(Saved):
     FORMAT = formats.RULE
 
     result: "Rule"
+
+    def read_rows(self, certificate: AnyCertificate | None, source: str, given: Reading) -> Table:
+        raise FileError("A private rule is not watched, since an alarm would reveal new rows.")
 
     def apply(
         self, certificate: AnyCertificate | None, source: str, given: Reading, front: FrontEnd
@@ -196,7 +200,7 @@ class SavedRule(Saved):
         table = read_rows(None, None, source, given)
         names, decimal = self.result.needs or table.columns[:1], table.options.get("decimal")
         columns = []
-        for column in converted(table, names, text=names, rules=1).frame:
+        for column in converted(table, names, text=names, keep_case=True).frame:
             numbers = spelling.numbers(column, decimal)
             is_plain = spelling.plain_numbers(column, decimal or ".").is_not_null()
             if (typeset := numbers.is_not_null() & ~is_plain).any() and "decimal" not in given:

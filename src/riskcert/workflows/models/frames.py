@@ -59,7 +59,7 @@ class FrameColumns(msgspec.Struct, frozen=True, tag="frame"):
 
     def inputs(self, table: Table) -> Any:
         """Return the rows as the model was given them."""
-        cells = converted(table, self.names, text=list(self.values), rules=1).frame
+        cells = converted(table, self.names, text=list(self.values), keep_case=True).frame
         if self.container == "series" and self.values:
             return cells.to_series().fill_null("").to_numpy()
         columns = {name: self._restored(cells[name]) for name in self.names}
