@@ -7,7 +7,7 @@ from riskcert.compression import scan
 from riskcert.errors import RiskcertError
 from riskcert.formats.migrations import OWN_WORDS
 from riskcert.samples.batches import Indices
-from riskcert.samples.pool import Pool
+from riskcert.samples.numbered import Pool
 from riskcert.workflows.recipes.base import Recount
 
 

@@ -40,7 +40,7 @@ def tallies_of(result: object, new: Any, groups: ArrayLike | None) -> tuple[list
             f"The certificate is about a new {certificate.unit}. ", need, Option("groups")
         )
     samples = result._samples(new, groups, None)
-    found = result.validate(new, groups=groups) if len(samples) else None
+    found: Any = result.validate(new, groups=groups) if len(samples) else None
     if names := _constraint_names(certificate):
         counts = (found.by_constraint.get(name, 0) for name in names)
         return [_tally(found), *(Tally(found.n, count) for count in counts)], samples

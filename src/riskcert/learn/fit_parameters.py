@@ -20,7 +20,7 @@ from sklearn.utils.validation import has_fit_parameter
 from riskcert.arrays import Floats, Mask
 from riskcert.errors import Answer, Option, SamplingQuestion, bad_argument
 from riskcert.samples import batches
-from riskcert.samples.equality import equality_keys
+from riskcert.samples.keys import equality_keys
 from riskcert.samples.labelled import Labelled
 
 # The names that XGBoost, LightGBM, CatBoost and scikit-learn use: for validation rows, for what

@@ -17,7 +17,7 @@ from riskcert.errors import InputError, SolverError, bad_argument
 from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Indices
 from riskcert.samples.block import NO_INDICES
-from riskcert.samples.pool import Pool, probe
+from riskcert.samples.numbered import Pool, probe
 from riskcert.samples.workers import one_thread
 from riskcert.scenario.cvx.affine import AffineForm, Comparison, MismatchError, Tabulated, features
 from riskcert.scenario.cvx.residuals import anywhere

@@ -16,7 +16,7 @@ from riskcert.certificate import Rows
 from riskcert.errors import InputError, RiskcertError, bad_argument
 from riskcert.samples import Samples, Seed, batches, seed_of, set_aside
 from riskcert.samples.batches import Batch
-from riskcert.samples.pool import evenly_spaced
+from riskcert.samples.numbered import evenly_spaced
 from riskcert.samples.splits import share_of
 from riskcert.scenario.cvx.calls import View, copied, forms_of
 from riskcert.scenario.cvx.residuals import Point

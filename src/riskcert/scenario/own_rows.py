@@ -13,7 +13,7 @@ import numpy as np
 from riskcert.errors import UnsoundError
 from riskcert.samples import Samples, batches
 from riskcert.samples.keys import matrices
-from riskcert.samples.pool import evenly_spaced
+from riskcert.samples.numbered import evenly_spaced
 from riskcert.scenario.cvx.residuals import Array, finite_part
 
 _FEWEST_SAMPLES = 20

@@ -14,7 +14,7 @@ from riskcert.compression import require_rowwise
 from riskcert.errors import LearnerError, UnsoundError, bad_argument
 from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Batch
-from riskcert.samples.pool import probe
+from riskcert.samples.numbered import probe
 from riskcert.scenario.cvx.residuals import Array, finite_part
 from riskcert.scenario.results import Certified, admit_scenarios, certified_fields
 from riskcert.scenario.search.design import Design

@@ -11,7 +11,7 @@ from riskcert.bounds.checks import check_tolerance
 from riskcert.errors import InputError, bad_argument
 from riskcert.samples import Samples, Seed, batches
 from riskcert.samples.batches import Batch
-from riskcert.samples.pool import probe
+from riskcert.samples.numbered import probe
 from riskcert.scenario.certified import certified_design, working_on
 from riskcert.scenario.cvx.calls import ScenarioConstraints, TrialCalls
 from riskcert.scenario.cvx.stated import Objective, checked_objective, constraint_list

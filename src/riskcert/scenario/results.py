@@ -19,7 +19,7 @@ from riskcert.errors import InputError
 from riskcert.samples import Samples, admit, as_samples, batches
 from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.block import NO_INDICES
-from riskcert.samples.pool import Pool
+from riskcert.samples.numbered import Pool
 from riskcert.scenario.cvx.residuals import Array
 from riskcert.scenario.cvx.template import Label, constraint_text
 from riskcert.scenario.recourse.template import RecourseTemplate

@@ -10,7 +10,7 @@ from riskcert.compression import scan
 from riskcert.errors import SolverError
 from riskcert.samples import Samples, as_samples, batches
 from riskcert.samples.batches import Batch
-from riskcert.samples.pool import probe
+from riskcert.samples.numbered import probe
 from riskcert.scenario.cvx.affine import constants_of, moving_constants
 from riskcert.scenario.cvx.residuals import (
     Array,

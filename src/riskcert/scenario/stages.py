@@ -16,8 +16,8 @@ from riskcert.compression.alternatives import try_each
 from riskcert.errors import InputError, UnsoundError, bad_argument
 from riskcert.samples import Seed, batches, seed_of
 from riskcert.samples.batches import Batch
+from riskcert.samples.numbered import probe
 from riskcert.samples.overlap import shared_rows, sketch
-from riskcert.samples.pool import probe
 from riskcert.scenario.certified import certified_design
 from riskcert.scenario.cvx.calls import ScenarioConstraints
 from riskcert.scenario.cvx.stated import Objective

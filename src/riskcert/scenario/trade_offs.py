@@ -15,7 +15,7 @@ from riskcert.compression.alternatives import try_each
 from riskcert.errors import InputError, bad_argument
 from riskcert.samples import Seed
 from riskcert.samples.batches import Batch
-from riskcert.samples.pool import probe
+from riskcert.samples.numbered import probe
 from riskcert.scenario.certified import certified_design
 from riskcert.scenario.cvx.calls import ScenarioConstraints
 from riskcert.scenario.cvx.stated import Objective

@@ -9,7 +9,7 @@ import numpy as np
 from riskcert.errors import LearnerError, RiskcertError
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch
-from riskcert.samples.equality import equality_keys
+from riskcert.samples.keys import equality_keys
 
 Compress = Callable[[Batch], Iterable[int]]
 RowList = tuple[int, ...]

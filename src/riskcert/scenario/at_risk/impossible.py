@@ -5,7 +5,7 @@ import numpy as np
 from riskcert.compression import scan
 from riskcert.samples import Samples
 from riskcert.samples.batches import Indices
-from riskcert.samples.pool import Pool
+from riskcert.samples.numbered import Pool
 from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.solvers.faults import Failure
 

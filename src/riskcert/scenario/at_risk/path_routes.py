@@ -11,7 +11,7 @@ from riskcert.compression import scan
 from riskcert.errors import RiskcertError, SolverError, TargetError
 from riskcert.samples import Samples, set_aside
 from riskcert.samples.batches import Indices
-from riskcert.samples.pool import Pool
+from riskcert.samples.numbered import Pool
 from riskcert.scenario.at_risk.claims import Claim
 from riskcert.scenario.at_risk.paths import Path, paths_for
 from riskcert.scenario.at_risk.plan import Plan

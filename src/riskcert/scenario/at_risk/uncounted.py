@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from riskcert.samples import batches
-from riskcert.samples.pool import Pool
+from riskcert.samples.numbered import Pool
 from riskcert.scenario.at_risk.claims import Claim
 from riskcert.scenario.cvx.residuals import Array, Point, anywhere, finite_part, generic
 from riskcert.scenario.search.design import Design

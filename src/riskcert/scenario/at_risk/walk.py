@@ -11,7 +11,7 @@ from riskcert.compression import scan
 from riskcert.compression.targets import last_to_pass
 from riskcert.samples import Samples
 from riskcert.samples.batches import Indices
-from riskcert.samples.pool import Pool
+from riskcert.samples.numbered import Pool
 from riskcert.scenario.at_risk.claims import Claim
 from riskcert.scenario.cvx.residuals import Point
 from riskcert.scenario.cvx.structure import is_whole

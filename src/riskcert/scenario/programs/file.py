@@ -25,7 +25,7 @@ from riskcert.scenario.programs.matrices import (
 from riskcert.scenario.programs.program import Program
 from riskcert.scenario.programs.words import WORD_KEYS, read_word_program
 from riskcert.tables import as_utf8
-from riskcert.tables.apart import apart
+from riskcert.tables.isolation import call_isolated
 
 MAX_BYTES = 16 * 2**20
 MAX_SWEEP = 100
@@ -59,7 +59,7 @@ def load_program(path: PathLike) -> Program:
     try:
         if content.startswith(mat_file.SIGNATURE):
             kind = "MATLAB"
-            return parse_program(apart(mat_file.read_mat_program, content))  # type: ignore[arg-type]
+            return parse_program(call_isolated(mat_file.read_mat_program, content))
         text = as_utf8(content, str(path)).decode()
         if kind == "TOML":
             return parse_program(tomllib.loads(text))

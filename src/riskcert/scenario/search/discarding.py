@@ -12,7 +12,7 @@ from riskcert.errors import bad_argument
 from riskcert.samples import Samples
 from riskcert.samples.batches import Indices
 from riskcert.samples.block import NO_INDICES
-from riskcert.samples.pool import Pool
+from riskcert.samples.numbered import Pool
 from riskcert.scenario.search.picks import Score, Solved
 from riskcert.scenario.solvers.faults import InfeasibleError
 

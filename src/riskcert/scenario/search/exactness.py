@@ -7,7 +7,7 @@ from riskcert.compression import scan
 from riskcert.samples import Samples
 from riskcert.samples.block import Block
 from riskcert.samples.keys import Keys
-from riskcert.samples.pool import Pool
+from riskcert.samples.numbered import Pool
 from riskcert.scenario.search.discarding import Evidence
 from riskcert.scenario.search.learner import ProgramLearner
 

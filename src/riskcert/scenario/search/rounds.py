@@ -6,7 +6,7 @@ from riskcert.compression import scan
 from riskcert.samples import Samples
 from riskcert.samples.batches import Indices
 from riskcert.samples.block import NO_INDICES
-from riskcert.samples.pool import Pool, by_content
+from riskcert.samples.numbered import Pool, by_content
 from riskcert.scenario.cvx.linear import entries
 from riskcert.scenario.cvx.residuals import Array
 from riskcert.scenario.search.design import Design

@@ -15,8 +15,7 @@ import numpy as np
 from riskcert.compression import scan
 from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Batch, Indices
-from riskcert.samples.numbered import InMemory
-from riskcert.samples.pool import Pool, by_content, evenly_spaced
+from riskcert.samples.numbered import InMemory, Pool, by_content, evenly_spaced
 from riskcert.scenario.cvx.linear import NotLinearError
 from riskcert.scenario.search.design import SAME_DECISION, Design
 from riskcert.scenario.search.generation import generate
