@@ -16,7 +16,7 @@ from riskcert.scenario.at_risk.walk import Walk
 from riskcert.scenario.cvx.calls import TrialCalls
 from riskcert.scenario.cvx.residuals import Point
 from riskcert.scenario.search.design import Design
-from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.search.program import Program
 from riskcert.scenario.search.tolerances import NO_TOLERANCES
 
 
@@ -36,7 +36,7 @@ def walked(scenarios, path, budgets, integer=False):
     def named(z):
         return {"a": [x[0] >= z[:, 0]], "b": [x[1] >= z[:, 1]]}
 
-    program = ProgramLearner(
+    program = Program(
         cp.Minimize(cp.sum(x)), TrialCalls(named, scenarios), [], scenarios[:16], None, None
     )
     claims = claims_of(program, 0.5 if len(budgets) == 1 else {"a": 0.5, "b": 0.5})

@@ -29,9 +29,9 @@ from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.discarding import Evidence, check_discard, discard_in_rounds
 from riskcert.scenario.search.exactness import ASSUMPTION, obstacle_in_data, obstacle_in_model
 from riskcert.scenario.search.largest_support import largest_support
-from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.search.margins import moved_inside
 from riskcert.scenario.search.picks import Solved
+from riskcert.scenario.search.program import Program
 from riskcert.scenario.search.rounds import ProgramRounds
 from riskcert.scenario.search.scoring import compared_score
 from riskcert.scenario.search.tolerances import NO_TOLERANCES
@@ -51,7 +51,7 @@ _MISSES_TRIED, _ROUNDING = 64, 1e-9
 
 
 @contextmanager
-def working_on(program: ProgramLearner, time_limit: float = math.inf) -> Iterator[None]:
+def working_on(program: Program, time_limit: float = math.inf) -> Iterator[None]:
     """Apply the user's limits, use one BLAS thread, and leave no uncertified design behind."""
     try:
         with (
@@ -67,7 +67,7 @@ def working_on(program: ProgramLearner, time_limit: float = math.inf) -> Iterato
 
 
 def best_design(
-    program: ProgramLearner,
+    program: Program,
     samples: Samples,
     near: Design | None = None,
     first: Indices = NO_INDICES,
@@ -97,7 +97,7 @@ class _Asked:
 
 
 def certified_design(
-    program: ProgramLearner,
+    program: Program,
     samples: Samples,
     beta: float,
     discard: int = 0,
@@ -150,7 +150,7 @@ def _checked_result(rounds: ProgramRounds, samples: Samples, asked: _Asked) -> R
         raise
 
 
-def _require_same_optimum(program: ProgramLearner, samples: Samples, asked: _Asked) -> None:
+def _require_same_optimum(program: Program, samples: Samples, asked: _Asked) -> None:
     """Let a search without the matrices share their beta only if it is the same algorithm."""
     form = program.matrices and program.matrices.form
     if asked.discard:
@@ -244,7 +244,7 @@ def _with_uncounted(
     return {**fields, "violated": Rows(np.append(fields["violated"], samples.rows(violated)))}
 
 
-def settings_of(program: ProgramLearner) -> Mapping[str, Any]:
+def settings_of(program: Program) -> Mapping[str, Any]:
     """Return what a certificate records of the program: its solver and its parameters' values."""
     parameters = {}
     for number, each in enumerate(program.leaves):

@@ -6,13 +6,13 @@ from riskcert.certificate.display import rows_text
 from riskcert.samples import Samples
 from riskcert.scenario.cvx.template import Built, label_text
 from riskcert.scenario.search.discarding import Evidence
-from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.search.program import Program
 
 _NAMED = 4
 
 
 def notes_on(
-    program: ProgramLearner, samples: Samples, evidence: Evidence, others: Built | None
+    program: Program, samples: Samples, evidence: Evidence, others: Built | None
 ) -> list[str]:
     """Return the remarks. ``others`` holds a few scenarios that are not counted."""
     notes = []
@@ -29,7 +29,7 @@ def notes_on(
     return notes
 
 
-def _why(program: ProgramLearner) -> str:
+def _why(program: Program) -> str:
     if program.is_mixed_integer:
         return "the program has integer variables"
     if program.has_unique_optimum:
@@ -39,9 +39,7 @@ def _why(program: ProgramLearner) -> str:
     return f"{program.solver} breaks ties in its own way"
 
 
-def _limits_that_always_bind(
-    program: ProgramLearner, evidence: Evidence, others: Built
-) -> list[str]:
+def _limits_that_always_bind(program: Program, evidence: Evidence, others: Built) -> list[str]:
     """One scenario can bear only the penalty's price, so a dearer limit needs many to hold it."""
     design = evidence.last.design
     residuals = others.table(design.point)

@@ -24,7 +24,7 @@ from riskcert.scenario.cvx.stated import Objective, constraint_list, freedom
 from riskcert.scenario.cvx.template import common_constants
 from riskcert.scenario.recourse.blocks import with_values
 from riskcert.scenario.results import Result, Values
-from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.search.program import Program
 from riskcert.scenario.solvers.by_cvxpy import find_optimal_value
 
 SampleObjective: TypeAlias = Callable[
@@ -75,7 +75,7 @@ class SampledObjective:
         self._inner = {each.id for each in self.stated.variables()} - lasting
         self._constants = common_constants([self.stated], [other])
 
-    def adopted_by(self, program: ProgramLearner, hard: list[cp.Constraint]) -> ProgramLearner:
+    def adopted_by(self, program: Program, hard: list[cp.Constraint]) -> Program:
         """Tell the ``program`` of `stated` and the ``hard`` constraints what came from samples."""
         given = cp.Problem(cp.Minimize(0), hard)
         program.constants = [*self._constants, *(each.value for each in given.constants())]

@@ -17,9 +17,9 @@ from riskcert.scenario.cvx.calls import ScenarioConstraints, TrialCalls
 from riskcert.scenario.cvx.stated import Objective, checked_objective, constraint_list
 from riskcert.scenario.objectives import SampledObjective, SampleObjective
 from riskcert.scenario.own_rows import FixedNumbers
-from riskcert.scenario.recourse.learner import RecourseLearner
+from riskcert.scenario.recourse.program import RecourseProgram
 from riskcert.scenario.results import Result, admit_scenarios
-from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.search.program import Program
 from riskcert.scenario.solvers import limits
 
 
@@ -144,7 +144,7 @@ class Problem:
             scenario_constraints,
             constraint_list(constraints),
         )
-        self._compiled: tuple[Any, ProgramLearner] | None = None
+        self._compiled: tuple[Any, Program] | None = None
         self._last: tuple[Result, FixedNumbers] | None = None
 
     def solve(
@@ -217,7 +217,7 @@ class Problem:
         time_limit: float | None,
         tolerance: float | None,
         sampled: SampledObjective | None = None,
-    ) -> Iterator[ProgramLearner]:
+    ) -> Iterator[Program]:
         """Give the program, checked on ``some`` scenarios, to work on within the user's limits."""
         options, seconds = limits.checked(solver_options, time_limit)
         tolerance = None if tolerance is None else check_tolerance(tolerance)
@@ -230,7 +230,7 @@ class Problem:
             if sampled is not None:
                 objective, hard = sampled.stated.objective, [*hard, *sampled.stated.constraints]
             trial = TrialCalls(uncertain, some)
-            kind = RecourseLearner if trial.makes_variables else ProgramLearner
+            kind = RecourseProgram if trial.makes_variables else Program
             program = kind(objective, trial, hard, some, solver, tolerance, options)
         if sampled is None:
             self._compiled = key, program

@@ -26,8 +26,8 @@ from riskcert.scenario.recourse.template import RecourseTemplate
 from riskcert.scenario.recourse.values import Recourse
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.discarding import Evidence
-from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.search.picks import Score
+from riskcert.scenario.search.program import Program
 from riskcert.scenario.validation import (
     Shapes,
     Validation,
@@ -194,7 +194,7 @@ def _stacked(leaf: Any) -> Any:
 
 
 def result_of(
-    program: ProgramLearner,
+    program: Program,
     design: Design,
     fields: Mapping[str, Any],
     given: Indices = NO_INDICES,

@@ -23,8 +23,8 @@ from riskcert.scenario.cvx.residuals import (
 from riskcert.scenario.cvx.template import Built
 from riskcert.scenario.own_rows import FixedNumbers
 from riskcert.scenario.search.design import Design
-from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.search.picks import Solved
+from riskcert.scenario.search.program import Program
 from riskcert.scenario.search.tolerances import TIED_IF_CURVED, TIED_IF_LINEAR
 
 _ROWS_IN_TURN = _FEWEST_OTHERS = 16
@@ -37,7 +37,7 @@ _MIXED_UNITS = 100
 
 
 def require_sound(
-    program: ProgramLearner,
+    program: Program,
     samples: Samples,
     solved: Solved,
     others: Built | None = None,
@@ -117,7 +117,7 @@ def _miss(constraint: cp.Constraint, point: Point) -> tuple[Array, Array | float
 
 
 def _require_every_coordinate(
-    program: ProgramLearner, samples: Samples, design: Design, others: Batch
+    program: Program, samples: Samples, design: Design, others: Batch
 ) -> None:
     """Refuse a design that fails a matrix inequality in a coordinate below its tolerance."""
     template, point = program.template, design.point
@@ -145,9 +145,7 @@ def _diagonal_sizes(matrices: Array) -> Array:
     return np.asarray(np.abs(finite_part(np.diagonal(matrices, 0, 1, 2))).mean(axis=0))
 
 
-def _hidden(
-    program: ProgramLearner, sizes: dict[int, Array], design: Design, batch: Batch
-) -> Array:
+def _hidden(program: Program, sizes: dict[int, Array], design: Design, batch: Batch) -> Array:
     """Mark the scenarios that pass as met, but fail with each coordinate at size 1."""
     matrices = program.template.matrices(design.point, batch)
     least = [

@@ -23,7 +23,7 @@ from riskcert.scenario.cvx.calls import ScenarioConstraints
 from riskcert.scenario.cvx.stated import Objective
 from riskcert.scenario.problem import Problem
 from riskcert.scenario.results import Result, admit_scenarios, as_scenarios
-from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.search.program import Program
 from riskcert.scenario.search.rounds import ProgramRounds
 from riskcert.scenario.solvers.faults import UnboundedError
 
@@ -148,7 +148,7 @@ def solve_in_stages(
     )
 
 
-def _default_stages(program: ProgramLearner, risk: float, beta: float) -> tuple[int, ...]:
+def _default_stages(program: Program, risk: float, beta: float) -> tuple[int, ...]:
     largest_k = program.dimension * (1 if program.has_unique_optimum else _PICKS_PER_VARIABLE)
     span = bounds.sample_size(largest_k, risk, beta) / bounds.sample_size(1, risk, beta)
     count = 1 + math.ceil(math.log(span, _STAGE_GROWTH))

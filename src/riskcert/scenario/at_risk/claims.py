@@ -10,7 +10,7 @@ from riskcert.errors import InputError
 from riskcert.samples.batches import Batch
 from riskcert.scenario.cvx.residuals import Array
 from riskcert.scenario.search.design import Design
-from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.search.program import Program
 
 Target = float | Mapping[str, float]
 
@@ -27,7 +27,7 @@ class Claim:
     risk: float
     columns: Array
 
-    def score(self, program: ProgramLearner, design: Design, batch: Batch) -> Array:
+    def score(self, program: Program, design: Design, batch: Batch) -> Array:
         """Return one number for each scenario: above 0, or NaN, if it violates this claim."""
         if self.name is None:
             return program.score(design, batch)
@@ -36,7 +36,7 @@ class Claim:
         return tolerances.scores(np.where(self.columns, table, met))
 
 
-def claims_of(program: ProgramLearner, target: Target) -> list[Claim]:
+def claims_of(program: Program, target: Target) -> list[Claim]:
     """Return a claim for each risk in ``target``, in its order."""
     every = np.arange(program.template.width)
     if not isinstance(target, Mapping):

@@ -9,7 +9,7 @@ from riskcert.scenario.at_risk.affine import ResidualMatrices
 from riskcert.scenario.at_risk.uncounted import Uncounted, is_certain
 from riskcert.scenario.cvx.residuals import Array, Point, anywhere, relaxed
 from riskcert.scenario.search.design import Design
-from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.search.program import Program
 from riskcert.scenario.search.tolerances import NO_TOLERANCES
 from riskcert.scenario.solvers.faults import Failure
 
@@ -23,7 +23,7 @@ _MOST_ROUNDS = 8
 _OVERLOOKED, _NEAR, _REACH = 0.1, 0.5, 20
 
 
-def _largest_tail(program: ProgramLearner, is_affine: bool) -> int:
+def _largest_tail(program: Program, is_affine: bool) -> int:
     if program.is_mixed_integer or (program.template.is_one_by_one and not is_affine):
         return _LARGEST_COSTLY_TAIL
     if is_affine and program.is_linear:

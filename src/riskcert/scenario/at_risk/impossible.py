@@ -6,13 +6,13 @@ from riskcert.compression import scan
 from riskcert.samples import Samples
 from riskcert.samples.batches import Indices
 from riskcert.samples.numbered import Pool
-from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.search.program import Program
 from riskcert.scenario.solvers.faults import Failure
 
 _MOST_AT_ONCE = 64
 
 
-def impossible_among(program: ProgramLearner, samples: Samples, suspects: Indices) -> Indices:
+def impossible_among(program: Program, samples: Samples, suspects: Indices) -> Indices:
     """Return those of the ``suspects`` that are infeasible on their own. Give the worst first.
 
     A design for some of them clears every other that it meets, so few solves are needed.

@@ -22,8 +22,8 @@ from riskcert.scenario.certified import FIXED_MODEL, settings_of
 from riskcert.scenario.results import Result, certified_fields, result_of
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.discarding import Evidence
-from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.search.picks import Score, Solved
+from riskcert.scenario.search.program import Program
 from riskcert.scenario.soundness import require_sound
 
 _TIGHTEST, _MOST_LISTED = 16, 10_000
@@ -34,7 +34,7 @@ class PathRoutes:
 
     def __init__(
         self,
-        program: ProgramLearner,
+        program: Program,
         samples: Samples,
         claims: list[Claim],
         beta: float,

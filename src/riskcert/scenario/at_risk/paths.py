@@ -14,7 +14,7 @@ from riskcert.scenario.at_risk.margins import MarginPath, first_design
 from riskcert.scenario.at_risk.moments import Moments
 from riskcert.scenario.at_risk.peeling import trimming_path, two_stage_paths
 from riskcert.scenario.at_risk.uncounted import Uncounted
-from riskcert.scenario.recourse.learner import RecourseLearner
+from riskcert.scenario.recourse.program import RecourseProgram
 from riskcert.scenario.search.design import Design
 
 Path = tuple[str, Iterator[Design]]
@@ -28,7 +28,7 @@ _WORST_COMPARED = 24
 
 def paths_for(uncounted: Uncounted, count: int) -> list[Path]:
     """Return up to ``count`` named paths. Their designs are solved for as they are needed."""
-    if isinstance(uncounted.program, RecourseLearner):
+    if isinstance(uncounted.program, RecourseProgram):
         return two_stage_paths(uncounted.program, uncounted)[:count]
     rows, paths = read_matrices(uncounted), dict[str, Iterator[Design]]()
     if by_moments := _by_moments(uncounted, rows):

@@ -18,9 +18,9 @@ from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.block import NO_INDICES
 from riskcert.scenario.at_risk.uncounted import Uncounted
 from riskcert.scenario.certified import best_design
-from riskcert.scenario.recourse.learner import RecourseLearner
+from riskcert.scenario.recourse.program import RecourseProgram
 from riskcert.scenario.search.design import Design
-from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.search.program import Program
 from riskcert.scenario.search.rounds import ProgramRounds
 from riskcert.scenario.solvers.faults import InfeasibleError
 
@@ -64,7 +64,7 @@ def trimming_path(uncounted: Uncounted, guide: Design | None = None) -> Iterator
 
 
 def two_stage_paths(
-    program: RecourseLearner, uncounted: Uncounted
+    program: RecourseProgram, uncounted: Uncounted
 ) -> list[tuple[str, Iterator[Design]]]:
     """Return the two paths of a program with recourse, by their names."""
     allowed = _count_allowed(uncounted)
@@ -95,7 +95,7 @@ def _count_allowed(uncounted: Uncounted) -> float:
 
 
 def _solve_stretched(
-    program: ProgramLearner, batch: Batch, factors: tuple[float, ...], first: Indices = NO_INDICES
+    program: Program, batch: Batch, factors: tuple[float, ...], first: Indices = NO_INDICES
 ) -> Iterator[Design]:
     """Yield the design for each stretch of ``batch`` that has one. Picks begin with ``first``."""
     for factor in factors:
@@ -104,7 +104,7 @@ def _solve_stretched(
 
 
 def _peel_supports(
-    program: ProgramLearner, samples: Samples, allowed: float, hardest: Indices
+    program: Program, samples: Samples, allowed: float, hardest: Indices
 ) -> Iterator[Design]:
     """Yield the designs that are left as one support after another is removed."""
     left, next_yield_at = samples, 0.0
@@ -123,7 +123,7 @@ def _peel_supports(
 
 
 def _drop_conflicts(
-    program: ProgramLearner, samples: Samples, near: Design | None, allowed: float
+    program: Program, samples: Samples, near: Design | None, allowed: float
 ) -> tuple[Samples, Design]:
     """Return the samples that are left once those in conflict are given up, and their design."""
     fewest = max(len(samples) - _MOST_IN_CONFLICT * allowed, 1)

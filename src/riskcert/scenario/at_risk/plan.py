@@ -9,7 +9,7 @@ from riskcert import bounds
 from riskcert.compression.targets import budget_for
 from riskcert.samples import Samples
 from riskcert.scenario.at_risk.claims import Claim
-from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.search.program import Program
 
 MOST_ROUTES = 3
 UNCOUNTED_SHARE = 0.25
@@ -39,7 +39,7 @@ class Plan:
     budgets: tuple[int, ...] = ()
 
 
-def plan_for(program: ProgramLearner, samples: Samples, claims: list[Claim], beta: float) -> Plan:
+def plan_for(program: Program, samples: Samples, claims: list[Claim], beta: float) -> Plan:
     """Return the plan with the most routes that this many samples afford."""
     n, strictest = len(samples), min(claim.risk for claim in claims)
     spent, discard = len(program.uncounted), None  # The objective's samples shape the paths too.
@@ -65,7 +65,7 @@ def plan_for(program: ProgramLearner, samples: Samples, claims: list[Claim], bet
     return Plan(paths, extra, n - min(counted, max(needed)), tuple(budgets))
 
 
-def _discard(program: ProgramLearner, n: int, risk: float, beta: float) -> int | None:
+def _discard(program: Program, n: int, risk: float, beta: float) -> int | None:
     """Return a count that leaves room for the largest support, or None if no k earns ``risk``."""
     if bounds.compression(min(1, n), n, beta) > risk:
         return None

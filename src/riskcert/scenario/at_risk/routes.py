@@ -21,12 +21,12 @@ from riskcert.scenario.at_risk.refusals import too_few
 from riskcert.scenario.at_risk.result import TargetResult
 from riskcert.scenario.certified import certified_design
 from riskcert.scenario.results import Result
-from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.search.program import Program
 from riskcert.scenario.solvers.faults import Failure, UnboundedError
 
 
 def design_for_risk(
-    program: ProgramLearner, samples: Samples, risk: Target, beta: float, rng: Seed = 0
+    program: Program, samples: Samples, risk: Target, beta: float, rng: Seed = 0
 ) -> TargetResult:
     """Return the cheapest design that the declared routes certify at ``risk``.
 
@@ -73,7 +73,7 @@ def design_for_risk(
     )
 
 
-def _plain(program: ProgramLearner, samples: Samples, beta: float) -> Result | None:
+def _plain(program: Program, samples: Samples, beta: float) -> Result | None:
     """Return the design that meets every scenario, if any. Raise what no allowance could cure."""
     try:
         return certified_design(program, samples, beta, uses_largest_k=True)
@@ -86,7 +86,7 @@ def _plain(program: ProgramLearner, samples: Samples, beta: float) -> Result | N
 
 
 def _discarding(
-    program: ProgramLearner,
+    program: Program,
     samples: Samples,
     beta: float,
     discard: int,

@@ -11,7 +11,7 @@ from riskcert.samples.numbered import Pool
 from riskcert.scenario.at_risk.claims import Claim
 from riskcert.scenario.cvx.residuals import Array, Point, anywhere, finite_part, generic
 from riskcert.scenario.search.design import Design
-from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.search.program import Program
 from riskcert.scenario.search.tolerances import measured_tolerances
 
 # An outlier lies this many widths of the central range beyond that range.
@@ -32,9 +32,7 @@ class Uncounted:
         claim_of: For each of a scenario's residuals, the number of its claim.
     """
 
-    def __init__(
-        self, program: ProgramLearner, pool: Pool, claims: list[Claim], aims: Array
-    ) -> None:
+    def __init__(self, program: Program, pool: Pool, claims: list[Claim], aims: Array) -> None:
         self.program, self.pool, self.claims, self.aims = program, pool, claims, aims
         self.claim_of = np.argmax([claim.columns for claim in claims], axis=0)
 

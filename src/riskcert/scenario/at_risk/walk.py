@@ -16,7 +16,7 @@ from riskcert.scenario.at_risk.claims import Claim
 from riskcert.scenario.cvx.residuals import Point
 from riskcert.scenario.cvx.structure import is_whole
 from riskcert.scenario.search.design import Design
-from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.search.program import Program
 
 # Between two designs, the path holds 2**_HALVINGS − 1 evenly spaced blends of them.
 _HALVINGS = 10
@@ -39,7 +39,7 @@ class Walk:
     """
 
     def __init__(
-        self, program: ProgramLearner, counted: Samples, claims: list[Claim], budgets: list[int]
+        self, program: Program, counted: Samples, claims: list[Claim], budgets: list[int]
     ) -> None:
         self._program, self._counted, self._claims = program, counted, claims
         self._budgets = budgets
@@ -102,7 +102,7 @@ class Walk:
         return Design(point, replace(first.tolerances, **wider), cost=cost, objective=cost)
 
 
-def can_blend(program: ProgramLearner, first: Design, second: Design) -> bool:
+def can_blend(program: Program, first: Design, second: Design) -> bool:
     """Return whether two designs agree in all that is discrete, so that blends are designs too."""
     if program.template.has_integer_recourse:
         return False  # A scenario that two designs meet may not be met between them.

@@ -19,9 +19,9 @@ from riskcert.scenario.recourse.bases import FixedRecourse, is_linear
 from riskcert.scenario.recourse.template import RecourseTemplate
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.generation import Generation
-from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.search.matrices import Matrices
 from riskcert.scenario.search.picks import Solved
+from riskcert.scenario.search.program import Program
 from riskcert.scenario.search.rows import Held, Residuals, RowSource
 from riskcert.scenario.solvers.solution import Solution
 
@@ -32,7 +32,7 @@ _ROWS_FOR_SCALE, _ROWS_AT_ONCE, _SUSPECTS = 64, 2**13, 256
 
 
 def by_cuts(
-    program: ProgramLearner,
+    program: Program,
     samples: Samples,
     start: Indices | None,
     near: Design | None,
@@ -63,7 +63,7 @@ def by_cuts(
 class Cuts(RowSource):
     """A column is a vector of duals. A scenario's shortfall is the largest of its residuals."""
 
-    def __init__(self, program: ProgramLearner, template: RecourseTemplate, batch: Batch) -> None:
+    def __init__(self, program: Program, template: RecourseTemplate, batch: Batch) -> None:
         super().__init__(batch, np.zeros(0, bool), np.zeros(0, bool))
         if template.fixed is None:
             raise NotLinearError
@@ -163,7 +163,7 @@ class Cuts(RowSource):
 class _LShaped(Generation):
     """Row generation that solves second stages once the known cuts are met."""
 
-    def __init__(self, master: ProgramLearner, cuts: Cuts) -> None:
+    def __init__(self, master: Program, cuts: Cuts) -> None:
         super().__init__(master, cuts)
         self._cuts = cuts
 

@@ -9,7 +9,7 @@ from riskcert.samples.block import Block
 from riskcert.samples.keys import Keys
 from riskcert.samples.numbered import Pool
 from riskcert.scenario.search.discarding import Evidence
-from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.search.program import Program
 
 ASSUMPTION = Wording(
     "no-atoms",
@@ -20,7 +20,7 @@ _PICKS = "k counts picks, and is not the exact support"
 _KEYS_COMPARED = 2**20
 
 
-def obstacle_in_model(program: ProgramLearner, discard: int) -> str | None:
+def obstacle_in_model(program: Program, discard: int) -> str | None:
     """Return why no scenarios could earn a lower bound, or None if some could."""
     if discard:
         return "with discarding, k is not the exact support"
@@ -35,7 +35,7 @@ def obstacle_in_model(program: ProgramLearner, discard: int) -> str | None:
     return None
 
 
-def obstacle_in_data(program: ProgramLearner, samples: Samples, evidence: Evidence) -> str | None:
+def obstacle_in_data(program: Program, samples: Samples, evidence: Evidence) -> str | None:
     """Return why this evidence earns no lower bound, or None if it does."""
     design, support = evidence.last.design, evidence.counted
     if evidence.by_picks:

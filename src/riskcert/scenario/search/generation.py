@@ -19,8 +19,8 @@ from riskcert.scenario.cvx.affine import MismatchError, features, scenarios_like
 from riskcert.scenario.cvx.linear import entries
 from riskcert.scenario.cvx.residuals import Array, anywhere
 from riskcert.scenario.search.design import SAME_DECISION, Design
-from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.search.picks import Solved
+from riskcert.scenario.search.program import Program
 from riskcert.scenario.search.rows import NOBODY, AffineRows, CalledRows, Held, RowSource
 from riskcert.scenario.search.shrinking import fewest_owners
 from riskcert.scenario.solvers.added_rows import Added
@@ -37,7 +37,7 @@ _log = logging.getLogger(__name__)
 
 
 def generate(
-    program: ProgramLearner, samples: Samples, near: Design | None, *, exact: bool = True
+    program: Program, samples: Samples, near: Design | None, *, exact: bool = True
 ) -> Solved:
     """Return the optimum for ``samples``, which fit in memory, and a small support if ``exact``."""
     ids = samples.at_ranks(np.arange(len(samples)))
@@ -52,9 +52,7 @@ def generate(
 class Generation:
     """The rows that are held for the scenarios of one ``source``."""
 
-    def __init__(
-        self, program: ProgramLearner, source: RowSource, held: Held | None = None
-    ) -> None:
+    def __init__(self, program: Program, source: RowSource, held: Held | None = None) -> None:
         if program.matrices is None:
             raise TypeError("Rows need a program whose scenarios make linear inequalities.")
         self._program, self._source, self._matrices = program, source, program.matrices

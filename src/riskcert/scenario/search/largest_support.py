@@ -12,14 +12,14 @@ from riskcert.samples.batches import Batch
 from riskcert.scenario.cvx.residuals import Point, has_residual
 from riskcert.scenario.cvx.stated import freedom
 from riskcert.scenario.cvx.structure import has_domain, signs_in
-from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.search.program import Program
 
 # With more variables, the a priori bound is no lower than the compression's.
 _MOST_VARIABLES = 100
 _UNSHAPED = {"nonneg", "nonpos", "pos", "neg", "bounds"}
 
 
-def largest_support(program: ProgramLearner, n: int, batch: Batch) -> int | None:
+def largest_support(program: Program, n: int, batch: Batch) -> int | None:
     """Return that number, or None where it would not pay. ``batch`` only shows the layout."""
     template, is_known = program.template, program.has_one_shape
     count = sum(map(freedom, template.variables)) if is_known else program.dimension
@@ -37,7 +37,7 @@ def largest_support(program: ProgramLearner, n: int, batch: Batch) -> int | None
     return count if is_feasible else count + 1
 
 
-def _holds_at_origin(program: ProgramLearner) -> bool:
+def _holds_at_origin(program: Program) -> bool:
     """Return whether the design 0 meets every scenario, as it does z @ x <= 1."""
     form = program.matrices and program.matrices.form
     if not form or form.offsets[:, 1:].any() or np.any(form.offsets[:, 0] > 0):
@@ -51,7 +51,7 @@ def _holds_at_origin(program: ProgramLearner) -> bool:
         )
 
 
-def _has_loosening_columns(program: ProgramLearner) -> bool:
+def _has_loosening_columns(program: Program) -> bool:
     """Return `_can_always_give_way` by the matrices, which show the signs of coefficients too."""
     if not program.matrices or not (form := program.matrices.form):
         return False
@@ -66,7 +66,7 @@ def _has_loosening_columns(program: ProgramLearner) -> bool:
     return len(np.unique(slopes.row[loosens[slopes.col]] // width)) == len(form.offsets)
 
 
-def _can_always_give_way(program: ProgramLearner, batch: Batch) -> bool:
+def _can_always_give_way(program: Program, batch: Batch) -> bool:
     """Return whether each constraint has a variable that loosens it without end, as in z <= x."""
     uncertain = [piece.constraint for piece in program.example(batch).pieces]
     signs: dict[int, set[int]] = defaultdict(set)

@@ -11,8 +11,8 @@ from riskcert.scenario.cvx.linear import entries
 from riskcert.scenario.cvx.residuals import Array
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.discarding import Rounds
-from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.search.picks import Solved
+from riskcert.scenario.search.program import Program
 from riskcert.scenario.search.row_picks import picked
 from riskcert.scenario.search.support import optimum
 from riskcert.scenario.solvers.faults import InfeasibleError
@@ -30,7 +30,7 @@ class ProgramRounds(Rounds):
     """
 
     def __init__(
-        self, program: ProgramLearner, near: Design | None = None, *, by_picks: bool = False
+        self, program: Program, near: Design | None = None, *, by_picks: bool = False
     ) -> None:
         self.by_picks = by_picks or not program.has_unique_optimum
         self.program, self.score, self.near = program, program.score, near
@@ -84,7 +84,7 @@ class ProgramRounds(Rounds):
         return seen, by_content(samples, support) if len(support) else support
 
 
-def flat_components(program: ProgramLearner, design: Design) -> Array:
+def flat_components(program: Program, design: Design) -> Array:
     """Mark the residuals that, by the model, are the same in every scenario at ``design``.
 
     A generator that is idle, and takes no share of the wind's error, has such a lower limit.

@@ -15,14 +15,14 @@ from riskcert.samples.block import NO_INDICES
 from riskcert.scenario.cvx.residuals import Array
 from riskcert.scenario.search.design import STALLED, Design
 from riskcert.scenario.search.generation import Generation
-from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.search.picks import Solved, by_picks
+from riskcert.scenario.search.program import Program
 from riskcert.scenario.search.rows import CalledRows
 from riskcert.scenario.solvers.faults import Failure
 from riskcert.scenario.solvers.solution import Solution
 
 
-def picked(program: ProgramLearner, samples: Samples, start: Indices = NO_INDICES) -> Solved:
+def picked(program: Program, samples: Samples, start: Indices = NO_INDICES) -> Solved:
     """Return the design that the loop of picks ends with, when it goes on from ``start``."""
     distinct = program.penalty is None
     if program.matrices is None:
@@ -37,7 +37,7 @@ def picked(program: ProgramLearner, samples: Samples, start: Indices = NO_INDICE
 class RowPicker:
     """A learner for one run of picks. Each batch must begin with the one before."""
 
-    def __init__(self, program: ProgramLearner) -> None:
+    def __init__(self, program: Program) -> None:
         self._program, self.score = program, program.score
         self._generation: Generation | None = None
         self._last: Solution | None = None

@@ -14,7 +14,7 @@ from riskcert.samples.block import NO_INDICES
 from riskcert.scenario.cvx.affine import AffineForm, MismatchError, features
 from riskcert.scenario.cvx.linear import NotLinearError, inequalities
 from riskcert.scenario.cvx.residuals import Array, finite_part
-from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.search.program import Program
 from riskcert.scenario.search.scoring import parts
 from riskcert.scenario.search.tolerances import median
 from riskcert.scenario.solvers.faults import not_finite
@@ -167,7 +167,7 @@ class AffineRows(RowSource):
 class CalledRows(RowSource):
     """Rows from the user's callable, whatever it does to a scenario. A column is a component."""
 
-    def __init__(self, program: ProgramLearner, batch: Batch) -> None:
+    def __init__(self, program: Program, batch: Batch) -> None:
         nowhere = np.zeros(program.template.width, bool)
         super().__init__(batch, nowhere, nowhere)
         self._program = program

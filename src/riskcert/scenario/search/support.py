@@ -19,8 +19,8 @@ from riskcert.samples.numbered import InMemory, Pool, by_content, evenly_spaced
 from riskcert.scenario.cvx.linear import NotLinearError
 from riskcert.scenario.search.design import SAME_DECISION, Design
 from riskcert.scenario.search.generation import generate
-from riskcert.scenario.search.learner import ProgramLearner
 from riskcert.scenario.search.picks import Score, Solved, grow
+from riskcert.scenario.search.program import Program
 from riskcert.scenario.solvers.faults import UnconfirmedError, no_optimum
 
 # Most rounds scan a pool of the tightest samples: this many numbers, or batches if that is more.
@@ -33,10 +33,10 @@ _PILOT_SHARE, _LEAST_PILOT, _LARGEST_PILOT = 1 / 6, 500, 200_000
 
 
 # Solves for some samples in memory, from a few of them or from a design near the optimum.
-_Solve = Callable[[ProgramLearner, Samples, Indices | None, Design | None], Solved]
+_Solve = Callable[[Program, Samples, Indices | None, Design | None], Solved]
 
 
-def optimum(program: ProgramLearner, samples: Samples, near: Design | None = None) -> Solved:
+def optimum(program: Program, samples: Samples, near: Design | None = None) -> Solved:
     """Return the optimum and its support. A design ``near`` it shortens the search."""
     if samples.unit == "group":
         return _by_groups(program, samples, near)
@@ -52,7 +52,7 @@ def optimum(program: ProgramLearner, samples: Samples, near: Design | None = Non
     return _optimum(program, samples, near, _with_least_support, _any_optimum)
 
 
-def _by_groups(program: ProgramLearner, samples: Samples, near: Design | None) -> Solved:
+def _by_groups(program: Program, samples: Samples, near: Design | None) -> Solved:
     """Solve for single rows, and count the groups that they belong to."""
     groups = samples.at_ranks(np.arange(len(samples)))
     rows, owners = samples.rows(groups), np.repeat(groups, samples.sizes(groups))
@@ -80,7 +80,7 @@ class _Renumbered(InMemory):
 
 
 def _optimum(
-    program: ProgramLearner, samples: Samples, near: Design | None, solve: _Solve, roughly: _Solve
+    program: Program, samples: Samples, near: Design | None, solve: _Solve, roughly: _Solve
 ) -> Solved:
     if near is None and program.penalty is not None:
         near = _pilot(program, samples, roughly)
@@ -96,7 +96,7 @@ def _optimum(
 
 
 def _by_rows(
-    program: ProgramLearner,
+    program: Program,
     samples: Samples,
     start: Indices | None,
     near: Design | None,
@@ -105,11 +105,11 @@ def _by_rows(
     return generate(program, samples, near, exact=exact)
 
 
-def _score(program: ProgramLearner) -> Score:
+def _score(program: Program) -> Score:
     return program.score if program.matrices is None else program.matrices.score
 
 
-def _batch_size(program: ProgramLearner, samples: Samples) -> int:
+def _batch_size(program: Program, samples: Samples) -> int:
     """Return how many violators a round of the search adds, at the least."""
     per_variable = 2.0
     if program.template.is_one_by_one:
@@ -119,7 +119,7 @@ def _batch_size(program: ProgramLearner, samples: Samples) -> int:
     return max(8, math.ceil(per_variable * program.dimension / math.sqrt(program.template.width)))
 
 
-def _start(program: ProgramLearner, samples: Samples, near: Design | None) -> Indices:
+def _start(program: Program, samples: Samples, near: Design | None) -> Indices:
     count = 2 * _batch_size(program, samples)
     if near is None:
         return evenly_spaced(samples, count)
@@ -129,7 +129,7 @@ def _start(program: ProgramLearner, samples: Samples, near: Design | None) -> In
     return scan(samples, _score(program), near, count, above=-np.inf, distinct=distinct).ids
 
 
-def _pilot(program: ProgramLearner, samples: Samples, solve: _Solve) -> Design | None:
+def _pilot(program: Program, samples: Samples, solve: _Solve) -> Design | None:
     count = min(int(_PILOT_SHARE * len(samples)), _LARGEST_PILOT)
     if count < _LEAST_PILOT or program.penalty is None:
         return None
@@ -140,7 +140,7 @@ def _pilot(program: ProgramLearner, samples: Samples, solve: _Solve) -> Design |
 
 
 def _search(
-    program: ProgramLearner,
+    program: Program,
     samples: Samples,
     solve: _Solve,
     near: Design | None,
@@ -172,7 +172,7 @@ def _search(
 
 
 def _any_optimum(
-    program: ProgramLearner, samples: Samples, start: Indices | None, near: Design | None
+    program: Program, samples: Samples, start: Indices | None, near: Design | None
 ) -> Solved:
     """Find an optimum by constraint generation. The first rounds also drop slack scenarios."""
     start = _start(program, samples, near) if start is None else start
@@ -190,7 +190,7 @@ def _any_optimum(
 
 
 def _with_least_support(
-    program: ProgramLearner, samples: Samples, start: Indices | None, near: Design | None
+    program: Program, samples: Samples, start: Indices | None, near: Design | None
 ) -> Solved:
     """Keep the scenarios with nonzero duals and solve again, for as long as they get fewer."""
     solved = _any_optimum(program, samples, start, near)
@@ -218,7 +218,7 @@ def _with_least_support(
 
 
 def _grow(
-    program: ProgramLearner,
+    program: Program,
     samples: Samples,
     start: Indices,
     least: int,
@@ -237,6 +237,6 @@ def _grow(
     )
 
 
-def _screened(program: ProgramLearner, samples: Samples, solved: Solved) -> Indices:
+def _screened(program: Program, samples: Samples, solved: Solved) -> Indices:
     """Return the samples that have duals. Without slack, no more are needed than variables."""
     return solved.with_duals(samples)[: program.dimension if program.penalty is None else None]

@@ -43,7 +43,7 @@ from riskcert.scenario.solvers.solution import Solution
 _PERTURBATION = 1e-6
 
 
-class ProgramLearner:
+class Program:
     """An objective, hard constraints and a template for the constraints of each scenario.
 
     Attributes:

@@ -16,7 +16,7 @@ from riskcert.scenario.cvx.template import Piece
 from riskcert.scenario.recourse.cuts import by_cuts
 from riskcert.scenario.recourse.template import RecourseTemplate
 from riskcert.scenario.search.design import Design
-from riskcert.scenario.search.learner import ProgramLearner
+from riskcert.scenario.search.program import Program
 from riskcert.scenario.search.scoring import score
 from riskcert.scenario.search.tolerances import Tolerances
 from riskcert.scenario.solvers.backends import solve_compiled
@@ -33,7 +33,7 @@ _MOST_TRIED, _SAME_DECISION = 24, 1e-6
 _PERTURBATION, _NEARLY_BINDING, _ROUNDING = 1e-6, 0.1, 2e-14
 
 
-class RecourseLearner(ProgramLearner):
+class RecourseProgram(Program):
     """Solves for a few scenarios with all their variables, or by cuts; scores by shortfalls."""
 
     template_class = RecourseTemplate
