@@ -205,8 +205,9 @@ def test_a_classifier_that_may_be_off_by_its_margin_counts_everything(unpolished
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
-def test_a_hard_margin_is_counted_as_tightly_as_a_soft_one(kernel):
-    X, y = blobs(2)
+@pytest.mark.parametrize("seed", range(5))
+def test_a_hard_margin_is_counted_as_tightly_as_a_soft_one(kernel, seed):
+    X, y = blobs(2, seed=seed)
     X[:, 0] += 5 * y - 2 * X[:, 1]
     X[:, 2] += 8 * y
     soft, hard = (SVC(C=C, kernel=kernel).fit(X, y) for C in (1e3, 1e14))

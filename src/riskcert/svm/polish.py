@@ -131,7 +131,9 @@ class Iterate:
         """Return this point, with bounds from the duality gap on how far the exact optimum is."""
         program, lengths = self.program, self.gram.lengths
         longest, most_uncertainty = float(lengths.max()), float(self.uncertainty.max())
-        intercept = program.intercept(self.bends + program.signs * self.uncertainty)
+        # Each bend is rounded away from its hinge's loss, since a huge price magnifies a last bit.
+        padded = np.nextafter(self.bends + program.signs * self.uncertainty, program.signs * np.inf)
+        intercept = program.intercept(padded)
         residuals = self.bends - intercept
         imbalance = abs(program.imbalance(self.coefficients))
         gap = (
@@ -145,7 +147,7 @@ class Iterate:
 
         # Each exact bend is within reach of ours, and the intercept rises with every bend.
         reach = distance * lengths[program.rows] + self.uncertainty
-        shift = float(reach.max()) + most_uncertainty
+        shift = float(reach.max() + np.abs(padded - self.bends).max())
         if lengths.min() < longest:
             ends = (program.intercept(self.bends + side * reach) for side in (-1, 1))
             shift = max(abs(end - intercept) for end in ends)
