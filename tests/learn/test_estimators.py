@@ -317,7 +317,8 @@ def test_frames_with_text_and_missing_cells(frame):
     columns = make_column_transformer(
         (SimpleImputer(), ["size"]), (OneHotEncoder(handle_unknown="ignore"), ["kind"])
     )
-    model = CertifiedClassifier(make_pipeline(columns, LogisticRegression()))
+    # With so weak a penalty, the column that gives the label away decides under any split.
+    model = CertifiedClassifier(make_pipeline(columns, LogisticRegression(C=1000)))
     assert model.fit(table, table["kind"]).certificate_.k == 0
     assert list(model.feature_names_in_) == ["size", "kind"]
     assert list(model.predict(table)) == list(table["kind"])
