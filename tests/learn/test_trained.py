@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -191,3 +192,20 @@ def test_a_detector_knows_its_own_rows_though_it_saw_no_labels():
     with pytest.raises(UnsoundError, match="these very rows"):
         certify_model(detector, X[:400], normal)
     assert certify_model(detector, X[600:], normal).k == np.sum(detector.predict(X[600:]) < 0)
+
+
+def test_certificates_that_the_last_release_pickled_still_judge_fresh_rows():
+    # Their models are np.ravel for numbers and scores, and np.sign for labels.
+    path = Path(__file__).parents[1] / "released" / "model-certificates-0.2.0.pickle"
+    old = pickle.loads(path.read_bytes())
+    x, labels = X[:, 0], np.sign(LINE).astype(int)
+    numbers, classes, errors = (X[:, :1], 4 * LINE), (X[:, :1], labels), np.abs(x - 4 * LINE)
+    is_wrong = np.sign(x) != labels
+    assert old["absolute"].validate(numbers).mean == pytest.approx(np.minimum(errors, 2).mean())
+    assert old["function"].validate(classes).mean == pytest.approx(is_wrong.mean())
+    costs = is_wrong * np.where(labels == 1, 3, 1)
+    assert old["costs"].validate(classes).mean == pytest.approx(costs.mean())
+    assert old["tolerance"].validate(numbers).count == np.sum(errors > 2)
+    assert old["intervals"].validate(numbers).count == np.sum(errors > old["intervals"].tolerance)
+    missed = x[labels == 1] < old["class-risk"].threshold
+    assert old["class-risk"].validate(classes).count == missed.sum()

@@ -14,7 +14,7 @@ from riskcert.compression.results import ValidatingCertificate
 from riskcert.learn.events import Event
 from riskcert.learn.goals import goal_for
 from riskcert.learn.goals.base import GoalOptions, PerClass
-from riskcert.learn.goals.mean_loss import is_costs
+from riskcert.learn.losses import Loss, is_costs
 from riskcert.learn.own_rows import refuse_own_rows
 from riskcert.learn.plan import LoopPlan
 from riskcert.learn.predictors import Intervals, Thresholds, scored_classes
@@ -32,6 +32,8 @@ _FRESH_DATA = Wording(
 )
 # The share of the rows that is not counted, if a goal needs some to choose widths or thresholds.
 SET_ASIDE = 0.25
+# A certificate of a mean loss that release 0.2.0 pickled calls it by this name.
+_row_losses = Loss.evaluate
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

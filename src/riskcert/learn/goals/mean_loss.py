@@ -1,49 +1,19 @@
-"""The goal of a bound on a mean loss: a capped error, a cost for each mistake, or a function."""
+"""The goal of a bound on a mean loss."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from riskcert.arrays import Floats
-from riskcert.bounds.checks import check_loss_range
 from riskcert.compression.loop import blamed_on
 from riskcert.compression.losses import certify_mean_loss
-from riskcert.compression.violators import scores_of
-from riskcert.errors import Answer, InputError, InputQuestion, Option, bad_argument
 from riskcert.learn.goals.base import CertifiedPredictor, Goal
 from riskcert.learn.goals.classes import require_one_label
-from riskcert.learn.learner import on_a_copy, require_rowwise_on_copies
-from riskcert.learn.predictors import as_columns
+from riskcert.learn.learner import require_rowwise_on_copies
+from riskcert.learn.losses import is_costs, loss_from_costs, loss_from_errors
 from riskcert.learn.pretraining import Split
 from riskcert.learn.sources import ModelSource
-from riskcert.learn.supervised import predict_labels, predict_values
-from riskcert.samples.labelled import Labelled, labelled_samples
-
-# The cost of each pair (truth, predicted).
-Costs = dict[tuple[Any, Any], float]
-
-_POWERS = {"absolute": 1, "squared": 2}
-_ALLOWED = (
-    '"absolute", "squared", a function of (y, predicted), a dict from (truth, predicted) to a '
-    "cost, or a square matrix of costs"
-)
-
-
-@dataclass(frozen=True)
-class _RowLoss:
-    """A loss: its ``name`` in a sentence, its ``range``, and ``function(model, rows)``."""
-
-    name: str
-    range: tuple[float, float]
-    function: Callable[[Any, Labelled], ArrayLike]
-
-    def evaluate(self, model: Any, rows: Labelled) -> Floats:
-        """Return each row's loss."""
-        return scores_of(partial(on_a_copy, self.function), model, rows)
+from riskcert.samples.labelled import labelled_samples
 
 
 class MeanLossGoal(Goal):
@@ -53,9 +23,9 @@ class MeanLossGoal(Goal):
         asked, declared_range = self.options.loss, self.options.loss_range
         if is_costs(asked):
             require_one_label(y)
-            loss = _loss_from_costs(asked, declared_range, source.classes.tolist())
+            loss = loss_from_costs(asked, declared_range, source.classes.tolist())
         else:
-            loss = _loss_from_errors(asked, declared_range)
+            loss = loss_from_errors(asked, declared_range)
         model = source.fixed_model(split)
         with blamed_on("the loss", 0):
             require_rowwise_on_copies(loss.evaluate, model, split.counted)
@@ -70,67 +40,3 @@ class MeanLossGoal(Goal):
                 wrap=partial(labelled_samples, classify=self.options.classify, several=True),
             )
         return CertifiedPredictor(model, model, certificate)
-
-
-def is_costs(loss: object) -> bool:
-    """Return whether ``loss`` is a cost for each pair of labels."""
-    return not (loss is None or isinstance(loss, str) or callable(loss))
-
-
-def _loss_from_errors(loss: Any, loss_range: ArrayLike | None) -> _RowLoss:
-    """Return the loss for the name of an error, or for the user's function."""
-    if isinstance(loss, str) and loss not in _POWERS:
-        raise bad_argument("loss", _ALLOWED, loss)
-    low, high = check_loss_range(loss_range)
-    if callable(loss):
-        return _RowLoss("loss", (low, high), partial(_call_users_loss, loss))
-    return _RowLoss(f"{loss} error", (low, high), partial(_capped_error, _POWERS[loss], high))
-
-
-def _loss_from_costs(loss: Any, loss_range: ArrayLike | None, labels: list[Any]) -> _RowLoss:
-    """Return the loss for a dict of costs, or for a matrix in the order of ``labels``.
-
-    A right label that is not listed costs 0. A wrong one costs 1 beside a dict. Beside a matrix it
-    is of a class that has not been seen, and costs the top of the range.
-    """
-    costs, is_dict = _read_costs(loss, labels), isinstance(loss, Mapping)
-    if unknown := [label for pair in costs for label in pair if label not in labels]:
-        raise InputQuestion(
-            f"The costs name {unknown[0]!r}, which is not among the classes {labels}.",
-            Answer(Option("classes", [*labels, unknown[0]]), "it is a class too"),
-        )
-    if not np.isfinite(list(costs.values())).all():
-        raise InputError(f"Each cost must be a finite number; got {list(costs.values())}.")
-    values = [*costs.values(), 0, 1] if is_dict else [*costs.values(), 0]
-    low, high = check_loss_range((min(values), max(values)) if loss_range is None else loss_range)
-    return _RowLoss("cost", (low, high), partial(_look_up_costs, costs, 1 if is_dict else high))
-
-
-def _read_costs(loss: Any, labels: list[Any]) -> Costs:
-    try:
-        if isinstance(loss, Mapping):
-            return {(truth, answer): float(cost) for (truth, answer), cost in loss.items()}
-        matrix = np.asarray(loss, float)
-    except (TypeError, ValueError) as error:
-        raise bad_argument("loss", _ALLOWED, loss) from error
-    if matrix.shape != (len(labels), len(labels)):
-        raise bad_argument("loss", f"a matrix with a row and a column for {labels}", loss)
-    return {(labels[i], labels[j]): float(cost) for (i, j), cost in np.ndenumerate(matrix)}
-
-
-def _look_up_costs(costs: Costs, unlisted: float, model: Any, rows: Labelled) -> Floats:
-    pairs = zip(rows[1].tolist(), predict_labels(model, rows).tolist(), strict=True)
-    found = [costs.get(pair, 0 if pair[0] == pair[1] else unlisted) for pair in pairs]
-    return np.array(found, float)
-
-
-def _capped_error(power: int, cap: float, model: Any, rows: Labelled) -> Floats:
-    errors = as_columns(np.abs(predict_values(model, rows) - rows[1]) ** power)
-    return np.asarray(np.minimum(errors.mean(axis=1), cap))
-
-
-def _call_users_loss(loss: Callable[..., ArrayLike], model: Any, rows: Labelled) -> ArrayLike:
-    X, y = rows
-    predicted = np.asarray(model.predict(X))
-    # Predictions of shape (rows, 1) would broadcast against y to a square.
-    return loss(y, predicted.reshape(y.shape) if predicted.shape == (*y.shape, 1) else predicted)
