@@ -110,7 +110,7 @@ def test_a_folder_answers_only_with_what_its_certificate_is_about(tmp_path):
 def test_the_command_line_opens_a_model_without_torch():
     code = (
         "import sys; from riskcert.cli import main;"
-        "main(['apply', *sys.argv[1:]], standalone_mode=False);"
+        "sys.argv.insert(1, 'apply'); main(standalone_mode=False);"
         "assert not {'torch', 'dask'} & set(sys.modules)"
     )
     files = SAVED / "0.1.0" / "learn", ROOT / "examples" / "new_welds.csv"

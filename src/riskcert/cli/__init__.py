@@ -14,7 +14,9 @@ class _Commands(click.Group):
     """Imports a command only when it is asked for. One without a recipe has a module here."""
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        process.take_over()
+        # A program that passes arguments of its own goes on afterwards, with its own code.
+        if not args and "args" not in options:
+            process.take_over()
         return super().__call__(*args, **options)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
