@@ -80,5 +80,5 @@ def check_beside(found: Verification, beside: Beside, data: Any) -> None:
 
 def _marks(saved: Saved) -> dict[str, Any] | None:
     """Return the decimal mark and the marks for missing cells, if the result records them."""
-    reading = saved.result.to_dict().get("reading")
-    return reading and {name: reading.get(name) for name in ("decimal", "missing")}
+    reading = saved.reading
+    return {name: reading.get(name) for name in ("decimal", "missing")} if reading else None

@@ -18,6 +18,7 @@ from riskcert.certificate.recipe import recorded_recipe
 from riskcert.compression import CertifiedResult
 from riskcert.errors import FileError
 from riskcert.formats.files import PathLike, json_text, write_atomically
+from riskcert.learn.regions import CertifiedRegion
 from riskcert.report.designs import design_listings
 from riskcert.report.rows import deciding_rows
 from riskcert.workflows.results import result_file
@@ -95,7 +96,7 @@ def save(
     write_atomically(path, render(certificate, data, **checks).encode())
 
 
-def _public(certificate: Certificate, result: Any, data: Any) -> dict[str, Any]:
+def _public(certificate: Certificate, result: object, data: Any) -> dict[str, Any]:
     from riskcert.report.figures import pictures
 
     counted = "Failures" if certificate.counts_failures else "Support"
@@ -147,10 +148,13 @@ def _private(certificate: PrivateCertificate) -> dict[str, Any]:
     }
 
 
-def _shown_result(given: Any, saved: Path | None) -> Any:
+def _shown_result(given: CertifiedResult | None, saved: Path | None) -> object:
     """Return the design, region or rule to show. A model is described in the notes."""
-    if hasattr(given, "design_json"):
-        return DesignFile(given.design_json())
-    if given is not None:
-        return given if given.certificate.kind == "scenario" else getattr(given, "region", None)
-    return None if saved is None or saved.name == formats.MODEL.file else load_result(saved)
+    if given is None:
+        return None if saved is None or saved.name == formats.MODEL.file else load_result(saved)
+    if given.certificate.kind != "scenario":
+        return given.region if isinstance(given, CertifiedRegion) else None
+    # A design was solved in this process, so CVXPY is loaded already.
+    from riskcert.scenario.programs import ProgramResult
+
+    return DesignFile(given.design_json()) if isinstance(given, ProgramResult) else given

@@ -54,9 +54,14 @@ class Saved:
 
     result: SavedResult
 
+    @property
+    def reading(self) -> Reading | None:
+        """How the cells of its table were read, if it records that."""
+        return self.result.to_dict().get("reading")
+
     def read_rows(self, certificate: AnyCertificate | None, source: str, given: Reading) -> Table:
         """Return a file of new rows, read as the rows that made the result were."""
-        return read_rows(self.result.to_dict().get("reading"), certificate, source, given)
+        return read_rows(self.reading, certificate, source, given)
 
     def answers(self, table: Table) -> pl.DataFrame:
         """Return the answer for each row."""
