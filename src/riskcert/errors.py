@@ -25,6 +25,11 @@ class Option:
 
 
 @dataclass(frozen=True)
+class Argument(Option):
+    """A function's argument. A front end that has no such option leaves its name as it is."""
+
+
+@dataclass(frozen=True)
 class Job:
     """Another kind of run that a message points to.
 
@@ -45,6 +50,8 @@ def in_python(mention: Option | Job) -> str:
     """Return an option as a keyword, or a job as a function's name."""
     if isinstance(mention, Job):
         return mention.function
+    if isinstance(mention, Argument):
+        return mention.name
     return f"{mention.name}=" if mention.value is None else f"{mention.name}={mention.value!r}"
 
 
@@ -52,6 +59,8 @@ def in_words(mention: Option | Job) -> str:
     """Return an option or a job for a text that is kept, and that any front end may show."""
     if isinstance(mention, Job):
         return f"riskcert {mention.command}"
+    if isinstance(mention, Argument):
+        return mention.name
     name = f"the option {mention.name!r}"
     return name if mention.value is None else f"{name} set to {mention.value!r}"
 
@@ -233,4 +242,5 @@ class SamplingQuestion(Question, UnsoundError):
 
 def bad_argument(name: str, allowed: str, got: object) -> InputError:
     """Return the error that gives the argument, what is allowed and what came."""
-    return InputError(f"{name} must be {allowed}; got {reprlib.repr(got)}.")
+    subject = Argument(name) if name.isidentifier() else name
+    return InputError(subject, f" must be {allowed}; got {reprlib.repr(got)}.")

@@ -119,3 +119,11 @@ def test_numbers_are_compared_with_words_as_they_are_written(tmp_path):
     command = ["certify", path, "--target", "y", "--prediction", "p"]
     assert "use --text p" in run(*command).stderr
     assert run_json(*command, "--text", "p")["certificate"]["k"] == len(truth)
+
+
+def test_a_monitor_says_that_a_mean_loss_needs_python(tmp_path):
+    run_json("certify", TABLE, *LABELS, "--cost", "fault:ok=5", "--out", tmp_path)
+    refused = run("monitor", tmp_path, TABLE)
+    assert refused.exit_code == 2
+    assert "A mean loss is watched from Python only" in refused.stderr
+    assert not (tmp_path / "monitor.json").exists()

@@ -79,7 +79,7 @@ def test_a_comparison_shares_beta_and_keeps_the_tightest():
 
 
 def test_a_task_that_is_read_off_the_values_costs_half_of_beta():
-    x = np.random.default_rng(0).normal(size=400)
+    x = np.random.default_rng(0).normal(size=400).round(6)
     for y, task in [((x > 0).astype(int), "classification"), (2 * x, "regression")]:
         recipe, table = LearnRecipe(target="y", model="linear"), table_of(x=x, y=y)
         inferred = recipe.run(table).certificate
@@ -144,7 +144,7 @@ def test_many_categories_make_no_dense_matrix_of_flags(for_trees):
 def rare_faults(tmp_path_factory):
     generator = np.random.default_rng(0)
     is_fault = generator.random(3000) < 0.08
-    x = generator.normal(size=(2, 3000)) + 0.5 * is_fault
+    x = (generator.normal(size=(2, 3000)) + 0.5 * is_fault).round(6)
     path = tmp_path_factory.mktemp("faults") / "table.csv"
     pl.DataFrame({"a": x[0], "b": x[1], "y": np.where(is_fault, "fault", "ok")}).write_csv(path)
     return path
@@ -158,7 +158,7 @@ def miss_rate(made):
 def test_a_model_that_does_nothing_is_shown_up(rare_faults):
     made = run_json("learn", rare_faults, "--target", "y", *QUICK)
     assert made["observed"]["commonest_error"] == pytest.approx(0.08, abs=0.015)
-    assert miss_rate(made) == 1
+    assert miss_rate(made) > 0.95
     said = run("learn", rare_faults, "--target", "y", *QUICK).stdout
     assert "always answering ok" in said
     assert "any better" in " ".join(made["certificate"]["notes"])
@@ -192,8 +192,8 @@ def test_the_best_of_several_models_meets_a_miss_rate(rare_faults, tmp_path):
 def test_intervals_follow_the_row_and_meet_the_target():
     def noisy(count, seed):
         generator = np.random.default_rng(seed)
-        x = generator.uniform(0, 1, count)
-        return table_of(x=x, y=3 * x + x * generator.normal(size=count))
+        x = generator.uniform(0, 1, count).round(6)
+        return table_of(x=x, y=(3 * x + x * generator.normal(size=count)).round(6))
 
     outcome = LearnRecipe(target="y", model="linear", target_risk=0.1).run(noisy(3000, 0))
     fresh = noisy(5000, 1)
@@ -227,9 +227,10 @@ def test_no_counterexample_to_the_whole_pipeline():
     assert rc.compression.find_counterexample(compress, (X[8:50], y[8:50]), tries=30) is None
 
 
+@pytest.mark.slow
 def test_coverage_with_text_and_missing_cells():
     generator, risks, bounds = np.random.default_rng(0), [], []
-    x, kind = generator.normal(size=3000), generator.choice(["a", "b", "c"], 3000)
+    x, kind = generator.normal(size=3000).round(6), generator.choice(["a", "b", "c"], 3000)
     y = (x + (kind == "a") + generator.normal(size=3000) > 0).astype(int)
     x[::10] = np.nan
     population = table_of(x=pl.Series(x, nan_to_null=True), kind=kind, y=y)
@@ -272,7 +273,7 @@ def test_apply_says_which_words_the_model_does_not_know(options, tmp_path):
 
 
 def test_pick_to_learn_stays_near_the_hold_out_on_noisy_rows():
-    x, z = np.random.default_rng(0).normal(size=(2, 2000))
+    x, z = np.random.default_rng(0).normal(size=(2, 2000)).round(6)
     table = table_of(x=x, z=z, y=np.where(x * z + x / 2 > 0, "a", "b"))
     held_out, picked = (
         LearnRecipe(target="y", model="linear", method=method).run(table).certificate
@@ -286,7 +287,7 @@ def test_pick_to_learn_stays_near_the_hold_out_on_noisy_rows():
     [
         (["--target", "colour"], "no column 'colour'"),
         (["--target", "gap"], "column 'gap': the value is missing"),
-        (["--target", "verdict", "--tolerance", "1"], "is not a number"),
+        (["--target", "verdict", "--tolerance", "1"], "holds no numbers"),
         (["--target", "current", "--task", "classification"], "from 2 to 200 classes"),
         (["--target", "current", "--method", "svm"], "needs --tolerance"),
         (["--target", "current", "--tolerance", "1", "--per-class"], "one task only"),

@@ -16,12 +16,15 @@ from hypothesis import strategies as st
 import riskcert as rc
 from riskcert import formats
 from riskcert.certificate.recipe import recorded_recipe
+from riskcert.cli import main
+from riskcert.cli.spelling import as_flag
 from riskcert.commands import COMMANDS, recipe_type
 from riskcert.commands.lines import command_line
-from riskcert.errors import InputError, Option, find_mentions
+from riskcert.errors import InputError, Option, bad_argument, find_mentions, join_parts
 from riskcert.fields import About, field_for, fields_of
 from riskcert.fields.text import build_from_text, texts_for
 from riskcert.private import Ledger
+from riskcert.workflows import process
 from riskcert.workflows.recipes.base import CertifiedOutcome, TableRecipe
 from riskcert.workflows.registry import REPLAYABLE, Command, read_recipe
 from riskcert.workflows.running import FrontEnd, carry_out
@@ -84,6 +87,7 @@ def test_a_form_can_be_made_from_each_recipe(name):
         ("region", {"seed": 1.5}, "seed"),
         ("region", {"reading": {"skip_rows": -1}}, "skip_rows"),
         ("scenario", {"target_risk": {"a": 2}}, "target_risk"),
+        ("scenario", {"target_risk": 0.1, "discard": 3}, "target_risk"),
         ("learn", {"target": "y", "tolerance": float("inf")}, "tolerance"),
         ("learn", {"target": "y", "tolerance": 1, "per_class": True}, "tolerance"),
         ("certify", {"target": "y", "score": "p", "threshold": {"a": float("nan")}}, "threshold"),
@@ -95,6 +99,29 @@ def test_a_recipe_is_checked_where_it_is_built_and_the_error_finds_its_field(nam
     with pytest.raises(InputError) as caught:
         recipe_type(name)(**values)
     assert field_for(recipe_type(name), caught.value.option).name == option
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("periods heat.csv --length 1x", "Error: --length must be in rows"),
+        ("scenario cooling.toml heat.csv --solver NOPE", "Error: --solver must be"),
+        ("private patients.csv --schema patients.toml --epsilon 0", "Error: --epsilon must be"),
+        ("scenario cooling.toml heat.csv --target-risk 0.1 --interval", "Leave out --interval."),
+        ("learn welds.csv --target verdict --tolerance 1", "--tolerance asks for a regression"),
+        ("learn welds.csv --target verdict --task regression", "--task asks for a regression"),
+    ],
+)
+def test_an_error_from_deep_down_names_the_flag(line, said, monkeypatch):
+    monkeypatch.chdir(EXAMPLES)
+    assert said in run(*line.split()).stderr
+
+
+def test_an_argument_that_no_command_offers_keeps_its_name():
+    error = bad_argument("n_jobs", "a whole number", "two")
+    assert error.option == "n_jobs"
+    assert join_parts(error.parts, as_flag) == str(error)
+    assert str(error) == "n_jobs must be a whole number; got 'two'."
 
 
 def test_pythons_keywords_find_their_fields():
@@ -226,6 +253,15 @@ def test_no_message_below_the_command_line_spells_a_flag():
     found = {str(path): flags_in((package / path).read_text("utf-8")) for path in below}
     assert {path: flags for path, flags in found.items() if flags} == {}
     assert [name for name in GENERATED if "--" in recipe_type(name).__doc__] == []
+
+
+def test_a_program_that_calls_the_command_line_keeps_its_process(monkeypatch):
+    monkeypatch.setattr(process, "_is_ours", False)
+    main(["bound", "1", "10"], standalone_mode=False)
+    assert not process.is_ours()
+    monkeypatch.setattr(sys, "argv", ["riskcert", "bound", "1", "10"])
+    main(standalone_mode=False)
+    assert process.is_ours()
 
 
 def test_the_list_of_commands_imports_none_of_them():

@@ -110,7 +110,7 @@ class MonitorRecipe(Recipe, frozen=True, kw_only=True, tag="monitor"):
             monitor = Monitor(certificate, self.alpha or DEFAULT_ALPHA)
         if self.alpha not in (None, monitor.alpha):
             raise InputError(
-                f"{state} has used alpha = {monitor.alpha:g}, which cannot change now."
+                f"{state} has used ", Option("alpha", monitor.alpha), ", which cannot change now."
             )
         if self.table is not None:
             table = saved.read_rows(certificate, self.table, self.reading.given())

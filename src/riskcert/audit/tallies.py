@@ -66,6 +66,8 @@ def _tally(found: Estimate | MeanEstimate | None) -> Tally:
 
 def tallies_in_table(saved: Saved, certificate: Certificate, table: Table) -> list[Tally]:
     """Return a tally for each claim about a saved result, which reads cells as `apply` does."""
+    if certificate.loss_range is not None:
+        raise FileError("A mean loss is watched from Python only, with riskcert.audit.Monitor.")
     recipe = recorded_recipe(certificate) or {}
     if isinstance(saved, SavedDesign):
         found = read_recipe(recipe).recount(table, saved, certificate)

@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from riskcert.commands.lines import arguments_for
-from riskcert.errors import Answer, Job, Option, Question, join_parts
+from riskcert.errors import Answer, Argument, Job, Option, Question, join_parts
+from riskcert.fields import Form, field_for
 
 # Under this key, a generated command keeps the class of its recipe in Click's context.
 RECIPE = "riskcert.recipe"
@@ -16,6 +17,10 @@ def as_flag(mention: Option | Job) -> str:
     """Return an option or a job as it would be typed in a shell."""
     if isinstance(mention, Job):
         return f"`riskcert {mention.command}`"
+    if isinstance(mention, Argument):
+        recipe = _running_recipe()
+        if recipe is None or field_for(recipe, mention.name) is None:
+            return mention.name
     return shlex.join(_arguments(mention))
 
 
@@ -33,5 +38,9 @@ def _describe_answer(answer: Answer) -> dict[str, Any]:
 
 
 def _arguments(option: Option) -> list[str]:
+    return arguments_for(option, _running_recipe())
+
+
+def _running_recipe() -> type[Form] | None:
     context = click.get_current_context(silent=True)
-    return arguments_for(option, None if context is None else context.meta.get(RECIPE))
+    return None if context is None else context.meta.get(RECIPE)

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from riskcert.certificate.recipe import AnyCertificate, recorded_recipe
-from riskcert.errors import FileError
+from riskcert.errors import FileError, Option
 from riskcert.formats.files import PathLike
 from riskcert.tables import Table, converted, read_raw
 from riskcert.tables.options import checked
@@ -31,7 +31,9 @@ def as_trained(table: Table, reading: Mapping[str, Any] | None) -> Table:
     if (reading or {}).get("decimal") == "," and is_parsed and by_default:
         raise FileError(
             f"This result was made from numbers with a decimal comma, but {table.name} was read "
-            "with a point, so 2.520 may have changed. Use read_raw, or give read_table decimal=."
+            "with a point, so 2.520 may have changed. Use read_raw, or give read_table ",
+            Option("decimal"),
+            ".",
         )
     return replace(table, options=_merge_readings(reading or {}, table.options))
 

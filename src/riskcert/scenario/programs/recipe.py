@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from msgspec import Meta, field
 
 from riskcert.certificate.recipe import RecordedSettings
+from riskcert.errors import InputError, Option
 from riskcert.fields import RECORDED, About
 from riskcert.fields.shared import BETA, SEED, Count, Group, Independent, Probability
 from riskcert.tables.options import Options
@@ -58,3 +59,17 @@ class ProgramSettings(RecordedSettings, frozen=True, kw_only=True, tag="scenario
     seed: Annotated[Count, SEED] = 0
     group: Group = None
     independent: Independent = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.target_risk is None:
+            return
+        is_given = {
+            "discard": self.discard > 0,
+            "two_sided": self.two_sided,
+            "expected_k": self.expected_k is not None,
+            "max_risk": self.max_risk is not None,
+        }
+        if clashes := [Option(name) for name, given in is_given.items() if given]:
+            reason = " chooses by itself what to give up, and claims the target alone. Leave out "
+            raise InputError(Option("target_risk"), reason, clashes[0], ".")

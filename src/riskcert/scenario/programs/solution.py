@@ -154,11 +154,9 @@ def run_program(program: Program, recipe: ProgramSettings, table: Table) -> Prog
         reading=Options(**table.options),
         beta=recipe.beta or program.beta or DEFAULT_BETA,
     )
-    if recipe.target_risk is not None and (
-        any(program.rhos) or len(program.taus) > 1 or recipe.max_risk
-    ):
+    if recipe.target_risk is not None and (any(program.rhos) or len(program.taus) > 1):
         raise InputError(
-            "A target risk takes the place of rho and of a sweep. Give one or the other."
+            Option("target_risk"), " takes the place of rho and of a sweep. Give one or the other."
         )
     scenarios = scenarios_of(program, table, recipe.group)
     columns = table if recipe.group is None else table.drop([recipe.group])

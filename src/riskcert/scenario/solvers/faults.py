@@ -6,7 +6,7 @@ from enum import Enum
 import numpy as np
 
 from riskcert.certificate.display import rows_text
-from riskcert.errors import InputError, RiskcertError, SolverError
+from riskcert.errors import InputError, Option, Part, RiskcertError, SolverError
 from riskcert.samples.batches import Indices
 
 _MOST_SOLVES = 300
@@ -41,12 +41,15 @@ class UnconfirmedError(Exception):
 class RowFault(RiskcertError):
     """A fault in some rows of a batch, before it is known which of the user's rows those are."""
 
-    def __init__(self, kind: type[RiskcertError], message: str, positions: Indices) -> None:
-        self.kind, self.message, self.positions = kind, message, positions
+    def __init__(
+        self, kind: type[RiskcertError], message: str, positions: Indices, *advice: Part
+    ) -> None:
+        self.kind, self.message, self.positions, self.advice = kind, message, positions, advice
 
     def in_rows(self, rows: Indices) -> RiskcertError:
         """Return the error for the user, given the ``rows`` that the batch was taken from."""
-        return self.kind(self.message.format(rows_text(np.sort(rows[self.positions]).tolist())))
+        named = rows_text(np.sort(rows[self.positions]).tolist())
+        return self.kind(self.message.format(named), *self.advice)
 
 
 def no_optimum(failure: Failure, scenarios: int) -> SolverError:
@@ -91,7 +94,7 @@ def conflict_among(rows: int, is_infeasible: Callable[[Indices], bool]) -> Riskc
                 conflict = rest
     message = (
         "The program is infeasible: no design meets the hard constraints and all of these "
-        "scenarios (rows, from 0): {}. Loosen the constraints, or give scenarios up with "
-        "discard= or penalty=."
+        "scenarios (rows, from 0): {}. "
     )
-    return RowFault(InfeasibleError, message, conflict)
+    advice = "Loosen the constraints, price their slack with a penalty, or give scenarios up with "
+    return RowFault(InfeasibleError, message, conflict, advice, Option("discard"), ".")

@@ -114,8 +114,9 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
         """Return the target: numbers, whole numbers as labels, or text."""
         target = self.target_column(table)
         if task == "regression":
-            if self.target_risk and not plain_numbers(table.frame[target].cast(str), ".").count():
-                raise self._ask_for_class(table, target)
+            cells = table.frame[target]
+            if not cells.dtype.is_numeric() and not plain_numbers(cells.cast(str), ".").count():
+                raise self._refuse_labels(table, target)
             return table.numbers([target])[:, 0]
         labels = labels_of(table, target)
         if not 1 < (kinds := labels.n_unique()) <= _MOST_CLASSES:
@@ -124,7 +125,13 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
             )
         return labels.to_numpy() if labels.dtype.is_integer() else labels.to_numpy().astype(str)
 
-    def _ask_for_class(self, table: Table, target: str) -> InputQuestion:
+    def _refuse_labels(self, table: Table, target: str) -> InputError:
+        """Return the error for a regression on a ``target`` that holds no number."""
+        if not isinstance(self.target_risk, float):
+            asking = next(iter(self.implied_tasks()), "task")
+            return InputError(
+                f"{target!r} holds no numbers, but ", Option(asking), " asks for a regression."
+            )
         answers = (
             Answer(
                 Option("target_risk", {label: self.target_risk}),
