@@ -4,6 +4,8 @@ A batch is an array, a sparse matrix, a tensor, a data frame or a list, or a tup
 Its first axis is the row.
 """
 
+import copy
+import pickle
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -15,6 +17,8 @@ from riskcert.errors import InputError, Option, bad_argument
 
 Batch = Any
 Indices = NDArray[np.int64]
+
+_IMMUTABLE = {str, int, float, bool, type(None)}
 
 
 def is_a(value: object, module: str, *names: str) -> bool:
@@ -100,6 +104,40 @@ def take(batch: Batch, rows: Indices | slice) -> Batch:
         return getattr(leaf, "iloc", leaf)[rows]
 
     return map_leaves(from_leaf, batch)
+
+
+def copied(batch: Batch) -> Batch:
+    """Return a copy that shares no memory with ``batch``, for a user's function to do as it likes.
+
+    A function may write to its argument in a rare branch, which no trial call would show. So every
+    call of users' code gets such a copy.
+    """
+    return map_leaves(_copy_leaf, batch)
+
+
+def holds_objects(leaf: Any) -> bool:
+    """Return whether a list or an array holds things that can be changed in place."""
+    if isinstance(leaf, np.ndarray) and leaf.dtype == object:
+        leaf = leaf.ravel().tolist()
+    return isinstance(leaf, list) and not set(map(type, leaf)) <= _IMMUTABLE
+
+
+def _copy_leaf(leaf: Any) -> Any:
+    if is_a(leaf, "torch", "Tensor"):
+        return leaf.clone()
+    if isinstance(leaf, np.ndarray | list) and not holds_objects(leaf):
+        return copy.copy(leaf)
+    if is_a(leaf, "pandas", "DataFrame", "Series") and _frame_holds_objects(leaf):
+        # pandas' own deep copy shares the lists and arrays in its cells.
+        return pickle.loads(pickle.dumps(leaf))
+    return copy.deepcopy(leaf)
+
+
+def _frame_holds_objects(frame: Any) -> bool:
+    columns = [frame] if frame.ndim == 1 else []
+    if frame.ndim == 2:
+        columns = [frame.iloc[:, at] for at in np.flatnonzero(frame.dtypes == np.dtype(object))]
+    return any(column.dtype == object and holds_objects(column.to_numpy()) for column in columns)
 
 
 def concatenate(batches: Sequence[Batch]) -> Batch:

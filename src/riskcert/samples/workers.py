@@ -1,7 +1,8 @@
 """Running tasks on joblib's active backend: processes, threads or a Dask cluster."""
 
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from numbers import Integral
 from typing import Any, Literal, TypeVar
@@ -13,6 +14,8 @@ from riskcert.samples.batches import Batch, leaves
 
 T = TypeVar("T")
 Task = TypeVar("Task")
+
+_blas_lock = threading.Lock()
 
 
 def worker_count(n_jobs: int | None) -> int:
@@ -56,19 +59,24 @@ def run_each(
     return results
 
 
-def one_thread(*, when: bool = True, openmp: bool = False) -> AbstractContextManager[object]:
+@contextmanager
+def one_thread(*, when: bool = True, openmp: bool = False) -> Iterator[None]:
     """Keep BLAS, and on request OpenMP, to one thread ``when`` the work is small.
 
     On a busy machine, threads that wait for each other make small products many times slower.
     """
-    if not when:
-        return nullcontext()
-    # Finding the pools is slow, but OpenMP's may have been loaded since they were last found.
-    pools = _thread_pools.__wrapped__() if openmp else _thread_pools()
-    limit: AbstractContextManager[object] = pools.limit(
-        limits=1, user_api=None if openmp else "blas"
-    )
-    return limit
+    with ExitStack() as stack:
+        # The limit of BLAS is the process's. A second thread would save our 1, and restore that.
+        if when and _blas_lock.acquire(blocking=False):
+            stack.callback(_blas_lock.release)
+            stack.enter_context(_thread_pools().select(user_api="blas").limit(limits=1))
+        if when and openmp:
+            # Finding the pools is slow, but OpenMP's may have been loaded since they were last
+            # found. Its limit is this thread's own.
+            stack.enter_context(
+                _thread_pools.__wrapped__().select(user_api="openmp").limit(limits=1)
+            )
+        yield
 
 
 @cache
