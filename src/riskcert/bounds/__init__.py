@@ -4,7 +4,7 @@ from riskcert.bounds.checks import MAX_COUNT as MAX_COUNT
 from riskcert.bounds.checks import check_beta as check_beta
 from riskcert.bounds.checks import check_count as check_count
 from riskcert.bounds.checks import check_expected_k as check_expected_k
-from riskcert.bounds.means import mean_loss
+from riskcert.bounds.means import mean_loss, proves_mean_below
 from riskcert.bounds.planning import (
     a_priori_sample_size,
     beta_for_risk,
@@ -36,6 +36,7 @@ __all__ = [
     "holdout_sample_size",
     "largest_k",
     "mean_loss",
+    "proves_mean_below",
     "sample_size",
     "wait_and_judge",
 ]

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from riskcert.certificate.record import Certificate, Kind, Theorem, Unit
+from riskcert.certificate.record import Certificate, Kind, Per, Theorem, Unit
 from riskcert.certificate.rows import Rows
 from riskcert.certificate.wording import INDEPENDENCE
 from riskcert.formats.files import to_plain
@@ -48,6 +48,7 @@ def certify(
     support: ArrayLike,
     fingerprint: str | None = None,
     unit: Unit = "sample",
+    per: Per = "group",
 ) -> Certificate:
     """Return the certificate that the counts earn. Independence is always among its assumptions."""
     theorem, largest_k = claim.theorem, None
@@ -76,6 +77,7 @@ def certify(
         loss_range=claim.loss_range,
         losses=tuple(claim.losses),
         unit=unit,
+        per=per,
         parts=tuple(claim.parts),
         notes=tuple(claim.notes),
         settings=to_plain(claim.settings),

@@ -10,7 +10,8 @@ from riskcert import bounds, formats
 from riskcert.certificate.base import Record
 from riskcert.certificate.display import confidence_text, loss_text, risk_text, rows_text
 from riskcert.certificate.rows import Rows
-from riskcert.certificate.wording import id_of
+from riskcert.certificate.wording import Case, id_of
+from riskcert.errors import Option, in_words
 from riskcert.formats.migrations import OWN_WORDS
 
 # Saved certificates hold these names, so their meanings never change.
@@ -23,11 +24,19 @@ Theorem = Literal[
     "design-path",
     "bounded-compression",
     "betting",
+    "share-holdout",
+    "share-threshold",
+    "share-path",
 ]
 Kind = Literal["scenario", "region", "learner", "support-vectors", "compression"]
 Unit = Literal["sample", "group"]
+Per = Literal["group", "row"]
+
+# These bound the mean share of a group's rows that fail, from the shares in ``losses``.
+SHARE_THEOREMS = ("share-holdout", "share-threshold", "share-path")
 
 _USEFUL_RISK = 0.1  # A certificate that says nothing tells how many samples would earn this.
+_SEE_PER_ROW = f"For the rate on a random row of a new group, use {in_words(Option('per', 'row'))}."
 _RECOMPUTED_WITHIN = 1e-8  # Ten times the bounds' own accuracy, since processors round differently.
 
 
@@ -62,7 +71,9 @@ class Certificate(Record):
         tested_at: With a ``target``, the share of beta of each test. A lower one earns nothing.
         largest_k: How many samples always suffice, if that was known before any was seen.
         loss_range: For a bound on a mean, the least and the greatest loss, as declared.
-        losses: For a bound on a mean, each sample's loss, in the random order of the bets.
+        losses: For a bound on a mean, each sample's loss, in the random order of the bets. For a
+            claim per row, that is the share of each group's rows that fail.
+        per: With groups, whether ``event`` is about any row of a new group, or a random row of it.
         kind: Which family of methods made it. Unlike ``method``, this is never reworded.
         event_id: The stable name of ``event``.
         assumption_ids: The stable name of each of the ``assumptions``.
@@ -96,6 +107,7 @@ class Certificate(Record):
     largest_k: int | None = None
     loss_range: tuple[float, float] | None = None
     losses: tuple[float, ...] = ()
+    per: Per = "group"
     kind: Kind = "compression"
     event_id: str = OWN_WORDS
     assumption_ids: tuple[str, ...] = ()
@@ -113,7 +125,12 @@ class Certificate(Record):
     @property
     def counts_failures(self) -> bool:
         """Whether ``k`` counts the failures of a result that no counted sample shaped."""
-        return self.theorem in ("holdout", "design-path")
+        return self.theorem in ("holdout", "design-path", "share-holdout", "share-path")
+
+    @property
+    def case(self) -> Case:
+        """Which new case the claim is about."""
+        return "sample" if self.unit == "sample" else self.per
 
     @property
     def bound_text(self) -> str:
@@ -139,6 +156,13 @@ class Certificate(Record):
                 )
             case "betting":
                 risk = bounds.mean_loss(new.losses, new.loss_range, beta)
+            case "share-holdout":
+                risk = bounds.mean_loss(new.losses, (0, 1), beta)
+            case "share-path":
+                is_met = bounds.mean_loss(new.losses, (0, 1), beta) <= (new.target or 0)
+                risk = new._target_if(is_met)
+            case "share-threshold":
+                risk = new._target_if(bounds.proves_mean_below(new.losses, new.target or 0, beta))
             case "two-sided-compression":
                 lower, risk = bounds.compression_interval(new.k, new.n, beta)
             case "any-compression":
@@ -149,10 +173,14 @@ class Certificate(Record):
                 budget = bounds.check_count("budget", new.budget)
                 risk = bounds.holdout(budget, new.n, beta) if new.k <= budget else 1.0
                 if new.target is not None:
-                    # Only the last test is on record, and it may pass at a beta that others fail.
-                    is_tested = new.beta / new.shares >= (new.tested_at or 0)
-                    risk = new.target if is_tested and risk <= new.target else 1.0
+                    risk = new._target_if(risk <= new.target)
         return replace(new, risk=risk, lower=lower)
+
+    def _target_if(self, is_met: bool) -> float:
+        """Return the target if the recorded test meets it, and otherwise 1."""
+        # Only the last test is on record, and it may pass at a beta that others fail.
+        is_tested = self.beta / self.shares >= (self.tested_at or 0)
+        return self.target if self.target is not None and is_tested and is_met else 1.0
 
     def among(self, alternatives: int) -> Self:
         """Return the claim that stays true if this one is chosen among declared alternatives."""
@@ -174,14 +202,19 @@ class Certificate(Record):
             found.append(f"it states k = {self.k}, but lists {len(self.support)} support rows")
         if len(set(self.support)) < len(self.support) or min(self.support, default=0) < 0:
             found.append("its support rows are repeated or negative")
-        if self.theorem == "betting" and len(self.losses) != self.n:
+        if self.theorem in ("betting", *SHARE_THEOREMS) and len(self.losses) != self.n:
             found.append(f"it states n = {self.n}, but lists {len(self.losses)} losses")
+        if self.theorem in SHARE_THEOREMS:
+            if self.case != "row":
+                found.append("its theorem is about a random row of a group, but its claim is not")
+            if (failing := sum(share > 0 for share in self.losses)) != self.k:
+                found.append(f"it states k = {self.k}, but {failing} groups have a share above 0")
         if self.theorem != "betting" and self.loss_range is not None:
             found.append("it states a range of losses, but its theorem bounds a probability")
         found += [mismatch for part in self.parts for mismatch in part.mismatches()]
         # A design on a path passes all its tests or none, so its claims spend beta only once.
         claims = (self, *self.parts)
-        is_joint = all(claim.theorem == "design-path" for claim in claims)
+        is_joint = all(claim.theorem in ("design-path", "share-path") for claim in claims)
         betas = [claim.beta / claim.shares for claim in claims]
         spent = max(betas) if is_joint else sum(betas)
         if spent > self.beta * (1 + 1e-12):
@@ -191,6 +224,8 @@ class Certificate(Record):
     def sentence(self) -> str:
         """Return the claim in plain words, with the risk rounded up."""
         claim = f"With confidence {confidence_text(self.beta)}, {self._word_claim()}."
+        if self.case == "row":
+            claim += " A large group weighs as much as a small one."
         if self.loss_range is not None:
             if self.risk >= self.loss_range[1]:
                 return f"{claim} That says nothing: it would need more {self.unit}s."
@@ -221,6 +256,7 @@ class Certificate(Record):
             ("fingerprint", self.fingerprint or ""),
             *(("assumes", assumption) for assumption in self.assumptions),
             *(("note", note) for note in self.notes),
+            ("see also", _SEE_PER_ROW if self.case == "group" and self.loss_range is None else ""),
         ]
         return [(label, text) for label, text in facts if text]
 
@@ -229,6 +265,12 @@ class Certificate(Record):
             return [
                 ("observed mean", f"{fmean(self.losses):.4g}"),
                 ("range of the loss", "{:g} to {:g}".format(*self.loss_range)),
+            ]
+        if self.theorem in SHARE_THEOREMS:
+            return [
+                ("groups with a failure (k)", f"{self.k:,}"),
+                ("mean share that fails", f"{fmean(self.losses):.2%}" if self.losses else ""),
+                ("rows, from 0", rows_text(self.support)),
             ]
         return [
             ("failures (k)" if self.counts_failures else "support (k)", f"{self.k:,}"),

@@ -1,11 +1,16 @@
 """Events and assumptions: words for a person, with an id that outlives any rewording."""
 
-from typing import Self
+from typing import Literal, Self
 
 from riskcert.formats.migrations import OWN_WORDS
 
-# What an event calls one new case, for each unit that a certificate may count.
-NEW_CASE = {"sample": "a new sample", "group": "some row of a new group"}
+# What a claim is about: a new sample, any of a new group's rows, or one of those drawn at random.
+Case = Literal["sample", "group", "row"]
+NEW_CASE: dict[Case, str] = {
+    "sample": "a new sample",
+    "group": "some row of a new group",
+    "row": "a random row of a new group",
+}
 
 
 class Wording(str):

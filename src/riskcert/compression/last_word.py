@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike
 
 from riskcert.certificate import Certificate, Claim, Wording, certify
 from riskcert.certificate.display import rows_text
+from riskcert.certificate.record import SHARE_THEOREMS
+from riskcert.compression.shares import RowsOf
 from riskcert.compression.violators import scan
 from riskcert.errors import UnsoundError
 from riskcert.samples import Samples
@@ -37,7 +39,8 @@ def certify_result(
     """Return the certificate of a result, and the counted samples on which it fails.
 
     Args:
-        samples: The counted samples, from `admit`.
+        samples: The counted samples, from `admit`. For a claim per row, a method that picks gives
+            those of `for_picking`; a hold-out or a `Target` gives them all.
         judge: Scores a batch against the very result that is handed over, with no short cut.
         support: The samples that the method counts.
         claim: The event, the theorem and the share of beta.
@@ -46,6 +49,8 @@ def certify_result(
     """
     if samples.admission is None:
         raise TypeError("Counted samples must come from riskcert.samples.admit.")
+    if samples.have_shares and claim.theorem in ("holdout", *SHARE_THEOREMS):
+        return _certify_shares(samples, judge, claim)
     failures = np.sort(scan(samples, _call_judge, judge).ids)
     if not count_failures and len(missed := np.setdiff1d(failures, support)):
         raise UnsoundError(
@@ -55,17 +60,31 @@ def certify_result(
             "to be near 1, or state a tolerance."
         )
     counted = np.union1d(support, failures).astype(np.int64)
+    return _issue(samples, claim, len(counted), samples.rows(counted)), failures
+
+
+def _certify_shares(samples: Samples, judge: Judge, claim: Claim) -> tuple[Certificate, Indices]:
+    """Return a certificate from the share of each group's rows that fail, and those groups."""
+    rows = RowsOf(samples)
+    failed = ~(rows.scores(_call_judge, judge) <= 0)
+    theorem = "share-holdout" if claim.theorem == "holdout" else claim.theorem
+    claim = replace(claim, theorem=theorem, losses=rows.losses(failed).tolist())
+    failures = np.unique(rows.samples_of_rows[failed])
+    return _issue(samples, claim, len(failures), np.sort(rows.numbers[failed])), failures
+
+
+def _issue(samples: Samples, claim: Claim, k: int, support: Indices) -> Certificate:
     if samples.admission == "vouched":
         claim = replace(claim, assumptions=(*claim.assumptions, VOUCHED))
-    certificate = certify(
+    return certify(
         claim,
-        k=len(counted),
+        k=k,
         n=len(samples),
-        support=samples.rows(counted),
+        support=support,
         fingerprint=samples.fingerprint,
         unit=samples.unit,
+        per=samples.per,
     )
-    return certificate, failures
 
 
 def _call_judge(judge: Judge, batch: Batch) -> ArrayLike:

@@ -11,8 +11,10 @@ from numpy.typing import ArrayLike
 
 from riskcert import bounds
 from riskcert.certificate import Certificate, Estimate
+from riskcert.certificate.estimate import ShareEstimate
+from riskcert.compression.shares import RowsOf
 from riskcert.compression.violators import scan
-from riskcert.errors import InputError
+from riskcert.errors import InputError, Option
 from riskcert.samples import Samples, as_samples
 from riskcert.samples.batches import Batch
 
@@ -57,6 +59,8 @@ class CertifiedResult(ABC):
     ) -> Estimate:
         """Count on how many ``fresh`` samples the certified event happens, with an exact interval.
 
+        For a claim per row, each complete group counts once, by the share of its rows that fail.
+
         Args:
             fresh: New draws, in the form of those that made this result: ``(X, y)`` for a model.
             beta: The probability that the interval misses the true risk.
@@ -64,14 +68,21 @@ class CertifiedResult(ABC):
             n_jobs: How many joblib workers score the samples.
         """
         beta, samples = bounds.check_beta(beta), self._fresh(fresh, groups, n_jobs)
-        failures = scan(samples, type(self)._scores, self, 1).violators
         event = self.certificate.event
+        if samples.have_shares:
+            rows = RowsOf(samples)
+            shares = rows.losses(~(rows.scores(type(self)._scores, self) <= 0))
+            return ShareEstimate.of_shares(event, shares, beta)
+        failures = scan(samples, type(self)._scores, self, 1).violators
         if samples.unit != self.certificate.unit:
             event = f"it fails on a new {samples.unit}"
         return Estimate.of(event, failures, len(samples), beta)
 
     def _fresh(self, data: Any, groups: ArrayLike | None, n_jobs: int | None) -> Samples:
-        samples = self._samples(data, groups, n_jobs)
+        if self.certificate.case == "row" and groups is None:
+            raise InputError("The claim is about a row of a new group. Give ", Option("groups"))
+        samples = copy.copy(self._samples(data, groups, n_jobs))
+        samples.per = self.certificate.per
         bounds.check_count("the number of fresh samples", len(samples), least=1)
         if samples.fingerprint == self.certificate.fingerprint:
             raise InputError("These are the samples that shaped the result. Use fresh ones.")

@@ -5,10 +5,14 @@ or along a path of designs (`last_to_pass`).
 
 Both earn the hold-out's formula at the budget, which is fixed before the counted samples are seen.
 The claim is the budget's, never that of a smaller count: give the `Claim` its ``budget``.
+
+For a claim per row of a group there is no count. `Target` then bets on the groups' shares instead.
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import add
 from typing import TypeVar
@@ -17,15 +21,99 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riskcert import bounds
+from riskcert.arrays import Mask
 from riskcert.bounds.checks import as_probabilities
 from riskcert.bounds.planning import first_count
-from riskcert.certificate import risk_text
+from riskcert.certificate import Claim, risk_text
+from riskcert.compression.shares import RowsOf
 from riskcert.compression.violators import Score, Scores, scores_of
 from riskcert.errors import TargetError, bad_argument
 from riskcert.samples import Samples
 from riskcert.samples.block import Block
 
 Step = TypeVar("Step")
+
+
+@dataclass(frozen=True)
+class Target:
+    """A risk to meet, on samples of any kind: by a budget, or by betting on each group's share.
+
+    Attributes:
+        risk: The target.
+        beta: The probability that the certificate is wrong.
+        shares: How many declared claims share ``beta``.
+        counted_share: Which share of the user's samples is counted. Only an error uses it.
+        of: What an error calls the samples.
+    """
+
+    risk: float
+    beta: float
+    shares: int = 1
+    counted_share: float = 1.0
+    of: str = "samples"
+
+    def budget(self, n: int) -> int:
+        """Return how many of ``n`` samples may fail, as `budget_for` does, or raise."""
+        return budget_for(
+            n,
+            self.risk,
+            self.beta,
+            shares=self.shares,
+            counted_share=self.counted_share,
+            of=self.of,
+        )
+
+    def threshold(self, samples: Samples, score: Score, model: object) -> float:
+        """Return the least threshold that meets the risk, if failing is scoring strictly above it.
+
+        It is infinite if too many scores are NaN or infinite. No refit may follow.
+        """
+        budget = self.budget(len(samples))
+        if not samples.have_shares:
+            return threshold_for(samples, score, model, budget)
+        rows = RowsOf(samples)
+        scores = rows.scores(score, model)
+        scores[np.isnan(scores)] = np.inf
+        candidates = np.unique(scores)
+
+        def is_met(threshold: float) -> bool:
+            shares = rows.losses(scores > threshold)
+            return bounds.proves_mean_below(shares, self.risk, self._beta_for_shares)
+
+        # Failures are nested and the stakes are fixed, so the test passes from one candidate on.
+        if (first := bisect_left(candidates, True, key=is_met)) == len(candidates):
+            raise TargetError(
+                f"A risk of {risk_text(self.risk)} at beta = {self.beta:g} needs more than "
+                f"{len(samples):,} counted {self.of}. Bring more, or ask for a higher risk."
+            )
+        return float(candidates[first])
+
+    def is_met(self, rows: RowsOf, failed: Mask, among: Mask | None = None) -> bool:
+        """Return whether a step of a path passes its test. The masks are as in `RowsOf.losses`."""
+        losses = rows.losses(failed, among)
+        budget = self.budget(len(losses))
+        if rows.samples.have_shares:
+            return bounds.mean_loss(losses, (0, 1), self._beta_for_shares) <= self.risk
+        return bool(losses.sum() <= budget)
+
+    def claim_threshold(self, claim: Claim, samples: Samples) -> Claim:
+        """Return ``claim`` as one about the `threshold` that these ``samples`` set."""
+        claim = replace(claim, shares=self.shares)
+        if samples.have_shares:
+            return replace(claim, theorem="share-threshold", target=self.risk)
+        return replace(claim, theorem="pick-budget", budget=self.budget(len(samples)))
+
+    def claim_path(self, claim: Claim, samples: Samples) -> Claim:
+        """Return ``claim`` as one about the last step of a path that passed on ``samples``."""
+        claim = replace(claim, shares=self.shares, target=self.risk)
+        if samples.have_shares:
+            return replace(claim, theorem="share-path")
+        return replace(claim, theorem="design-path", budget=self.budget(len(samples)))
+
+    @property
+    def _beta_for_shares(self) -> float:
+        # A hair stricter than the certificate's own test, which must pass on any processor.
+        return self.beta / self.shares * (1 - 1e-7)
 
 
 def check_target(name: str, risk: object) -> float:

@@ -63,14 +63,19 @@ def scan(
         partial(_worst_in_block, score, model, count, above, distinct),
         partial(_merge, count, distinct),
     )
-    if found.scanned != len(samples):
-        raise UnsoundError(
-            f"The data should hold {len(samples):,} {samples.unit}s, but a pass over it met "
-            f"{found.scanned:,}. It changes as it is read: store it, or persist it, first."
-        )
+    require_all_met(len(samples), found.scanned, samples.unit)
     worst = _rank(found, count, distinct)
     samples.confirm(worst.ids[:1], worst.keys[:1])
     return worst
+
+
+def require_all_met(expected: int, met: int, unit: str) -> None:
+    """Refuse data in which a pass met another number of samples, or of rows, than it should."""
+    if met != expected:
+        raise UnsoundError(
+            f"The data should hold {expected:,} {unit}s, but a pass over it met {met:,}. It "
+            "changes as it is read: store it, or persist it, first."
+        )
 
 
 def scores_of(score: Score, model: Any, batch: Batch) -> Scores:

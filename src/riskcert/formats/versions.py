@@ -12,7 +12,7 @@ from riskcert.formats.files import PathLike, read_limited
 from riskcert.formats.migrations import Content
 
 # Certificates record it, so raise it whenever the same run may count or word things otherwise.
-RELEASE = "0.2.0"
+RELEASE = "0.3.0"
 
 _MAX_BYTES = 256 * 2**20
 
@@ -96,7 +96,9 @@ class Format:
         return DamagedFileError(message, reason=reason)
 
 
-CERTIFICATE = Format("certificate", "certificate.json", (migrations.certificate_with_ids,))
+CERTIFICATE = Format(
+    "certificate", "certificate.json", (migrations.certificate_with_ids, migrations.unchanged)
+)
 PRIVATE_CERTIFICATE = Format("private certificate", CERTIFICATE.file, (migrations.unchanged,))
 RECIPE = Format("recipe", migrations=(migrations.recipe_with_reading_rules,))
 DESIGN = Format("design", "design.json")

@@ -10,6 +10,9 @@ from typing import Literal, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from riskcert.arrays import Mask
+from riskcert.certificate.record import Per
+from riskcert.certificate.wording import Case
 from riskcert.errors import InputError, bad_argument
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, Indices
@@ -38,11 +41,15 @@ class Samples(ABC):
         left_out: The numbers that `without` has removed, ascending. The rest keep theirs.
         admission: How the samples passed `admit`. Until they have, no certificate counts them.
         width: How many columns a row has, if that is known without reading one.
+        per: With groups, whether claims are about any row of a new group, or a random row of it.
+        are_single_rows: Whether each sample is one row, if only one that was drawn from its group.
     """
 
     unit: Literal["sample", "group"] = "sample"
     admission: Literal["screened", "vouched"] | None = None
     width: int | None = None
+    per: Per = "group"
+    are_single_rows = True
 
     def __init__(self, total: int, n_jobs: int | None) -> None:
         self.total = total
@@ -52,6 +59,16 @@ class Samples(ABC):
 
     def __len__(self) -> int:
         return self.total - len(self.left_out)
+
+    @property
+    def case(self) -> Case:
+        """Which new case a claim on these samples is about. It is the key to a claim's wording."""
+        return "sample" if self.unit == "sample" else self.per
+
+    @property
+    def have_shares(self) -> bool:
+        """Whether a sample counts by the share of its rows that fail, and not as 0 or 1."""
+        return self.case == "row" and not self.are_single_rows
 
     @abstractmethod
     def take(self, ids: Indices) -> Batch:
@@ -73,6 +90,17 @@ class Samples(ABC):
         """Return the numbers of the samples at these places among those not left out."""
         kept_before = self.left_out - np.arange(len(self.left_out))
         return ranks + np.searchsorted(kept_before, ranks, side="right")
+
+    def ids(self) -> Indices:
+        """Return the numbers of all the samples that are not left out, ascending."""
+        return self.at_ranks(np.arange(len(self)))
+
+    def only(self, is_kept: Mask) -> Self:
+        """Return the samples that hold a marked row, such as one of a class, less their other rows.
+
+        ``is_kept`` has an entry for each row of the user's input.
+        """
+        return self.without(np.flatnonzero(~is_kept))
 
     def confirm(self, ids: Indices, keys: Keys) -> None:  # noqa: B027
         """Refuse data in which the samples ``ids`` no longer have the ``keys`` that a pass saw.
@@ -182,8 +210,10 @@ class Grouped(InMemory):
     """Rows in memory, one sample for each group, numbered in order of first appearance."""
 
     unit = "group"
+    are_single_rows = False
 
-    def __init__(self, batch: Batch, groups: ArrayLike, n_jobs: int | None) -> None:
+    def __init__(self, batch: Batch, groups: ArrayLike, n_jobs: int | None, per: Per) -> None:
+        self.per = per
         if np.isscalar(groups):
             raise bad_argument("groups", "one label for each row", groups)
         is_plain = isinstance(groups, tuple | range) and all(map(np.isscalar, groups))
@@ -203,9 +233,19 @@ class Grouped(InMemory):
     def sizes(self, ids: Indices) -> Indices:
         return np.asarray(self._edges[ids + 1] - self._edges[ids])
 
+    def only(self, is_kept: Mask, *, are_single_rows: bool = False) -> Self:
+        part, stays = copy.copy(self), is_kept[self._order]
+        part.are_single_rows = self.are_single_rows or are_single_rows
+        part._order, part._edges = self._order[stays], np.append(0, np.cumsum(stays))[self._edges]
+        part._blocks = part._make_blocks(block_length(self._batch, len(part._order), self.n_jobs))
+        part.left_out = np.flatnonzero(np.diff(part._edges) == 0)
+        return part.without(self.left_out)
+
     def _make_blocks(self, length: int) -> list[Block]:
-        groups = np.arange(len(self._edges) - 1)
+        groups = np.flatnonzero(np.diff(self._edges))
         pieces = np.array_split(groups, max(1, min(len(groups), -(-len(self._order) // length))))
+        if self.are_single_rows:
+            return [Block(ids, self.take(ids)) for ids in pieces]
         return [Block(ids, self.take(ids), rows_of_groups(self._edges, ids)[1]) for ids in pieces]
 
 
@@ -223,7 +263,8 @@ class Pool(Samples):
         super().__init__(len(ids), None)
         self._ids, self.unit, self._source = ids, source.unit, source
         self.admission = source.admission
-        edges = np.append(0, np.cumsum(source.sizes(ids))) if source.unit == "group" else None
+        self.per, self.are_single_rows = source.per, source.are_single_rows
+        edges = None if source.are_single_rows else np.append(0, np.cumsum(source.sizes(ids)))
         self.held = self._scanned = Block(ids, source.take(ids), edges)
 
     def take(self, ids: Indices) -> Batch:

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from riskcert.certificate.record import Per
 from riskcert.errors import FileError, InputError, Option, UnsoundError, bad_argument
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, is_a
@@ -31,7 +32,7 @@ class InFileOrder:
 
 
 def as_samples(
-    data: Batch, *, groups: ArrayLike | None = None, n_jobs: int | None = None
+    data: Batch, *, groups: ArrayLike | None = None, per: Per = "group", n_jobs: int | None = None
 ) -> Samples:
     """Return the user's ``data`` as numbered samples.
 
@@ -39,10 +40,17 @@ def as_samples(
         data: A batch; Dask arrays or frames, or memory-mapped arrays, alone or in a tuple or dict;
             or the path of a Parquet file or folder, which is read as Polars frames.
         groups: One label for each row, if whole groups are the independent samples.
+        per: With groups, ``"row"`` makes claims about a random row of a new group, and not any row.
         n_jobs: How many joblib workers score blocks. Dask data uses Dask's scheduler instead.
     """
     if isinstance(data, Samples):
         return data
+    if not isinstance(per, str) or per not in get_args(Per):
+        raise bad_argument("per", '"group" or "row"', per)
+    if per == "row" and groups is None:
+        raise InputError(
+            Option("per", "row"), " is about a row of a new group, so it needs ", Option("groups")
+        )
     data = batches.map_leaves(_make_indexable, data)
     n_jobs = jobs_for(data, n_jobs)
     leaves = batches.leaves(data)
@@ -53,7 +61,7 @@ def as_samples(
             raise InputError(
                 Option("groups"), " needs data in memory. Or store each group as one row."
             )
-        return Grouped(data, groups, n_jobs)
+        return Grouped(data, groups, n_jobs, per)
     if on_dask:
         return OnDask(data, n_jobs)
     if lazy or any(isinstance(leaf, np.memmap) for leaf in leaves):
@@ -164,6 +172,7 @@ def admit(
     data: Batch,
     *,
     groups: ArrayLike | None = None,
+    per: Per = "group",
     n_jobs: int | None = None,
     independent: bool = False,
     source: Source | None = None,
@@ -176,7 +185,7 @@ def admit(
     """
     if not isinstance(independent, bool | np.bool_):
         raise bad_argument("independent", "True or False", independent)
-    samples = as_samples(data, groups=groups, n_jobs=n_jobs)
+    samples = as_samples(data, groups=groups, per=per, n_jobs=n_jobs)
     if samples.admission is not None:
         return samples
     if len(samples) == 0:
