@@ -4,7 +4,6 @@ They may depend on the scenario in any way. The matrices only shape designs, and
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -17,9 +16,16 @@ from riskcert.scenario.cvx.residuals import Array, Point, anywhere
 from riskcert.scenario.cvx.structure import is_affine_inequality
 from riskcert.scenario.cvx.template import Piece
 
-_MOST_NUMBERS, _MOST_FEATURES = 2**24, 600
+# The most entries of all matrices together, which take 134 MB.
+_MOST_NUMBERS = 2**24
+# The most features. Finding them takes time that grows with their square.
+_MOST_FEATURES = 600
+# How many random combinations of the residuals are sketched at each random point.
 _COMBINATIONS_AT_A_POINT = 48
-_NEGLIGIBLE, _ROUNDING = 1e-6, 1e-12
+# A direction of the sketch with a smaller singular value is no feature. Its columns have size 1.
+_NEGLIGIBLE = 1e-6
+# The share of a number that may be rounding error, after a few thousand operations.
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,7 @@ class ResidualMatrices:
         x = self.flat(point)
         return np.asarray(self.mean @ x + self.features @ (self.deviations @ x).T)
 
-    def expression(self, matrix: Array) -> Any:
+    def expression(self, matrix: Array) -> cp.Expression:
         """Return ``matrix @ (1, x)`` in the user's variables."""
         slopes = sparse.csc_array(matrix[:, 1:])
         ends = np.cumsum([each.size for each in self.variables])
@@ -54,7 +60,7 @@ class ResidualMatrices:
         return sum(terms, cp.Constant(matrix[:, 0]))
 
     def coefficients(self, rows: Array, columns: Array) -> Array:
-        """Return the matrix of these pairs of a row and a residual."""
+        """Return the coefficients of (1, x) for each pair of a row and a residual's column."""
         matrix = self.mean[columns]
         for column in np.unique(columns):
             pairs = columns == column
@@ -62,7 +68,7 @@ class ResidualMatrices:
         return np.asarray(matrix)
 
     def averaged(self, chosen: Array) -> Array:
-        """Return the matrix of each residual's mean over the rows ``chosen`` in its column."""
+        """Return the coefficients of each residual's mean over the rows ``chosen`` for it."""
         features = (chosen / chosen.sum(axis=0)).T @ self.features
         return np.asarray(self.mean + (features[:, None] @ self.deviations)[:, 0])
 
@@ -78,14 +84,16 @@ def read_matrices(uncounted: Uncounted) -> ResidualMatrices | None:
     ):
         return None
     size = 1 + sum(each.size for each in variables)
-    features = _features(uncounted, min(_MOST_FEATURES, _MOST_NUMBERS // (size * template.width)))
+    features = _find_features(
+        uncounted, min(_MOST_FEATURES, _MOST_NUMBERS // (size * template.width))
+    )
     if features is None:
         return None
     # A few rows span all the others, so only those are differentiated.
     spanning = np.column_stack([np.ones(len(features)), features])
     rows = linalg.qr(spanning.T, mode="r", pivoting=True)[1][: spanning.shape[1]]
     pieces = template.pieces(batches.take(uncounted.batch, rows.astype(np.int64)))
-    if not _are_affine(pieces):  # A rare kind of scenario is curved.
+    if not _are_affine(pieces):  # The callable is not affine for some rare kind of scenario.
         return None
     read = inequalities(pieces, len(rows), variables)
     # The constant, and then the slope in each entry of x, for each row and each residual.
@@ -93,6 +101,7 @@ def read_matrices(uncounted: Uncounted) -> ResidualMatrices | None:
     tensor = (np.linalg.inv(spanning[rows]) @ tables).T.copy()
     if not np.isfinite(tensor).all():
         return None
+    # Coefficients that are only rounding error become 0, which keeps the programs sparse.
     tensor[np.abs(tensor) <= _ROUNDING * np.abs(tables).max(axis=1).T[:, None]] = 0
     tensor[np.abs(tensor) <= _ROUNDING / 100 * np.abs(tables[0]).max(axis=0)[:, None, None]] = 0
     return ResidualMatrices(features, tensor[:, 0].copy(), tensor[:, 1:].copy(), variables)
@@ -102,7 +111,7 @@ def _are_affine(pieces: list[Piece]) -> bool:
     return all(is_affine_inequality(piece.constraint) for piece in pieces)
 
 
-def _features(uncounted: Uncounted, most: int) -> Array | None:
+def _find_features(uncounted: Uncounted, most: int) -> Array | None:
     """Return functions of the scenario that span all residuals, by randomised range finding."""
     generator, template = np.random.default_rng(0), uncounted.program.template
     point, rows = anywhere(uncounted.program.variables), batches.count(uncounted.batch)

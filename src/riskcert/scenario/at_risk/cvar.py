@@ -13,17 +13,33 @@ from riskcert.scenario.search.program import Program
 from riskcert.scenario.search.tolerances import NO_TOLERANCES
 from riskcert.scenario.solvers.faults import Failure
 
-# A wider tail than the target's averages more scenarios; the margin makes up the difference.
-_TAIL_SHARE, _TAIL_IN_AIMS = 0.2, 3
-# Each row of the tail costs time: least in a simplex run, most if it is built or branched on.
-_LARGEST_TAIL, _LARGEST_CURVED_TAIL, _LARGEST_COSTLY_TAIL = 300, 100, 35
+# These rules of thumb only shape designs. The test of a path is valid for any of them.
+# The tail is at least this share of the scenarios. One that is wider than the target averages more
+# of them, and the margin makes up the difference.
+_TAIL_SHARE = 0.2
+# It is also at least this many times the share that the target allows.
+_TAIL_IN_AIMS = 3
+# Each row of the tail costs time. The most rows for constraints that are affine in the variables:
+_LARGEST_TAIL = 300
+# for nonlinear constraints:
+_LARGEST_CURVED_TAIL = 100
+# and where each row is built by a call of its own, or there are integers to branch on.
+_LARGEST_COSTLY_TAIL = 35
+# The most rows times variables that an interior-point method is given.
 _INTERIOR_POINT_COEFFICIENTS = 8000
+# The rounds of constraint generation for one design, which need not be exactly optimal.
 _MOST_ROUNDS = 8
-# In units of the scales: how far the true CVaR may exceed that of the rows that were given.
-_OVERLOOKED, _NEAR, _REACH = 0.1, 0.5, 20
+# The rest are in units of each residual's own tail.
+# Generation stops once the CVaR of all rows is within this of that of the rows in the program.
+_CVAR_TOLERANCE = 0.1
+# A residual joins the program if it is within this of its scenario's worst.
+_NEAR_WORST = 0.5
+# A constraint whose tail begins further than this below 0 gets no cut.
+_REACH_OF_CUTS = 20
 
 
 def _largest_tail(program: Program, is_affine: bool) -> int:
+    """Return the most scenarios that the tail may hold, for a solve to stay quick."""
     if program.is_mixed_integer or (program.template.is_one_by_one and not is_affine):
         return _LARGEST_COSTLY_TAIL
     if is_affine and program.is_linear:
@@ -33,9 +49,12 @@ def _largest_tail(program: Program, is_affine: bool) -> int:
 
 
 class CVaR:
-    """Residuals are in units of their own tails, in which the margin is measured too.
+    """The CVaR approximation of the chance constraint, after Rockafellar and Uryasev.
 
-    The program is Rockafellar and Uryasev's, solved by constraint generation.
+    Each residual is divided by its scale, the mean excess in its own tail, so that constraints in
+    different units can be compared. The CVaR of a scenario's worst scaled residual must be at most
+    minus the margin. A residual that no scenario moves has the scale 0, and is simply met. The
+    program is solved by constraint generation.
     """
 
     def __init__(self, uncounted: Uncounted, rows: ResidualMatrices | None) -> None:
@@ -45,76 +64,84 @@ class CVaR:
         share = min(max(_TAIL_SHARE, _TAIL_IN_AIMS * uncounted.aims.max()), 0.5)
         self._tail = max(1, min(int(share * count), largest))
         self._scale = np.zeros(template.width)
-        self._given = np.zeros((count, template.width), bool)
+        self._in_program = np.zeros((count, template.width), bool)
         self.is_precise = False
         self.first_margins = np.zeros(len(uncounted.claims))
-        # A design may cancel a constraint's spread, and then shows nothing of its worst rows.
+        # A design may cancel a constraint's dependence on the scenario, and so hide its worst rows.
+        # Those are therefore found at a generic point.
         generic = anywhere(uncounted.program.variables)
         table = self._table(generic)
         self._extremes = np.array([table.argmin(axis=0), table.argmax(axis=0)])
         self.needed_margins(Design(generic, NO_TOLERANCES))
 
     def solve(self, margins: Array, rounds: int = _MOST_ROUNDS) -> Design:
-        """Return the best design with these margins, or what these ``rounds`` get of it."""
+        """Return the best design with these margins, or the last one found in ``rounds``."""
         for _ in range(rounds):
             design = self._uncounted.program.solve_under(
                 self._constraints(margins), self.is_precise
             )
             if design.point is None:
-                if design.failure is Failure.INFEASIBLE or self._given.all():
+                if design.failure is Failure.INFEASIBLE or self._in_program.all():
                     break
-                self._given[: 2 * max(self._given.all(axis=1).sum(), self._tail)] = True
+                self._in_program[: 2 * max(self._in_program.all(axis=1).sum(), self._tail)] = True
                 continue
             table = self._table(design.point)
-            true = self._cvar(self._scaled(table))
-            seen = self._cvar(self._scaled(np.where(self._given, table, -np.inf)))
+            true = self._cvar(self._in_tail_units(table))
+            seen = self._cvar(self._in_tail_units(np.where(self._in_program, table, -np.inf)))
             hard = table[:, self._scale == 0]
-            missed = hard > np.where(self._given[:, self._scale == 0], hard, 0).max(0, initial=0)
-            if np.all(true <= np.maximum(seen, -margins) + _OVERLOOKED) and not missed.any():
+            missed = hard > np.where(self._in_program[:, self._scale == 0], hard, 0).max(
+                0, initial=0
+            )
+            if np.all(true <= np.maximum(seen, -margins) + _CVAR_TOLERANCE) and not missed.any():
                 break
-            self._given |= self._decisive(table)
+            self._in_program |= self._select_residuals(table)
         return design
 
     def needed_margins(self, design: Design) -> Array:
-        """Measure the scales at ``design``. Return the margin at which each row would be met."""
+        """Return the margin at which each row would be met. Measure the scales at ``design``."""
         table = self._table(design.point)
         top = np.partition(table, -self._tail - 1, axis=0)[-self._tail - 1 :]
         spread = top[1:].mean(axis=0) - top[0]
         spread = np.where(spread > 0, spread, table.std(axis=0))
         self._scale = np.where(is_certain(self._table, design.point), 0, spread)
-        self._given = self._decisive(table)
+        self._in_program = self._select_residuals(table)
         if self._rows is not None:
-            # No residual's own CVaR is above that of the worst: one cheap cut for each.
-            self._own_tails = self._rows.averaged(table >= top[1:].min(axis=0))
-            self._in_reach = top[0] >= -_REACH * spread
+            # A residual's mean over its own tail is at most the CVaR of the worst residual. That
+            # gives one valid linear cut for each, which saves rounds.
+            self._tail_cuts = self._rows.averaged(table >= top[1:].min(axis=0))
+            self._in_reach = top[0] >= -_REACH_OF_CUTS * spread
             self._in_reach[np.argmax(top[0])] = True
-        scaled = self._scaled(table)
+        scaled = self._in_tail_units(table)
         with np.errstate(invalid="ignore"):
             return np.asarray(self._uncounted.worst(scaled) - self._cvar(scaled))
 
     def _table(self, point: Point) -> Array:
+        """Return the uncounted rows' residuals. An undefined one counts as its column's worst."""
         if self._rows is not None:
             return self._rows.table(point)
         table = self._uncounted.table(point)
         defined = np.isfinite(table)
         return np.where(defined, table, np.where(defined, np.abs(table), 0).max(axis=0) + 1e-9)
 
-    def _scaled(self, table: Array) -> Array:
+    def _in_tail_units(self, table: Array) -> Array:
         varies = self._scale > 0
         return np.where(varies, table / np.where(varies, self._scale, 1), -np.inf)
 
     def _cvar(self, scaled: Array) -> Array:
+        """Return, for each claim, the mean of the worst residual over the rows of the tail."""
         worst = np.partition(self._uncounted.worst(scaled), -self._tail, axis=0)
         return np.asarray(worst[-self._tail :].mean(axis=0))
 
-    def _decisive(self, table: Array) -> Array:
+    def _select_residuals(self, table: Array) -> Array:
         """Return a mask of the residuals that are in the tail or near it."""
-        scaled, claim_of = self._scaled(table), self._uncounted.claim_of
+        scaled, claim_of = self._in_tail_units(table), self._uncounted.claim_of
         worst = self._uncounted.worst(scaled)
         rank = min(len(table), int(1.5 * self._tail) + 1)
         edge = np.partition(worst, -rank, axis=0)[-rank]
-        decisive = (scaled >= np.maximum(edge, worst - _NEAR)[:, claim_of]) & (self._scale > 0)
-        # Ties may be many, as among repeated scenarios.
+        decisive = (scaled >= np.maximum(edge, worst - _NEAR_WORST)[:, claim_of]) & (
+            self._scale > 0
+        )
+        # Repeated scenarios can tie in great numbers, so limit the rows for each residual.
         decisive &= np.cumsum(decisive, axis=0) <= 2 * rank
         certain = np.flatnonzero(self._scale == 0)
         decisive[self._extremes[:, certain], certain] = True
@@ -125,7 +152,8 @@ class CVaR:
         return np.asarray(decisive | decisive.any(axis=1, keepdims=True))
 
     def _constraints(self, margins: Array) -> list[cp.Constraint]:
-        rows, columns = np.nonzero(self._given)
+        """Return the CVaR constraints on the residuals that are in the program so far."""
+        rows, columns = np.nonzero(self._in_program)
         distinct, place = np.unique(rows, return_inverse=True)
         claims = len(margins)
         # For each claim, the excess of each row over a threshold, and last that threshold.
@@ -140,7 +168,7 @@ class CVaR:
         )
         if self._rows is not None:
             residuals = self._rows.expression(self._rows.coefficients(rows, columns))
-            own = self._rows.expression(self._own_tails[self._in_reach])
+            own = self._rows.expression(self._tail_cuts[self._in_reach])
             limits = -self._scale * margins[self._uncounted.claim_of]
             return [*constraints, residuals <= allowance @ tail, own <= limits[self._in_reach]]
         program = self._uncounted.program

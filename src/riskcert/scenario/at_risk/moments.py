@@ -9,13 +9,15 @@ from riskcert.scenario.cvx.residuals import Array
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.solvers.faults import Failure
 
+# These rules of thumb affect only speed.
 # The first solve gets the sparsest constraints, with this many coefficients in all.
 _FIRST_COEFFICIENTS = 20_000
+# A constraint within this many standard deviations of failing is added along with those that fail.
 _NEARLY_ACTIVE = 1.0
 
 
 class Moments:
-    """The margin is the number of standard deviations.
+    """The approximation mean + margin × standard deviation <= 0, for each constraint.
 
     Attributes:
         is_linear: Whether no standard deviation depends on the design.
@@ -27,9 +29,10 @@ class Moments:
         self.is_linear = not self._is_cone.any()
         counts = np.count_nonzero(rows.deviations, axis=(1, 2)) + np.count_nonzero(rows.mean, 1)
         order = np.argsort(counts, kind="stable")
-        self._given = np.zeros(len(counts), bool)
-        self._given[order[np.cumsum(counts[order]) <= _FIRST_COEFFICIENTS]] = True
+        self._in_program = np.zeros(len(counts), bool)
+        self._in_program[order[np.cumsum(counts[order]) <= _FIRST_COEFFICIENTS]] = True
         self.is_precise = False
+        # A normal tail beyond m standard deviations is at most exp(−m²/2).
         self.first_margins = np.sqrt(-2 * np.log(uncounted.aims))
 
     def solve(self, margins: Array) -> Design:
@@ -38,14 +41,14 @@ class Moments:
         while True:
             design = self._uncounted.program.solve_under(self._constraints(sigmas), self.is_precise)
             if design.point is None:
-                if design.failure is Failure.INFEASIBLE or self._given.all():
+                if design.failure is Failure.INFEASIBLE or self._in_program.all():
                     return design
-                self._given[:] = True
+                self._in_program[:] = True
                 continue
             mean, deviation = self._moments(design)
-            if not np.any((mean + sigmas * deviation > 0) & ~self._given):
+            if not np.any((mean + sigmas * deviation > 0) & ~self._in_program):
                 return design
-            self._given |= mean + (sigmas + _NEARLY_ACTIVE) * deviation > 0
+            self._in_program |= mean + (sigmas + _NEARLY_ACTIVE) * deviation > 0
 
     def needed_margins(self, design: Design) -> Array:
         """Return the margin at which each uncounted row would be met, by designs near this one."""
@@ -60,16 +63,17 @@ class Moments:
             return np.asarray(scores - at_mean)
 
     def _moments(self, design: Design) -> tuple[Array, Array]:
+        """Return the mean and the standard deviation of each residual at ``design``."""
         x = self._rows.flat(design.point)
         return self._rows.mean @ x, np.linalg.norm(self._rows.deviations @ x, axis=1)
 
     def _constraints(self, sigmas: Array) -> list[cp.Constraint]:
         rows, constraints = self._rows, []
-        if np.any(linear := self._given & ~self._is_cone):
+        if np.any(linear := self._in_program & ~self._is_cone):
             shifted = rows.mean[linear]
             shifted[:, 0] += sigmas[linear] * np.linalg.norm(rows.deviations[linear, :, 0], axis=1)
             constraints.append(rows.expression(shifted) <= 0)
-        if np.any(cones := self._given & self._is_cone):
+        if np.any(cones := self._in_program & self._is_cone):
             scaled = rows.deviations[cones] * np.maximum(sigmas[cones], 0)[:, None, None]
             stacked = rows.expression(scaled.reshape(-1, scaled.shape[2]))
             vectors = cp.reshape(stacked, scaled.shape[:2], order="C")

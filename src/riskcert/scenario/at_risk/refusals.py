@@ -14,12 +14,13 @@ from riskcert.scenario.at_risk.claims import Claim
 from riskcert.scenario.at_risk.plan import MOST_ROUTES, UNCOUNTED_SHARE
 from riskcert.scenario.at_risk.walk import Trial
 
+# Where the search for a sufficient number of samples ends. It is far beyond any data set.
 _MOST_SAMPLES = 1e15
 
 
 def too_few(samples: Samples, claims: list[Claim], beta: float) -> TargetError:
-    """Return the error for samples that leave none to shape a design."""
-    strictest, of = min(claim.risk for claim in claims), _units(samples)
+    """Return the error for so few samples that none can be set aside to shape a design."""
+    strictest, of = min(claim.risk for claim in claims), _plural(samples)
     try:
         budget_for(0, strictest, beta, counted_share=1 - UNCOUNTED_SHARE, of=of)
     except TargetError as error:
@@ -44,12 +45,12 @@ def out_of_reach(
     where = "" if claim.name is None else f" in {claim.name!r}"
     found = (
         f"A risk of {risk_text(claim.risk)}{where} cannot be certified: the safest design that was "
-        f"found fails on {risk_text(rate)} of the counted {_units(counted)}."
+        f"found fails on {risk_text(rate)} of the counted {_plural(counted)}."
     )
     if rate >= claim.risk:
         return TargetError(
             f"{found} At that rate no number of them would do. Loosen the constraints, ask for "
-            f"a higher risk, or bring more {_units(counted)} to shape a safer design."
+            f"a higher risk, or bring more {_plural(counted)} to shape a safer design."
         )
     needed = first_count(
         lambda n: bounds.holdout(np.ceil(rate * n), n, beta / MOST_ROUTES) <= claim.risk,
@@ -58,10 +59,10 @@ def out_of_reach(
     )
     total = math.ceil(needed / (1 - UNCOUNTED_SHARE))
     return TargetError(
-        f"{found} At that rate it needs at least {total:,} {_units(counted)}. Bring more, loosen "
+        f"{found} At that rate it needs at least {total:,} {_plural(counted)}. Bring more, loosen "
         "the constraints, or ask for a higher risk."
     )
 
 
-def _units(samples: Samples) -> str:
+def _plural(samples: Samples) -> str:
     return "groups" if samples.unit == "group" else "scenarios"

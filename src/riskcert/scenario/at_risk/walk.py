@@ -74,7 +74,7 @@ class Walk:
         if halvings == 0 or np.all(np.less_equal(list(map(len, either)), self._budgets)):
             return
         suspects = Pool(self._counted, np.union1d(safe.violators, bold.violators))
-        middle = self._trial(self._midway(safe.design, bold.design), suspects)
+        middle = self._trial(self._blend_halfway(safe.design, bold.design), suspects)
         yield from self._between(safe, middle, halvings - 1)
         yield middle
         yield from self._between(middle, bold, halvings - 1)
@@ -87,7 +87,7 @@ class Walk:
         by_claim = [scan(pool, partial(score, self._program), design).ids for score in scores]
         return Trial(design, violators, by_claim)
 
-    def _midway(self, first: Design, second: Design) -> Design:
+    def _blend_halfway(self, first: Design, second: Design) -> Design:
         values = {
             key: np.asarray((value + second.point.variables[key]) / 2)
             for key, value in first.point.variables.items()

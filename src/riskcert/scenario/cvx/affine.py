@@ -19,8 +19,15 @@ from riskcert.scenario.cvx.linear import LONG_STEP, entries, inequalities
 from riskcert.scenario.cvx.residuals import Array, Point, anywhere
 from riskcert.scenario.cvx.template import Built, Template
 
-_TRIED_SIZES = 10.0 ** np.array([-6, -1, 0, 1, 3, 9])
-_MOST_FEATURES, _MOST_ROWS = 3000, 2**22
+# The sizes of the made-up numbers on which the matrices are tested. Clipping, or a branch on a
+# threshold, is likely to show at one of them.
+_TEST_MAGNITUDES = 10.0 ** np.array([-6, -1, 0, 1, 3, 9])
+# Reading the matrices takes one made-up scenario for each feature: 72 MB of them at this limit.
+_MOST_FEATURES = 3000
+# The most residuals that those scenarios may have in all, which take 34 MB.
+_MOST_ROWS = 2**22
+# How far the matrices may differ from the callable, as a share of a residual's terms. It allows
+# for the rounding error of a sum of `_MOST_FEATURES` terms, with a factor of about ten to spare.
 _AGREEMENT = 1e-11
 
 
@@ -41,7 +48,7 @@ def scenarios_like(batch: Batch, table: Array) -> Batch:
     ends = np.cumsum([batches.numbers_per_row(leaf) for leaf in leaves])
     parts = dict(zip(map(id, leaves), np.split(table, ends[:-1], axis=1), strict=True))
 
-    def filled(leaf: Any) -> Any:
+    def fill_leaf(leaf: Any) -> Any:
         part = parts[id(leaf)].reshape(-1, *leaf.shape[1:]).copy()
         if is_a(leaf, "polars", "DataFrame"):
             return type(leaf)(part, schema=leaf.columns, orient="row")
@@ -49,26 +56,28 @@ def scenarios_like(batch: Batch, table: Array) -> Batch:
             return type(leaf)(part, columns=leaf.columns)
         return type(leaf)(part) if is_frame(leaf) else part
 
-    return batches.map_leaves(filled, batch)
+    return batches.map_leaves(fill_leaf, batch)
 
 
 def made_up_scenarios(template: Template, like: Batch) -> Built | None:
-    """Return the origin, a long step along each feature, and scenarios to test an affine form on.
+    """Return the scenarios from which the matrices are read, with the layout of ``like``.
 
-    They have the layout of ``like``. There are none if that is too wide, or not plain numbers.
+    They are the origin, a long step along each feature, and some to test the matrices on. Returns
+    None if ``like`` has too many features, or holds anything but integers and float64.
     """
     width = batches.numbers_per_row(like)
     is_small = width <= _MOST_FEATURES and (1 + width) * template.width <= _MOST_ROWS
     if not is_small or not all(map(_holds_exact_numbers, batches.leaves(like))):
         return None
-    table = np.vstack([np.zeros(width), LONG_STEP * np.eye(width), _tried(width)])
+    table = np.vstack([np.zeros(width), LONG_STEP * np.eye(width), _make_test_features(width)])
     return Built(template, scenarios_like(like, table))
 
 
 def constants_of(made_up: Built) -> tuple[list[Any], list[tuple[Array, Array]]]:
-    """Return the constants of a batch callable: the fixed ones, and those made from a scenario.
+    """Return the constants in a batch callable's constraints: the fixed ones, and the moving.
 
-    Each of the latter is its value at the origin, and its rise from there to a scenario of ones.
+    A moving constant is made from the scenario. It is given as a pair: its value for a scenario of
+    zeros, and how much it rises from there to a scenario of ones.
     """
     fixed, moving, steps = [], [], slice(1, 1 + batches.numbers_per_row(made_up.batch))
     for each in (leaf.value for piece in made_up.pieces for leaf in piece.constraint.constants()):
@@ -81,7 +90,10 @@ def constants_of(made_up: Built) -> tuple[list[Any], list[tuple[Array, Array]]]:
 
 
 def moving_constants(template: Template, like: Batch) -> list[tuple[Array, Array]]:
-    """Return the second part of `constants_of` for any callable, from two calls."""
+    """Return the moving constants, as `constants_of` does, also for a callable written in turn.
+
+    They come from two calls: on a scenario of zeros, and on one of ones.
+    """
     if not all(map(_holds_exact_numbers, batches.leaves(like))):
         return []
     rows = (np.full((1, batches.numbers_per_row(like)), value) for value in (0.0, 1.0))
@@ -125,19 +137,23 @@ class AffineForm:
             tried = made_up.table(point)[steps:]
             if earlier is not None and earlier.offsets.shape == (tried.shape[1], steps):
                 origin = Point({key: 0 * value for key, value in point.variables.items()}, {})
-                form = replace(earlier, offsets=_per_unit(made_up.table(origin)[:steps].T))
+                form = replace(earlier, offsets=_to_coefficients(made_up.table(origin)[:steps].T))
                 if form.agrees(point, table[steps:], tried).all():
                     return form
             read = inequalities(made_up.pieces, len(table), variables)
             places = read.places[:steps].T
-            slopes = _differences(places, len(read.offsets)) @ read.slopes
+            slopes = _difference_matrix(places, len(read.offsets)) @ read.slopes
             form = cls(
-                variables, slopes, _per_unit(read.offsets[places]), read.blocks, read.components
+                variables,
+                slopes,
+                _to_coefficients(read.offsets[places]),
+                read.blocks,
+                read.components,
             )
             if form.agrees(point, table[steps:], tried).all():
                 return form
         except (RiskcertError, ValueError, ArithmeticError):
-            pass  # The callable takes no such numbers, as an affine one would.
+            pass  # An affine callable would have taken the made-up numbers.
         return None
 
     @cached_property
@@ -152,7 +168,7 @@ class AffineForm:
         return np.asarray(self.has_fixed_slopes & ~self.offsets[:, 1:].any(axis=1))
 
     @cached_property
-    def _absolute(self) -> Any:
+    def _absolute_slopes(self) -> Any:
         return abs(self.slopes)
 
     def at(self, v: Array) -> Array:
@@ -160,8 +176,8 @@ class AffineForm:
         return np.asarray((self.slopes @ v).reshape(self.offsets.shape) + self.offsets)
 
     def sizes(self, v: Array) -> Array:
-        """Return the size of the terms that make up each number of `at`."""
-        sizes = (self._absolute @ np.abs(v)).reshape(self.offsets.shape)
+        """Return, for each number of `at`, the sum of the absolute values of its terms."""
+        sizes = (self._absolute_slopes @ np.abs(v)).reshape(self.offsets.shape)
         return np.asarray(sizes + np.abs(self.offsets))
 
     def rows(self, table: Array, branches: Indices) -> tuple[Any, Array]:
@@ -184,13 +200,13 @@ class AffineForm:
         return np.vstack([part.reshape(*block, -1).max(axis=0) for part, block in pairs])
 
     def residuals(self, coefficients: Array, table: Array) -> Array:
-        """Return a row of residuals for each row of features, given the decision's `at`."""
+        """Return a row of residuals for each row of ``table``, given ``coefficients`` from `at`."""
         by_branch = coefficients[:, 1:] @ table.T
         by_branch += coefficients[:, :1]
         return self.largest(by_branch).T
 
     def agrees(self, point: Point, table: Array, residuals: Array) -> Array:
-        """Mark the rows of features for which the callable's ``residuals`` are these matrices'."""
+        """Return a mask of the rows of ``table`` whose ``residuals`` these matrices reproduce."""
         v = entries(point, self.variables)
         with np.errstate(all="ignore"):
             gaps = np.abs(self.residuals(self.at(v), table) - residuals)
@@ -199,7 +215,10 @@ class AffineForm:
 
 
 class Tabulated(Built):
-    """A few scenarios whose residuals come from the matrices, for checks that only refuse."""
+    """A few scenarios whose residuals come from the matrices, which is quicker than calling.
+
+    Use it only for checks that can refuse a design. The callable itself must accept one.
+    """
 
     def __init__(self, template: Template, batch: Batch, form: AffineForm) -> None:
         super().__init__(template, batch)
@@ -211,7 +230,11 @@ class Tabulated(Built):
 
 
 class Comparison:
-    """`AffineForm.agrees` for many rows at one point, by one weighted sum of their residuals."""
+    """Checks the matrices against the callable on many scenarios, at one point.
+
+    It compares one weighted sum of each scenario's residuals, as a checksum. That costs far less
+    than `AffineForm.agrees`, which compares them all.
+    """
 
     def __init__(self, form: AffineForm, point: Point) -> None:
         v = entries(point, form.variables)
@@ -238,28 +261,31 @@ class Comparison:
 
 
 def _holds_exact_numbers(leaf: Any) -> bool:
-    """Single precision rounds inside the callable, so it would never agree with matrices."""
+    """Return whether ``leaf`` is an array of integers or float64.
+
+    Single precision rounds inside the callable, so it would never agree with the matrices.
+    """
     array = leaf.to_numpy() if is_frame(leaf) else leaf
     is_array = type(array) in (np.ndarray, np.memmap) and array.size > 0
     return is_array and (array.dtype.kind in "biu" or array.dtype == np.float64)
 
 
 @lru_cache(maxsize=8)
-def _tried(width: int) -> Array:
+def _make_test_features(width: int) -> Array:
     """Return numbers of all sizes, each with both signs, and small whole ones such as codes."""
     generator = np.random.default_rng(0)
-    tried = _TRIED_SIZES[:, None] * generator.uniform(-2, 2, (len(_TRIED_SIZES), width))
+    tried = _TEST_MAGNITUDES[:, None] * generator.uniform(-2, 2, (len(_TEST_MAGNITUDES), width))
     whole = generator.permuted(np.tile(np.arange(4.0), (width, 1)), axis=1).T
     return np.vstack([tried, -tried, whole])
 
 
-def _per_unit(at_steps: Array) -> Array:
+def _to_coefficients(at_steps: Array) -> Array:
     """Turn each row's values at the origin and after each step into coefficients of (1, z)."""
     return np.hstack([at_steps[:, :1], (at_steps[:, 1:] - at_steps[:, :1]) / LONG_STEP])
 
 
-def _differences(places: Indices, total: int) -> Any:
-    """Return the matrix that takes the origin's row from each step's, and shortens the steps."""
+def _difference_matrix(places: Indices, total: int) -> Any:
+    """Return the matrix of finite differences: (a step's row − the origin's row) / `LONG_STEP`."""
     weights = np.zeros((*places.shape, 2))
     weights[:, 0, 0], weights[:, 1:] = 1, np.array([1, -1]) / LONG_STEP
     pairs = np.stack([places, np.broadcast_to(places[:, :1], places.shape)], axis=-1)

@@ -20,7 +20,8 @@ ScenarioConstraints = Callable[[Any], Constraints | Mapping[str, Constraints]]
 # Puts a batch into the form that the callable takes. CVXPY takes no data frames.
 View = Callable[[Batch], Batch]
 
-# Two sizes, because one could coincide with a dimension of the model.
+# The rows in the two trial batches. One size alone could equal a dimension of the model, and so
+# hide which axis is the scenario.
 _TRIAL_SIZES = (5, 7)
 FORMS = (
     "The callable gets a batch of any size, whose first axis is the scenario. It returns "
@@ -31,7 +32,10 @@ FORMS = (
 
 
 class Caller:
-    """The user's ``function``, with the first ``view`` of ``batch`` on which it does not raise."""
+    """Calls the user's ``function`` on batches, in the first form that it takes.
+
+    That form, the ``view``, is found by trying each of `forms_of` on ``batch``.
+    """
 
     def __init__(self, function: ScenarioConstraints, batch: Batch) -> None:
         self.function = function
@@ -87,17 +91,19 @@ class TrialCalls:
             require_supported(constraint)
         self.again = self.caller.call(batch_of[many])
         first, second = cp.Problem(cp.Minimize(0), self.made[many]), list(flatten(self.again))
-        lasting = {leaf.id for each in second for leaf in (*each.variables(), *each.parameters())}
-        self.variables: list[cp.Variable] = [v for v in first.variables() if v.id in lasting]
+        shared_ids = {
+            leaf.id for each in second for leaf in (*each.variables(), *each.parameters())
+        }
+        self.variables: list[cp.Variable] = [v for v in first.variables() if v.id in shared_ids]
         self.makes_variables = len(self.variables) < len(first.variables())
         self.parameters: list[cp.Parameter] = list(first.parameters())
-        if any(parameter.id not in lasting for parameter in self.parameters):
+        if any(parameter.id not in shared_ids for parameter in self.parameters):
             raise InputError(
                 "A cp.Parameter is made inside the callable. Use the batch itself there."
             )
 
     def batch(self, size: int) -> Batch:
-        """Return so many rows of the probe, with repeats if it has fewer."""
+        """Return ``size`` rows of the probe, with repeats if it has fewer."""
         return batches.take(self.probe, np.arange(size) % batches.count(self.probe))
 
 

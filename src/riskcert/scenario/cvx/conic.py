@@ -13,6 +13,8 @@ from scipy import sparse
 
 from riskcert.scenario.cvx.residuals import Array, generic
 
+# The entries of a matrix variable beyond which `backend_for` avoids CVXPY's default. A rule of
+# thumb, which affects only speed.
 _LARGE_MATRIX = 2000
 
 
@@ -26,8 +28,8 @@ class Conic:
         equalities: How many rows are equalities.
         decision: The columns of the user's own variables.
         integers: The columns that must be whole numbers.
-        units: What 1 in each column stands for.
-        origin: What 0 in each column stands for.
+        units: The scale of each column. The compiled program's x is ``origin + units * x``.
+        origin: The shift of each column.
         row_maps: The factors or matrices by which the rows were multiplied, in that order.
     """
 
@@ -52,7 +54,7 @@ class Conic:
 
     @property
     def is_inequality(self) -> Array:
-        """Mark the rows that are linear inequalities."""
+        """A mask of the rows that are linear inequalities."""
         alone = np.bincount(self.blocks)[self.blocks] == 1
         return np.asarray(alone & (np.arange(len(alone)) >= self.equalities))
 
@@ -67,16 +69,14 @@ class Conic:
         return float(max(np.abs(self.q).max(), np.abs(self.P.data).max(initial=0)))
 
     def first_rows(self, kind: type) -> Array:
-        """Return the first row of each curved cone of this ``kind``."""
-        skipped = self.cones[0].dim + self.cones[1].dim - 2
-        blocks = [skipped + at for at, cone in enumerate(self.cones) if isinstance(cone, kind)]
-        return np.searchsorted(self.blocks, blocks)
+        """Return the first row of each nonlinear cone of this ``kind``."""
+        places = np.flatnonzero([isinstance(cone, kind) for cone in self.cones])
+        return np.searchsorted(self.blocks, places + self._block_offset)
 
     def some_cones(self, equalities: int, inequalities: int, blocks: Array) -> list[Any]:
-        """Return the cones of a part with so many linear rows, and these curved ``blocks``."""
-        skipped = self.cones[0].dim + self.cones[1].dim - 2
+        """Return the cones of a subprogram: its linear rows, and the nonlinear ``blocks``."""
         linear = [clarabel.ZeroConeT(equalities), clarabel.NonnegativeConeT(inequalities)]
-        return linear + [self.cones[block - skipped] for block in blocks]
+        return linear + [self.cones[block - self._block_offset] for block in blocks]
 
     def cost(self, x: Array) -> float:
         """Return the objective at ``x``."""
@@ -89,21 +89,23 @@ class Conic:
 
     def boxed(self, radius: float) -> Self:
         """Return this program with every decision between −``radius`` and ``radius``."""
-        rows = sparse.vstack([self._chosen, -self._chosen])
+        rows = sparse.vstack([self._decision_selector, -self._decision_selector])
         return self.with_rows(rows, np.full(2 * len(self.decision), radius))
 
     def with_rows(self, rows: Any, limits: Array) -> Self:
         """Return this program with the further inequalities ``rows @ x <= limits``."""
-        return self._extended(sparse.vstack([self.A.tocsr(), rows.tocsr()]).tocsc(), limits)
+        return self._append_inequalities(
+            sparse.vstack([self.A.tocsr(), rows.tocsr()]).tocsc(), limits
+        )
 
     def with_slacks(self, count: int, price: float) -> Self:
         """Return this program with ``count`` more columns, each at least 0 and at this price."""
         width = len(self.q) + count
         wider = replace(
             self,
-            P=_widened(self.P, (width, width)),
+            P=_pad_matrix(self.P, (width, width)),
             q=np.append(self.q, np.full(count, price)),
-            A=_widened(self.A, (len(self.b), width)),
+            A=_pad_matrix(self.A, (len(self.b), width)),
             units=np.append(self.units, np.ones(count)),
             origin=np.append(self.origin, np.zeros(count)),
         )
@@ -123,28 +125,34 @@ class Conic:
         return duals
 
     def with_norm(self) -> tuple[Self, Array]:
-        """Add a column for each |decision|, and return the costs that make the tie-break's norm.
+        """Return this program with a column for each |decision|, and the tie-break's cost vector.
 
-        The norm is a 1-norm with fixed, generic weights, so exactly one optimum has the least.
+        That cost is a 1-norm with fixed, generic weights, so exactly one optimum has the least.
         """
         size = len(self.decision)
         bound = -sparse.eye_array(size)
-        rows = [[self.A, None], [self._chosen, bound], [-self._chosen, bound]]
+        rows = [[self.A, None], [self._decision_selector, bound], [-self._decision_selector, bound]]
         start = (self.origin / self.units)[self.decision]  # The new columns count from |start|.
         limits = np.concatenate([np.abs(start) - start, np.abs(start) + start])
         wider = replace(
-            self._extended(sparse.block_array(rows, format="csc"), limits),
+            self._append_inequalities(sparse.block_array(rows, format="csc"), limits),
             P=sparse.block_diag([self.P, sparse.csc_array((size, size))], format="csc"),
             q=np.pad(self.q, (0, size)),
         )
         weights = generic((size,)) * self.units[self.decision]
         return wider, np.pad(weights / weights.max(), (len(self.q), 0))
 
+    @property
+    def _block_offset(self) -> int:
+        """A nonlinear cone's block less its place in ``cones``, which merges linear rows."""
+        return int(self.cones[0].dim + self.cones[1].dim - 2)
+
     @cached_property
-    def _chosen(self) -> Any:
+    def _decision_selector(self) -> Any:
         return sparse.eye_array(len(self.q), format="csr")[self.decision]
 
-    def _extended(self, rows: Any, limits: Array) -> Self:
+    def _append_inequalities(self, rows: Any, limits: Array) -> Self:
+        """Return this program with the matrix ``rows``, whose added rows have these ``limits``."""
         return replace(
             self,
             A=rows,
@@ -181,14 +189,14 @@ class Compiled:
             _ANY_CONE, ignore_dpp=not reusable, canon_backend=backend_for(problem), solver_opts={}
         )
         self._data, self._variables = data, variables
-        self._stuffed, self.q, self.b = data[cp.settings.PARAM_PROB], data["c"], data["b"]
+        self._matrix_form, self.q, self.b = data[cp.settings.PARAM_PROB], data["c"], data["b"]
 
     @cached_property
     def conic(self) -> Conic:
         """The conic form."""
-        data, stuffed, variables = self._data, self._stuffed, self._variables
+        data, stuffed, variables = self._data, self._matrix_form, self._variables
         q, A, b = data["c"], sparse.csc_array(data["A"], copy=True), data["b"]
-        cones, sizes = _cones(data["dims"])
+        cones, sizes = _make_cones(data["dims"])
         boolean, integer = (
             np.array(places, int).ravel()
             for places in (stuffed.x.boolean_idx, stuffed.x.integer_idx)
@@ -201,7 +209,7 @@ class Compiled:
             cones=cones,
             blocks=np.repeat(np.arange(len(sizes)), sizes),
             equalities=data["dims"].zero,
-            decision=self._columns(stuffed, variables),
+            decision=self._find_decision_columns(stuffed, variables),
             integers=np.union1d(boolean, integer),
             units=np.ones(len(q)),
             origin=np.zeros(len(q)),
@@ -216,7 +224,7 @@ class Compiled:
         """Return whether the two differ at most in q, and in finite entries of b."""
         pairs = [(self._data.get(key), other._data.get(key)) for key in ("P", "A")]
         return (
-            self._stuffed is other._stuffed
+            self._matrix_form is other._matrix_form
             and bool(np.isfinite([self.b, other.b]).all())
             and all(
                 np.array_equal(getattr(one, part, None), getattr(two, part, None))  # type: ignore[arg-type]
@@ -228,7 +236,7 @@ class Compiled:
     def rows_of(self, constraint: cp.Constraint) -> slice:
         """Return the rows of a linear ``constraint`` of the problem."""
         start = 0
-        for each in self._stuffed.constraints:
+        for each in self._matrix_form.constraints:
             if each.id == constraint.id:
                 break
             start += each.size
@@ -242,13 +250,13 @@ class Compiled:
         self._problem.unpack_results(solution, self._chain, self._inverse)
 
     def duals(self, constraints: list[cp.Constraint], x: Array, prices: Array) -> dict[int, Any]:
-        """Return what these ``prices`` of the rows make of the ``constraints``' dual variables."""
-        if not constraints or self._stuffed.is_mixed_integer():
+        """Return the ``constraints``' dual values by their ids, given the rows' ``prices``."""
+        if not constraints or self._matrix_form.is_mixed_integer():
             return {}
         self.unpack(x, prices)
         return dual_values(constraints)
 
-    def _columns(self, stuffed: Any, variables: list[cp.Variable]) -> Array:
+    def _find_decision_columns(self, stuffed: Any, variables: list[cp.Variable]) -> Array:
         renamed = self._chain.compose_var_id_map()
         keys = [key for variable in variables for key in renamed.get(variable.id, [variable.id])]
         sizes = {variable.id: variable.size for variable in stuffed.variables}
@@ -258,7 +266,10 @@ class Compiled:
 
 
 def backend_for(problem: cp.Problem) -> str | None:
-    """Avoid CVXPY's default for large variables: under ``@`` it takes quadratic time and memory."""
+    """Return the backend with which CVXPY should compile ``problem``, or None for its default.
+
+    The default takes quadratic time and memory for a large matrix variable under ``@``.
+    """
     is_large = any(each.ndim > 1 and each.size > _LARGE_MATRIX for each in problem.variables())
     return cp.COO_CANON_BACKEND if is_large else None
 
@@ -269,12 +280,12 @@ def dual_values(constraints: list[cp.Constraint], factor: float = 1.0) -> dict[i
     return {dual.id: factor * dual.value for dual in duals if dual.value is not None}
 
 
-def _widened(matrix: Any, shape: tuple[int, int]) -> Any:
+def _pad_matrix(matrix: Any, shape: tuple[int, int]) -> Any:
     starts = np.pad(matrix.indptr, (0, shape[1] - matrix.shape[1]), mode="edge")
     return sparse.csc_array((matrix.data, matrix.indices, starts), shape)
 
 
-def _cones(dims: Any) -> tuple[list[Any], list[int]]:
+def _make_cones(dims: Any) -> tuple[list[Any], list[int]]:
     """Return Clarabel's cones in CVXPY's order, and the number of rows in each block."""
     curved = [
         *((clarabel.SecondOrderConeT(size), size) for size in dims.soc),

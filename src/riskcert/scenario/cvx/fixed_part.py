@@ -10,16 +10,18 @@ from scipy import sparse
 
 from riskcert.scenario.cvx.conic import Compiled, Conic
 from riskcert.scenario.cvx.residuals import Array
+from riskcert.scenario.cvx.stated import Objective
 
-# Beyond this many numbers in parameters, CVXPY's reusable form costs more than compiling again.
+# With more entries in its parameters, CVXPY's parametrised (DPP) form of a problem costs more than
+# compiling it again. A rule of thumb, which affects only speed.
 _MOST_PARAMETERS = 2000
 
 
 class FixedModel:
-    """What no scenario changes, as a CVXPY problem that remembers how it is compiled."""
+    """The objective and the hard constraints, as a CVXPY problem that caches its compilation."""
 
     def __init__(
-        self, objective: Any, hard: list[cp.Constraint], variables: list[cp.Variable]
+        self, objective: Objective, hard: list[cp.Constraint], variables: list[cp.Variable]
     ) -> None:
         # The rows of this constraint show in which column each entry of each variable ends up.
         self.marker = cp.NonNeg(cp.hstack([cp.vec(each, order="C") for each in variables]))
@@ -44,11 +46,13 @@ class FixedPart:
         self.conic: Conic
         self._kept: Array
         if earlier is not None and self._compiled.has_matrices_of(earlier._compiled):
+            # Only the costs and the right-hand side have changed, so the matrices are reused.
             self.entries, self._kept, b = earlier.entries, earlier._kept, earlier.conic.b.copy()
             given = self._compiled.b[self._kept[: len(self._compiled.b)]]
             b[: len(given)] = given
             self.conic = replace(earlier.conic, q=self._compiled.q, b=b)
             return
+        # Read the columns off the marker's rows, and then remove those rows.
         marked, whole = self._compiled.rows_of(model.marker), self._compiled.conic
         rows, self._kept = whole.A.tocsr(), np.ones(len(whole.b), bool)
         self._kept[marked] = False
@@ -74,7 +78,10 @@ class FixedPart:
         )
 
     def duals(self, x: Array, prices: Array) -> dict[int, Any]:
-        """Return the hard constraints' duals, from those of a program that begins like this one."""
+        """Return the hard constraints' dual values, by their ids.
+
+        ``x`` and ``prices`` solve this program with further rows and columns at its end.
+        """
         spread = np.zeros(len(self._kept))
         spread[self._kept] = prices[: len(self.conic.b)]
         return self._compiled.duals(self._hard, x[: len(self.conic.q)], spread)

@@ -19,15 +19,18 @@ from riskcert.scenario.cvx.residuals import Array, Point
 from riskcert.scenario.cvx.structure import REARRANGING
 from riskcert.scenario.cvx.template import Piece
 
-# A slope that is taken over so long a step holds no rounding error of the offset.
+# The step of a finite difference. It is so long that the offset's rounding error vanishes from the
+# slope, and a power of two, so that dividing by it is exact.
 LONG_STEP = 2.0**100
-# A sum has a branch for each combination. With more than this, CVXPY's own variables cost less.
+# A sum of maxima has a branch for each combination of theirs. With more than four absolute values
+# (2**4 branches), CVXPY's auxiliary variables make a smaller program.
 _MOST_COMBINATIONS = 16
-_FIXED = Point({}, {})
+# A point for expressions that hold no variable.
+_NO_VALUES = Point({}, {})
 
 
 class NotLinearError(InputError):
-    """A constraint is no short list of linear inequalities."""
+    """A constraint cannot be written as a few linear inequalities."""
 
     def __str__(self) -> str:
         return "The constraints are convex and linear for some scenarios, but not for all."
@@ -47,13 +50,16 @@ class _Branches:
 
     @property
     def places(self) -> Indices:
+        """The row of ``slopes`` that belongs to each entry of ``offsets``."""
         return np.arange(self.offsets.size).reshape(self.offsets.shape)
 
     def at(self, places: Indices) -> "_Branches":
+        """Return the affine functions at these ``places``, arranged as ``places`` is."""
         slopes = None if self.slopes is None else self.slopes[places.ravel()]
         return _Branches(self.offsets.ravel()[places], slopes)
 
     def repeated(self, branches: Indices) -> "_Branches":
+        """Return these ``branches``, among which each one occurs at least once."""
         if len(branches) == len(self.offsets):
             return self
         return self.at(self.places[branches])
@@ -77,7 +83,7 @@ class Inequalities:
     """Rows ``slopes @ v + offsets <= 0``, where v holds the entries of all variables in C order.
 
     Attributes:
-        places: Which row is each branch (across) of each scenario (down).
+        places: ``places[i, j]`` is the number of the row for branch j of scenario i.
         blocks: For each constraint of one scenario, how many branches and how many entries it has.
     """
 
@@ -102,8 +108,11 @@ def entries(point: Point, variables: list[cp.Variable]) -> Array:
 def inequalities(
     pieces: list[Piece], rows: int, variables: list[cp.Variable], *, with_slopes: bool = True
 ) -> Inequalities:
-    """Read the constraints of ``rows`` scenarios, at the present values of the parameters."""
-    reader = _Reader(variables, with_slopes)
+    """Return the constraints of ``rows`` scenarios as rows, at the parameters' present values.
+
+    Raises `NotLinearError` unless they are piecewise linear, with the same sizes in every scenario.
+    """
+    reader = _BranchReader(variables, with_slopes)
     with np.errstate(all="ignore"):
         parts = [reader.residual(piece.constraint) for piece in pieces]
     starts = np.cumsum([0, *(part.offsets.size for part in parts)])
@@ -118,7 +127,7 @@ def inequalities(
         if shapes != blocks * rows:
             raise NotLinearError
         table = np.arange(starts[-1]).reshape(rows, -1)
-    joined = _joined(parts)
+    joined = _concatenate(parts)
     slopes = joined.slopes
     if slopes is None and with_slopes:
         slopes = sparse.csr_array((starts[-1], reader.width))
@@ -127,17 +136,17 @@ def inequalities(
 
 def branch_values(expression: cp.Expression, point: Point) -> Array:
     """Return a row for each affine branch of ``expression``, with its entries at ``point``."""
-    return _Reader([], with_slopes=False, point=point).read(expression).offsets
+    return _BranchReader([], with_slopes=False, point=point).read(expression).offsets
 
 
-class _Reader:
-    """Forward differentiation through an expression tree. Shared parts are read once.
+class _BranchReader:
+    """Reads an expression's affine branches by forward differentiation, each shared part once.
 
-    Offsets are taken at the ``point``, and at 0 for ``variables`` that it leaves open.
+    Offsets are taken at the ``point``, and at 0 for ``variables`` to which it gives no value.
     """
 
     def __init__(
-        self, variables: list[cp.Variable], with_slopes: bool, point: Point = _FIXED
+        self, variables: list[cp.Variable], with_slopes: bool, point: Point = _NO_VALUES
     ) -> None:
         self._point = point
         starts = np.cumsum([0, *(each.size for each in variables)])
@@ -155,10 +164,10 @@ class _Reader:
 
     def read(self, expression: cp.Expression) -> _Branches:
         if id(expression) not in self._known:
-            self._known[id(expression)] = expression, self._branches(expression)
+            self._known[id(expression)] = expression, self._read_atom(expression)
         return self._known[id(expression)][1]
 
-    def _branches(self, atom: Any) -> _Branches:
+    def _read_atom(self, atom: Any) -> _Branches:
         if atom.is_complex():
             raise NotLinearError
         if isinstance(atom, cp.Variable) and atom.id not in self._point.variables:
@@ -173,33 +182,35 @@ class _Reader:
             return _Branches(dense(self._point.value(atom), float).reshape(1, -1))
         kind = type(atom).__name__
         if kind in REARRANGING:
-            return self._rearranged(atom)
+            return self._read_rearrangement(atom)
         match kind:
             case "AddExpression":
-                return reduce(_Branches.__add__, self._aligned(atom))
+                return reduce(_Branches.__add__, self._read_broadcast_arguments(atom))
             case "NegExpression":
                 return -self.read(atom.args[0])
             case "multiply" | "DivExpression":
-                return self._scaled(atom)
+                return self._read_scaling(atom)
             case "abs":
-                return _either([inner := self.read(atom.args[0]), -inner])
+                return _stack_branches([inner := self.read(atom.args[0]), -inner])
             case "maximum" | "minimum":
-                return _either(self._aligned(atom))
+                return _stack_branches(self._read_broadcast_arguments(atom))
             case "max" | "min":
-                return _along_axis(self.read(atom.args[0]), atom)
+                return _reduce_to_branches(self.read(atom.args[0]), atom)
             case "norm_inf":
-                return _along_axis(_either([inner := self.read(atom.args[0]), -inner]), atom)
+                return _reduce_to_branches(
+                    _stack_branches([inner := self.read(atom.args[0]), -inner]), atom
+                )
         if not atom.is_affine():
             raise NotLinearError
-        return self._affine(atom)
+        return self._read_affine_atom(atom)
 
-    def _aligned(self, atom: Any) -> list[_Branches]:
+    def _read_broadcast_arguments(self, atom: Any) -> list[_Branches]:
         return [_broadcast(self.read(each), each.shape, atom.shape) for each in atom.args]
 
-    def _rearranged(self, atom: Any) -> _Branches:
+    def _read_rearrangement(self, atom: Any) -> _Branches:
         """Apply the atom to the positions of its arguments' entries, and gather those."""
         parts = [self.read(each) for each in atom.args]
-        joined = _joined(parts)
+        joined = _concatenate(parts)
         starts = np.cumsum([0, *(part.offsets.size for part in parts)])
         places = []
         for branch in range(max(len(part.offsets) for part in parts)):
@@ -210,8 +221,11 @@ class _Reader:
             places.append(np.asarray(atom.numeric(positions), np.int64).ravel())
         return joined.at(np.array(places))
 
-    def _scaled(self, atom: Any) -> _Branches:
-        varying, fixed = self._aligned(atom)[:: -1 if atom.args[0].is_constant() else 1]
+    def _read_scaling(self, atom: Any) -> _Branches:
+        """Return the branches of an elementwise product with a constant, or a quotient by one."""
+        varying, fixed = self._read_broadcast_arguments(atom)[
+            :: -1 if atom.args[0].is_constant() else 1
+        ]
         is_quotient = type(atom).__name__ == "DivExpression"
         if not (atom.args[1].is_constant() or (atom.args[0].is_constant() and not is_quotient)):
             raise NotLinearError
@@ -221,11 +235,11 @@ class _Reader:
             slopes = sparse.diags_array(np.tile(factors[0], len(varying.offsets))) @ slopes
         return _Branches(varying.offsets * factors, slopes)
 
-    def _affine(self, atom: Any) -> _Branches:
+    def _read_affine_atom(self, atom: Any) -> _Branches:
         """Apply the chain rule to any other affine atom."""
         parts = {at: self.read(each) for at, each in enumerate(atom.args) if each.variables()}
         values = [
-            parts[at].offsets.reshape(each.shape) if at in parts else _FIXED.value(each)
+            parts[at].offsets.reshape(each.shape) if at in parts else _NO_VALUES.value(each)
             for at, each in enumerate(atom.args)
         ]
         offsets = dense(atom.numeric(values), float).reshape(1, -1)
@@ -249,7 +263,7 @@ def _derivative(atom: Any, at: int, values: list[Any]) -> Any:
         matrix = sparse.csr_array(factor.reshape(1, -1) if factor.ndim == 1 else factor.T)
         return sparse.block_diag([matrix] * (argument.size // matrix.shape[1]), format="csr")
     if kind == "Sum":
-        groups = _groups(atom)
+        groups = _reduction_groups(atom)
         starts = np.arange(0, groups.size + 1, len(groups))
         return sparse.csr_array(
             (np.ones(groups.size), groups.T.ravel(), starts), (atom.size, argument.size)
@@ -261,7 +275,7 @@ def _derivative(atom: Any, at: int, values: list[Any]) -> Any:
     return sparse.csr_array(atom._grad(values)[at].T)[down][:, across]
 
 
-def _joined(parts: list[_Branches]) -> _Branches:
+def _concatenate(parts: list[_Branches]) -> _Branches:
     """Return every branch of every part, end to end, as one."""
     offsets = np.concatenate([part.offsets for part in parts], axis=None)[None]
     given = [part.slopes for part in parts if part.slopes is not None]
@@ -275,8 +289,9 @@ def _joined(parts: list[_Branches]) -> _Branches:
     return _Branches(offsets, sparse.vstack(slopes, format="csr"))
 
 
-def _either(parts: list[_Branches]) -> _Branches:
-    joined = _joined(parts)
+def _stack_branches(parts: list[_Branches]) -> _Branches:
+    """Return the elementwise maximum of ``parts``, which has the branches of them all."""
+    joined = _concatenate(parts)
     return _Branches(joined.offsets.reshape(-1, parts[0].offsets.shape[1]), joined.slopes)
 
 
@@ -287,11 +302,12 @@ def _broadcast(part: _Branches, shape: tuple[int, ...], to: tuple[int, ...]) -> 
     return part.at(part.places[:, positions.ravel()])
 
 
-def _along_axis(part: _Branches, atom: Any) -> _Branches:
-    return part.at(part.places[:, _groups(atom)].reshape(-1, atom.size))
+def _reduce_to_branches(part: _Branches, atom: Any) -> _Branches:
+    """Return the maximum along the atom's axis: each entry along it becomes a branch."""
+    return part.at(part.places[:, _reduction_groups(atom)].reshape(-1, atom.size))
 
 
-def _groups(atom: Any) -> Indices:
+def _reduction_groups(atom: Any) -> Indices:
     """Return, in a column for each entry of a reduction, the entries that it is made of."""
     argument = atom.args[0]
     positions = np.arange(argument.size).reshape(argument.shape)

@@ -21,9 +21,11 @@ from riskcert.samples.batches import dense
 
 Array = NDArray[Any]
 
-# How far, relatively, a solver may leave a design outside the domain of an atom.
+# How far, relatively, a design may lie outside an atom's domain: the solvers' own feasibility
+# tolerance.
 _DOMAIN_PRECISION = 1e-9
-_SHARED_VALUES = threading.RLock()
+# CVXPY keeps values in its variables and parameters, which all threads share.
+_LEAF_VALUES_LOCK = threading.RLock()
 
 
 class Point:
@@ -63,16 +65,17 @@ class Point:
             return _norms(dense(arguments[0]), expression.axis).reshape(expression.shape)
         if expression.is_atom_affine():
             return expression.numeric(arguments)
-        return self._within_domain(expression, arguments)
+        return self._evaluate_within_domain(expression, arguments)
 
     def by_cvxpy(self, part: Any, evaluate: Callable[[], Any]) -> Any:
-        """Return what CVXPY evaluates with this point in the leaves of ``part``, and restore those.
+        """Return ``evaluate()``, with this point put into the leaves of ``part`` meanwhile.
 
-        Transforms such as ``partial_optimize`` solve a problem of their own, so only it can.
+        This is for transforms such as ``partial_optimize``. They solve a problem of their own, so
+        only CVXPY can evaluate them.
         """
         known = {**self.parameters, **self.variables}
         leaves = [leaf for leaf in (*part.variables(), *part.parameters()) if leaf.id in known]
-        with _SHARED_VALUES:
+        with _LEAF_VALUES_LOCK:
             before = [leaf.value for leaf in leaves]
             try:
                 for leaf in leaves:
@@ -104,18 +107,25 @@ class Point:
             case kinds.PSD():
                 return -least_eigenvalues(sides[0])
             case kinds.ExpCone():
-                return _outside_exponential_cone(*sides)
-        return _outside_power_cone(sides[0], sides[1], sides[2], self.value(constraint.alpha))
+                return _exponential_cone_residual(*sides)
+        return _power_cone_residual(sides[0], sides[1], sides[2], self.value(constraint.alpha))
 
-    def _within_domain(self, atom: cp.Expression, arguments: list[Array]) -> Array:
+    def _evaluate_within_domain(self, atom: cp.Expression, arguments: list[Array]) -> Array:
+        """Return the atom's value, with NaN where its ``arguments`` are outside its domain.
+
+        An argument that is outside only by a solver's error is moved onto the boundary.
+        """
         domain = atom.domain
+        # CVXPY lists an atom's own rules first, and then those of its arguments.
         inherited = sum(len(argument.domain) for argument in atom.args)
         outside = np.zeros((), bool)
         for rule in domain[: len(domain) - inherited]:
             miss = self.residual(rule)
             if not np.any(miss > 0):
                 continue
-            outside = outside | _per_output(atom, miss > self._leeway(rule, miss))
+            outside = outside | _mark_undefined_entries(
+                atom, miss > self._domain_tolerance(rule, miss)
+            )
             for position, argument in enumerate(atom.args):
                 if type(rule) is kinds.Inequality and rule.args[1] is argument:
                     arguments[position] = arguments[position] + np.maximum(miss, 0)
@@ -125,7 +135,8 @@ class Point:
             return np.full(atom.shape, np.nan)
         return np.where(outside, np.nan, value) if outside.any() else value
 
-    def _leeway(self, rule: cp.Constraint, miss: Array) -> Array:
+    def _domain_tolerance(self, rule: cp.Constraint, miss: Array) -> Array:
+        """Return how much of a ``miss`` of this domain ``rule`` a solver's error could explain."""
         if isinstance(rule, kinds.Equality):  # A matrix must be symmetric.
             size = np.abs(self.value(rule.args[0])).max(axis=(-2, -1), keepdims=True)
             return np.asarray(_DOMAIN_PRECISION * size)
@@ -155,29 +166,32 @@ def require_supported(constraint: cp.Constraint) -> None:
 def relaxed(constraint: cp.Constraint, slack: cp.Expression) -> cp.Constraint:
     """Return ``constraint`` loosened by ``slack``: one number, or one for each scenario."""
 
-    def against(side: cp.Expression) -> cp.Expression:
+    def broadcast_slack(side: cp.Expression) -> cp.Expression:
         padding = (1,) * (side.ndim - slack.ndim)
         return cp.reshape(slack, slack.shape + padding, order="C") if slack.ndim else slack
 
     first, last = constraint.args[0], constraint.args[-1]
     match constraint:
         case kinds.Inequality() | kinds.NonPos():
-            return constraint.expr <= against(constraint.expr)
+            return constraint.expr <= broadcast_slack(constraint.expr)
         case kinds.NonNeg():
-            return -first <= against(first)
+            return -first <= broadcast_slack(first)
         case kinds.Zero() | kinds.Equality():
-            return cp.abs(constraint.expr) <= against(constraint.expr)
+            return cp.abs(constraint.expr) <= broadcast_slack(constraint.expr)
         case kinds.SOC():
             return cp.SOC(first + slack, last, axis=constraint.axis)
         case kinds.PSD():
-            return first + cp.multiply(against(first), np.eye(first.shape[-1])) >> 0
+            return first + cp.multiply(broadcast_slack(first), np.eye(first.shape[-1])) >> 0
         case kinds.ExpCone():
-            return cp.ExpCone(first, constraint.args[1], last + against(last))
+            return cp.ExpCone(first, constraint.args[1], last + broadcast_slack(last))
     raise InputError(f"A penalty cannot relax {type(constraint).__name__}. Write it with <=.")
 
 
 def tightened(constraint: cp.Constraint, margins: Array) -> cp.Constraint:
-    """Return ``constraint`` with a margin for each entry of one scenario, where it can have one."""
+    """Return ``constraint`` tightened by ``margins``, one for each entry of a scenario.
+
+    Equalities and power cones stay as they are. Other cones take the largest margin.
+    """
     if not margins.any() or isinstance(constraint, kinds.Zero | kinds.Equality | kinds.PowCone3D):
         return constraint
     if not isinstance(constraint, kinds.Inequality):
@@ -194,7 +208,7 @@ def made_inside(variable: cp.Variable) -> UnsoundError:
     )
 
 
-class _Remembering(Point):
+class _CachingPoint(Point):
     """A point that evaluates a part once, however many constraints share it."""
 
     def __init__(self, point: Point, shared: set[int]) -> None:
@@ -222,19 +236,19 @@ def residuals_of(point: Point, constraints: list[cp.Constraint]) -> list[Array]:
             waiting += part.args
         else:
             shared.add(id(part))
-    remembering = _Remembering(point, shared)
+    caching = _CachingPoint(point, shared)
     with np.errstate(all="ignore"):
-        return [np.asarray(remembering.residual(constraint)) for constraint in constraints]
+        return [np.asarray(caching.residual(constraint)) for constraint in constraints]
 
 
 def anywhere(variables: Iterable[cp.Variable]) -> Point:
-    """Return a point with no pattern, at which to try a model out."""
+    """Return a fixed, generic point, at which no term of a model is likely to vanish."""
     return Point({each.id: generic(each.shape, seed) for seed, each in enumerate(variables)}, {})
 
 
 @lru_cache(maxsize=256)
 def generic(shape: tuple[int, ...], seed: int = 0) -> Array:
-    """Return fixed numbers between 1 and 2 with no pattern. A square matrix is symmetric."""
+    """Return fixed pseudo-random numbers between 1 and 2. A square matrix is symmetric."""
     numbers = np.asarray(np.random.default_rng(seed).uniform(1, 2, shape))
     if len(shape) > 1 and shape[-1] == shape[-2]:
         numbers = (numbers + numbers.mT) / 2
@@ -262,8 +276,8 @@ def _norms(vectors: Array, axis: int) -> Array:
     return np.asarray(np.sqrt(np.vecdot(vectors, vectors).real))
 
 
-def _per_output(atom: cp.Expression, outside: Array) -> Array:
-    """Mark the entries of ``atom`` that are made from arguments ``outside`` its domain."""
+def _mark_undefined_entries(atom: cp.Expression, outside: Array) -> Array:
+    """Return a mask of the entries of ``atom`` whose arguments are ``outside`` its domain."""
     if (axis := getattr(atom, "axis", None)) is not None and outside.ndim:
         return np.asarray(outside.any(axis=axis)).reshape(atom.shape)
     return np.asarray(outside.any(axis=tuple(range(atom.ndim, outside.ndim))))
@@ -276,11 +290,13 @@ def least_eigenvalues(matrices: Array) -> Array:
     return np.where(finite, np.linalg.eigvalsh(matrices + matrices.conj().mT)[..., 0] / 2, np.nan)
 
 
-def _outside_exponential_cone(x: Array, y: Array, z: Array) -> Array:
+def _exponential_cone_residual(x: Array, y: Array, z: Array) -> Array:
+    """Return the residual of y·exp(x/y) ≤ z. The cone also holds the face y = 0, x ≤ 0, z ≥ 0."""
     from_flat_face = np.maximum(np.abs(y), np.maximum(x, -z))
     return np.where(y > 0, np.minimum(y * np.exp(x / y) - z, from_flat_face), from_flat_face)
 
 
-def _outside_power_cone(x: Array, y: Array, z: Array, alpha: Array) -> Array:
+def _power_cone_residual(x: Array, y: Array, z: Array, alpha: Array) -> Array:
+    """Return the residual of x^alpha · y^(1 − alpha) ≥ |z|, with x and y at least 0."""
     mean = np.maximum(x, 0) ** alpha * np.maximum(y, 0) ** (1 - alpha)
     return np.asarray(np.maximum(np.abs(z) - mean, -np.minimum(x, y)))

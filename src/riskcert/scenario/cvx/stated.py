@@ -29,7 +29,7 @@ def constraint_list(constraints: Any) -> list[cp.Constraint]:
 
 
 def parameter_values(parameters: list[cp.Parameter]) -> dict[int, Any]:
-    """Return a copy of each one's present value, by its id."""
+    """Return a copy of each parameter's present value, by its id."""
     for parameter in parameters:
         if parameter.value is None:
             raise InputError(f"The parameter {parameter.name()} has no value.")
@@ -37,7 +37,7 @@ def parameter_values(parameters: list[cp.Parameter]) -> dict[int, Any]:
 
 
 def freedom(variable: cp.Variable) -> int:
-    """Return how many real numbers ``variable`` holds."""
+    """Return the degrees of freedom of ``variable``: how many real numbers determine it."""
     if variable.ndim == 2 and variable.is_symmetric():
         return int(variable.shape[0] * (variable.shape[0] + 1) // 2)
     return int(variable.size * (2 if variable.is_complex() else 1))

@@ -9,11 +9,12 @@ from cvxpy.atoms.atom import Atom
 from cvxpy.atoms.suppfunc import SuppFuncAtom
 from cvxpy.lin_ops import lin_utils
 
-# Atoms, by the names of their classes. In these, each entry is an entry of the only argument.
+# Sets of atoms, by the names of their classes.
+# Each entry of the result is an entry of the only argument.
 _SELECTING = {"index", "special_index", "transpose", "reshape", "Promote", "broadcast_to"}
-# In these, each entry is an entry of some argument.
+# Each entry of the result is an entry of one of the arguments.
 REARRANGING = _SELECTING | {"Hstack", "Vstack", "Concatenate"}
-# In these, every entry rises when all entries of any one argument rise.
+# Every entry of the result rises when all entries of any one argument rise.
 _RISING = _SELECTING | {"AddExpression", "Sum"}
 
 
@@ -76,6 +77,7 @@ def signs_in(constraint: cp.Constraint) -> Iterator[tuple[cp.Variable, int]]:
 
 
 def _signs(part: Any, sign: int) -> Iterator[tuple[cp.Variable, int]]:
+    """Yield each variable in ``part`` with its sign, given the ``sign`` of ``part`` itself."""
     kind = type(part).__name__
     if isinstance(part, cp.Variable):
         yield part, sign

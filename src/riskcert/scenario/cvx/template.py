@@ -27,7 +27,13 @@ from riskcert.scenario.cvx.residuals import (
 )
 from riskcert.scenario.cvx.tracing import Trace
 
+# A constraint's name or number, and the place of one entry in it.
 Label: TypeAlias = tuple[str | int, int]
+
+# A trace may differ from the callable by the rounding of a reordered sum: this share of a residual,
+_TRACE_RELATIVE_ERROR = 1e-9
+# and, where terms cancel, this share of the largest residual.
+_TRACE_ERROR_OF_LARGEST = 1e-13
 
 
 @dataclass(frozen=True)
@@ -63,15 +69,15 @@ class Template:
         self.has_matrices = any(isinstance(each, kinds.PSD) for each in first)
         self.has_equalities = any(isinstance(each, kinds.Zero | kinds.Equality) for each in first)
         self.is_one_by_one = len(first) != len(second)
-        self._shapes = [_shape(constraint)[1:] for constraint in second]
+        self._shapes = [_residual_shape(constraint)[1:] for constraint in second]
         if self.is_one_by_one:
-            self.width = _width(self.pieces(trial.batch(many))) // many
-            self.columns, self.names = _columns(self._caller.call(trial.batch(1)), 1)
+            self.width = _count_residuals(self.pieces(trial.batch(many))) // many
+            self.columns, self.names = _locate_columns(self._caller.call(trial.batch(1)), 1)
         else:
-            self._whole_pieces(first, few)
-            self.width = _width(self._whole_pieces(second, many)) // many
-            self.columns, self.names = _columns(trial.again, many)
-        self._trace = self._traced(trial.probe) if self.is_one_by_one else None
+            self._batch_pieces(first, few)
+            self.width = _count_residuals(self._batch_pieces(second, many)) // many
+            self.columns, self.names = _locate_columns(trial.again, many)
+        self._trace = self._try_tracing(trial.probe) if self.is_one_by_one else None
 
     @property
     def is_traced(self) -> bool:
@@ -84,14 +90,14 @@ class Template:
         if self.is_one_by_one:
             singles = (self._call(batches.take(batch, slice(row, row + 1))) for row in range(rows))
             return [Piece(each, row) for row, single in enumerate(singles) for each in single]
-        return self._whole_pieces(self._call(batch) if rows else [], rows)
+        return self._batch_pieces(self._call(batch) if rows else [], rows)
 
-    def _whole_pieces(self, constraints: list[cp.Constraint], rows: int) -> list[Piece]:
+    def _batch_pieces(self, constraints: list[cp.Constraint], rows: int) -> list[Piece]:
         """Return ``constraints`` that are each about all the ``rows``, if they have that shape."""
         if rows and len(constraints) != len(self._shapes):
             raise InputError(f"The number of constraints changed with the batch. {FORMS}")
         for constraint, trailing in zip(constraints, self._shapes, strict=False):
-            shape = _shape(constraint)
+            shape = _residual_shape(constraint)
             squeezed = rows == 1 and np.prod(shape) == np.prod(trailing)
             if shape != (rows, *trailing) and not squeezed:
                 raise InputError(
@@ -107,7 +113,7 @@ class Template:
         return self.residuals(point, self.pieces(batch), batches.count(batch))
 
     def tables(self, point: Point, batch: Batch) -> list[Array]:
-        """Return the `table` in parts that stand side by side, which saves joining them."""
+        """Return the `table` as blocks of columns, which saves the copy that joins them."""
         if self.is_one_by_one:
             return [self.table(point, batch)]
         rows = batches.count(batch)
@@ -118,7 +124,7 @@ class Template:
         if not self.is_one_by_one:
             parts = [part.reshape(rows, -1) for part in _evaluate(point, pieces)]
             return parts[0] if len(parts) == 1 else np.hstack(parts)
-        sizes = [np.prod(_shape(piece.constraint)) for piece in pieces]
+        sizes = [np.prod(_residual_shape(piece.constraint)) for piece in pieces]
         if np.any(
             np.bincount(np.array([piece.rows for piece in pieces]), sizes, rows) != self.width
         ):
@@ -126,14 +132,18 @@ class Template:
         return np.concatenate(_evaluate(point, pieces), axis=None).reshape(rows, -1)
 
     def try_out(self, point: Point, probe: Batch) -> None:
-        """Refuse plainly coupled rows before a search. The design is checked on all of them."""
+        """Refuse a callable that couples the rows of ``probe``, before any time is spent solving.
+
+        This is only an early warning. The final design gets `require_rowwise` on all samples.
+        """
         self.require_rowwise(point, as_samples(probe))
 
     def require_rowwise(self, point: Point, samples: Samples) -> None:
         """Refuse constraints under which a scenario's residual at ``point`` depends on others."""
         if not self.is_one_by_one:
             return require_rowwise(self.table, point, samples)
-        # Such a callable is only ever given one scenario, so here it gets several for once.
+        # A callable written in turn is otherwise given one scenario at a time, which would hide
+        # any coupling. So compare one call on all of them with those single calls.
         batch = samples.take(samples.at_ranks(np.arange(len(samples))))
         whole = [Piece(constraint, 0) for constraint in self._call(batch)]
         together = np.concatenate(_evaluate(point, whole), axis=None)
@@ -162,33 +172,38 @@ class Template:
         return common_constants(*(self._call(batches.take(probe, np.array([r]))) for r in (0, -1)))
 
     def spread_table(self, point: Point, others: "Built") -> Array:
-        """Return residuals that show how much the ``others`` differ."""
+        """Return residuals of the ``others``, from which to measure how much scenarios differ."""
         return others.table(point)
 
     def _call(self, batch: Batch) -> list[cp.Constraint]:
         return self._caller.constraints(batch)
 
-    def _traced(self, probe: Batch) -> Trace | None:
+    def _try_tracing(self, probe: Batch) -> Trace | None:
         """Return a trace of the callable, if it runs on placeholders and means the same there."""
         try:
             with warnings.catch_warnings(action="ignore"):
                 trace = Trace(
                     lambda one: list(flatten(self._caller.function(one))), self._caller.view(probe)
                 )
-            # Real rows may be zero just where the two differ, so others are tried too.
-            patternless = batches.map_leaves(_patternless, batches.take(probe, slice(2)))
+            # Zeros in the real rows could hide a difference, so generic rows are compared too.
+            generic_rows = batches.map_leaves(_make_generic, batches.take(probe, slice(2)))
             return (
-                trace if self._agrees(trace, probe) and self._agrees(trace, patternless) else None
+                trace
+                if self._agrees_with_callable(trace, probe)
+                and self._agrees_with_callable(trace, generic_rows)
+                else None
             )
         except Exception:  # The callable needs real numbers, or branches on them.
             return None
 
-    def _agrees(self, trace: Trace, batch: Batch) -> bool:
+    def _agrees_with_callable(self, trace: Trace, batch: Batch) -> bool:
         point = anywhere(self.variables)
         direct = self.residuals(point, self.pieces(batch), batches.count(batch))
         traced = trace.residuals(point, self._caller.view(batch))
-        rounding = 1e-13 * np.abs(finite_part(direct)).max()
-        return traced.shape == direct.shape and np.allclose(traced, direct, 1e-9, rounding, True)
+        rounding = _TRACE_ERROR_OF_LARGEST * np.abs(finite_part(direct)).max()
+        return traced.shape == direct.shape and np.allclose(
+            traced, direct, rtol=_TRACE_RELATIVE_ERROR, atol=rounding, equal_nan=True
+        )
 
 
 class Built:
@@ -215,17 +230,19 @@ def constraint_text(name: str | int) -> str:
 
 
 def label_text(label: Label) -> str:
-    """Return that for one entry of a constraint."""
+    """Return what a person is told that one entry of a constraint is called."""
     return f"{constraint_text(label[0])}, entry {label[1]}"
 
 
-def _columns(returned: Any, rows: int) -> tuple[list[slice], dict[str, slice]]:
+def _locate_columns(returned: Any, rows: int) -> tuple[list[slice], dict[str, slice]]:
     """Return where each constraint, and each name, stands in a row of residuals."""
     named = returned if isinstance(returned, Mapping) else {"": returned}
     groups = {name: list(flatten(part)) for name, part in named.items()}
     if not all(isinstance(name, str) and group for name, group in groups.items()):
         raise InputError("A dict from the callable maps each name, as text, to its constraints.")
-    sizes = [math.prod(_shape(each)) // rows for group in groups.values() for each in group]
+    sizes = [
+        math.prod(_residual_shape(each)) // rows for group in groups.values() for each in group
+    ]
     edges = [0, *accumulate(sizes)]
     ends = [edges[count] for count in accumulate(map(len, groups.values()), initial=0)]
     names = dict(zip(groups, starmap(slice, pairwise(ends)), strict=True))
@@ -236,14 +253,14 @@ def _are_equal(one: Any, other: Any) -> bool:
     return np.shape(one) == np.shape(other) and bool(np.sum(one != other) == 0)
 
 
-def _patternless(leaf: Any) -> Any:
+def _make_generic(leaf: Any) -> Any:
     """Return rows like those of ``leaf``, with no pattern and no 0."""
     if not isinstance(leaf, np.ndarray):
         return leaf
     return (1 + 20 * generic(leaf.shape)).astype(leaf.dtype)
 
 
-def common_constants(first: list[Any], second: list[Any]) -> list[Any]:
+def common_constants(first: list[cp.Constraint], second: list[cp.Constraint]) -> list[Any]:
     """Return the numbers that two calls on different scenarios have in the same places."""
     ends = ([leaf.value for each in end for leaf in each.constants()] for end in (first, second))
     return [
@@ -251,7 +268,7 @@ def common_constants(first: list[Any], second: list[Any]) -> list[Any]:
     ]
 
 
-def _shape(constraint: cp.Constraint) -> tuple[int, ...]:
+def _residual_shape(constraint: cp.Constraint) -> tuple[int, ...]:
     """Return the shape of a constraint's residual."""
     if isinstance(constraint, kinds.Inequality | kinds.Equality):
         return tuple(constraint.expr.shape)
@@ -259,8 +276,8 @@ def _shape(constraint: cp.Constraint) -> tuple[int, ...]:
     return shape[:-2] if isinstance(constraint, kinds.PSD) else shape
 
 
-def _width(pieces: list[Piece]) -> int:
-    return int(sum(np.prod(_shape(piece.constraint)) for piece in pieces))
+def _count_residuals(pieces: list[Piece]) -> int:
+    return int(sum(np.prod(_residual_shape(piece.constraint)) for piece in pieces))
 
 
 def _evaluate(point: Point, pieces: list[Piece]) -> list[Array]:

@@ -31,7 +31,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
 class Trace:
     """What ``function`` returns for a placeholder that is shaped like one scenario of ``batch``.
 
-    Raises whatever shows that ``function`` needs real numbers.
+    If ``function`` needs real numbers, this raises `TypeError` or the function's own exception.
     """
 
     def __init__(self, function: Callable[[Batch], list[cp.Constraint]], batch: Batch) -> None:
@@ -46,7 +46,8 @@ class Trace:
         self._constraints = function(batches.map_leaves(placeholder, batch))
         parameters = cp.Problem(cp.Minimize(0), self._constraints).parameters()
         self._used = [each for each in parameters if isinstance(each, Placeholder)]
-        # CVXPY hashes those that it uses. Any other was looked up in a set or a dict.
+        # CVXPY hashes the placeholders that end up in constraints. If any other was hashed, the
+        # callable looked it up in a set or a dict, which is a branch on the scenario.
         if misuse.refused or misuse.hashed - {each.id for each in self._used}:
             raise TypeError("The callable needs a scenario's real numbers.")
 
@@ -56,17 +57,23 @@ class Trace:
         arrays = [np.asarray(leaf) for leaf in batches.leaves(batch)]
         with np.errstate(all="ignore"):
             columns = {each.id: np.asarray(each.compute(arrays), float) for each in self._used}
-            along = _Along(point, columns, rows)
-            return np.hstack([_flat(along.residual(each), rows) for each in self._constraints])
+            evaluator = _BatchEvaluator(point, columns, rows)
+            return np.hstack(
+                [_to_table(evaluator.residual(each), rows) for each in self._constraints]
+            )
 
 
-class _Along:
-    """Values with a first axis for the scenario; it has length 1 where they do not vary."""
+class _BatchEvaluator:
+    """Evaluates traced expressions for all scenarios at once.
+
+    Every value has the scenario as its first axis, which has length 1 if the value does not vary.
+    """
 
     def __init__(self, point: Point, columns: dict[int, Array], rows: int) -> None:
         self._point, self._columns, self.rows = point, columns, rows
 
     def residual(self, constraint: cp.Constraint) -> Array:
+        """Return the signed residuals of ``constraint`` in each scenario."""
         match constraint:
             case kinds.Inequality() | kinds.Equality():
                 rank = len(constraint.shape)
@@ -75,7 +82,7 @@ class _Along:
                 return gap if isinstance(constraint, kinds.Inequality) else np.abs(gap)
             case kinds.PSD():
                 return -least_eigenvalues(self._value(constraint.expr))
-        return self._row_by_row(lambda point: point.residual(constraint))
+        return self._evaluate_each_row(lambda point: point.residual(constraint))
 
     def _value(self, expression: cp.Expression) -> Array:
         if not any(parameter.id in self._columns for parameter in expression.parameters()):
@@ -87,15 +94,15 @@ class _Along:
             aligned = (with_rank(self._value(each), expression.ndim) for each in arguments)
             return np.asarray(_ELEMENTWISE[kind](*aligned))
         if kind in REARRANGING:
-            return self._rearranged(expression)
+            return self._apply_rearrangement(expression)
         if kind == "MulExpression" and all(each.ndim in (1, 2) for each in arguments):
             return product(*map(self._value, arguments)).reshape(-1, *expression.shape)
-        values = self._row_by_row(lambda point: dense(point.value(expression)))
+        values = self._evaluate_each_row(lambda point: dense(point.value(expression)))
         return values.reshape(-1, *expression.shape)
 
-    def _rearranged(self, atom: cp.Expression) -> Array:
+    def _apply_rearrangement(self, atom: cp.Expression) -> Array:
         """Apply the atom to the positions of its arguments' entries, and gather those."""
-        cells = np.hstack([_flat(self._value(each), self.rows) for each in atom.args])
+        cells = np.hstack([_to_table(self._value(each), self.rows) for each in atom.args])
         ends = np.cumsum([each.size for each in atom.args])
         positions = [
             np.arange(end - each.size, end, dtype=float).reshape(each.shape)
@@ -103,7 +110,7 @@ class _Along:
         ]
         return cells[:, np.asarray(atom.numeric(positions), int).reshape(atom.shape)]
 
-    def _row_by_row(self, evaluate: Callable[[Point], Array]) -> Array:
+    def _evaluate_each_row(self, evaluate: Callable[[Point], Array]) -> Array:
         def at(row: int) -> Point:
             scenario = {key: column[row] for key, column in self._columns.items()}
             return Point(self._point.variables, {**self._point.parameters, **scenario})
@@ -111,5 +118,6 @@ class _Along:
         return np.array([evaluate(at(row)) for row in range(self.rows)])
 
 
-def _flat(values: Array, rows: int) -> Array:
+def _to_table(values: Array, rows: int) -> Array:
+    """Return one flat row for each scenario, repeating ``values`` that do not vary."""
     return np.broadcast_to(flat(values), (rows, values[0].size))

@@ -19,14 +19,23 @@ from riskcert.scenario.cvx.template import Piece
 from riskcert.scenario.recourse.simplex import Basis, Simplex, typical
 from riskcert.scenario.recourse.stage import Stage
 
+# The attributes of a variable that amount to bounds and integrality.
 _PLAIN_ATTRIBUTES = {"nonneg", "nonpos", "bounds", "integer", "boolean"}
+# How far a scenario's slopes may differ from the fixed ones, as a share of a row: rounding error.
 _AGREEMENT = 1e-12
-_OF_TYPICAL = 1e-12
-_MOST_ENTRIES, _MOST_KEPT = 4 * 10**6, 200
-# With up to so many entries, trying a basis costs so little that one for a lone scenario is kept.
-_ALWAYS_KEPT = 2000
-# A new basis is tried on so many scenarios first. If it serves none, so many may go without one.
-_TRIED_FIRST, _LONGEST_PAUSE = 256, 64
+# By what share of a typical right-hand side a basis may be infeasible, and still be used.
+_FEASIBILITY_TOLERANCE = 1e-12
+# The most entries of the dense matrices, which take 32 MB.
+_MOST_ENTRIES = 4 * 10**6
+# The limits below are rules of thumb, which affect only speed.
+# Every stored basis is tried on every batch, so only the latest are kept.
+_MOST_KEPT_BASES = 200
+# With up to this many entries, a basis is so cheap to try that it is kept for a single scenario.
+_SMALL_MATRIX = 2000
+# A new basis is tried on this many scenarios first, and on the rest only if it serves one of those.
+_TRIAL_SCENARIOS = 256
+# After bases that served none, up to this many scenarios are solved without extracting one.
+_LONGEST_PAUSE = 64
 
 
 class FixedRecourse:
@@ -46,8 +55,8 @@ class FixedRecourse:
         read = inequalities(pieces, 1, [*variables, *inner])
         slopes, heights = read.slopes.toarray(), np.prod(read.blocks, axis=1)
         are_equalities = [is_equality(each) for each in one.constraints]
-        self._twice = np.flatnonzero(np.repeat(are_equalities, heights))
-        slopes = np.vstack([slopes, -slopes[self._twice]])
+        self._equality_rows = np.flatnonzero(np.repeat(are_equalities, heights))
+        slopes = np.vstack([slopes, -slopes[self._equality_rows]])
         self.first_stage, self._slopes = np.hsplit(slopes, [slopes.shape[1] - one.size])
         self._bounded = [np.isfinite(each[0]) for each in one.bounds]
         below, above = (np.eye(one.size, one.size + 1)[each] for each in self._bounded)
@@ -61,7 +70,9 @@ class FixedRecourse:
         height = sum(each.size for each in one.constraints) + one.size
         if height * (height + sum(each.size for each in variables)) > _MOST_ENTRIES:
             return None
-        if not (is_linear(one) and all(_is_plain(variable) for variable, _, _ in one.owned)):
+        if not (
+            is_linear(one) and all(_has_plain_attributes(variable) for variable, _, _ in one.owned)
+        ):
             return None
         try:
             found = cls(one, variables)
@@ -75,13 +86,19 @@ class FixedRecourse:
         parts = [branch_values(each.expr, whole) for each in stage.constraints]
         if isinstance(stage.pieces[0].rows, slice):
             parts = [each.reshape(len(each), stage.rows, -1).swapaxes(0, 1) for each in parts]
-        if sum(each.size for each in parts) != stage.rows * (len(self._slopes) - len(self._twice)):
+        if sum(each.size for each in parts) != stage.rows * (
+            len(self._slopes) - len(self._equality_rows)
+        ):
             raise NotLinearError
         table = stage.by_row(parts).T
-        return np.vstack([table, -table[self._twice]])
+        return np.vstack([table, -table[self._equality_rows]])
 
     def limits(self, stage: Stage, point: Point) -> tuple[Array, Array]:
-        """Return a column of limits for each scenario, and mark those that have these matrices."""
+        """Return a right-hand side for each scenario, as columns, and a mask of those that fit.
+
+        A scenario fits if its own constraints have these matrices, and its right-hand side is
+        finite.
+        """
         offsets = self.sides(stage, point, np.zeros((stage.rows, stage.size)))
         tried = np.random.default_rng(0).uniform(1, 2, (stage.rows, stage.size))
         moved = self.sides(stage, point, LONG_STEP * tried)
@@ -113,9 +130,9 @@ class FixedRecourse:
         New bases join the ``known`` ones.
         """
         left, pause, waited = np.arange(limits.shape[1]), 0, 0
-        leeway = _OF_TYPICAL * typical(limits[:, :: 1 + len(left) // 16])
+        leeway = _FEASIBILITY_TOLERANCE * typical(limits[:, :: 1 + len(left) // 16])
 
-        def taken(basis: Basis, served: Array) -> tuple[Indices, Array, Array]:
+        def take_bunch(basis: Basis, served: Array) -> tuple[Indices, Array, Array]:
             nonlocal left, limits
             columns, found = left[served], basis.solution @ limits.compress(served, 1) + basis.start
             left, limits = left[~served], limits.compress(~served, 1)
@@ -123,7 +140,7 @@ class FixedRecourse:
 
         for basis in known[::-1]:  # The latest were made for the nearest first stage.
             if len(left) and (served := basis.serves(limits, leeway)).any():
-                yield taken(basis, served)
+                yield take_bunch(basis, served)
         simplex = Simplex(self.A, self._integers) if len(left) else None
         while simplex and len(left):
             one, optimum = left[:1], simplex.solve(limits[:, 0])
@@ -136,13 +153,13 @@ class FixedRecourse:
             if new is None:
                 continue
             # Where bases are seldom shared, trying each on all the rest would take quadratic time.
-            is_shared = new.tried_on(limits[:, :_TRIED_FIRST], leeway).any()
+            is_shared = new.serves_and_sort(limits[:, :_TRIAL_SCENARIOS], leeway).any()
             pause, waited = 0 if is_shared else min(2 * pause + 1, _LONGEST_PAUSE), 0
-            if is_shared or self.A.size <= _ALWAYS_KEPT:
+            if is_shared or self.A.size <= _SMALL_MATRIX:
                 known.append(new)
-                del known[:-_MOST_KEPT]
+                del known[:-_MOST_KEPT_BASES]
             if is_shared:
-                yield taken(new, new.serves(limits, leeway))
+                yield take_bunch(new, new.serves(limits, leeway))
 
 
 def is_linear(stage: Stage) -> bool:
@@ -151,12 +168,15 @@ def is_linear(stage: Stage) -> bool:
 
 
 def agrees(moved: Array, offsets: Array, slopes: Array, tried: Array) -> Array:
-    """Mark the columns that a long step along ``tried`` has ``moved`` as these ``slopes`` say."""
+    """Return a mask of the columns in which a finite difference matches these ``slopes``.
+
+    ``offsets`` are the values at the origin, and ``moved`` those after `LONG_STEP` times ``tried``.
+    """
     gaps = np.abs((moved - offsets) / LONG_STEP - slopes @ tried)
     return np.asarray((gaps <= _AGREEMENT * np.abs(slopes).sum(axis=1)[:, None]).all(axis=0))
 
 
-def _is_plain(variable: cp.Variable) -> bool:
+def _has_plain_attributes(variable: cp.Variable) -> bool:
     given = {name: on for name, on in variable.attributes.items() if on not in (None, False)}
     bounds = given.pop("bounds", ())
     is_plain = all(name in _PLAIN_ATTRIBUTES and on is True for name, on in given.items())

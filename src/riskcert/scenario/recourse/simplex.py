@@ -1,4 +1,4 @@
-"""The least shortfall of one linear second stage after another, and the basis that gives it."""
+"""The simplex method for linear second stages that differ only in their right-hand sides."""
 
 from dataclasses import dataclass
 
@@ -9,18 +9,27 @@ from riskcert.scenario.cvx.residuals import Array
 from riskcert.scenario.solvers import highs
 from riskcert.scenario.solvers.faults import Failure
 
-# HiGHS's tolerances are absolute, so a typical right-hand side is made this large.
-_ZOOM = 2.0**10
-_ROUNDING, _WHOLE = 1e-12, 1e-11
-# HiGHS's own search takes as long to start as this many nodes do.
+# HiGHS's tolerances are absolute, so the right-hand side is scaled until a typical entry is this.
+_TYPICAL_LIMIT = 2.0**10
+# A limit below this share of the largest is rounding error.
+_ROUNDING = 1e-12
+# A value this near a whole number is taken to be one.
+_INTEGER_TOLERANCE = 1e-11
+# HiGHS's own integer search takes about as long to start as this many nodes do here.
 _MOST_NODES = 80
-# Beyond so many products, this many rows of a basis sift the scenarios before the others are tried.
-_FEW_PRODUCTS, _SIEVE = 2 * 10**5, 6
+# Up to this many multiplications, a basis is tested on all scenarios in one product.
+_FEW_PRODUCTS = 2 * 10**5
+# Beyond that, this many of its rows go first, and only scenarios that pass them meet the rest.
+_SIEVE_ROWS = 6
 
 
 @dataclass
 class Basis:
-    """The optimum is ``solution @ limits + start``, where ``slack @ limits + spare >= 0``."""
+    """An optimal basis, as an affine map from a right-hand side ``limits`` to the optimum.
+
+    The optimum is ``solution @ limits + start`` wherever the basis is feasible, which is where
+    ``slack @ limits + spare >= 0``.
+    """
 
     solution: Array
     start: Array
@@ -28,17 +37,19 @@ class Basis:
     spare: Array
 
     def serves(self, limits: Array, leeway: float) -> Array:
-        """Mark the columns of ``limits`` for which this basis is feasible."""
+        """Return a mask of the columns of ``limits`` for which this basis is feasible."""
         least = -leeway - self.spare
         if self.slack.size * limits.shape[1] <= _FEW_PRODUCTS:
             return np.asarray((self.slack @ limits >= least).all(axis=0))
-        served = np.asarray((self.slack[:_SIEVE] @ limits >= least[:_SIEVE]).all(axis=0))
+        served = np.asarray((self.slack[:_SIEVE_ROWS] @ limits >= least[:_SIEVE_ROWS]).all(axis=0))
         left = np.flatnonzero(served)
-        served[left] = (self.slack[_SIEVE:] @ limits.take(left, 1) >= least[_SIEVE:]).all(axis=0)
+        served[left] = (self.slack[_SIEVE_ROWS:] @ limits.take(left, 1) >= least[_SIEVE_ROWS:]).all(
+            axis=0
+        )
         return served
 
-    def tried_on(self, limits: Array, leeway: float) -> Array:
-        """Return the same, and put first the rows that fail most often, as a sieve."""
+    def serves_and_sort(self, limits: Array, leeway: float) -> Array:
+        """Return what `serves` does, and move the rows that fail most often to the front."""
         holds = self.slack @ limits >= -leeway - self.spare
         order = np.argsort(holds.sum(axis=1), kind="stable")
         self.slack, self.spare = self.slack[order], self.spare[order]
@@ -64,25 +75,27 @@ class Simplex:
         )
 
     def solve(self, limits: Array) -> tuple[Array, Array] | None:
-        """Return the optimum and its duals."""
+        """Return the optimum and its duals, or None if HiGHS finds none."""
         model, count = self._model, len(self._integers)
-        zoom = 1.0 if count else float(np.exp2(np.round(np.log2(_ZOOM / typical(limits)))))
-        model.set_sides((self._no_lower_limits, zoom * limits))
+        scale = (
+            1.0 if count else float(np.exp2(np.round(np.log2(_TYPICAL_LIMIT / typical(limits)))))
+        )
+        model.set_sides((self._no_lower_limits, scale * limits))
         if count:
-            if (whole := self._best_integers()) is None:
+            if (whole := self._branch_and_bound()) is None:
                 return None
             model.set_bounds(self._integers, (whole, whole))
         if model.run():
             model.forget_basis()
             if model.run():
                 return None
-        return model.values() / zoom, -model.row_duals()
+        return model.values() / scale, -model.row_duals()
 
     def basis(self, optimum: Array) -> Basis | None:
-        """Return the basis of the last solve."""
+        """Return the basis of the last solve, or None if it cannot serve other scenarios."""
         A, is_mixed = self._A, len(self._integers) > 0
         if (basic := self._model.basis()) is None or (is_mixed and optimum[-1] > 0):
-            return None  # Other integers may leave another scenario less short.
+            return None  # With a shortfall, other integers may be better for another scenario.
         columns, loose = basic
         tight = np.ones(len(A), bool)
         tight[loose] = False
@@ -95,13 +108,17 @@ class Simplex:
         start -= solution @ (A @ start)
         slack = -A[loose] @ solution
         slack[np.arange(len(loose)), loose] += 1
-        signs = np.array([1, -1][: 1 + is_mixed])
+        # The shortfall must be at least 0. Fixed integers are surely optimal only where it is 0.
+        signs = np.array([1, -1] if is_mixed else [1])
         spare = np.append(-A[loose] @ start, signs * start[-1])
         slack = np.vstack([slack, signs[:, None] * solution[-1]])
         return Basis(solution, start[:, None], slack, spare[:, None])
 
-    def _best_integers(self) -> Array | None:
-        """Branch depth first from the warm basis. Leave to HiGHS what that does not settle soon."""
+    def _branch_and_bound(self) -> Array | None:
+        """Return the best values of the integers, or None if there are none.
+
+        The search is depth first, from the warm basis. HiGHS takes over after `_MOST_NODES` nodes.
+        """
         model, columns, count = self._model, self._integers, len(self._integers)
         free = np.full(count, -np.inf), np.full(count, np.inf)
         nodes, best, least = [free], None, np.inf
@@ -117,7 +134,7 @@ class Simplex:
             if (found := model.values())[-1] >= least:
                 continue
             values, whole = found[columns], np.round(found[columns])
-            if (gaps := np.abs(values - whole)).max() <= _WHOLE:
+            if (gaps := np.abs(values - whole)).max() <= _INTEGER_TOLERANCE:
                 best, least = whole, found[-1]
                 continue
             at = np.arange(count) == gaps.argmax()
@@ -132,8 +149,11 @@ class Simplex:
 
 
 def typical(limits: Array) -> float:
-    """Return the median size of the ``limits`` that a recourse of 0 misses. Others may be idle."""
+    """Return the median size of the negative ``limits``, which a recourse of 0 would miss.
+
+    The others may belong to rows that are never active, and so say nothing of the scale.
+    """
     sizes = np.sort(-limits[limits < 0])
-    # Of two terms that differ only by rounding, the difference shows no size.
+    # A limit that is only the rounding error of a difference says nothing of the scale either.
     sizes = sizes[sizes > _ROUNDING * sizes[-1]] if len(sizes) else np.ones(1)
     return float(sizes[(len(sizes) - 1) // 2])

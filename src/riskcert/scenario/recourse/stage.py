@@ -1,6 +1,7 @@
 """The constraints of some scenarios, with the variables that each of them owns."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
@@ -67,7 +68,7 @@ class Stage:
             return np.hstack([part.reshape(self.rows, -1) for part in parts])
         return np.concatenate(parts, axis=None).reshape(self.rows, -1)
 
-    def table_of(self, value: Any) -> Array:
+    def table_of(self, value: Callable[[cp.Variable], Any]) -> Array:
         """Return the table that holds ``value(variable)`` for each inner variable."""
         table = np.empty((self.rows, self.size))
         for variable, rows, columns in self.owned:
@@ -81,7 +82,7 @@ class Stage:
         return self.table_of(lambda v: _bound(v, 0)), self.table_of(lambda v: _bound(v, 1))
 
     def allowed(self, values: Array) -> Array:
-        """Return ``values`` without the solver's error in what the variables' attributes demand."""
+        """Return ``values`` projected onto what the variables' attributes allow."""
         values = values.copy()
         for variable, rows, columns in self.owned:
             part = values[rows, columns]
@@ -98,15 +99,12 @@ class Stage:
 
 
 def _bound(variable: cp.Variable, side: int) -> Any:
+    """Return the lower (``side`` 0) or upper (``side`` 1) bound that the attributes give."""
     given = (-np.inf, np.inf)[side] if variable.bounds is None else variable.bounds[side]
     has_sign = variable.is_nonpos() if side else variable.is_nonneg()
-    ends: list[Any] = [
-        dense(given, float),
-        *[0.0] * has_sign,
-        *[float(side)] * _is_boolean(variable),
-    ]
+    ends: list[Any] = [dense(given, float)]
+    if has_sign:
+        ends.append(0.0)
+    if variable.attributes["boolean"] is True:  # Otherwise it may list some entries only.
+        ends.append(float(side))
     return (np.minimum if side else np.maximum).reduce(np.broadcast_arrays(*ends))
-
-
-def _is_boolean(variable: cp.Variable) -> bool:
-    return variable.attributes["boolean"] is True

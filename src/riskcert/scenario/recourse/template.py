@@ -33,13 +33,21 @@ from riskcert.scenario.cvx.template import (
     Template,
 )
 from riskcert.scenario.recourse.bases import FixedRecourse, is_linear
-from riskcert.scenario.recourse.blocks import coupled, solve_blocks
+from riskcert.scenario.recourse.blocks import coupling_error, solve_blocks
 from riskcert.scenario.recourse.stage import Stage, inner_variables
 from riskcert.scenario.solvers.limits import seconds_left
 
-# How many values of inner variables are solved for at once: by bases, and by compiling.
-_BUNCHED, _COMPILED, _ROWS_IN_TURN = 2**18, 2**13, 64
-_ROWS_FOR_LINKS, _ROUNDING = 5, 1e-10
+# A batch is solved in parts, to bound memory and the time between checks of the clock.
+# The values of inner variables in one part that is solved by bases, which take 2 MB.
+_VALUES_PER_BUNCHED_PART = 2**18
+# The same for a part that CVXPY compiles, which costs far more for each value.
+_VALUES_PER_COMPILED_PART = 2**13
+# The scenarios in one part, if the callable builds constraints for each in turn.
+_ROWS_PER_PART_IN_TURN = 64
+# The scenarios that are searched for linked variables. The work grows with their square.
+_ROWS_FOR_LINKS = 5
+# By what share a residual may differ between two batches, through the order of a sum.
+_ROUNDING = 1e-10
 
 
 class RecourseTemplate(Template):
@@ -96,8 +104,10 @@ class RecourseTemplate(Template):
     def parts(self, batch: Batch) -> list[Batch]:
         """Cut ``batch`` into parts that are solved at once."""
         size = max(sum(map(np.prod, self.shapes)), self._written_width)
-        step = max(int((_BUNCHED if self.fixed else _COMPILED) // size), 1)
-        step = min(step, _ROWS_IN_TURN) if self.is_one_by_one else step
+        step = max(
+            int((_VALUES_PER_BUNCHED_PART if self.fixed else _VALUES_PER_COMPILED_PART) // size), 1
+        )
+        step = min(step, _ROWS_PER_PART_IN_TURN) if self.is_one_by_one else step
         starts = range(0, batches.count(batch), step)
         return [batches.take(batch, slice(start, start + step)) for start in starts]
 
@@ -134,23 +144,26 @@ class RecourseTemplate(Template):
         return self.solved(point, self.stage_of(pieces, rows))[1][:, None]
 
     def spread_table(self, point: Point, others: Built) -> Array:
-        """Shortfalls are mostly 0, so the written constraints show how scenarios differ."""
+        """Return the residuals of the written constraints, since most shortfalls are 0 alike."""
         stage = self.stage_of(others.pieces, others.count)
         size = max((np.abs(value).max() for value in point.variables.values()), default=0) or 1
         return stage.residuals(stage.at(point, np.full((stage.rows, stage.size), size)))
 
     def try_out(self, point: Point, probe: Batch) -> None:
-        if not self.is_one_by_one:  # Two calls mostly settle it.
+        if not self.is_one_by_one:  # If half a batch agrees with the whole, skip the full check.
             half = slice(1 + batches.count(probe) // 2)
-            whole, part = (self._written(point, z) for z in (probe, batches.take(probe, half)))
+            whole, part = (
+                self._written_residuals(point, z) for z in (probe, batches.take(probe, half))
+            )
             if np.allclose(whole[half], part, rtol=_ROUNDING, atol=0):
                 return
         super().try_out(point, probe)
 
     def require_rowwise(self, point: Point, samples: Samples) -> None:
         if not self.is_one_by_one:
-            return require_rowwise(self._written, point, samples)
-        # Such a callable is only ever given one scenario, so here it gets several for once.
+            return require_rowwise(self._written_residuals, point, samples)
+        # A callable written in turn is otherwise given one scenario at a time, which would hide
+        # any coupling. So compare one call on all of them with those single calls.
         batch = samples.take(samples.at_ranks(np.arange(len(samples))))
         whole, stage = self._call(batch), self.stage(batch)
         ones = {v.id: np.ones(v.shape) for v in inner_variables(whole, self._first_stage)}
@@ -169,7 +182,7 @@ class RecourseTemplate(Template):
             require_among(np.concatenate(ends, axis=None), np.concatenate(given, axis=None))
         return self._require_unlinked(batches.take(batch, slice(_ROWS_FOR_LINKS)))
 
-    def _written(self, point: Point, batch: Batch) -> Array:
+    def _written_residuals(self, point: Point, batch: Batch) -> Array:
         """Return the residuals of the written constraints at one recourse, and any given bounds.
 
         This shows scenarios that are coupled by their data. Solving shows linked variables.
@@ -180,12 +193,13 @@ class RecourseTemplate(Template):
         return np.hstack([residuals, *stage.bounds]) if self._has_bounds else residuals
 
     def _require_unlinked(self, batch: Batch) -> None:
-        """Refuse a callable in turn under which one scenario's variables move another's residuals.
+        """Refuse a callable written in turn if one scenario's variables move another's residuals.
 
-        Each residual then follows as many entries of the variables as it does for a lone scenario.
+        Inner variables are set to NaN one at a time, to count how many each residual depends on.
+        Without links, the counts for a batch are those for its scenarios alone.
         """
 
-        def reach(constraints: list[cp.Constraint]) -> list[int]:
+        def count_dependencies(constraints: list[cp.Constraint]) -> list[int]:
             inner = inner_variables(constraints, self._first_stage)
             start = {
                 **anywhere(self.variables).variables,
@@ -202,8 +216,10 @@ class RecourseTemplate(Template):
             return sorted(counts.tolist())
 
         singles = (batches.take(batch, slice(row, row + 1)) for row in range(batches.count(batch)))
-        if reach(self._call(batch)) != sorted(n for one in singles for n in reach(self._call(one))):
-            raise coupled()
+        if count_dependencies(self._call(batch)) != sorted(
+            n for one in singles for n in count_dependencies(self._call(one))
+        ):
+            raise coupling_error()
 
     def _call(self, batch: Batch) -> list[cp.Constraint]:
         # In another process CVXPY counts from 1 again, and would reuse the first stage's ids.
@@ -223,18 +239,21 @@ class RecourseTemplate(Template):
             self.shapes = [each.shape[1:] for each in second]
             for one, other in zip(first, second, strict=True):
                 if (one.shape, other.shape) != tuple((n, *other.shape[1:]) for n in trial.made):
-                    raise _shared(f"The variable {other.name()} of shape {other.shape}", many)
+                    raise _shared_variable_error(
+                        f"The variable {other.name()} of shape {other.shape}", many
+                    )
         elif len(small) == len(large) or len(first) * many != len(second) * few:
-            raise _shared(f"One of {len(second)} variables", many)
+            raise _shared_variable_error(f"One of {len(second)} variables", many)
         else:
             one_scenario = trial.caller.constraints(trial.batch(1))
             self.shapes = [each.shape for each in inner_variables(one_scenario, self._first_stage)]
 
-    def _traced(self, probe: Batch) -> None:
-        return None
+    def _try_tracing(self, probe: Batch) -> None:
+        """Return no trace: each scenario needs variables of its own."""
+        return
 
 
-def _shared(which: str, rows: int) -> UnsoundError:
+def _shared_variable_error(which: str, rows: int) -> UnsoundError:
     return UnsoundError(
         f"{which} is made inside the callable, but does not belong to one of the {rows} scenarios "
         "that it was given. For a recourse, give it the scenario as its first axis, as in "

@@ -1,4 +1,4 @@
-"""What a certified first stage leaves to be done once a scenario is known."""
+"""The second-stage decisions that go with a certified first stage, for given scenarios."""
 
 from collections.abc import Iterator, Mapping
 
@@ -13,7 +13,7 @@ from riskcert.scenario.search.design import Design
 class Recourse(Mapping[str | int, Array]):
     """The values of the inner variables, each with the scenario as its first axis.
 
-    A variable answers to its name, and to its place in the order in which they are made. Where no
+    A variable is looked up by its name, or by its place in the order of making. Where no
     recourse exists, the values are those that come nearest.
 
     Attributes:

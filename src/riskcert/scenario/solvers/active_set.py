@@ -13,18 +13,31 @@ from riskcert.scenario.cvx.residuals import Array, snapped
 from riskcert.scenario.solvers import limits
 from riskcert.scenario.solvers.bounds import Bounds
 
+# The most entries of a program that is made dense, which take 160 MB.
 _MOST_NUMBERS = 2 * 10**7
-# With its diagonal at 1, a Hessian whose pivots are above this has one optimum that floats resolve.
+# A scaled matrix counts as singular if a pivot is below this: the root of a float's precision.
 _LEAST_PIVOT = 1e-8
-_ZERO, _PRECISION = 1e-12, 1e-9
+# In scaled units, a value or a dual below this is rounding error.
+_ZERO = 1e-12
+# By what share of its terms a row may be missed: the other solvers' feasibility tolerance.
+_PRECISION = 1e-9
+# Where DAQP's proximal steps stop, for a cost that is not strictly convex.
 _PROXIMAL_PRECISION = 1e-10
-_INFINITY, _EQUALITY, _SOLVED = 1e30, 5, 1
+# DAQP's own number for "no bound".
+_INFINITY = 1e30
+# DAQP's flag for a row that is an equality.
+_EQUALITY = 5
+# DAQP's exit flag for an optimum.
+_SOLVED = 1
 # Columns squared times rows: beyond this, a run may outlast a user's patience with Ctrl-C.
 _QUICK_WORK = 10**8
 
 
 class DenseProgram:
-    """A polyhedral program, without the variables that CVXPY made to name affine expressions.
+    """A polyhedral program in dense arrays, with CVXPY's auxiliary variables eliminated.
+
+    CVXPY makes such a variable to name an affine expression. Each of the ``defining`` rows is the
+    equality that gives one of the ``defined`` columns.
 
     Attributes:
         columns: The columns that are left.
@@ -38,14 +51,15 @@ class DenseProgram:
         rows, count = conic.A.tocsr(), len(self.columns)
         definitions = rows[defining].toarray()
         pivots = definitions[np.arange(len(defined)), defined]
-        self._lift, self._shift = np.zeros((len(conic.q), count)), np.zeros(len(conic.q))
-        self._lift[self.columns, np.arange(count)] = 1
-        self._lift[defined] = -definitions[:, self.columns] / pivots[:, None]
+        # All columns are `_expansion @ x + _shift`, where x holds those that are left.
+        self._expansion, self._shift = np.zeros((len(conic.q), count)), np.zeros(len(conic.q))
+        self._expansion[self.columns, np.arange(count)] = 1
+        self._expansion[defined] = -definitions[:, self.columns] / pivots[:, None]
         self._shift[defined] = conic.b[defining] / pivots
-        self._hessian = self._lift.T @ (conic.P @ self._lift) if conic.P.nnz else None
-        self._costs = (conic.q + conic.P @ self._shift) @ self._lift
+        self._hessian = self._expansion.T @ (conic.P @ self._expansion) if conic.P.nnz else None
+        self._costs = (conic.q + conic.P @ self._shift) @ self._expansion
         rows = rows[self._rows]
-        self._A, self._b = rows @ self._lift, conic.b[self._rows] - rows @ self._shift
+        self._A, self._b = rows @ self._expansion, conic.b[self._rows] - rows @ self._shift
         self._equal = self._rows < conic.equalities
         self.is_strictly_convex = self._hessian is not None and _is_definite(self._hessian)
         self._bounds: dict[bytes, Bounds] = {}
@@ -55,10 +69,10 @@ class DenseProgram:
         """Return the dense form of ``conic``, unless it has curved cones or is too large."""
         if not conic.is_polyhedral or len(conic.integers):
             return None
-        is_made = np.ones(len(conic.q), bool)
-        is_made[conic.decision] = False
+        is_auxiliary = np.ones(len(conic.q), bool)
+        is_auxiliary[conic.decision] = False
         columns = np.repeat(np.arange(len(conic.q)), np.diff(conic.A.indptr))
-        made = is_made[columns] & (conic.A.indices < conic.equalities)
+        made = is_auxiliary[columns] & (conic.A.indices < conic.equalities)
         rows, columns = conic.A.indices[made], columns[made]
         alone = np.bincount(rows)[rows] == 1
         defined, first = np.unique(columns[alone], return_index=True)
@@ -77,12 +91,12 @@ class DenseProgram:
         """Return x and the duals of all rows, with ``A x <= b`` added; None if that went wrong.
 
         Args:
-            units: What is usual for each column. A strictly convex cost shows that by itself.
+            units: Each column's typical size. With None it is read off the strictly convex cost.
             radius: How many units a column may be from 0.
             start: An earlier x and the duals that go with it.
         """
         added = A.toarray()[:, self.columns]
-        units = self._units(added, b) if units is None else units[self.columns]
+        units = self._choose_units(added, b) if units is None else units[self.columns]
         bounds = self._bounds_within(radius * units)
         rows = np.vstack([self._A[bounds.others], added]) * units
         sizes = np.abs(rows).max(axis=1, initial=1e-300)
@@ -95,7 +109,7 @@ class DenseProgram:
         costs = self._costs * units
         weight = (np.abs(costs).max() if hessian is None else hessian.max()) or 1.0
         settings: dict[str, Any] = {"primal_tol": 10 * _ZERO, "iter_limit": 200 * len(upper)}
-        if not self.is_strictly_convex:  # Its proximal steps would stop short of a vertex.
+        if not self.is_strictly_convex:  # By default DAQP would stop short of the vertex.
             settings["eta_prox"] = _PROXIMAL_PRECISION
         if start is not None:
             x, duals = start[0][self.columns], start[1]
@@ -126,12 +140,12 @@ class DenseProgram:
         duals = np.zeros(len(self._conic.b) + len(b))
         duals[self._rows] = bounds.duals(found[: len(units)] / units, of_rows[: len(rows) - len(b)])
         duals[len(self._conic.b) :] = of_rows[len(rows) - len(b) :]
-        if start is None and radius == np.inf and not self._meets(x, units, added, b):
+        if start is None and radius == np.inf and not self._is_feasible(x, units, added, b):
             return None
-        return self._lift @ x + self._shift, duals
+        return self._expansion @ x + self._shift, duals
 
     def vertex(self, A: Any, b: Array, guessed: Array) -> tuple[Array, Array] | None:
-        """Return what `solve` does, if the rows with ``guessed`` duals meet in the one optimum.
+        """Return x and the duals, if the rows with ``guessed`` duals meet in the unique optimum.
 
         That is so if they are as many as the columns, their point meets all rows, and their duals
         are all above 0. Two linear solves show it, whatever solver made the guess.
@@ -149,15 +163,15 @@ class DenseProgram:
             return None
         x = units * lu_solve(factors, sizes * np.append(self._b, b)[tight])
         found = lu_solve(factors, -units * self._costs, trans=1)
-        is_clear = np.all(found[~equal[tight]] > _LEAST_PIVOT * np.abs(found).max())
-        if not (is_clear and self._meets(x, 0 * units, added, b)):
+        is_unique = np.all(found[~equal[tight]] > _LEAST_PIVOT * np.abs(found).max())
+        if not (is_unique and self._is_feasible(x, 0 * units, added, b)):
             return None
         duals = np.zeros(len(guessed))
         duals[places[tight]] = sizes * found
-        return self._lift @ x + self._shift, duals
+        return self._expansion @ x + self._shift, duals
 
-    def _units(self, added: Array, b: Array) -> Array:
-        """Return units in which the cost curves alike every way, and the optimum is near 1."""
+    def _choose_units(self, added: Array, b: Array) -> Array:
+        """Return units in which the Hessian's diagonal is constant, and the optimum is near 1."""
         units = np.diagonal(self._hessian) ** -0.5  # type: ignore[arg-type]
         rows, b = np.vstack([self._A, added]), np.append(self._b, b)
         missed = np.where(np.pad(self._equal, (0, len(added))), np.abs(b), -b)
@@ -171,8 +185,11 @@ class DenseProgram:
             self._bounds[key] = Bounds(sparse.csr_array(self._A), self._b, self._equal, radius)
         return self._bounds[key]
 
-    def _meets(self, x: Array, units: Array, added: Array, b: Array) -> bool:
-        """Check each row in its own units, where the solver's one tolerance could hide a miss."""
+    def _is_feasible(self, x: Array, units: Array, added: Array, b: Array) -> bool:
+        """Return whether ``x`` meets every row, relative to the size of that row's own terms.
+
+        The solver has one tolerance for all rows, which could hide a miss in a small one.
+        """
         rows, b = np.vstack([self._A, added]), np.append(self._b, b)
         missed = rows @ x - b
         missed = np.where(np.pad(self._equal, (0, len(added))), np.abs(missed), missed)
@@ -181,6 +198,7 @@ class DenseProgram:
 
 
 def _is_definite(hessian: Array) -> bool:
+    """Return whether ``hessian`` is clearly positive definite, once its diagonal is scaled to 1."""
     if np.any((diagonal := np.diagonal(hessian)) <= 0):
         return False
     try:

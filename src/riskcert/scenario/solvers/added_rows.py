@@ -1,4 +1,8 @@
-"""Solving a fixed conic program with rows added: roughly and warm, or exactly and from cold."""
+"""Solving a fixed conic program with rows added.
+
+A search adds a few rows in each round, and uses a quick solver that starts from its last solution.
+The final solve starts from cold and breaks ties, so that only its rows decide the design.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -19,14 +23,21 @@ from riskcert.scenario.solvers.faults import Failure
 from riskcert.scenario.solvers.highs import LinearProgram
 from riskcert.scenario.solvers.solution import Solution
 
-# In balanced units: how far out a search goes while its rows do not bound the program.
+# In balanced units, the box that keeps a search finite while its rows do not bound the program.
 _RADIUS = 1e4
+# In balanced units, a value below this is rounding error.
 _ZERO = 1e-11
-# With more entries, the simplex method is slow from cold.
+# The limits below are rules of thumb, which choose between methods for speed.
+# With more added entries, a guessed vertex is checked before the simplex method starts from cold.
 _MOST_FOR_SIMPLEX = 8000
-# The dense method is the faster up to so many columns: always, for a quadratic cost, and for rows
-# of which at least a share is filled.
-_FEW, _MOST_IF_QUADRATIC, _MOST_IF_FILLED, _FILLED = 150, 700, 3000, 0.15
+# DAQP is used in place of HiGHS for a linear program with up to this many columns,
+_MOST_COLUMNS_IF_SPARSE = 150
+# or up to this many, if its rows are dense.
+_MOST_COLUMNS_IF_DENSE = 3000
+# Rows are dense if this share of their entries is not 0.
+_DENSE_SHARE = 0.15
+# DAQP is used in place of Clarabel for a quadratic program with up to this many columns.
+_MOST_COLUMNS_IF_QUADRATIC = 700
 
 
 @dataclass(frozen=True)
@@ -82,14 +93,15 @@ class Extensible:
         return conic.with_rows(added.with_slack_columns(), added.b)
 
     def exactly(self, added: Added, guessed: Array | None = None) -> Solution:
-        """Solve with the tie-break, and with no memory of earlier solves.
+        """Return the optimum with the tie-break, whatever was solved before.
 
-        Duals that are ``guessed`` for the fixed rows serve only where they can be proved right.
+        ``guessed`` duals of the fixed rows only save time: the vertex that they suggest is used if
+        it is proved to be the unique optimum.
         """
         is_priced = added.slack_count and not len(self.conic.integers)
         if is_priced and self._is_below_price(added, added.duals):
             # If no slack is used, solve without the penalty, which would cost accuracy.
-            strict = self._unpriced.exactly(replace(added, slacks=np.full(len(added.b), -1)))
+            strict = self._without_penalty.exactly(replace(added, slacks=np.full(len(added.b), -1)))
             if not strict.failure and self._is_below_price(added, strict.prices):
                 return replace(strict, x=np.pad(strict.x, (0, added.slack_count)))
         dense, found = self._dense, None
@@ -105,8 +117,11 @@ class Extensible:
         return solve_conic(self.whole(added), self._solver, break_ties=True)
 
     def linear(self, added: Added, choices: list[Array | None]) -> Solution:
-        """Solve with the integers at the first feasible of the ``choices``. None frees them."""
-        whole = _balanced(self.whole(added))
+        """Return an optimum with the integers fixed at the first feasible of the ``choices``.
+
+        A choice of None relaxes them.
+        """
+        whole = _balance_without_remote_rows(self.whole(added))
         program = LinearProgram(whole)
         for values in choices:
             if not isinstance(x := program.solve_with(whole.integers, values), Failure):
@@ -114,9 +129,10 @@ class Extensible:
         return Solution.failed(Failure.INACCURATE)
 
     def search(self, typical: Callable[[], Added]) -> tuple[Solve, bool]:
-        """Return a quick solver for rows like the ``typical`` ones, and whether rows may leave it.
+        """Return a quick solver for rows like the ``typical`` ones, and whether it can drop any.
 
-        What it finds only suggests the rows that `exactly` is given.
+        If not, each call must repeat the rows of the call before. What the solver finds only
+        suggests the rows that `exactly` is given.
         """
         conic, dense = self.conic, self._dense
         if dense and dense.is_strictly_convex:
@@ -124,10 +140,10 @@ class Extensible:
         is_linear = conic.is_polyhedral and not conic.P.nnz
         if is_linear or dense:
             sample = typical()
-            units = _balanced(conic.with_rows(sample.A, sample.b)).units
+            units = _balance_without_remote_rows(conic.with_rows(sample.A, sample.b)).units
             width = len(conic.q)
-            filled = sample.A.nnz >= _FILLED * width * len(sample.b)
-            if dense and (not is_linear or width <= _FEW or filled):
+            is_dense = sample.A.nnz >= _DENSE_SHARE * width * len(sample.b)
+            if dense and (not is_linear or width <= _MOST_COLUMNS_IF_SPARSE or is_dense):
                 return _ActiveSet(dense, len(conic.b), units), True
             sizes = abs(sample.A) @ units
             slack_unit = float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
@@ -135,18 +151,19 @@ class Extensible:
         return lambda added: solve_conic(self.whole(added), self._solver, False), not self._price
 
     def _is_below_price(self, added: Added, duals: Array) -> bool:
-        borne = np.bincount(added.slacks + 1, duals[len(duals) - len(added.b) :])[1:]
-        return bool(borne.max() < self._price / 2)
+        """Return whether each slack's rows have ``duals`` well below its price: it stays 0."""
+        slack_duals = np.bincount(added.slacks + 1, duals[len(duals) - len(added.b) :])[1:]
+        return bool(slack_duals.max() < self._price / 2)
 
     @cached_property
-    def _unpriced(self) -> "Extensible":
+    def _without_penalty(self) -> "Extensible":
         return Extensible(self.conic, self._solver)
 
     @cached_property
     def _dense(self) -> DenseProgram | None:
         if self._price or self._solver or limits.user_options():
             return None
-        most = _MOST_IF_QUADRATIC if self.conic.P.nnz else _MOST_IF_FILLED
+        most = _MOST_COLUMNS_IF_QUADRATIC if self.conic.P.nnz else _MOST_COLUMNS_IF_DENSE
         return DenseProgram.of(self.conic) if len(self.conic.decision) <= most else None
 
 
@@ -175,7 +192,7 @@ class _Simplex:
 
     def __init__(self, conic: Conic, units: Array, price: float, slack_unit: float) -> None:
         self._units, self._price, self._slack_unit = units, price, slack_unit
-        A, self._factors = _normalised(conic.A.tocsr(), units)
+        A, self._factors = _normalise_rows(conic.A.tocsr(), units)
         scaled = replace(conic, A=A, b=conic.b * self._factors, q=conic.q * units)
         self._program, self._fixed_rows, self._slacks = (
             LinearProgram(scaled, _RADIUS, own_options=True),
@@ -189,7 +206,7 @@ class _Simplex:
             self._units = np.append(self._units, np.full(more, self._slack_unit))
             self._slacks += more
         new = slice(len(self._factors) - self._fixed_rows, None)
-        rows, factors = _normalised(added.with_slack_columns()[new], self._units)
+        rows, factors = _normalise_rows(added.with_slack_columns()[new], self._units)
         self._program.add_rows(rows, added.b[new] * factors)
         self._factors = np.append(self._factors, factors)
         if isinstance(x := self._program.solve(), Failure):
@@ -198,13 +215,13 @@ class _Simplex:
         return Solution.optimal(snapped(x, _ZERO) * self._units, duals)
 
 
-def _balanced(conic: Conic) -> Conic:
-    """Return ``conic`` in units that its remotest limits, which it leaves out, do not distort."""
+def _balance_without_remote_rows(conic: Conic) -> Conic:
+    """Return ``conic`` balanced, without its remotest limits, which would distort the units."""
     remote = remote_rows(conic)
     return balanced(conic.without(remote[-1]) if remote else conic)
 
 
-def _normalised(rows: Any, units: Array) -> tuple[Any, Array]:
+def _normalise_rows(rows: Any, units: Array) -> tuple[Any, Array]:
     """Return the rows in these ``units``, each with a largest entry of 1, and their factors."""
     data, counts = rows.data * units[rows.indices], np.diff(rows.indptr)
     factors = np.ones(len(counts))

@@ -22,13 +22,27 @@ from riskcert.scenario.solvers.solution import Solution
 
 Method = Callable[[Conic, bool], Solution]
 
-# In balanced units: how far out an unbounded program is followed, to see which scenarios stop it.
-_FAR, _NEARER = 1e6, 1e3
+# In balanced units, the box in which an unbounded program is solved. Its distant optimum shows
+# which scenarios would bound the program.
+_BOX_RADIUS = 1e6
+# The box that is tried if rounding spoils the solve in that one.
+_SMALLER_BOX_RADIUS = 1e3
+# With more auxiliary columns, the interior-point method is tried first. A rule of thumb for speed.
 _MOST_SLACKS_FOR_SIMPLEX = 1500
+# A variable within this share of an active bound is put on it: the solvers' feasibility tolerance.
 _PRECISION = 1e-9
+# In balanced units, an interior point's entry below this is 0: 100 times its finest tolerance.
 _INTERIOR_ZERO = 1e-10
+# How often a program is solved again in better units. Each time costs a full solve.
 _MOST_CENTRINGS = 3
-_DAMPING, _LARGEST_POLISH = 1e-10, 1e-6
+# The ridge in `_polish`, relative to the squared entries, since active rows may be dependent.
+_DAMPING = 1e-10
+# The steps of iterative refinement that remove the bias of that ridge.
+_POLISH_STEPS = 3
+# In balanced units, a longer move than this is no correction of the solver's error.
+_LARGEST_POLISH = 1e-6
+# In balanced units, a row that is missed by this little is met, up to rounding.
+_ROUNDING = 1e-14
 
 
 def solve_compiled(
@@ -40,7 +54,8 @@ def solve_compiled(
 ) -> Solution:
     """Solve by `solve_conic`, and leave the solution in the variables.
 
-    The ``hard`` constraints' duals are returned. The others are left in balanced units.
+    The solution holds the ``hard`` constraints' duals in the user's units. The dual values that
+    are left in the problem's constraints are in balanced units.
     """
     with as_our_errors():
         compiled = Compiled(problem, variables)
@@ -63,19 +78,20 @@ def solve_conic(conic: Conic, solver: str | None, break_ties: bool) -> Solution:
             return replace(found, x=on_bounds(conic.A.tocsr(), conic.b, found.x, found.duals))
         if found.failure is Failure.INFEASIBLE:
             return found
-        is_telling = break_ties and found.failure is not Failure.INACCURATE
-        needed = remote if is_telling and not len(conic.integers) else None
+        is_conclusive = break_ties and found.failure is not Failure.INACCURATE
+        needed = remote if is_conclusive and not len(conic.integers) else None
     found = _solve(conic, solver, break_ties)
     if found.failure:
         return found
-    # The optimum without them broke one, so one of them must hold this one in place.
+    # The optimum without the remote limits broke one of them. So one must be active now, and if
+    # none has a dual, the solver has lost accuracy.
     if needed is not None and not found.duals[needed].any():
         return Solution.failed(Failure.INACCURATE)
     return replace(found, x=on_bounds(conic.A.tocsr(), conic.b, found.x, found.duals))
 
 
 def on_bounds(A: Any, b: Array, x: Array, duals: Array) -> Array:
-    """Put exactly on its bound each variable that a row with one entry holds there."""
+    """Return ``x`` with each variable that has an active bound put exactly on that bound."""
     rows = np.flatnonzero((np.diff(A.indptr) == 1) & (duals != 0))
     columns, bounds = A.indices[A.indptr[rows]], b[rows] / A.data[A.indptr[rows]]
     near = np.abs(x[columns] - bounds) <= _PRECISION * np.abs(bounds)
@@ -86,14 +102,14 @@ def on_bounds(A: Any, b: Array, x: Array, duals: Array) -> Array:
 
 def _solve(given: Conic, solver: str | None, break_ties: bool) -> Solution:
     """Try each method in balanced units, and then in the given ones, until one has an answer."""
-    methods = _methods(given, solver)
+    methods = _choose_methods(given, solver)
     for conic, method in product((balanced(given), given), methods):
         found = method(conic, break_ties)
         failure = found.failure
         if failure is Failure.UNBOUNDED:
-            found = method(conic.boxed(_FAR), False)
+            found = method(conic.boxed(_BOX_RADIUS), False)
             if found.failure is Failure.INACCURATE:  # So far out, rounding may be too large.
-                found = method(conic.boxed(_NEARER), False)
+                found = method(conic.boxed(_SMALLER_BOX_RADIUS), False)
         if found.failure is Failure.INFEASIBLE:
             failure = Failure.INFEASIBLE if _is_infeasible(conic, method) else Failure.INACCURATE
         if failure is not Failure.INACCURATE:
@@ -101,9 +117,9 @@ def _solve(given: Conic, solver: str | None, break_ties: bool) -> Solution:
     if found.failure:
         return Solution.failed(failure or found.failure)
     if break_ties and methods == [interior_point] and not failure:
-        conic, found = _refined(conic, found)
+        conic, found = _recentre(conic, found)
         if conic.is_polyhedral:
-            found = _polished(conic, found)
+            found = _polish(conic, found)
     x = found.x + conic.origin / conic.units
     x = snapped(x, _INTERIOR_ZERO) if method is interior_point else x
     balanced_duals = found.duals[: len(conic.b)]
@@ -112,14 +128,17 @@ def _solve(given: Conic, solver: str | None, break_ties: bool) -> Solution:
 
 
 def _is_infeasible(conic: Conic, method: Method) -> bool:
-    """Ask again with no cost: on nearly dependent columns, a cost can mislead the solver."""
+    """Return whether ``method`` finds no point even without the cost.
+
+    Where columns are nearly dependent, a cost can make a solver report infeasibility wrongly.
+    """
     if not conic.largest_cost:
         return True
     return method(replace(conic, P=0 * conic.P, q=0 * conic.q), False).failure is not None
 
 
-def _refined(conic: Conic, found: Solution) -> tuple[Conic, Solution]:
-    """Solve again in the units that the solution shows, while they are better."""
+def _recentre(conic: Conic, found: Solution) -> tuple[Conic, Solution]:
+    """Return the program centred on its solution and solved again, while its units improve."""
     for _ in range(_MOST_CENTRINGS):
         if (better := centred(conic, found.x, found.duals)) is None:
             break
@@ -130,26 +149,30 @@ def _refined(conic: Conic, found: Solution) -> tuple[Conic, Solution]:
     return conic, found
 
 
-def _polished(conic: Conic, found: Solution) -> Solution:
-    """Project an interior point onto the rows that hold it, if it then misses the rest no more."""
+def _polish(conic: Conic, found: Solution) -> Solution:
+    """Return an interior point projected onto its active rows, unless it then misses more."""
     is_equality = np.arange(len(conic.b)) < conic.equalities
     holding = is_equality | (found.duals != 0)
     rows, x = conic.A.tocsr()[holding], found.x
 
-    def miss(x: Array) -> float:
+    def largest_miss(x: Array) -> float:
         missed = conic.A @ x - conic.b
         return float(np.where(is_equality, np.abs(missed), missed).max(initial=0))
 
     if rows.nnz:
         damping = _DAMPING * abs(rows).max() ** 2 * sparse.eye_array(len(x))
         solve = factorized((rows.T @ rows + damping).tocsc())
-        for _ in range(3):
+        for _ in range(_POLISH_STEPS):
             x = x + solve(rows.T @ (conic.b[holding] - rows @ x))
     is_near = np.abs(x - found.x).max() <= _LARGEST_POLISH
-    return replace(found, x=x) if is_near and miss(x) <= max(miss(found.x), 1e-14) else found
+    return (
+        replace(found, x=x)
+        if is_near and largest_miss(x) <= max(largest_miss(found.x), _ROUNDING)
+        else found
+    )
 
 
-def _methods(conic: Conic, solver: str | None) -> list[Method]:
+def _choose_methods(conic: Conic, solver: str | None) -> list[Method]:
     """Return the methods to try, the most suitable first."""
     if len(conic.integers):
         return [branch_and_bound]

@@ -12,8 +12,8 @@ class Bounds:
 
     Attributes:
         lower: Each column's least value.
-        upper: Its largest.
-        others: Marks the rows that still say something.
+        upper: Each column's largest value.
+        others: A mask of the rows that are left: all but the bounds, and empty rows that hold.
     """
 
     def __init__(self, A: Any, b: Array, equal: Array, radius: Array) -> None:
@@ -32,6 +32,7 @@ class Bounds:
         duals[self.others] = of_others
         shares = of_columns[self._columns] / self._entries
         ends = np.where(self._entries > 0, self.upper[self._columns], self.lower[self._columns])
+        # A column's dual goes to the first of the rows that give its active bound.
         holding = np.flatnonzero((shares > 0) & (self._limits == ends))
         first = holding[np.unique(self._columns[holding], return_index=True)[1]]
         duals[self._rows[first]] = shares[first]

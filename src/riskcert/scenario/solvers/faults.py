@@ -9,6 +9,7 @@ from riskcert.certificate.display import rows_text
 from riskcert.errors import InputError, Option, Part, RiskcertError, SolverError
 from riskcert.samples.batches import Indices
 
+# The solves that are spent on narrowing a conflict down. After them, the error lists more rows.
 _MOST_SOLVES = 300
 
 
@@ -28,7 +29,8 @@ class InfeasibleError(SolverError):
     """Some scenarios cannot all be met, although the hard constraints can.
 
     Attributes:
-        picks: The samples that a loop had picked by then, and those of them in conflict, in order.
+        picks: The samples that had been picked so far, and those of them that are in conflict.
+            Both are in the order of picking.
     """
 
     picks: tuple[Indices, Indices] | None = None
@@ -80,7 +82,11 @@ def not_finite(positions: Indices) -> RowFault:
 
 
 def conflict_among(rows: int, is_infeasible: Callable[[Indices], bool]) -> RiskcertError:
-    """Return the error of an infeasible program, with few scenarios that cannot all be met."""
+    """Return the error for an infeasible program, naming a few scenarios that cannot all be met.
+
+    They are found by a deletion filter: a block of rows is dropped if the rest stay infeasible, and
+    the blocks are halved in each pass.
+    """
     conflict = np.arange(rows)
     if is_infeasible(conflict[:0]):
         return SolverError("The program is infeasible: its hard constraints cannot all be met.")

@@ -12,6 +12,7 @@ from riskcert.scenario.solvers import limits
 from riskcert.scenario.solvers.bounds import Bounds
 from riskcert.scenario.solvers.faults import Failure, unknown_option
 
+# Tighter than HiGHS's defaults (1e-7 for feasibility, 1e-4 for the gap), which hide violations.
 _OPTIONS = {
     "output_flag": False,
     "small_matrix_value": 1e-12,
@@ -24,6 +25,8 @@ _OPTIONS = {
 _QUICK_ENTRIES = 20_000
 # A dual below this, in units of `cost_unit`, is rounding error.
 _ZERO_DUAL = 1e-11
+# The cost unit is at least this share of the largest cost, so that no scaled cost is above 1e8.
+_LEAST_COST_UNIT = 1e-8
 
 # The lower and the upper limits of some columns or rows.
 Range = tuple[Array, Array]
@@ -146,9 +149,12 @@ class Model:
 
 
 def cost_unit(costs: Array) -> float:
-    """Return a power of two in the middle of the ``costs``, since tolerances are absolute."""
+    """Return a power of two near the geometric middle of the ``costs``, to divide them by.
+
+    HiGHS's tolerances are absolute, so the costs should be near 1.
+    """
     sizes = np.abs(costs[costs != 0]) if np.any(costs) else np.ones(1)
-    middle = max(np.sqrt(sizes.min() * sizes.max()), 1e-8 * sizes.max())
+    middle = max(np.sqrt(sizes.min() * sizes.max()), _LEAST_COST_UNIT * sizes.max())
     return float(np.exp2(np.round(np.log2(middle))))
 
 
@@ -192,7 +198,10 @@ class LinearProgram:
         return np.asarray(self._unit * duals)
 
     def solve_whole(self, integers: Array) -> Array | Failure:
-        """Return an optimum in which the ``integers`` are whole, and the rest fit them exactly."""
+        """Return an optimum in which the ``integers`` are whole numbers.
+
+        They are rounded, and the other variables are then solved for again to fit them exactly.
+        """
         self._model.set_integer(integers, True)
         if isinstance(x := self.solve(long=True), Failure):
             return x
@@ -202,7 +211,7 @@ class LinearProgram:
         return x if isinstance(exact, Failure) else exact
 
     def solve_with(self, integers: Array, values: Array | None) -> Array | Failure:
-        """Solve with the ``integers`` fixed at ``values``, or with None free to be fractions."""
+        """Return an optimum with the ``integers`` fixed at ``values``, or relaxed for None."""
         free = self._bounds.lower[integers], self._bounds.upper[integers]
         self._model.set_bounds(integers, free if values is None else (values, values))
         return self.solve()

@@ -18,7 +18,11 @@ _QUICK_ENTRIES = 20_000
 
 
 class Accuracy(NamedTuple):
-    """The gap and infeasibility that Clarabel aims at, what it may settle for, and its step."""
+    """What Clarabel is asked for.
+
+    It aims at this duality ``gap`` and ``infeasibility``, and settles for ``enough`` in both if it
+    stalls. ``step`` is the largest share of the way to a cone's boundary that it goes at once.
+    """
 
     gap: float
     infeasibility: float
@@ -29,8 +33,8 @@ class Accuracy(NamedTuple):
 def solve(conic: Conic, accuracies: Sequence[Accuracy], least_dual: float = 1.0) -> Solution:
     """Return the outcome at the first of the ``accuracies`` at which Clarabel has one.
 
-    All duals of an interior point are positive. A cone keeps its duals only if they are above
-    ``least_dual`` times its slack.
+    All duals of an interior point are positive, so those of inactive cones are set to 0 here. A
+    cone counts as active if its duals are above ``least_dual`` times its slack.
     """
     upper = sparse.triu(conic.P, format="csc") if conic.P.nnz else conic.P
     for accuracy in accuracies:
@@ -45,7 +49,7 @@ def solve(conic: Conic, accuracies: Sequence[Accuracy], least_dual: float = 1.0)
                 return Solution.failed(Failure.INFEASIBLE)
             case "DualInfeasible":
                 return Solution.failed(Failure.UNBOUNDED)
-    if least_dual == 1:  # The other solves only break ties, and are allowed to fail.
+    if least_dual == 1:  # A lower one is used only to break ties, which is allowed to fail.
         limits.refuse_if_stopped(found.status)
     return Solution.failed(Failure.INACCURATE)
 

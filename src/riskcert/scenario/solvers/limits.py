@@ -15,12 +15,13 @@ from riskcert.errors import SolverError, bad_argument
 T = TypeVar("T")
 
 # The solvers' own names for a time limit, which here is one for the whole run.
-_CLOCKS = {"time_limit", "time_limit_secs", "TimeLimit", "limits/time"}
-# These leave a solver as accurate as it was.
-_HARMLESS = {
+_TIME_LIMIT_NAMES = {"time_limit", "time_limit_secs", "TimeLimit", "limits/time"}
+# The options that cannot make a solver's optimum less accurate.
+_ACCURACY_KEEPING_OPTIONS = {
     *("verbose", "output_flag", "log_to_console", "log_file", "threads", "max_threads"),
     *("presolve", "presolve_enable", "max_iter", "simplex_iteration_limit", "random_seed"),
 }
+# How often a long solve is checked on, so that Ctrl-C ends it within the two seconds promised.
 _SECONDS_TO_WAIT = 0.5
 
 _deadline: ContextVar[float] = ContextVar("deadline", default=math.inf)
@@ -37,17 +38,19 @@ def checked(options: Any, time_limit: Any) -> tuple[dict[str, Any], float]:
     options = {} if options is None else options
     if not isinstance(options, Mapping) or not all(isinstance(name, str) for name in options):
         raise bad_argument("solver_options", "a dict of the solver's options by name", options)
-    limits = [value for name, value in options.items() if name in _CLOCKS]
+    limits = [value for name, value in options.items() if name in _TIME_LIMIT_NAMES]
     limits.append(math.inf if time_limit is None else time_limit)
     for limit in limits:
         if isinstance(limit, bool) or not (isinstance(limit, Real) and float(limit) > 0):
             raise bad_argument("time_limit", "a positive number of seconds, or None", limit)
-    return {name: value for name, value in options.items() if name not in _CLOCKS}, min(limits)
+    return {name: value for name, value in options.items() if name not in _TIME_LIMIT_NAMES}, min(
+        limits
+    )
 
 
 def keep_accuracy(options: Mapping[str, Any]) -> bool:
     """Return whether none of the ``options`` could make a solver less accurate."""
-    return _HARMLESS.issuperset(options)
+    return _ACCURACY_KEEPING_OPTIONS.issuperset(options)
 
 
 @contextmanager
@@ -87,7 +90,10 @@ def refuse_if_stopped(status: object) -> None:
 
 
 def interruptible(work: Callable[[], T], cancel: Callable[[], object], *, long: bool) -> T:
-    """Do ``work`` that may be ``long`` in a thread, since Python sees no Ctrl-C in native code."""
+    """Return ``work()``, and call ``cancel`` on Ctrl-C or at the time limit.
+
+    Work that may be ``long`` runs in a thread, since Python sees no Ctrl-C in native code.
+    """
     if not long:
         return work()
     done = Event()

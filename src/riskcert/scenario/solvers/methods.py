@@ -11,18 +11,27 @@ from riskcert.scenario.solvers.faults import Failure
 from riskcert.scenario.solvers.interior import Accuracy
 from riskcert.scenario.solvers.solution import Solution
 
-# HiGHS's tolerances are absolute, and stop at 1e-10. Larger numbers make them finer.
-_SIMPLEX_ZOOM = 2.0**10
+# HiGHS's tolerances are absolute, and cannot be set below 1e-10. Scaling the right-hand side up by
+# this power of two makes them a thousand times finer.
+_SIMPLEX_SCALE = 2.0**10
+# The feasibility tolerance that HiGHS is given. A smaller value or dual counts as 0.
 _SIMPLEX_TOLERANCE = 1e-9
-# The prices at which the norm is added to the cost, until the cost no longer suffers.
+# The interior-point method breaks ties by adding a small multiple of the norm to the cost. These
+# multiples are tried in turn, until one leaves the cost optimal.
 _NORM_PRICES = (1e-5, 1e-6, 1e-7, 1e-8)
+# A smaller cost on a column is lost in Clarabel's gap, which is 1e-11 or 1e-12, and breaks no tie.
 _LEAST_RESOLVED_PRICE = 1e-9
+# The relative rise in cost that still counts as optimal: Clarabel's default gap.
 _NEGLIGIBLE_COST = 1e-8
+# An optimum that the norm moves by less than this share is taken to be unique.
 _NEGLIGIBLE_MOVE = 1e-3
+# The cost's duals are made this many times the norm's, so that their sums stay positive.
 _COST_OVER_NORM = 100
-# On curved cones feasibility gets worse again as the gap closes, and long steps can stall.
+# The accuracies that are tried in turn. The finest is for polyhedral programs only, since on
+# nonlinear cones feasibility gets worse again as the gap closes.
 _FINEST = Accuracy(1e-12, 1e-12, 1e-9)
 _FINE = Accuracy(1e-11, 1e-9, 1e-8)
+# Clarabel's defaults, and then the same with shorter steps, since long ones can stall.
 _USUAL = [Accuracy(1e-8, 1e-8, 1e-7), Accuracy(1e-8, 1e-8, 1e-7, step=0.7)]
 # What a failure of a linear program's dual says of the program itself.
 _PRIMAL_FAILURE = {Failure.UNBOUNDED: Failure.INFEASIBLE, Failure.INFEASIBLE: Failure.UNBOUNDED}
@@ -34,7 +43,7 @@ def simplex(conic: Conic, break_ties: bool) -> Solution:
     first = _find_vertex(conic, conic.q, equal)
     if first.failure or not break_ties:
         return first
-    if np.count_nonzero(first.duals) == len(conic.q):
+    if np.count_nonzero(first.duals) == len(conic.q):  # These rows fix a single point.
         return replace(first, ties_broken=True)
     # The optima are exactly the feasible points at which every row with a dual is tight.
     wider, norm = conic.with_norm()
@@ -50,7 +59,7 @@ def simplex(conic: Conic, break_ties: bool) -> Solution:
 
 def interior_point(conic: Conic, break_ties: bool) -> Solution:
     """Solve any conic program."""
-    size, found = conic.largest_cost or 1.0, _interior_point(conic.normalised(), break_ties)
+    size, found = conic.largest_cost or 1.0, _solve_normalised(conic.normalised(), break_ties)
     duals = size * found.duals
     return replace(found, duals=duals, balanced_duals=duals, prices=size * found.prices)
 
@@ -59,10 +68,11 @@ def branch_and_bound(conic: Conic, break_ties: bool) -> Solution:
     """Solve a linear program with integer columns. It has no duals and no tie-break."""
     if isinstance(x := highs.LinearProgram(conic).solve_whole(conic.integers), Failure):
         return Solution.failed(x)
-    return Solution.optimal(snapped(x, _SIMPLEX_TOLERANCE / _SIMPLEX_ZOOM), 0 * conic.b)
+    return Solution.optimal(snapped(x, _SIMPLEX_TOLERANCE / _SIMPLEX_SCALE), 0 * conic.b)
 
 
-def _interior_point(conic: Conic, break_ties: bool) -> Solution:
+def _solve_normalised(conic: Conic, break_ties: bool) -> Solution:
+    """Solve a program whose largest cost is 1, and break ties by pricing the norm."""
     finer = [_FINEST, _FINE] if conic.is_polyhedral else [_FINE]
     accuracies = finer + _USUAL if break_ties else _USUAL
     first = interior.solve(conic, accuracies)
@@ -74,14 +84,15 @@ def _interior_point(conic: Conic, break_ties: bool) -> Solution:
         priced = replace(wider, q=wider.q + price * weights)
         return _drop_norm(interior.solve(priced, accuracies, np.sqrt(price)), conic)
 
-    # A unique optimum meets no new constraint, and moves less as the price falls. Even weights
-    # show ties among the smallest variables too.
+    # First test whether the optimum is unique. If so, pricing the norm makes no new row active,
+    # and barely moves it. Equal weights are used, so that ties among small variables show too.
     for price in (_NORM_PRICES[0], _NORM_PRICES[-1]):
         second = solve_with_norm(price, np.sign(norm))
         if second.failure or np.any(second.duals[first.duals == 0]):
             break
         if _barely_moves(first, second, conic):
             return replace(first, ties_broken=True)
+    # There are ties. Take the highest price on the norm that leaves the cost optimal.
     best = conic.cost(first.x)
     for price in _NORM_PRICES if np.any(conic.q) or conic.P.nnz else (1.0,):
         if (second := solve_with_norm(price, norm)).failure:
@@ -93,7 +104,10 @@ def _interior_point(conic: Conic, break_ties: bool) -> Solution:
 
 
 def _find_vertex(conic: Conic, costs: Array, equal: Array) -> Solution:
-    """Run HiGHS on the dual, whose basis has a row for each variable and not for each scenario."""
+    """Return an optimal vertex for these ``costs``, with the rows marked ``equal`` held tight.
+
+    HiGHS solves the dual, whose basis has a row for each variable and not for each scenario.
+    """
     if not conic.A.nnz:
         if np.any(np.where(equal, conic.b != 0, conic.b < 0)):
             return Solution.failed(Failure.INFEASIBLE)
@@ -102,7 +116,7 @@ def _find_vertex(conic: Conic, costs: Array, equal: Array) -> Solution:
         return Solution.optimal(0 * costs, 0 * conic.b)
     unit = highs.cost_unit(costs)
     dual = highs.Model(
-        _SIMPLEX_ZOOM * conic.b,
+        _SIMPLEX_SCALE * conic.b,
         (np.where(equal, -np.inf, 0), np.full(len(equal), np.inf)),
         conic.A.tocsr().T,
         (-costs / unit, -costs / unit),
@@ -113,7 +127,7 @@ def _find_vertex(conic: Conic, costs: Array, equal: Array) -> Solution:
     )
     if failure := dual.run(if_unsure=Failure.INFEASIBLE):
         return Solution.failed(_PRIMAL_FAILURE.get(failure, failure))
-    x = snapped(dual.row_duals(), _SIMPLEX_TOLERANCE) / _SIMPLEX_ZOOM
+    x = snapped(dual.row_duals(), _SIMPLEX_TOLERANCE) / _SIMPLEX_SCALE
     return Solution.optimal(x, unit * snapped(dual.values(), _SIMPLEX_TOLERANCE))
 
 
