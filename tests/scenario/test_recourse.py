@@ -194,7 +194,7 @@ def test_a_scenario_with_a_gap_has_no_recourse_and_spoils_no_other(uncertain):
 
 def test_a_second_stage_that_was_not_solved_is_a_violation(monkeypatch):
     result = solve(COST, logarithms, draw(30))
-    monkeypatch.setattr(blocks, "_by_clarabel", lambda *_: None)
+    monkeypatch.setattr(blocks, "_solve_by_clarabel", lambda *_: None)
     assert result.validate(draw(20, 1)).count == 20
 
 

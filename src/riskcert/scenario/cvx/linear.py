@@ -134,9 +134,16 @@ def inequalities(
     return Inequalities(slopes, joined.offsets[0], table, blocks)
 
 
-def branch_values(expression: cp.Expression, point: Point) -> Array:
-    """Return a row for each affine branch of ``expression``, with its entries at ``point``."""
-    return _BranchReader([], with_slopes=False, point=point).read(expression).offsets
+def branch_values(expressions: list[cp.Expression], point: Point) -> list[Array] | None:
+    """Return each expression's values at ``point``, with a row for each of its affine branches.
+
+    Returns None if one of them is not the largest of a few affine branches.
+    """
+    reader = _BranchReader([], with_slopes=False, point=point)
+    try:
+        return [reader.read(each).offsets for each in expressions]
+    except NotLinearError:
+        return None
 
 
 class _BranchReader:

@@ -81,15 +81,16 @@ class FixedRecourse:
         return found if np.isfinite(found.A).all() else None
 
     def sides(self, stage: Stage, point: Point, values: Array) -> Array:
-        """Return the left sides of the user's rows, by the callable: a column for each scenario."""
-        whole = stage.at(point, values)
-        parts = [branch_values(each.expr, whole) for each in stage.constraints]
+        """Return the left sides of the user's rows, by the callable: a column for each scenario.
+
+        They are NaN, which fits no matrices, if the ``stage`` does not have as many linear rows.
+        """
+        parts = branch_values([each.expr for each in stage.constraints], stage.at(point, values))
+        expected = stage.rows * (len(self._slopes) - len(self._equality_rows))
+        if parts is None or sum(each.size for each in parts) != expected:
+            return np.full((len(self._slopes), stage.rows), np.nan)
         if isinstance(stage.pieces[0].rows, slice):
             parts = [each.reshape(len(each), stage.rows, -1).swapaxes(0, 1) for each in parts]
-        if sum(each.size for each in parts) != stage.rows * (
-            len(self._slopes) - len(self._equality_rows)
-        ):
-            raise NotLinearError
         table = stage.by_row(parts).T
         return np.vstack([table, -table[self._equality_rows]])
 

@@ -6,7 +6,6 @@ own constraints, at the recourse that a solver found.
 """
 
 import copy
-from contextlib import suppress
 from typing import Self
 
 import cvxpy as cp
@@ -17,7 +16,6 @@ from riskcert.errors import InputError, UnsoundError
 from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Batch, dense
 from riskcert.scenario.cvx.calls import TrialCalls
-from riskcert.scenario.cvx.linear import NotLinearError
 from riskcert.scenario.cvx.residuals import (
     Array,
     Point,
@@ -120,10 +118,9 @@ class RecourseTemplate(Template):
         values = np.full((stage.rows, stage.size), np.nan)
         with np.errstate(all="ignore"):
             if self.fixed and is_linear(stage):
-                with suppress(NotLinearError):
-                    limits, fits = self.fixed.limits(stage, point)
-                    limits = limits if fits.all() else limits[:, fits]
-                    values[fits] = self.fixed.solve(limits, [] if cold else self.fixed.known)
+                limits, fits = self.fixed.limits(stage, point)
+                limits = limits if fits.all() else limits[:, fits]
+                values[fits] = self.fixed.solve(limits, [] if cold else self.fixed.known)
             is_solved = ~np.isnan(values[:, 0])
             if not is_solved.all():
                 others, are_solved = solve_blocks(stage, point, ~is_solved)
