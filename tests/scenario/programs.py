@@ -7,7 +7,7 @@ import riskcert as rc
 
 
 def cube(n, d, seed=0):
-    return np.random.default_rng(seed).random((n, d))
+    return np.random.default_rng(seed).random((n, d)).round(9)
 
 
 def cover(z, **options):
@@ -28,4 +28,4 @@ def maximisers(z):
 def halfspaces(n, d, seed=0):
     """Return scenarios, a cost and a variable for min c'x with z'x ≤ 1."""
     rng = np.random.default_rng(seed)
-    return rng.normal(size=(n, d)), rng.normal(size=d), cp.Variable(d)
+    return rng.normal(size=(n, d)).round(9), rng.normal(size=d).round(9), cp.Variable(d)

@@ -14,8 +14,22 @@ from riskcert.errors import InputError, SolverError, TargetError, UnsoundError
 from tests.support import assert_covers
 
 
+class Draws:
+    """A generator whose floats are rounded, so that every processor splits them alike."""
+
+    def __init__(self, seed=0):
+        self._generator = np.random.default_rng(seed)
+
+    def __getattr__(self, name):
+        def draw(*arguments, **options):
+            values = getattr(self._generator, name)(*arguments, **options)
+            return values.round(9) if values.dtype.kind == "f" else values
+
+        return draw
+
+
 def normal(*shape, seed=0):
-    return np.random.default_rng(seed).normal(size=shape)
+    return Draws(seed).normal(size=shape)
 
 
 def box(scenarios, **options):
@@ -37,7 +51,7 @@ def two_names(scenarios, **options):
 def test_the_target_is_missed_no_more_often_than_beta_even_on_a_sorted_file():
     true, claimed = [], []
     for seed in range(50):
-        z = np.random.default_rng(seed).random((200, 2))
+        z = Draws(seed).random((200, 2))
         result, x = box(z[np.argsort(z[:, 0])], risk=0.2, beta=0.2, independent=True)
         true.append(1 - np.prod(np.minimum(x, 1)))
         claimed.append(result.certificate.risk)
@@ -226,7 +240,7 @@ MODELS = [
 
 @pytest.mark.parametrize("model", MODELS)
 def test_any_model_spends_most_of_its_allowance_and_no_more(model):
-    program, draw, violates = model(np.random.default_rng(0))
+    program, draw, violates = model(Draws())
     result = rc.scenario.solve(*program[:2], draw(1000), *program[2:], risk=0.1)
     assert 0.05 < np.mean(violates(draw(20_000))) < result.certificate.risk <= 0.1
     assert result.certificate.mismatches() == []
@@ -234,7 +248,7 @@ def test_any_model_spends_most_of_its_allowance_and_no_more(model):
 
 def test_discrete_scenarios_get_the_design_on_their_atoms():
     # By the Poisson law, (7, 7) has a risk of 2.4%, and (6, 7) one of 4.5%, too near to certify.
-    _, x = box(np.random.default_rng(0).poisson(3, (2000, 2)), risk=0.05)
+    _, x = box(Draws().poisson(3, (2000, 2)), risk=0.05)
     assert x == pytest.approx([7, 7])
 
 
@@ -260,7 +274,7 @@ def test_a_finite_set_is_never_blended():
 
 
 def test_the_plain_design_is_kept_where_no_path_beats_it():
-    z = np.random.default_rng(0).random((2000, 50))
+    z = Draws().random((2000, 50))
     result, x = box(z, risk=0.05)
     assert x.sum() <= z.max(axis=0).sum() + 1e-9
     assert 1 - np.prod(np.minimum(x, 1)) < result.certificate.risk <= 0.05

@@ -205,7 +205,7 @@ def test_coupling_that_only_a_large_batch_shows_is_refused():
     def clipped(z):  # No row of a batch of 16 can be four deviations out.
         return np.minimum(z, z.mean() + 4 * z.std())
 
-    z, x = np.exp(halfspaces(2000, 1)[0][:, 0]), cp.Variable()
+    z, x = np.exp(halfspaces(2000, 1)[0][:, 0]).round(9), cp.Variable()
     with pytest.raises(UnsoundError, match="other rows in its batch"):
         solve(cp.Minimize(x), lambda z: [x >= clipped(z)], z)
     with pytest.raises(UnsoundError, match="other rows in its batch"):
