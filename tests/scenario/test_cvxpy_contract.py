@@ -1,17 +1,53 @@
 """Each internal of CVXPY that riskcert relies on. A failure here names what a new CVXPY moved."""
 
-from types import SimpleNamespace
+import ast
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
 
 import cvxpy as cp
 import numpy as np
 import pytest
 from cvxpy import constraints as kinds
 
+import riskcert
 from riskcert.scenario.cvx import structure, tracing
 
 
 def compiled(problem):
     return problem.get_problem_data(cp.CLARABEL, ignore_dpp=True, solver_opts={})
+
+
+def internal_modules_in(source):
+    """Yield the names by which ``source`` reaches a module inside CVXPY."""
+    for node in ast.walk(ast.parse(source)):
+        names = []
+        if isinstance(node, ast.Import):
+            names = [each.name for each in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            names = [f"{node.module}.{each.name}" for each in node.names]
+        elif isinstance(node, ast.Attribute) and ast.unparse(node.value) in ("cp", "cvxpy"):
+            names = [f"cvxpy.{node.attr}"]
+        for package, *inner in (name.split(".") for name in names):
+            if package == "cvxpy" and inner and isinstance(getattr(cp, inner[0]), ModuleType):
+                yield f"cvxpy.{inner[0]}"
+
+
+def test_only_cvx_reaches_the_modules_inside_cvxpy():
+    sources = {
+        path: path.read_text("utf-8") for path in Path(riskcert.__file__).parent.rglob("*.py")
+    }
+    found = {
+        (path.parent.name, name)
+        for path, source in sources.items()
+        if "cvxpy" in source
+        for name in internal_modules_in(source)
+    }
+    assert {
+        ("cvx", "cvxpy.atoms"),
+        ("cvx", "cvxpy.constraints"),
+        ("cvx", "cvxpy.settings"),
+    } <= found
+    assert [each for each in found if each[0] != "cvx"] == []
 
 
 def test_the_conic_form_is_b_less_ax_with_equalities_first():

@@ -9,6 +9,8 @@ import cvxpy as cp
 from riskcert.errors import InputError, bad_argument
 
 Objective: TypeAlias = cp.Minimize | cp.Maximize
+# The one status of a solve that CVXPY does not export.
+INFEASIBLE_OR_UNBOUNDED: str = cp.settings.INFEASIBLE_OR_UNBOUNDED
 
 
 def checked_objective(objective: Any) -> Objective:

@@ -15,7 +15,7 @@ from riskcert.errors import InputError, RiskcertError, SolverError, bad_argument
 from riskcert.samples.batches import dense
 from riskcert.scenario.cvx.conic import Conic, backend_for, dual_values
 from riskcert.scenario.cvx.residuals import anywhere, snapped
-from riskcert.scenario.cvx.stated import value_of
+from riskcert.scenario.cvx.stated import INFEASIBLE_OR_UNBOUNDED, value_of
 from riskcert.scenario.solvers import limits
 from riskcert.scenario.solvers.faults import Failure
 from riskcert.scenario.solvers.solution import Solution
@@ -73,7 +73,7 @@ def solve_by_name(problem: cp.Problem, hard: list[cp.Constraint], solver: str) -
         raise InputError(f"{solver} does not take these solver_options: {error}") from error
     finally:
         limits.seconds_left()
-    if problem.status == cp.settings.INFEASIBLE_OR_UNBOUNDED and problem.objective.variables():
+    if problem.status == INFEASIBLE_OR_UNBOUNDED and problem.objective.variables():
         feasibility = solve_by_name(cp.Problem(cp.Minimize(0), problem.constraints), [], solver)
         return Solution.failed(feasibility.failure or Failure.UNBOUNDED)
     for failure in (Failure.INFEASIBLE, Failure.UNBOUNDED):
