@@ -44,6 +44,7 @@ nav:
   - Theory:
       - Bounds: bounds.md
       - Compressions: compressions.md
+      - Scenario programs: scenario-theory.md
       - Tightness: tightness.md
   - Reference:
       - Commands: commands.md
