@@ -75,7 +75,10 @@ def test_an_estimator_answers_by_its_threshold(estimator, label):
         sum(truth == label),
     )
     assert measured.rate < model.certificate_.risk <= 0.05
-    assert np.mean(answers[truth != label] == label) < model.certificate_.parts[0].risk < 0.75
+    # The bound is close to the true rate, so a few thousand rows could exceed it by chance.
+    many, labels = parts(200_000, 3)
+    false_alarms = np.mean(model.predict(many[labels != label]) == label)
+    assert false_alarms < model.certificate_.parts[0].risk < 0.75
     saved = skops.io.dumps(model.predictor_)
     loaded = skops.io.loads(saved, trusted=skops.io.get_untrusted_types(data=saved))
     assert np.array_equal(loaded.predict(fresh), answers)
@@ -137,10 +140,16 @@ def test_a_precision_claims_the_target_and_bounds_the_misses_all_along_the_path(
 def test_a_precision_is_false_no_more_often_than_beta():
     wrong = []
     for seed in range(100):
-        made = certify_model(first, *parts(800, seed), target_precision={"fault": 0.7}, beta=0.4)
+        try:
+            made = certify_model(
+                first, *parts(800, seed), target_precision={"fault": 0.7}, beta=0.4
+            )
+        except TargetError:  # An unlucky split starts the path too low, and nothing is claimed.
+            continue
         alarms, hits = 0.7 * norm.sf(made.threshold), 0.3 * norm.sf(made.threshold - 2)
         wrong.append(alarms / (alarms + hits))
-    assert_covers(wrong, np.full(100, 0.3), 0.2, shrunk_to=0.85)
+    assert len(wrong) >= 95
+    assert_covers(wrong, np.full(len(wrong), 0.3), 0.2, shrunk_to=0.85)
 
 
 def ranked(wrong_between):

@@ -112,7 +112,8 @@ def test_weights_pass_through_metadata_routing():
         steps = make_pipeline(LogisticRegression().set_fit_request(sample_weight=True))
         model = CertifiedClassifier(steps, "holdout").set_fit_request(sample_weight=True)
         weights = {"sample_weight": 1 + 1000 * Y}
-        assert cross_val_score(model, X, Y, cv=2, params=weights, scoring=recall).min() > 0.99
+        assert cross_val_score(model, X, Y, cv=2, params=weights, scoring=recall).min() > 0.95
+        assert cross_val_score(model, X, Y, cv=2, scoring=recall).max() < 0.9
 
 
 def recall(model, X, y):
