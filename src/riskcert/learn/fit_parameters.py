@@ -187,10 +187,9 @@ def _stops_early(last: Any, constants: dict[str, Any], prefix: str) -> bool:
 def _mark_validation_rows(y: NDArray[Any]) -> Mask:
     """Mark a fifth of the rows. They come in runs, so that most groups stay on one side."""
     held: Mask = np.arange(len(y)) // max(1, len(y) // _RUNS) % _RUNS_PER_HELD == 0
-    if (
-        y.ndim == 1
-        and len(first_of_class := np.unique(y, return_index=True)[1]) < len(y) / _RUNS_PER_HELD
-    ):
+    first_of_class = np.unique(y, return_index=True)[1]
+    holds_classes = y.ndim == 1 and len(first_of_class) < len(y) / _RUNS_PER_HELD
+    if holds_classes:
         # Training keeps a row of each class, since a booster refuses to validate on a new one.
         held[first_of_class[~np.isin(y[first_of_class], y[~held])]] = False
     return held

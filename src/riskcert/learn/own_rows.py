@@ -17,10 +17,11 @@ _STORES = ("_fit_X", "support_vectors_", "X_train_", "X_fit_")
 # Stored rows are evidence if there are this many, and this share of the test rows is unique.
 _LEAST_STORED = 20
 _LEAST_UNIQUE_SHARE = 0.95
-# Leaves are evidence if the first trees have this many of one or two rows,
+# Only the first trees of a forest are read, to save time.
 _TREES_READ = 10
+# Their leaves are evidence if this many were grown on only one or two rows.
 _LEAST_SMALL_LEAVES = 100
-# and the test rows are too few, per training row, to fill them all by chance.
+# With more test rows than this for each training row, fresh rows could fill all leaves by chance.
 _MOST_ROWS_PER_TRAINED = 2.5
 
 
@@ -54,6 +55,7 @@ def _is_in_sketches(model: Any, last: Any, X: Any, y: Any) -> bool:
 
 
 def _is_evident_in_model(model: Any, last: Any, X: Any) -> bool:
+    """Return whether the ``last`` step's stored rows or its leaves show that X trained it."""
     state = getattr(last, "__dict__", {})
     if stored := [state[name] for name in _STORES if hasattr(state.get(name), "shape")]:
         return _repeats_stored_rows(last_input(model, X), stored[0])

@@ -56,10 +56,11 @@ _SMALL_SHARE = 0.4
 _DEFAULT_PICKED_SHARE = 0.08
 _LEAST_LIMIT = 20
 
-# The next three are changes of a logarithm, so that 0.03 is about 3%.
 # A bound that is 1% looser must buy this many percent fewer test errors.
 _PRICE_OF_LOOSENING = 1.25
+# Picks may raise the logarithm of the bound by this much, which is about 13%.
 _MOST_LOOSENING = 0.125
+# They must lower the logarithm of the test errors by this much, which is about 3%.
 _LEAST_GAIN = 0.03
 # Picks are undone if their bound ends above this multiple of the hold-out's.
 _LOOSEST_KEPT = 1.1
@@ -144,9 +145,9 @@ def _best_limit(
     n = len(split.counted)
     k = guess_k(int(trial.errors[0]), trial.tested, n, split)
     # Even at the same k, the compression bound is above the hold-out's.
-    handicap = bounds.compression(k, n, beta, expected_k=k) / bounds.holdout(k, n, beta)
+    ratio_at_same_k = bounds.compression(k, n, beta, expected_k=k) / bounds.holdout(k, n, beta)
     steps = np.arange(_STEPS + 1.0)
-    loosening = math.log(handicap) + _fit_log_change(trial.ks, steps, steps**2)
+    loosening = math.log(ratio_at_same_k) + _fit_log_change(trial.ks, steps, steps**2)
     net_gain = trial.gain - _PRICE_OF_LOOSENING * loosening - _LEAST_GAIN
     # The gain of a single step cannot be told from noise.
     allowed = (steps > 1) & (loosening <= _MOST_LOOSENING)
@@ -155,7 +156,7 @@ def _best_limit(
         allowed &= trial.score_sums <= trial.score_sums[0]
     if (best := int(np.where(allowed, net_gain, 0).argmax())) == 0:
         return 0, None
-    # These models train on more rows than the trial's did, so they foretell k better.
+    # A cross-validation trains on more rows than the trial did, so it predicts k better.
     if validation := cross_validate(split, learner, _ENOUGH_ERRORS // _FOLDS):
         k = guess_k(len(validation.failed), len(validation.tested), n, split)
     return math.ceil(best / _STEPS * k), validation

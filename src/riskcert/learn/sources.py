@@ -77,7 +77,7 @@ class ModelSource(ABC):
 
     @abstractmethod
     def score_classes(self, model: Any, target: Any, split: Split) -> NDArray[Any]:
-        """Return the class of each of the ``model``'s scores, for a threshold on ``target``."""
+        """Return the class of each column of scores, if ``target`` is to get a threshold."""
 
     @abstractmethod
     def _record(self, split: Split, targets: dict[str, float]) -> tuple[list[str], dict[str, Any]]:
@@ -194,7 +194,8 @@ class TrainedModel(ModelSource):
     def score_classes(self, model: Any, target: Any, split: Split) -> NDArray[Any]:
         is_order_known = self.are_classes_given or scoring_method(model) is not None
         if not is_order_known and len(self.classes) == 2 and self.classes[0] == target:
-            # A function's lone score is the target's, and `Thresholds` takes it for the second's.
+            # A function that gives one score a row scores the target. `Thresholds` reads such a
+            # score as the second class's, so the target must come second.
             X, _ = split.counted.take(split.counted.at_ranks(np.arange(1)))
             if np.size(model.predict(X)) == 1:
                 return self.classes[::-1]

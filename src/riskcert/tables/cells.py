@@ -168,7 +168,10 @@ def _lower_truth_values(text: pl.Series) -> pl.Series:
 
 
 def _spell_by_column(cells: pl.Series, text: pl.Series) -> pl.Series:
-    """Return ``text`` as release 0.1.0 spelt it: 7 or true only if every cell is of that kind."""
+    """Return ``text`` as release 0.1.0 spelt it, where each cell depended on its whole column.
+
+    7.0 becomes 7 only if all numbers are whole, and TRUE becomes true only if all are truth values.
+    """
     if cells.dtype != pl.String:
         return _try_integers(text.cast(pl.Float64)).cast(pl.String)
     lower = text.str.to_lowercase()
@@ -194,7 +197,7 @@ def _to_numbers(table: Table, cells: pl.Series, options: Options) -> pl.Series:
 
 
 def _parse_numbers(table: Table, cells: pl.Series, decimal: Decimal | None) -> pl.Series:
-    """Return the numbers that the cells spell, or ask about the first that is unclear or none."""
+    """Return the numbers that the cells spell, or ask about the first unclear cell or word."""
     values = spelling.numbers(cells, decimal)
     if decimal is None and (has_comma := cells.str.contains(",", literal=True)).any():
         # Either mark is accepted, as long as no cell has a different value under each.

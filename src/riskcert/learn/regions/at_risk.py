@@ -84,6 +84,7 @@ def _choose_pilot_size(samples: Samples, shape: str, columns: int, risk: float, 
     def log_volume(size: int) -> float:
         if (n := len(samples) - size) < least:
             return np.inf
+        # The squared radius that leaves the allowed share of a standard Gaussian outside.
         level = chdtri(columns, (budget_for(n, risk, beta) + 1) / (n + 1))
         return float(parameters[shape] / max(size - columns, 1) + columns * np.log(level))
 
@@ -104,8 +105,8 @@ def _plural(samples: Samples) -> str:
 class _BoxFrame(Frame):
     """A frame in which a box is a cube.
 
-    Before the cube is evened out, its upper faces are 1 + ``asymmetry`` from the centre, and its
-    lower ones 1 − ``asymmetry``.
+    After the linear map, the upper faces are 1 + ``asymmetry`` from the centre and the lower ones
+    1 − ``asymmetry``. `place` then rescales each side, so that every face is at distance 1.
     """
 
     asymmetry: Floats
@@ -232,6 +233,7 @@ def _boundary_weights(fit_weighted: FitWeighted, points: Floats, outside: float)
         levels = fit_weighted(points, weights).levels(points)
         inner, outer = np.sort(np.quantile(levels, ends, method="lower"))
         near = (inner <= levels) & (levels <= outer)
+        # The usual step of 1 / (step + 2), damped so that the first does not discard the start.
         weights += (near / near.sum() - weights) / (step + 8)
     return weights
 

@@ -133,7 +133,7 @@ def _find_rows_without_key(table: Table) -> RowNumbers:
 
 
 def _find_large_rows(columns: list[Floats]) -> tuple[RowNumbers, RowNumbers]:
-    """Return the rows above twice one column's median size, and those near its largest size."""
+    """Return the rows over twice as large as one column's median, and the largest of those."""
     # A total stands out most in the column whose sizes vary least.
     quartiles = [np.percentile(np.abs(_sample_values(each)), [25, 50, 75]) for each in columns]
     lower, median, upper = np.transpose(quartiles)
@@ -196,11 +196,13 @@ def _estimate_p_value(
         samples: Some values of each column.
     """
     decimals = [len(np.format_float_positional(value).partition(".")[2]) for value in cells]
+    # One unit in the last decimal that each cell shows.
     last_digits = np.maximum(0.1 ** np.array(decimals), 1e-9 * np.abs(cells))
     errors = np.abs(np.concatenate(statistics) - cells)
     spreads = np.array([sample.std() for sample in samples])
     distances = np.abs(cells - [sample.mean() for sample in samples])
-    # The width of the interval that a value had to hit, over the width of the range that it had.
+    # A random value comes this close to a statistic with about this probability: the width of the
+    # window around the statistic, over the range of the column's values.
     chances = np.maximum(2 * errors, last_digits) / np.maximum(spreads, distances)
 
     sums = len(statistics[0]) * np.arange(4)  # Where the four blocks' sums stand.
@@ -213,7 +215,8 @@ def _estimate_p_value(
     # A value is at least as likely as it is common in its column, and a 0 is no evidence at all.
     shares = [(np.sum(each == x) - 1) / len(each) for each, x in zip(samples, cells, strict=True)]
     chances = np.clip(chances, np.where(cells == 0, 1, np.maximum(shares, 0)), 1)
-    if is_near_end:  # Of the few rows there, hardly any is as far out as a sum of those above.
+    if is_near_end:
+        # A sample is seldom far from its column's mean, so such a match with a sum counts more.
         chances[sums[:2]] /= np.maximum(distances / spreads, 1) ** 4
     # Half of the cells are enough in a row of totals, which often holds a mean or a ratio as well.
     needed = np.isfinite(cells).sum() * np.where(is_lenient, 0.5, 1)

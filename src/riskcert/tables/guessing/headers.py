@@ -113,7 +113,8 @@ def is_heading(row: TextRow, shape: Shape) -> bool:
     pairs = list(zip(row.cells, shape.columns, strict=False))
     if any(is_word(cell) and _recurs_below(cell, column) for cell, column in pairs):
         return False
-    # One word across the row, such as "float", is a heading. After a label it is a lost reading.
+    # Different words make a heading. One word repeated, such as "float,float", is a heading too,
+    # unless a label stands beside it: "S1,broken,broken" is a sample.
     has_label = sum(bool(cell) for cell, _ in pairs) > sum(map(bool, over_numbers))
     return len(set(words)) > 1 or (shape.width > 1 and not has_label and len(words) > 1)
 
@@ -126,7 +127,9 @@ def _recurs_below(cell: str, column: Sequence[str]) -> bool:
 def _is_heading_by_place(top: Sequence[TextRow], i: int, shape: Shape) -> bool:
     """Whether row ``i``, which may have too few words for `is_heading`, stands where names do.
 
-    That is above units; or last but for comments, and either first, a comment or after a setting.
+    One such place is directly above a row of units. The other is the last row before the data, not
+    counting comments. There the row must also stand out: it is a comment itself, or it is the
+    file's first and has an empty first cell, or it follows a setting such as "Rate: 5".
     """
     row, below = top[i], top[i + 1 : i + 1 + _ROWS_AHEAD]
     if below and shape.are_adjacent(row, below[0]) and shape.holds_units(below[0]):
@@ -164,10 +167,11 @@ def find_names_row(top: Sequence[TextRow], shape: Shape) -> int | None:
         is_too_wide = filled_width(top[i]) > shape.width
         return _Flaws(is_setting, is_too_wide, is_commented(top[i]), len(set(names)) < len(names))
 
-    # The first stretch of the block that is not units. In a tie the earlier candidate wins.
+    # The candidates are the block's first run of rows that are not units. In a tie the first wins.
     candidates = list(takewhile(lambda i: not holds_units(i), dropwhile(holds_units, block)))
     candidates = candidates or block
-    # Names come before remarks. But comments, and settings such as "Operator, Al", come first.
+    # Remarks usually stand below the names. But comments, and settings such as "Operator, Al",
+    # stand above them, so among those the last candidate should win a tie.
     first = candidates[0]
     continues_title = first > 0 and shape.are_adjacent(top[first - 1], top[first])
     are_settings = shape.width == 2 and (continues_title or len(candidates) > 2)
@@ -181,7 +185,10 @@ def find_names_row(top: Sequence[TextRow], shape: Shape) -> int | None:
 
 
 def _find_last_block(top: Sequence[TextRow], shape: Shape) -> list[int]:
-    """Return the headings that could name every column, from the last adjacent ones with any."""
+    """Return the rows that could name every column, in the last block that has such a row.
+
+    A block is a run of headings with no gap and no other row between them.
+    """
     blocks: list[list[int]] = [[]]
     for i, row in enumerate(top):
         belongs = is_heading(row, shape) or _is_heading_by_place(top, i, shape)
@@ -196,6 +203,7 @@ def _find_last_block(top: Sequence[TextRow], shape: Shape) -> list[int]:
 def count_title_rows(rows: Sequence[TextRow], shape: Shape, has_header: bool | None) -> int:
     """Return how many rows stand above the one that is the header, or else the first sample."""
     top = list(takewhile(lambda row: _could_be_title(row, shape), rows[:-1]))
+    # A row with a cell over every column may be the header. What stands above that is the title.
     full = [i for i, row in enumerate(top) if shape.fills_columns(row) and not is_directive(row)]
     if full and has_header is not False:
         worded = [i for i in full if shape.has_words_over_numbers(top[i])]
@@ -205,6 +213,7 @@ def count_title_rows(rows: Sequence[TextRow], shape: Shape, has_header: bool | N
             return (after_gap or full)[0]
         good = [i for i in worded if not _is_poor_header(top[i], shape)]
         return (good or worded[-1:] or full)[0]
+    # With no header among them, these rows may be samples with gaps, so only sure titles count.
     count = len(list(takewhile(lambda row: _is_surely_title(row, shape), top)))
     # If the user says that there is a header, one of these rows must be left for it.
     return count - 1 if has_header and 0 < count == len(top) else count
@@ -229,6 +238,7 @@ def _is_surely_title(row: TextRow, shape: Shape) -> bool:
     """Whether it is a title even with no header below it, since it cannot be a row with gaps."""
     first, *others = filled_cells(row)
     is_lone_word = is_word(first) and not others and len(shape.used_columns) > 1
+    # A lone word in a column of labels could be a sample whose numbers are all missing.
     is_no_label = len(row.cells) == 1 or any(shape.cells_over_numbers(row))
     is_comment = is_directive(row) or (is_commented(row) and len(row.cells) != shape.width)
     return (is_lone_word and is_no_label) or is_comment or shape.is_hash_comment(row)

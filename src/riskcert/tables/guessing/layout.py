@@ -82,12 +82,15 @@ def guess_layout(
 def _find_rows_under_names(
     aligned: Sequence[TextRow], rest: Sequence[TextRow], shape: Shape, given: Options
 ) -> Sequence[TextRow]:
-    """Return the header's further rows, from the ``rest`` of the rows or their ``aligned`` form."""
+    """Return the rows of units or remarks between the names and the data.
+
+    ``rest`` is all rows below the names. ``aligned`` is its start, as `align_top_rows` gives it.
+    """
     if given.header_rows:
         return rest[: given.header_rows - 1]
     below: list[TextRow] = []
     for row, written in zip(aligned, rest, strict=False):
-        # After the units, one word is enough: the other columns have no remark.
+        # Below another heading, a lone word is a remark on one column, and not a sample.
         is_remark = below and len(filled_cells(row)) == 1 and shape.has_words_over_numbers(row)
         is_comment = is_commented(row) and not (is_figure(row.cells[0]) or shape.is_sample(written))
         if not (is_remark or is_comment or is_heading(row, shape)):

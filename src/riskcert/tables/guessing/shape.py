@@ -12,8 +12,9 @@ from itertools import islice, pairwise
 from riskcert.tables.layout import TextRow
 from riskcert.tables.spelling import MISSING_MARKS
 
-# The manual's limits, in rows: for a title, and for what shows the layout under a short one.
+# The manual's limit on the rows of a title.
 _LONGEST_TITLE = 5000
+# The layout is guessed from this many first rows, or from more if the title is long.
 _ROWS_INSPECTED = 60
 # A title may hold a row or two of numbers, but seldom this many one below another.
 _ROWS_THAT_PROVE_DATA = 5

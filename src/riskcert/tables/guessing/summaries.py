@@ -84,7 +84,7 @@ def _find_summaries(table: Table, decimal: Decimal | None) -> Mask:
         are_large_totals = re.fullmatch(_TOTALS, word) and _are_large(columns, rows)
         if most_add_up or are_large_totals or word.startswith(_SUBTOTAL_PREFIXES):
             found[rows] = True
-        elif len(rows) > ROWS_AT_AN_END:  # It is a class, of which a row may match by chance.
+        elif len(rows) > ROWS_AT_AN_END:  # So common a label is a class, and matched by chance.
             found[rows] = False
         # A short word such as Max or SD may be a name, so it must stand at the very end.
         reach = ROWS_AT_AN_END // 2 if len(word) > 3 else 1
