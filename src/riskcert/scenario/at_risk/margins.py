@@ -58,7 +58,7 @@ class Approximation(Protocol):
         """Return, for each uncounted row and claim, the margin at which it would be met."""
 
 
-def first_design(approximation: Approximation) -> Design:
+def find_first_design(approximation: Approximation) -> Design:
     """Return a design with about the right margins, or with lower ones if those cannot be met."""
     for retreat in _RETREATS:
         design = approximation.solve(approximation.first_margins - retreat)

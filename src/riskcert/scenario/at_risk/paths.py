@@ -10,7 +10,7 @@ from riskcert.compression import scan
 from riskcert.samples import batches
 from riskcert.scenario.at_risk.affine import ResidualMatrices, read_matrices
 from riskcert.scenario.at_risk.cvar import CVaR
-from riskcert.scenario.at_risk.margins import MarginPath, first_design
+from riskcert.scenario.at_risk.margins import MarginPath, find_first_design
 from riskcert.scenario.at_risk.moments import Moments
 from riskcert.scenario.at_risk.peeling import trimming_path, two_stage_paths
 from riskcert.scenario.at_risk.uncounted import Uncounted
@@ -60,7 +60,7 @@ def _make_moments_path(uncounted: Uncounted, rows: ResidualMatrices | None) -> M
     moments = Moments(uncounted, rows)
     if not (moments.is_linear or uncounted.program.has_unique_optimum):
         return None  # The solver may take no cones.
-    near = first_design(moments)
+    near = find_first_design(moments)
     return None if near.point is None else MarginPath(uncounted, moments, near)
 
 
@@ -69,7 +69,7 @@ def _cvar_path(
 ) -> Iterator[Design]:
     """Yield the designs of the CVaR approximation, from safe to bold."""
     cvar = CVaR(uncounted, rows)
-    if (near := by_moments.near if by_moments else first_design(cvar)).point is None:
+    if (near := by_moments.near if by_moments else find_first_design(cvar)).point is None:
         return
     path = MarginPath(uncounted, cvar, near)
     if (nearer := cvar.solve(path.centre, _ROUGH_ROUNDS)).point is not None:

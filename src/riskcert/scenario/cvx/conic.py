@@ -13,7 +13,7 @@ from scipy import sparse
 
 from riskcert.scenario.cvx.residuals import Array, generic
 
-# The entries of a matrix variable beyond which `backend_for` avoids CVXPY's default. A rule of
+# The entries of a matrix variable beyond which `choose_backend` avoids CVXPY's default. A rule of
 # thumb, which affects only speed.
 _LARGE_MATRIX = 2000
 
@@ -186,7 +186,10 @@ class Compiled:
     ) -> None:
         self._problem = problem
         data, self._chain, self._inverse = problem.get_problem_data(
-            _ANY_CONE, ignore_dpp=not reusable, canon_backend=backend_for(problem), solver_opts={}
+            _ANY_CONE,
+            ignore_dpp=not reusable,
+            canon_backend=choose_backend(problem),
+            solver_opts={},
         )
         self._data, self._variables = data, variables
         self._matrix_form, self.q, self.b = data[cp.settings.PARAM_PROB], data["c"], data["b"]
@@ -265,7 +268,7 @@ class Compiled:
         )
 
 
-def backend_for(problem: cp.Problem) -> str | None:
+def choose_backend(problem: cp.Problem) -> str | None:
     """Return the backend with which CVXPY should compile ``problem``, or None for its default.
 
     The default takes quadratic time and memory for a large matrix variable under ``@``.

@@ -52,7 +52,7 @@ class Point:
         """Evaluate ``expression``, with NaN wherever an atom is outside its domain."""
         if isinstance(expression, cp.Variable):
             if expression.id not in self.variables:
-                raise made_inside(expression)
+                raise unshared_variable_error(expression)
             return self.variables[expression.id]
         if isinstance(expression, cp.Parameter):
             return self.parameters.get(expression.id, expression.value)
@@ -199,7 +199,7 @@ def tightened(constraint: cp.Constraint, margins: Array) -> cp.Constraint:
     return constraint.expr <= -np.resize(margins, constraint.expr.shape)
 
 
-def made_inside(variable: cp.Variable) -> UnsoundError:
+def unshared_variable_error(variable: cp.Variable) -> UnsoundError:
     """Return the error for a variable that only some scenarios have."""
     return UnsoundError(
         f"Only some scenarios use the variable {variable.name()}, so a new scenario would have no "

@@ -16,7 +16,7 @@ from riskcert.scenario.cvx.linear import LONG_STEP, NotLinearError, branch_value
 from riskcert.scenario.cvx.residuals import Array, Point
 from riskcert.scenario.cvx.structure import is_equality, is_piecewise_linear, is_whole
 from riskcert.scenario.cvx.template import Piece
-from riskcert.scenario.recourse.simplex import Basis, Simplex, typical
+from riskcert.scenario.recourse.simplex import Basis, Simplex, typical_size
 from riskcert.scenario.recourse.stage import Stage
 
 # The attributes of a variable that amount to bounds and integrality.
@@ -131,7 +131,7 @@ class FixedRecourse:
         New bases join the ``known`` ones.
         """
         left, pause, waited = np.arange(limits.shape[1]), 0, 0
-        leeway = _FEASIBILITY_TOLERANCE * typical(limits[:, :: 1 + len(left) // 16])
+        leeway = _FEASIBILITY_TOLERANCE * typical_size(limits[:, :: 1 + len(left) // 16])
 
         def take_bunch(basis: Basis, served: Array) -> tuple[Indices, Array, Array]:
             nonlocal left, limits

@@ -78,7 +78,9 @@ class Simplex:
         """Return the optimum and its duals, or None if HiGHS finds none."""
         model, count = self._model, len(self._integers)
         scale = (
-            1.0 if count else float(np.exp2(np.round(np.log2(_TYPICAL_LIMIT / typical(limits)))))
+            1.0
+            if count
+            else float(np.exp2(np.round(np.log2(_TYPICAL_LIMIT / typical_size(limits)))))
         )
         model.set_sides((self._no_lower_limits, scale * limits))
         if count:
@@ -148,7 +150,7 @@ class Simplex:
         return best
 
 
-def typical(limits: Array) -> float:
+def typical_size(limits: Array) -> float:
     """Return the median size of the negative ``limits``, which a recourse of 0 would miss.
 
     The others may belong to rows that are never active, and so say nothing of the scale.

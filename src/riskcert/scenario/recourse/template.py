@@ -21,8 +21,8 @@ from riskcert.scenario.cvx.residuals import (
     Point,
     anywhere,
     generic,
-    made_inside,
     residuals_of,
+    unshared_variable_error,
 )
 from riskcert.scenario.cvx.structure import is_whole, skip_ids_below
 from riskcert.scenario.cvx.template import (
@@ -224,7 +224,7 @@ class RecourseTemplate(Template):
         constraints = super()._call(batch)
         for variable in inner_variables(constraints, self._first_stage):
             if variable.id < first_new_id:
-                raise made_inside(variable)
+                raise unshared_variable_error(variable)
         return constraints
 
     def _read_shapes(self, trial: TrialCalls) -> None:

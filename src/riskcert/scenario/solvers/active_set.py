@@ -120,7 +120,7 @@ class DenseProgram:
             if not self.is_strictly_convex:
                 settings["primal_start"] = x / units
         settings["time_limit"] = min(limits.seconds_left(), _INFINITY)
-        y, _, flag, info = limits.interruptible(
+        y, _, flag, info = limits.run_interruptibly(
             lambda: daqp.solve(
                 None if hessian is None else hessian / weight,
                 costs / weight,

@@ -17,8 +17,8 @@ from riskcert.scenario.cvx.conic import Conic
 from riskcert.scenario.cvx.residuals import Array, snapped
 from riskcert.scenario.solvers import limits
 from riskcert.scenario.solvers.active_set import DenseProgram
-from riskcert.scenario.solvers.backends import on_bounds, solve_conic
-from riskcert.scenario.solvers.balancing import balanced, remote_rows
+from riskcert.scenario.solvers.backends import snap_to_bounds, solve_conic
+from riskcert.scenario.solvers.balancing import balance, find_remote_rows
 from riskcert.scenario.solvers.faults import Failure
 from riskcert.scenario.solvers.highs import LinearProgram
 from riskcert.scenario.solvers.solution import Solution
@@ -111,8 +111,8 @@ class Extensible:
             found = dense.vertex(added.A, added.b, np.append(guessed, added.duals))
         if found:
             x, duals = found
-            x = on_bounds(self.conic.A.tocsr(), self.conic.b, x, duals[: len(self.conic.b)])
-            x = on_bounds(added.A, added.b, x, duals[len(self.conic.b) :])
+            x = snap_to_bounds(self.conic.A.tocsr(), self.conic.b, x, duals[: len(self.conic.b)])
+            x = snap_to_bounds(added.A, added.b, x, duals[len(self.conic.b) :])
             return Solution.optimal(x, duals, ties_broken=True)
         return solve_conic(self.whole(added), self._solver, break_ties=True)
 
@@ -217,8 +217,8 @@ class _Simplex:
 
 def _balance_without_remote_rows(conic: Conic) -> Conic:
     """Return ``conic`` balanced, without its remotest limits, which would distort the units."""
-    remote = remote_rows(conic)
-    return balanced(conic.without(remote[-1]) if remote else conic)
+    remote = find_remote_rows(conic)
+    return balance(conic.without(remote[-1]) if remote else conic)
 
 
 def _normalise_rows(rows: Any, units: Array) -> tuple[Any, Array]:

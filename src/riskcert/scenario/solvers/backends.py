@@ -14,7 +14,7 @@ from riskcert.errors import InputError
 from riskcert.scenario.cvx.conic import Compiled, Conic
 from riskcert.scenario.cvx.residuals import Array, snapped
 from riskcert.scenario.solvers import limits
-from riskcert.scenario.solvers.balancing import balanced, centred, remote_rows
+from riskcert.scenario.solvers.balancing import balance, find_remote_rows, recentre
 from riskcert.scenario.solvers.by_cvxpy import as_our_errors
 from riskcert.scenario.solvers.faults import Failure
 from riskcert.scenario.solvers.methods import branch_and_bound, interior_point, simplex
@@ -72,10 +72,10 @@ def solve_conic(conic: Conic, solver: str | None, break_ties: bool) -> Solution:
     if not all(np.isfinite(part).all() for part in (conic.q, conic.A.data, conic.b)):
         raise InputError("The objective or a constraint evaluates to NaN or infinity.")
     needed = None
-    for remote in remote_rows(conic):
+    for remote in find_remote_rows(conic):
         found = _solve(conic.without(remote), solver, break_ties)
         if not found.failure and np.all((conic.A @ found.x <= conic.b)[remote]):
-            return replace(found, x=on_bounds(conic.A.tocsr(), conic.b, found.x, found.duals))
+            return replace(found, x=snap_to_bounds(conic.A.tocsr(), conic.b, found.x, found.duals))
         if found.failure is Failure.INFEASIBLE:
             return found
         is_conclusive = break_ties and found.failure is not Failure.INACCURATE
@@ -87,10 +87,10 @@ def solve_conic(conic: Conic, solver: str | None, break_ties: bool) -> Solution:
     # none has a dual, the solver has lost accuracy.
     if needed is not None and not found.duals[needed].any():
         return Solution.failed(Failure.INACCURATE)
-    return replace(found, x=on_bounds(conic.A.tocsr(), conic.b, found.x, found.duals))
+    return replace(found, x=snap_to_bounds(conic.A.tocsr(), conic.b, found.x, found.duals))
 
 
-def on_bounds(A: Any, b: Array, x: Array, duals: Array) -> Array:
+def snap_to_bounds(A: Any, b: Array, x: Array, duals: Array) -> Array:
     """Return ``x`` with each variable that has an active bound put exactly on that bound."""
     rows = np.flatnonzero((np.diff(A.indptr) == 1) & (duals != 0))
     columns, bounds = A.indices[A.indptr[rows]], b[rows] / A.data[A.indptr[rows]]
@@ -103,7 +103,7 @@ def on_bounds(A: Any, b: Array, x: Array, duals: Array) -> Array:
 def _solve(given: Conic, solver: str | None, break_ties: bool) -> Solution:
     """Try each method in balanced units, and then in the given ones, until one has an answer."""
     methods = _choose_methods(given, solver)
-    for conic, method in product((balanced(given), given), methods):
+    for conic, method in product((balance(given), given), methods):
         found = method(conic, break_ties)
         failure = found.failure
         if failure is Failure.UNBOUNDED:
@@ -117,7 +117,7 @@ def _solve(given: Conic, solver: str | None, break_ties: bool) -> Solution:
     if found.failure:
         return Solution.failed(failure or found.failure)
     if break_ties and methods == [interior_point] and not failure:
-        conic, found = _recentre(conic, found)
+        conic, found = _solve_recentred(conic, found)
         if conic.is_polyhedral:
             found = _polish(conic, found)
     x = found.x + conic.origin / conic.units
@@ -137,10 +137,10 @@ def _is_infeasible(conic: Conic, method: Method) -> bool:
     return method(replace(conic, P=0 * conic.P, q=0 * conic.q), False).failure is not None
 
 
-def _recentre(conic: Conic, found: Solution) -> tuple[Conic, Solution]:
+def _solve_recentred(conic: Conic, found: Solution) -> tuple[Conic, Solution]:
     """Return the program centred on its solution and solved again, while its units improve."""
     for _ in range(_MOST_CENTRINGS):
-        if (better := centred(conic, found.x, found.duals)) is None:
+        if (better := recentre(conic, found.x, found.duals)) is None:
             break
         again = interior_point(better, True)
         if again.failure or (found.ties_broken and not again.ties_broken):

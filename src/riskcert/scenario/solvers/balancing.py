@@ -38,7 +38,7 @@ _REMOTE_RATIO = 1e6
 _REMOTE = 1e9
 
 
-def balanced(conic: Conic) -> Conic:
+def balance(conic: Conic) -> Conic:
     """Return ``conic`` with its rows and columns scaled so that the entries of [A b] are near 1.
 
     The factors are powers of two, which round nothing.
@@ -46,7 +46,7 @@ def balanced(conic: Conic) -> Conic:
     return _rescale(conic, np.zeros(len(conic.b)))
 
 
-def remote_rows(conic: Conic) -> list[Array]:
+def find_remote_rows(conic: Conic) -> list[Array]:
     """Return masks of the inequalities that lie far beyond the rest, such as x <= 1e20.
 
     There is one mask for each large gap between the limits, the largest mask first. Such rows are
@@ -63,7 +63,7 @@ def remote_rows(conic: Conic) -> list[Array]:
     return list({rows.sum(): rows for rows in marks if rows.any()}.values())
 
 
-def centred(conic: Conic, x: Array, duals: Array) -> Conic | None:
+def recentre(conic: Conic, x: Array, duals: Array) -> Conic | None:
     """Return a balanced program with its origin at a rough solution, rescaled by the slacks there.
 
     Where large terms cancel, as with a column of years, the entries mislead about the units, and

@@ -13,7 +13,7 @@ import numpy as np
 
 from riskcert.errors import InputError, RiskcertError, SolverError, bad_argument
 from riskcert.samples.batches import dense
-from riskcert.scenario.cvx.conic import Conic, backend_for, dual_values
+from riskcert.scenario.cvx.conic import Conic, choose_backend, dual_values
 from riskcert.scenario.cvx.residuals import anywhere, snapped
 from riskcert.scenario.cvx.stated import INFEASIBLE_OR_UNBOUNDED, value_of
 from riskcert.scenario.solvers import limits
@@ -94,7 +94,7 @@ def find_optimal_value(problem: cp.Problem) -> float:
     solver = cp.HIGHS if problem.is_lp() else None
     try:
         with as_our_errors():
-            return float(problem.solve(solver, canon_backend=backend_for(problem)))
+            return float(problem.solve(solver, canon_backend=choose_backend(problem)))
     except RiskcertError:
         return np.nan
 

@@ -100,7 +100,7 @@ class Model:
         """
         highs = self._highs
         highs.setOptionValue("time_limit", highs.getRunTime() + limits.seconds_left())
-        limits.interruptible(
+        limits.run_interruptibly(
             highs.run,
             lambda: highs.setOptionValue("time_limit", 0.0),
             long=long or highs.getNumNz() > _QUICK_ENTRIES,

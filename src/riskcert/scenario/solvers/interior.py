@@ -81,6 +81,6 @@ def _run(upper: Any, conic: Conic, settings: Any) -> Any:
             solver.set_termination_callback(lambda _: stop.is_set())
         return solver.solve()
 
-    found = limits.interruptible(work, stop.set, long=long)
+    found = limits.run_interruptibly(work, stop.set, long=long)
     limits.seconds_left()
     return found

@@ -89,7 +89,7 @@ def refuse_if_stopped(status: object) -> None:
         )
 
 
-def interruptible(work: Callable[[], T], cancel: Callable[[], object], *, long: bool) -> T:
+def run_interruptibly(work: Callable[[], T], cancel: Callable[[], object], *, long: bool) -> T:
     """Return ``work()``, and call ``cancel`` on Ctrl-C or at the time limit.
 
     Work that may be ``long`` runs in a thread, since Python sees no Ctrl-C in native code.
