@@ -92,7 +92,8 @@ class PrivateRecipe(Recipe, frozen=True, kw_only=True, tag="private"):
         ),
     ] = "auto"
     bins: Annotated[
-        _FromOne | None, About("Bins", "Equal parts into which thresholds cut each range.", "count")
+        Annotated[int, Meta(ge=2)] | None,
+        About("Bins", "Equal parts into which thresholds cut each range.", "count"),
     ] = None
     depth: Annotated[
         _FromOne | None, About("Depth", "Depth of the tree in deep-tree or sum.", "count")
