@@ -4,6 +4,7 @@ from . import certificate as certificate
 from . import compression as compression
 from . import errors as errors
 from . import learn as learn
+from . import online as online
 from . import plots as plots
 from . import private as private
 from . import report as report

@@ -12,6 +12,8 @@ from riskcert.formats.versions import (
     RELEASE,
     RULE,
     TIGHTNESS,
+    TRACKER,
+    TRACKING_CERTIFICATE,
     Format,
 )
 
@@ -27,5 +29,7 @@ __all__ = [
     "RELEASE",
     "RULE",
     "TIGHTNESS",
+    "TRACKER",
+    "TRACKING_CERTIFICATE",
     "Format",
 ]

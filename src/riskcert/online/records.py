@@ -1,0 +1,139 @@
+"""Limits for a whole record at once: the very ones that it would have got case by case."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from riskcert import bounds
+from riskcert.arrays import Floats, Mask
+from riskcert.certificate.tracking import Side, TrackingCertificate
+from riskcert.errors import InputError, Option, bad_argument
+from riskcert.online.tracker import DEFAULT_SLACK, DEFAULT_WAIT, Tracker
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Tracked:
+    """A record with its limits.
+
+    Attributes:
+        truth: The record.
+        low: Each row's lower limit, from earlier rows alone. It is −∞ where there is none.
+        high: Each row's upper limit, or ∞.
+        failed: Whether each row fell outside.
+        certificate: The claim about every stretch of the record.
+        tracker: The state after the last row, with which to go on case by case.
+    """
+
+    truth: Floats
+    low: Floats
+    high: Floats
+    failed: Mask
+    certificate: TrackingCertificate
+    tracker: Tracker
+
+    def plot(self) -> "Figure":
+        """Draw the record within its limits, and the running count of failures."""
+        from riskcert.plots.tracking import plot_tracking
+
+        risk, slack = self.certificate.risk, self.certificate.slack
+        return plot_tracking(self.truth, self.low, self.high, self.failed, risk, slack)
+
+    def __repr__(self) -> str:
+        return str(self.certificate)
+
+
+def track(
+    truth: ArrayLike,
+    forecast: ArrayLike | None = None,
+    *,
+    risk: float = 0.05,
+    slack: int = DEFAULT_SLACK,
+    side: Side = "both",
+    delay: int = 0,
+    wait: int | None = None,
+    times: Any = None,
+    in_class: ArrayLike | None = None,
+) -> Tracked:
+    """Return limits for each row of a record, from earlier rows alone, and their certificate.
+
+    In any T rows in a row, at most ``risk * T + slack`` fall outside. Nothing is assumed.
+
+    Args:
+        truth: The record, in order of time: a series, or any score. NaN is a truth that never came.
+        forecast: What was expected of each row beforehand. With NaN, a row gets no limit.
+        risk: The share of rows that may fall outside, in the long run.
+        slack: How many more may do so in any stretch. It must exceed ``delay``.
+        side: ``"upper"`` or ``"lower"`` gives that limit alone.
+        delay: How many further rows get their limits before a row's truth is known.
+        wait: After how many rows a missing truth is charged as a failure. By default 100, or
+            ``delay`` if that is more.
+        times: Each row's time. They are checked to rise, and let the ``tracker`` go on by time.
+        in_class: Count only the marked rows, as for the miss rate of a class.
+
+    Examples:
+        >>> losses = np.random.default_rng(0).standard_t(4, 2000)
+        >>> tracked = track(losses, risk=0.01, side="upper")
+        >>> bool(tracked.failed.sum() <= 0.01 * 2000 + 20)
+        True
+    """
+    truths = _as_column("truth", truth, None)
+    rows, delay = len(truths), bounds.check_count("delay", delay)
+    forecasts = np.zeros(rows) if forecast is None else _as_column("forecast", forecast, rows)
+    are_counted = np.ones(rows, bool) if in_class is None else _as_marks(in_class, rows)
+    tracker = Tracker(
+        risk,
+        slack=slack,
+        side=side,
+        wait=max(DEFAULT_WAIT, delay) if wait is None else wait,
+        for_class=in_class is not None,
+    )
+    if delay >= slack or (wait is not None and wait < delay):
+        short = Option("slack", slack) if delay >= slack else Option("wait", wait)
+        raise InputError(
+            f"With a delay of {delay:,}, that many cases wait for their truths, and ",
+            short,
+            " is too little for them. Raise it to well above the delay.",
+        )
+    stamps = [None] * rows if times is None else list(times)
+    if len(stamps) != rows:
+        raise InputError(f"There are {rows:,} truths, but {len(stamps):,} times.")
+
+    keys = range(rows) if times is None else stamps
+    values, marks, ends = truths.tolist(), are_counted.tolist(), []
+    for row, expected in enumerate(forecasts.tolist()):
+        try:
+            ends.append(tracker.limits(expected, time=stamps[row]))
+        except InputError as error:
+            raise InputError(f"Row {row} (from 0): ", *error.parts) from error
+        if (known := row - delay) >= 0:
+            tracker.observe(values[known], time=keys[known], in_class=marks[known])
+    # No limit depends on the last truths, but the record holds them, so they are counted.
+    for known in range(max(rows - delay, 0), rows):
+        tracker.observe(values[known], time=keys[known], in_class=marks[known])
+    low, high = np.array(ends).T
+    failed = are_counted & ((truths < low) | (truths > high))
+    return Tracked(truths, low, high, failed, tracker.certificate, tracker)
+
+
+def _as_column(name: str, values: ArrayLike, rows: int | None) -> Floats:
+    try:
+        column = np.ma.filled(np.ma.array(values, np.float64, copy=True), np.nan)
+    except (TypeError, ValueError) as error:
+        raise bad_argument(name, "one number for each row", values) from error
+    if column.shape[1:] not in ((), (1,)) or column.ndim == 0 or len(column) == 0:
+        raise bad_argument(name, "one number for each row", values)
+    if rows not in (None, len(column)):
+        raise InputError(f"There are {rows:,} truths, but {name} has {len(column):,} rows.")
+    return np.asarray(column).ravel()
+
+
+def _as_marks(in_class: ArrayLike, rows: int) -> Mask:
+    marks = _as_column("in_class", in_class, rows)
+    if not np.isin(marks, (0, 1)).all():
+        raise bad_argument("in_class", "True or False for each row", in_class)
+    return np.asarray(marks == 1)
