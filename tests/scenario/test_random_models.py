@@ -1,12 +1,15 @@
 """Models drawn from CVXPY's atoms, attributes and scales, against a plain solve of all rows."""
 
 import os
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import cvxpy as cp
 import numpy as np
 import pytest
 
 import riskcert as rc
+from riskcert.scenario import driver
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*(backend|not DPP|inaccurate)", "ignore::FutureWarning"
@@ -43,8 +46,28 @@ RULES = [
 ]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_the_cost_is_that_of_a_plain_solve_and_the_design_is_feasible(seed):
+@dataclass
+class Drawn:
+    z: np.ndarray
+    model: Callable
+    attributes: dict
+    rules: list
+    is_discrete: bool
+    unit: float
+    weight: float
+    idle: float
+    penalty: float | None
+
+    def solve(self, z, penalty):
+        """Return the result in awkward units, and its design in plain ones."""
+        scaled = cp.Variable(D, **self.attributes)
+        objective, uncertain, hard = self.model(scaled / self.unit, self.weight)
+        hard = [*hard, scaled <= self.idle * self.unit]
+        result = rc.scenario.solve(objective, uncertain, z, hard, penalty=penalty, independent=True)
+        return result, scaled.value / self.unit
+
+
+def draw(seed):
     rng = np.random.default_rng(seed)
 
     def one_of(choices):
@@ -66,24 +89,111 @@ def test_the_cost_is_that_of_a_plain_solve_and_the_design_is_feasible(seed):
         hard += [cp.FiniteSet(x[0], [-1.5, 0, 0.7])] * has_set
         return cp.Minimize(cost(x, c)), lambda z: [rule(z, x, M) for rule in rules], hard
 
-    scaled = cp.Variable(D, **attributes)
-    objective, uncertain, hard = model(scaled / unit, weight)
-    result = rc.scenario.solve(
-        objective, uncertain, z, [*hard, scaled <= idle * unit], penalty=penalty, independent=True
-    )
+    return Drawn(z, model, attributes, rules, is_whole or has_set, unit, weight, idle, penalty)
 
-    plain, slack = cp.Variable(D, **attributes), cp.Variable(N, nonneg=True)
-    objective, uncertain, hard = model(plain, 1)
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_cost_is_that_of_a_plain_solve_and_the_design_is_feasible(seed):
+    drawn = draw(seed)
+    z, penalty, rules = drawn.z, drawn.penalty, drawn.rules
+    result, design = drawn.solve(z, penalty)
+
+    plain, slack = cp.Variable(D, **drawn.attributes), cp.Variable(N, nonneg=True)
+    objective, uncertain, hard = drawn.model(plain, 1)
     made = [each for part in uncertain(z) for each in (part if isinstance(part, list) else [part])]
     rows = cp.hstack([cp.reshape(each.expr, (-1, each.size // N or 1), "C") for each in made])
     rows = cp.reshape(rows, (N, -1), "C")
     paid = [slack == 0] if penalty is None else []
     total = cp.Minimize(objective.expr + (penalty or 0) * cp.sum(slack))
     whole = cp.Problem(total, [*hard, *paid, rows <= slack[:, None]])
-    optimum = whole.solve(cp.SCIP if is_whole or has_set else cp.CLARABEL)
+    optimum = whole.solve(cp.SCIP if drawn.is_discrete else cp.CLARABEL)
     if penalty is None or RULES[11] not in rules:  # That one is the same in all rows, and so hard.
         assert result.objective == pytest.approx(optimum, rel=1e-5, abs=1e-5)
-    plain.save_value(scaled.value / unit)
+    plain.save_value(design)
     assert max(np.max(each.violation()) for each in hard) <= 1e-6
     assert set(np.flatnonzero(rows.value.max(axis=1) > 1e-6)) <= set(result.violated)
     assert penalty or not result.violated
+
+
+class Only:
+    """Lets the driver use one search alone, and notes whether that accepted the program."""
+
+    def __init__(self, search):
+        self.name, self.counts_picks, self.solve = search.name, search.counts_picks, search.solve
+        self._search, self.accepted = search, False
+
+    def accepts(self, program):
+        self.accepted = self._search.accepts(program)
+        return self.accepted
+
+
+def by_every_search(solve, z, monkeypatch):
+    """Return what ``solve`` gives by each search that accepts the program, in both precisions."""
+    found = {}
+    for search in driver.SEARCHES:
+        for dtype in ("float64", "float32"):
+            with monkeypatch.context() as patched:
+                patched.setattr(driver, "SEARCHES", [only := Only(search)])
+                try:
+                    found[search.name, dtype] = solve(z.astype(dtype))
+                except rc.SolverError:
+                    if only.accepted:
+                        raise
+    return found
+
+
+@pytest.mark.parametrize("penalty", [None, 0.3])
+@pytest.mark.parametrize(
+    "seed",
+    [pytest.param(seed, marks=[pytest.mark.slow] if seed % 4 != 3 else []) for seed in SEEDS[:16]]
+    + [*SEEDS[48:]],
+)
+def test_every_search_gives_the_same_design_in_both_precisions(seed, penalty, monkeypatch):
+    drawn = draw(seed)
+    z = np.round(16 * drawn.z[:30]) / 16  # Single precision holds these, and their squares.
+    found = by_every_search(lambda z: drawn.solve(z, penalty), z, monkeypatch)
+    assert len(found) >= (2 if drawn.is_discrete else 4)
+    (first, design), *_ = found.values()
+    for route, (result, other) in found.items():
+        assert result.objective == pytest.approx(first.objective, rel=1e-5, abs=1e-5), route
+        if not drawn.is_discrete:  # With integers there is no tie-break.
+            assert other == pytest.approx(design, abs=2e-3), route
+
+
+@pytest.mark.parametrize("options", [{}, {"solver": "CLARABEL"}, {"solver": "SCIPY"}])
+@pytest.mark.parametrize("limit", [5.0, 0.1])
+def test_a_row_that_every_scenario_has_is_hard_in_every_search(limit, options, monkeypatch):
+    z = np.random.default_rng(0).normal(size=(200, 1)).round(3).astype("float32")
+
+    def solve(z):
+        x = cp.Variable(2)
+        # Buying slack for all 200 scenarios would cost less than meeting the second row.
+        result = rc.scenario.solve(
+            cp.Minimize(cp.sum(x)),
+            lambda z: [z[:, 0] <= x[0], 0 * z[:, 0] + limit <= x[1]],
+            z,
+            [x >= -10],
+            penalty=0.0075,
+            **options,
+        )
+        return x.value, result.certificate.k
+
+    found = by_every_search(solve, z, monkeypatch)
+    # At a price of 0.0075 it pays to violate 133 scenarios, and no more.
+    for route, (design, _) in found.items():
+        assert design == pytest.approx([np.sort(z[:, 0])[-134], limit], abs=1e-6), route
+    if not options:
+        assert found["rows from matrices", "float64"][1] == 134
+        assert found["rows from the callable", "float32"][1] == 134
+
+
+def test_a_row_that_only_made_up_scenarios_share_is_not_hard_and_that_choice_is_paid_for():
+    x = cp.Variable()
+    years = np.random.default_rng(0).uniform(1990, 2020, 300).round(3)
+
+    def needs(year):
+        return [np.where(np.abs(year - 2005) < 16, year / 1000, 50.0) <= x]
+
+    result = rc.scenario.solve(cp.Minimize(x), needs, years, [x >= 0], penalty=2.0)
+    assert x.value == pytest.approx(years.max() / 1000)
+    assert (result.certificate.method, result.certificate.shares) == ("scenario-picks", 4 * 300)

@@ -14,7 +14,7 @@ from scipy.optimize import linprog
 import riskcert as rc
 from riskcert.errors import InputError, SolverError, UnsoundError
 from riskcert.scenario import Problem, solve
-from riskcert.scenario.certified import best_design
+from riskcert.scenario.driver import best_design
 from riskcert.scenario.recourse import bases, blocks
 from tests.support import assert_covers
 

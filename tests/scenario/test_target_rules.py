@@ -36,9 +36,7 @@ def walked(scenarios, path, budgets, integer=False):
     def named(z):
         return {"a": [x[0] >= z[:, 0]], "b": [x[1] >= z[:, 1]]}
 
-    program = Program(
-        cp.Minimize(cp.sum(x)), TrialCalls(named, scenarios), [], scenarios[:16], None, None
-    )
+    program = Program.read(cp.Minimize(cp.sum(x)), TrialCalls(named, scenarios), [], scenarios[:16])
     claims = claims_of(program, 0.5 if len(budgets) == 1 else {"a": 0.5, "b": 0.5})
     designs = (Design(Point({x.id: np.array(at, float)}, {}), NO_TOLERANCES) for at in path)
     passed = Walk(program, as_samples(scenarios), claims, budgets).along(designs)
@@ -116,13 +114,13 @@ def test_the_claim_is_the_budgets_and_every_declared_route_pays_its_share():
 
 
 def test_how_many_to_discard_is_settled_before_the_scenarios_are_seen(monkeypatch):
-    asked, solve = [], routes.certified_design
+    asked, solve = [], routes.solve_and_certify
 
-    def recorded(program, samples, beta, discard=0, **options):
-        asked.append(discard)
-        return solve(program, samples, beta, discard, **options)
+    def recorded(driver, options, **more):
+        asked.append(options.discard)
+        return solve(driver, options, **more)
 
-    monkeypatch.setattr(routes, "certified_design", recorded)
+    monkeypatch.setattr(routes, "solve_and_certify", recorded)
     for z in (normal(400, 3), np.repeat(normal(400, 1), 3, axis=1)):  # Supports of 3 and of 1.
         box(z, risk=0.05)
     assert asked[: len(asked) // 2] == asked[len(asked) // 2 :] and max(asked) > 0

@@ -5,9 +5,10 @@ import numpy as np
 from riskcert.certificate.display import rows_text
 from riskcert.samples import Samples
 from riskcert.scenario.cvx.template import Built, label_text
-from riskcert.scenario.search.discarding import Evidence
+from riskcert.scenario.search.outcome import Evidence
 from riskcert.scenario.search.program import Program
 
+# A note names at most so many limits.
 _NAMED = 4
 
 
@@ -17,7 +18,9 @@ def notes_on(
     """Return the remarks. ``others`` holds a few scenarios that are not counted."""
     notes = []
     if evidence.by_picks:
-        notes.append(f"k counts every scenario that the solver was given, because {_why(program)}.")
+        notes.append(
+            f"k counts every scenario that the solver was given, because {_explain_picks(program)}."
+        )
     if count := len(evidence.impossible):
         rows = rows_text(samples.rows(evidence.impossible).tolist())
         notes.append(
@@ -29,7 +32,7 @@ def notes_on(
     return notes
 
 
-def _why(program: Program) -> str:
+def _explain_picks(program: Program) -> str:
     if program.is_mixed_integer:
         return "the program has integer variables"
     if program.has_unique_optimum:
@@ -40,7 +43,10 @@ def _why(program: Program) -> str:
 
 
 def _limits_that_always_bind(program: Program, evidence: Evidence, others: Built) -> list[str]:
-    """One scenario can bear only the penalty's price, so a dearer limit needs many to hold it."""
+    """Return a note, or none, on limits that raise k by being active in every scenario.
+
+    A scenario's duals add up to the penalty at most, so a limit with a higher price needs many.
+    """
     design = evidence.last.design
     residuals = others.table(design.point)
     always = np.all(np.abs(residuals) <= design.tolerances.active, axis=0)
@@ -50,7 +56,8 @@ def _limits_that_always_bind(program: Program, evidence: Evidence, others: Built
         return []
     labels = [program.template.labels[at] for at in np.flatnonzero(always).tolist()]
     names = "; ".join(map(label_text, labels[:_NAMED]))
-    names += f"; and {len(labels) - _NAMED:,} more" * (len(labels) > _NAMED)
+    if len(labels) > _NAMED:
+        names += f"; and {len(labels) - _NAMED:,} more"
     return [
         f"Some limits bind in every scenario ({names}). Under a penalty, {idle:,} rows are counted "
         "only to hold those in place. To lower k, move them to constraints=: state each limit "

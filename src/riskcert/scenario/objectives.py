@@ -31,10 +31,14 @@ SampleObjective: TypeAlias = Callable[
     [Any], Objective | cp.Problem | tuple[Objective, Iterable[cp.Constraint]]
 ]
 
-# By default. Beyond so many samples a mean gains little, and each of them is in every solve.
-_SHARE, _MOST_SAMPLES = 0.25, 2000
-# The value on the counted samples is taken from at most so many numbers, or solves for so many.
-_MOST_NUMBERS, _MOST_SOLVED = 2 * 10**7, 10**5
+# By default the objective gets this share of the samples...
+_SHARE = 0.25
+# ...and at most so many: beyond that a mean gains little, and each of them is in every solve.
+_MOST_SAMPLES = 2000
+# Its value on the counted samples is taken from at most so many numbers...
+_MOST_NUMBERS = 2 * 10**7
+# ...and, if it has variables for each sample, from a solve for at most so many of those.
+_MOST_SOLVED = 10**5
 _RETURNS = "cp.Minimize(...) or cp.Maximize(...), alone or as (objective, constraints)"
 
 
@@ -67,7 +71,7 @@ class SampledObjective:
         self._aside = np.sort(aside)
         batch = samples.take(self._aside)
         self._view, self.stated = self._first_call(batch)
-        # What a call on other rows has in common with this one is the model's own.
+        # Variables and numbers that a call on other rows has too are the model's, not the data's.
         others = self._counted.take(evenly_spaced(self._counted, count))
         rows = np.arange(batches.count(batch)) % batches.count(others)
         other = self._call(self._view, batches.take(others, rows))
@@ -75,15 +79,20 @@ class SampledObjective:
         self._inner = {each.id for each in self.stated.variables()} - lasting
         self._constants = common_constants([self.stated], [other])
 
-    def adopted_by(self, program: Program, hard: list[cp.Constraint]) -> Program:
-        """Tell the ``program`` of `stated` and the ``hard`` constraints what came from samples."""
-        given = cp.Problem(cp.Minimize(0), hard)
-        program.constants = [*self._constants, *(each.value for each in given.constants())]
-        program.dimension = max(1, sum(map(freedom, self._decisions(program.variables))))
-        program.uncounted = self._aside
-        return program
+    def mark_uncounted(self, program: Program, hard: list[cp.Constraint]) -> Program:
+        """Return ``program`` with a record of what in it came from the objective's samples.
 
-    def reported(self, result: Result) -> Result:
+        It was read from `stated`, and from the user's other ``hard`` constraints.
+        """
+        given = cp.Problem(cp.Minimize(0), hard)
+        return replace(
+            program,
+            constants=[*self._constants, *(each.value for each in given.constants())],
+            dimension=max(1, sum(map(freedom, self._decisions(program.variables)))),
+            uncounted=self._aside,
+        )
+
+    def add_report(self, result: Result) -> Result:
         """Return ``result`` with the objective's rows, and its value on the counted ones."""
         certificate, decisions = result.certificate, self._decisions(result.design)
         values = {each.id: result.design[each] for each in decisions}

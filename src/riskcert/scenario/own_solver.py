@@ -1,25 +1,27 @@
 """Scenario programs for the user's own solver: non-convex, local, or heuristic."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Never
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskcert import bounds
-from riskcert.bounds.checks import check_tolerance
 from riskcert.certificate import Wording
 from riskcert.compression import require_rowwise
 from riskcert.errors import LearnerError, UnsoundError, bad_argument
 from riskcert.samples import Samples, batches
-from riskcert.samples.batches import Batch
+from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.numbered import probe
+from riskcert.scenario.claim import start_claim
 from riskcert.scenario.cvx.residuals import Array, finite_part
-from riskcert.scenario.results import Certified, admit_scenarios, certified_fields
+from riskcert.scenario.last_word import LastWord
+from riskcert.scenario.options import Options
+from riskcert.scenario.results import Certified, admit_scenarios
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.discarding import Rounds, check_discard, discard_in_rounds
-from riskcert.scenario.search.picks import Solved, by_picks
+from riskcert.scenario.search.outcome import Solved
+from riskcert.scenario.search.picks import run_picks
 from riskcert.scenario.search.tolerances import measured_tolerances
 from riskcert.scenario.solvers.faults import Failure
 
@@ -27,15 +29,19 @@ _ASSUMPTION = Wording(
     "blind-solver",
     "The solver and the residuals use no counted scenario but those that they are given.",
 )
+# Two runs of the solver must give residuals that agree to this share of their size.
+_SAME_RESIDUALS = 1e-9
 
 
 @dataclass(frozen=True)
 class _OwnSolver:
+    """The user's two functions as a learner for the loop of picks."""
+
     solver: Callable[[Batch], Any]
     residuals: Callable[[Any, Batch], ArrayLike]
     tolerance: float | None
 
-    def fit(self, batch: Batch, previous: Design | None) -> Design:
+    def fit(self, batch: Batch, previous: Design | None, final: bool = False) -> Design:
         point = self.solver(batch)
         if point is None:
             return Design.missing(Failure.UNBOUNDED)
@@ -57,18 +63,28 @@ class _OwnSolver:
             )
         return table.reshape(rows, -1)
 
-    def solve(self, samples: Samples) -> Solved:
-        solved, others = by_picks(self, samples), probe(samples)
+
+class _OwnRounds(Rounds[Never]):
+    """Each round is a fresh run of picks, whose solver is then tested for being deterministic."""
+
+    def __init__(self, own: _OwnSolver) -> None:
+        self._own, self.score = own, own.score
+
+    def solve(self, samples: Samples, earlier: Indices) -> Solved:
+        own = self._own
+        solved, others = run_picks(own, samples), probe(samples)
         design = solved.design
-        require_rowwise(self.table, design.point, samples)
-        table, again = self.table(design.point, others), self.solver(samples.take(solved.ids))
+        require_rowwise(own.table, design.point, samples)
+        table, again = own.table(design.point, others), own.solver(samples.take(solved.ids))
         size = np.abs(finite_part(table)).max(axis=0)
-        if again is None or np.any(np.abs(self.table(again, others) - table) > 1e-9 * size):
+        if again is None or np.any(
+            np.abs(own.table(again, others) - table) > _SAME_RESIDUALS * size
+        ):
             raise UnsoundError(
                 "The solver gave two different designs for the same scenarios. Seed it anew in "
                 "every call, and keep no state between calls."
             )
-        design.tolerances.require_accurate(self.tolerance, table, table)
+        design.tolerances.require_accurate(own.tolerance, table, table)
         return solved
 
 
@@ -98,16 +114,15 @@ def solve_with(
     for name, function in {"solver": solver, "residuals": residuals}.items():
         if not callable(function):
             raise bad_argument(name, "a callable", function)
-    beta, expected_k = bounds.check_beta(beta), bounds.check_expected_k(expected_k)
+    options = Options(beta=beta, tolerance=tolerance, discard=discard, expected_k=expected_k)
     samples = admit_scenarios(scenarios, groups, n_jobs, independent)
-    learner = _OwnSolver(
-        solver, residuals, None if tolerance is None else check_tolerance(tolerance)
+    own = _OwnSolver(solver, residuals, options.tolerance)
+    evidence = discard_in_rounds(samples, _OwnRounds(own), check_discard(options.discard, samples))
+    settings = {"tolerance": options.tolerance, "discard": options.discard}
+    claim = replace(
+        start_claim(samples, evidence.last, options.beta, settings),
+        expected_k=options.expected_k,
+        assumptions=[_ASSUMPTION],
     )
-    settings = {
-        "tolerance": learner.tolerance,
-        "discard": (budget := check_discard(discard, samples)),
-    }
-    evidence = discard_in_rounds(samples, Rounds(learner.solve, learner.score), budget)
-    claim = {"beta": beta, "expected_k": expected_k, "assumptions": [_ASSUMPTION]}
-    fields = certified_fields(evidence, samples, learner.score, settings, **claim)
-    return Certified(design=evidence.last.design.point, **fields)
+    last_word = LastWord(claim, samples, evidence.counted, own.score, options.tolerance)
+    return last_word.certify(evidence.last.design)

@@ -1,26 +1,24 @@
 """Solve a CVXPY scenario program, and certify its design."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import cvxpy as cp
 from numpy.typing import ArrayLike
 
-from riskcert.bounds.checks import check_tolerance
-from riskcert.errors import InputError, bad_argument
-from riskcert.samples import Samples, Seed, batches
+from riskcert.errors import InputError
+from riskcert.samples import Seed
 from riskcert.samples.batches import Batch
 from riskcert.samples.numbered import probe
-from riskcert.scenario.certified import certified_design, working_on
-from riskcert.scenario.cvx.calls import ScenarioConstraints, TrialCalls
-from riskcert.scenario.cvx.stated import Objective, checked_objective, constraint_list
-from riskcert.scenario.objectives import SampledObjective, SampleObjective
+from riskcert.scenario.certified import solve_and_certify
+from riskcert.scenario.cvx.calls import ScenarioConstraints
+from riskcert.scenario.cvx.stated import Objective
+from riskcert.scenario.driver import Driver
+from riskcert.scenario.model import Model
+from riskcert.scenario.objectives import SampleObjective
+from riskcert.scenario.options import Options
 from riskcert.scenario.own_rows import FixedNumbers
-from riskcert.scenario.recourse.program import RecourseProgram
 from riskcert.scenario.results import Result, admit_scenarios
-from riskcert.scenario.search.program import Program
-from riskcert.scenario.solvers import limits
 
 
 def solve(
@@ -135,16 +133,7 @@ class Problem:
         scenario_constraints: ScenarioConstraints,
         constraints: Iterable[cp.Constraint] = (),
     ) -> None:
-        if not callable(scenario_constraints):
-            raise bad_argument(
-                "scenario_constraints", "a callable on a batch", scenario_constraints
-            )
-        self._model = (
-            objective if callable(objective) else checked_objective(objective),
-            scenario_constraints,
-            constraint_list(constraints),
-        )
-        self._compiled: tuple[Any, Program] | None = None
+        self._model = Model(objective, scenario_constraints, constraints)
         self._last: tuple[Result, FixedNumbers] | None = None
 
     def solve(
@@ -173,73 +162,32 @@ class Problem:
                 "risk= chooses by itself what to give up, and claims the target alone. Leave out "
                 "penalty=, discard=, two_sided= and expected_k=."
             )
+        options = Options(
+            beta=beta,
+            solver=solver,
+            solver_options=solver_options,
+            time_limit=time_limit,
+            tolerance=tolerance,
+            penalty=penalty,
+            discard=discard,
+            expected_k=expected_k,
+            two_sided=two_sided,
+        )
         samples = admit_scenarios(scenarios, groups, n_jobs, independent)
-        sampled = self._sampled(samples, objective_share, rng)
-        with self._working(
-            probe(samples), solver, solver_options, time_limit, tolerance, sampled
-        ) as program:
+        sampled = self._model.sample_objective(samples, objective_share, rng)
+        with self._model.open_program(probe(samples), options, sampled) as program:
             parameters = FixedNumbers(program.parameters.values())
             if self._last and self._last[0].certificate.fingerprint == samples.fingerprint:
+                # A parameter that was set from the last design depends on these very scenarios.
                 parameters.refuse_design(self._last[0].design.values(), self._last[1])
             if risk is None:
-                result = certified_design(
-                    program.with_penalty(penalty),
-                    samples,
-                    beta,
-                    discard,
-                    expected_k,
-                    two_sided,
-                    uses_largest_k=True,
-                )
+                driver = Driver(program.with_penalty(options.penalty), samples)
+                result = solve_and_certify(driver, options, uses_largest_k=True)
             else:
                 from riskcert.scenario.at_risk import design_for_risk
 
-                result = design_for_risk(program, samples, risk, beta, rng)
-        result = result if sampled is None else sampled.reported(result)
+                result = design_for_risk(program, samples, risk, options.beta, rng)
+        result = result if sampled is None else sampled.add_report(result)
         self._last = (result, parameters) if program.parameters else None
         result.assign()
         return result
-
-    def _sampled(self, samples: Samples, share: float | None, rng: Seed) -> SampledObjective | None:
-        """Set samples aside for the objective, if it is a function of a batch."""
-        if callable(objective := self._model[0]):
-            return SampledObjective(objective, samples, share, rng)
-        if share is not None:
-            raise InputError("objective_share= needs an objective that is a function of a batch.")
-        return None
-
-    @contextmanager
-    def _working(
-        self,
-        some: Batch,
-        solver: str | None,
-        solver_options: Mapping[str, Any] | None,
-        time_limit: float | None,
-        tolerance: float | None,
-        sampled: SampledObjective | None = None,
-    ) -> Iterator[Program]:
-        """Give the program, checked on ``some`` scenarios, to work on within the user's limits."""
-        options, seconds = limits.checked(solver_options, time_limit)
-        tolerance = None if tolerance is None else check_tolerance(tolerance)
-        key = solver, options, tolerance, batches.map_leaves(_layout, some)
-        program = (
-            self._compiled[1].refreshed() if self._compiled and self._compiled[0] == key else None
-        )
-        if program is None or not program.is_unchanged_on(some):
-            objective, uncertain, hard = self._model
-            if sampled is not None:
-                objective, hard = sampled.stated.objective, [*hard, *sampled.stated.constraints]
-            trial = TrialCalls(uncertain, some)
-            kind = RecourseProgram if trial.makes_variables else Program
-            program = kind(objective, trial, hard, some, solver, tolerance, options)
-        if sampled is None:
-            self._compiled = key, program
-        else:
-            program = sampled.adopted_by(program, self._model[2])
-        with working_on(program, seconds):
-            yield program
-
-
-def _layout(leaf: Any) -> list[Any]:
-    kinds = getattr(leaf, "dtypes", getattr(leaf, "dtype", None))
-    return [type(leaf), getattr(leaf, "shape", ())[1:], batches.column_names(leaf), str(kinds)]

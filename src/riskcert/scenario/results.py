@@ -2,7 +2,7 @@
 
 import copy
 import textwrap
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -10,23 +10,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskcert.certificate import Certificate, Claim, Estimate, Rows, Wording
-from riskcert.certificate.display import rounded
-from riskcert.compression import scan
-from riskcert.compression.last_word import Judge, certify_result
+from riskcert.certificate import Certificate, Estimate, Rows
 from riskcert.compression.results import CertifiedResult, Portable
 from riskcert.errors import InputError
 from riskcert.samples import Samples, admit, as_samples, batches
 from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.block import NO_INDICES
-from riskcert.samples.numbered import Pool
 from riskcert.scenario.cvx.residuals import Array
 from riskcert.scenario.cvx.template import Label, constraint_text
+from riskcert.scenario.recourse.program import word_for_recourse
 from riskcert.scenario.recourse.template import RecourseTemplate
 from riskcert.scenario.recourse.values import Recourse
 from riskcert.scenario.search.design import Design
-from riskcert.scenario.search.discarding import Evidence
-from riskcert.scenario.search.picks import Score
 from riskcert.scenario.search.program import Program
 from riskcert.scenario.validation import (
     Shapes,
@@ -36,11 +31,10 @@ from riskcert.scenario.validation import (
     with_failures,
 )
 
-_EVENTS = {
-    "sample": Wording("violates-design", "a new scenario violates this design"),
-    "group": Wording("violates-design", "a new group holds a scenario that violates this design"),
-}
-_ROWS_RECORDED, _LINE_LENGTH = 20, 200
+# A certificate names at most so many scenarios for each constraint that binds.
+_ROWS_RECORDED = 20
+# `Result.program` shortens each line to so many characters.
+_LINE_LENGTH = 200
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -51,6 +45,7 @@ class Certified(CertifiedResult):
         design: The decision.
         certificate: The bound on the probability that a new scenario violates it.
         violated: The given scenarios that it violates: those discarded, or paid for.
+        _event_tolerance: The residual that the certificate's event allows; 0 if it allows none.
     """
 
     design: Any
@@ -58,6 +53,7 @@ class Certified(CertifiedResult):
     violated: Rows
     _score: Portable
     _shapes: Shapes
+    _event_tolerance: float = 0.0
 
     def validate(
         self,
@@ -170,7 +166,7 @@ def as_scenarios(
     scenarios: Batch, groups: ArrayLike | None = None, n_jobs: int | None = None
 ) -> Samples:
     """Number the user's scenarios. A list of numbers, or of like arrays, becomes an array."""
-    samples = as_samples(batches.map_leaves(_stacked, scenarios), groups=groups, n_jobs=n_jobs)
+    samples = as_samples(batches.map_leaves(_stack_list, scenarios), groups=groups, n_jobs=n_jobs)
     if len(samples) == 0:
         raise InputError("There are no scenarios.")
     return samples
@@ -183,7 +179,7 @@ def admit_scenarios(
     return admit(as_scenarios(scenarios, groups, n_jobs), independent=independent)
 
 
-def _stacked(leaf: Any) -> Any:
+def _stack_list(leaf: Any) -> Any:
     if not isinstance(leaf, list):
         return leaf
     try:
@@ -193,15 +189,22 @@ def _stacked(leaf: Any) -> Any:
     return array if array.dtype.kind in "biufc" else leaf
 
 
-def result_of(
+def build_result(
     program: Program,
     design: Design,
-    fields: Mapping[str, Any],
+    certified: Certified,
     given: Indices = NO_INDICES,
     impossible: Indices = NO_INDICES,
 ) -> Result:
-    """Return ``design`` with its certified ``fields``. The solver was ``given`` these rows."""
-    template, certificate = program.template, program.worded(fields["certificate"])
+    """Return the ``certified`` design in the user's own variables and constraints.
+
+    Args:
+        given: The rows of the scenarios that ``design.binding`` is about.
+        impossible: The rows of the given-up scenarios that no design meets.
+    """
+    template, certificate = program.template, certified.certificate
+    if template.has_recourse:
+        certificate = word_for_recourse(certificate)
     rows, columns = design.binding if len(given) else (NO_INDICES, NO_INDICES)
     binding = {
         template.labels[at]: Rows(given[rows[columns == at]]) for at in np.unique(columns).tolist()
@@ -213,12 +216,11 @@ def result_of(
     stated = certificate.settings["tolerance"]
     judged_by = design if stated is None else design.within(stated)
     return Result(
-        **{
-            **fields,
-            "certificate": replace(
-                certificate, details={**certificate.details, "binding": recorded}
-            ),
-        },
+        certificate=replace(certificate, details={**certificate.details, "binding": recorded}),
+        violated=certified.violated,
+        _score=certified._score,
+        _shapes=certified._shapes,
+        _event_tolerance=certified._event_tolerance,
         design=Values(program.variables, design.point.variables),
         objective=design.objective,
         cost=design.cost,
@@ -233,93 +235,3 @@ def result_of(
         if isinstance(template, RecourseTemplate)
         else None,
     )
-
-
-def certified_fields(
-    evidence: Evidence, samples: Samples, score: Score, settings: Mapping[str, Any], **claim: Any
-) -> dict[str, Any]:
-    """Return the certificate that ``evidence`` earns, and the other fields of a `Certified`.
-
-    ``settings`` holds the stated ``tolerance``; ``claim`` goes to `certify_result`.
-    """
-    return judged(evidence, samples, score, settings, **claim)[0]()
-
-
-def judged(
-    evidence: Evidence,
-    samples: Samples,
-    score: Score,
-    settings: Mapping[str, Any],
-    *,
-    exact: Score | None = None,
-    can_be_exact: bool = True,
-    meets_all: bool = False,
-    **claim: Any,
-) -> tuple[Callable[[], dict[str, Any]], Indices]:
-    """Give the last word to the exact test, in which any residual above 0 is a violation.
-
-    Args:
-        exact: A quicker form of ``score`` for that test.
-        can_be_exact: False if the model shows that rounding alone fails it.
-        meets_all: The counted samples were measured as met, so they fail by rounding at most.
-
-    Returns:
-        What makes the `certified_fields`; and the uncounted samples that fail the exact test. If
-        there are any, the claim is about violations beyond the tolerance, and says so.
-    """
-    design, stated, counted = evidence.last.design, settings["tolerance"], evidence.counted
-    judge = partial(score, design if stated is None else design.within(stated))
-    # Two digits, so that rounding errors, which vary with the data's layout, do not show.
-    tolerance = float(rounded(design.tolerances.tolerance.max(), 2)) if stated is None else stated
-    event, is_exact = _EVENTS[samples.unit], can_be_exact and not stated
-
-    def certify(
-        judge: Judge, support: Indices, count_failures: bool = False, **more: Any
-    ) -> tuple[Certificate, Indices]:
-        return certify_result(
-            samples,
-            judge,
-            support,
-            Claim(
-                method="scenario-picks" if evidence.by_picks else "scenario-support",
-                kind="scenario",
-                tolerance=tolerance,
-                settings=settings,
-                details={"path": evidence.last.path} if evidence.last.by_picks else {},
-                **claim | more,
-            ),
-            count_failures=count_failures,
-        )
-
-    def fields(certificate: Certificate, violated: Indices) -> dict[str, Any]:
-        rows = Rows(samples.rows(violated))
-        return {
-            "certificate": certificate,
-            "violated": rows,
-            "_score": Portable(judge),
-            "_shapes": shapes_of(samples),
-        }
-
-    def beyond_tolerance(missed: Indices) -> dict[str, Any]:
-        beyond = Wording(event.id, f"{event} by more than {tolerance:g}")
-        certificate, violated = certify(judge, counted, event=beyond)
-        if len(missed) and not certificate.counts_failures:
-            # The sample that chose this wording is counted, so that one theorem covers both.
-            rows = Rows(np.append(certificate.support, samples.rows(missed[:1])))
-            certificate = certificate.recomputed(k=certificate.k + 1, support=rows)
-        return fields(certificate, violated)
-
-    missed = NO_INDICES
-    if is_exact or exact:
-        strictly = partial(exact or score, design.within(0))
-        certificate, failures = certify(strictly, counted, count_failures=True, event=event)
-        if is_exact and not len(missed := np.setdiff1d(failures, counted)):
-            violated = NO_INDICES
-            if len(failures) and not meets_all:
-                violated = scan(Pool(samples, failures), _called, judge).ids
-            return partial(fields, certificate, violated), missed
-    return partial(beyond_tolerance, missed), missed
-
-
-def _called(judge: Callable[[Batch], Array], batch: Batch) -> Array:
-    return judge(batch)

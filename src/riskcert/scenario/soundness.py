@@ -23,16 +23,23 @@ from riskcert.scenario.cvx.residuals import (
 from riskcert.scenario.cvx.template import Built
 from riskcert.scenario.own_rows import FixedNumbers
 from riskcert.scenario.search.design import Design
-from riskcert.scenario.search.picks import Solved
+from riskcert.scenario.search.outcome import Solved
 from riskcert.scenario.search.program import Program
 from riskcert.scenario.search.tolerances import TIED_IF_CURVED, TIED_IF_LINEAR
 
-_ROWS_IN_TURN = _FEWEST_OTHERS = 16
+# A callable that takes scenarios in turn is tested for coupling on so many.
+_ROWS_IN_TURN = 16
+# Fewer scenarios than this do not show how much they differ.
+_FEWEST_OTHERS = 16
+# The design is moved by this share, so that rounding at active limits does not decide a check.
 _CLEAR_OF_ROUNDING = 1e-3
-# A hard constraint may miss by this share of its terms, and by the next where those are near 0.
-_HARD_PRECISION, _SOLVER_ZERO = 1e-6, 1e-8
+# A hard constraint may miss by this share of its terms...
+_HARD_PRECISION = 1e-6
+# ...and, where those are near 0, by what an error of this share of the design would cause.
+_SOLVER_ZERO = 1e-8
 # A matrix inequality may miss by this share of a coordinate's own size.
 _COORDINATE_PRECISION = 1e-3
+# That is checked if the coordinates' sizes differ by more than this factor.
 _MIXED_UNITS = 100
 
 
@@ -81,7 +88,7 @@ def require_met(hard: Iterable[cp.Constraint], point: Point, stated: float | Non
     """Refuse a design that breaks a hard constraint by more than a solver's precision."""
     for constraint in hard:
         with np.errstate(all="ignore"):
-            miss, allowed = _miss(constraint, point)
+            miss, allowed = _measure_miss(constraint, point)
         if np.any(broken := ~(miss <= np.maximum(allowed, stated or 0))):
             raise SolverError(
                 f"The solver's design breaks the hard constraint {str(constraint)[:200]} by "
@@ -90,7 +97,7 @@ def require_met(hard: Iterable[cp.Constraint], point: Point, stated: float | Non
             )
 
 
-def _miss(constraint: cp.Constraint, point: Point) -> tuple[Array, Array | float]:
+def _measure_miss(constraint: cp.Constraint, point: Point) -> tuple[Array, Array | float]:
     """Return by how much each component fails, and by how much it may."""
     if isinstance(constraint, cp.FiniteSet):
         values, allowed = (np.ravel(point.value(side)) for side in constraint.args)
@@ -132,7 +139,9 @@ def _require_every_coordinate(
         is_mixed = size.max() > _MIXED_UNITS * size.min()
         if is_mixed and tolerances[column] > _COORDINATE_PRECISION * size.min():
             sizes[column] = size
-    if sizes and (hidden := scan(samples, partial(_hidden, program, sizes), design, 1).violators):
+    if sizes and (
+        hidden := scan(samples, partial(_mark_hidden_failures, program, sizes), design, 1).violators
+    ):
         ratio = max(size.max() / size.min() for size in sizes.values())
         raise SolverError(
             f"The coordinates of a matrix inequality differ in size {ratio:.0e} times, and "
@@ -145,7 +154,9 @@ def _diagonal_sizes(matrices: Array) -> Array:
     return np.asarray(np.abs(finite_part(np.diagonal(matrices, 0, 1, 2))).mean(axis=0))
 
 
-def _hidden(program: Program, sizes: dict[int, Array], design: Design, batch: Batch) -> Array:
+def _mark_hidden_failures(
+    program: Program, sizes: dict[int, Array], design: Design, batch: Batch
+) -> Array:
     """Mark the scenarios that pass as met, but fail with each coordinate at size 1."""
     matrices = program.template.matrices(design.point, batch)
     least = [

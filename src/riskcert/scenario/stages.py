@@ -18,17 +18,19 @@ from riskcert.samples import Seed, batches, seed_of
 from riskcert.samples.batches import Batch
 from riskcert.samples.numbered import probe
 from riskcert.samples.overlap import shared_rows, sketch
-from riskcert.scenario.certified import certified_design
+from riskcert.scenario.certified import solve_and_certify
 from riskcert.scenario.cvx.calls import ScenarioConstraints
 from riskcert.scenario.cvx.stated import Objective
-from riskcert.scenario.problem import Problem
+from riskcert.scenario.driver import Driver
+from riskcert.scenario.model import Model
+from riskcert.scenario.options import Options
 from riskcert.scenario.results import Result, admit_scenarios, as_scenarios
 from riskcert.scenario.search.program import Program
-from riskcert.scenario.search.rounds import ProgramRounds
 from riskcert.scenario.solvers.faults import UnboundedError
 
 Sampler = Callable[[np.random.Generator, int], Batch]
 
+# Each default stage has this many times the scenarios of the one before.
 _STAGE_GROWTH = 1.25
 # Picks may outnumber the variables, so the default stages go this much further for them.
 _PICKS_PER_VARIABLE = 4
@@ -102,16 +104,20 @@ def solve_in_stages(
             "the objective with those."
         )
     fewest, seed = bounds.sample_size(0, risk, beta), seed_of(rng)
-    totals = None if stages is None else _checked(stages)
+    totals = None if stages is None else _check_stages(stages)
     generator = np.random.default_rng(seed)
     drawn = _draw(sampler, generator, fewest if totals is None else totals[0])
-    problem, first, near = (
-        Problem(objective, scenario_constraints, constraints),
-        probe(as_scenarios(drawn)),
-        None,
+    options = Options(
+        beta=beta,
+        solver=solver,
+        solver_options=solver_options,
+        time_limit=time_limit,
+        tolerance=tolerance,
     )
+    model = Model(objective, scenario_constraints, constraints)
+    near = None
 
-    def solved_with(total: int) -> Result:
+    def solve_stage(total: int) -> Result:
         nonlocal drawn, near
         if missing := total - batches.count(drawn):
             new = _draw(sampler, generator, missing)
@@ -121,17 +127,14 @@ def solve_in_stages(
                     "them from the generator that it is passed; do not seed it or slice a file."
                 )
             drawn = batches.concatenate([drawn, new])
-        rounds, samples = (
-            ProgramRounds(program, near),
-            admit_scenarios(drawn, None, None, independent),
-        )
-        result = certified_design(program, samples, beta, rounds=rounds)
-        near = rounds.near
+        driver = Driver(program, admit_scenarios(drawn, None, None, independent), near)
+        result = solve_and_certify(driver, options)
+        near = driver.near
         return result
 
-    with problem._working(first, solver, solver_options, time_limit, tolerance) as program:
-        totals = totals or _default_stages(program, risk, beta)
-        for total, result in try_each(solved_with, totals, passing_over=UnboundedError):
+    with model.open_program(probe(as_scenarios(drawn)), options) as program:
+        totals = totals or _plan_stages(program, risk, beta)
+        for total, result in try_each(solve_stage, totals, passing_over=UnboundedError):
             certificate = result.certificate
             _log.info("%d scenarios certify %s", total, risk_text(certificate.risk))
             if certificate.risk <= risk:
@@ -148,16 +151,16 @@ def solve_in_stages(
     )
 
 
-def _default_stages(program: Program, risk: float, beta: float) -> tuple[int, ...]:
+def _plan_stages(program: Program, risk: float, beta: float) -> tuple[int, ...]:
     largest_k = program.dimension * (1 if program.has_unique_optimum else _PICKS_PER_VARIABLE)
     span = bounds.sample_size(largest_k, risk, beta) / bounds.sample_size(1, risk, beta)
     count = 1 + math.ceil(math.log(span, _STAGE_GROWTH))
-    share = beta / (count + 1e-9)  # A hair below what the certificate will use.
+    share = beta / (count + 1e-9)  # Just below what the certificate will use.
     first, last = (bounds.sample_size(k, risk, share) for k in (1, largest_k))
     return tuple(np.unique(np.rint(np.geomspace(first, last, count)).astype(int)).tolist())
 
 
-def _checked(stages: Iterable[int]) -> tuple[int, ...]:
+def _check_stages(stages: Iterable[int]) -> tuple[int, ...]:
     listed = stages if isinstance(stages, Iterable) else ()
     totals = tuple(bounds.check_count("each of stages", total, least=1) for total in listed)
     if not totals or any(later <= earlier for earlier, later in pairwise(totals)):

@@ -16,14 +16,15 @@ from riskcert.errors import InputError, bad_argument
 from riskcert.samples import Seed
 from riskcert.samples.batches import Batch
 from riskcert.samples.numbered import probe
-from riskcert.scenario.certified import certified_design
+from riskcert.scenario.certified import solve_and_certify
 from riskcert.scenario.cvx.calls import ScenarioConstraints
 from riskcert.scenario.cvx.stated import Objective
+from riskcert.scenario.driver import Driver
+from riskcert.scenario.model import Model
 from riskcert.scenario.objectives import SampleObjective
-from riskcert.scenario.problem import Problem
+from riskcert.scenario.options import Options
 from riskcert.scenario.results import Result, admit_scenarios, as_scenarios
 from riskcert.scenario.search.discarding import check_discard
-from riskcert.scenario.search.rounds import ProgramRounds
 from riskcert.scenario.solvers.faults import UnboundedError
 
 if TYPE_CHECKING:
@@ -152,36 +153,37 @@ def trade_off(
         penalties: Prices of slack.
         discards: Numbers of scenarios to give up. Give this or ``penalties``.
     """
-    setting, values = _declared(penalties, discards)
+    setting, values = _check_values(penalties, discards)
+    common = Options(
+        beta=beta,
+        solver=solver,
+        solver_options=solver_options,
+        time_limit=time_limit,
+        tolerance=tolerance,
+    )
+    declared = [replace(common, **{setting: value}) for value in values]
     samples = admit_scenarios(scenarios, groups, n_jobs, independent)
-    problem = Problem(objective, scenario_constraints, constraints)
-    sampled = problem._sampled(samples, objective_share, rng)
-    with problem._working(
-        probe(samples), solver, solver_options, time_limit, tolerance, sampled
-    ) as program:
-        plans = [
-            (program.with_penalty(value), 0)
-            if setting == "penalty"
-            else (program, check_discard(value, samples))
-            for value in values
-        ]
-        rounds = ProgramRounds(program)
+    check_discard(max(options.discard for options in declared), samples)
+    model = Model(objective, scenario_constraints, constraints)
+    sampled = model.sample_objective(samples, objective_share, rng)
+    with model.open_program(probe(samples), common, sampled) as program:
+        driver = Driver(program, samples)
 
-        def solved(number: int) -> Result:
-            nonlocal rounds
-            priced, discard = plans[number]
-            if priced is not rounds.program:
-                rounds = ProgramRounds(priced, rounds.near)
-            result = certified_design(priced, samples, beta, discard, rounds=rounds)
-            return result if sampled is None else sampled.reported(result)
+        def solve_one(number: int) -> Result:
+            nonlocal driver
+            options = declared[number]
+            if options.penalty is not None:  # Discards share one driver, and so their rounds.
+                driver = Driver(program.with_penalty(options.penalty), samples, driver.near)
+            result = solve_and_certify(driver, options)
+            return result if sampled is None else sampled.add_report(result)
 
-        results = dict(try_each(solved, range(len(plans)), passing_over=UnboundedError))
+        results = dict(try_each(solve_one, range(len(declared)), passing_over=UnboundedError))
     unbounded = tuple(value for number, value in enumerate(values) if number not in results)
     maximises = isinstance(program.objective, cp.Maximize)
     return TradeOff(setting, tuple(results.values()), unbounded, maximises)
 
 
-def _declared(penalties: Any, discards: Any) -> tuple[str, list[Any]]:
+def _check_values(penalties: Any, discards: Any) -> tuple[str, list[Any]]:
     if (penalties is None) == (discards is None):
         raise InputError("Give either penalties= or discards=.")
     setting, given = ("discard", discards) if penalties is None else ("penalty", penalties)

@@ -14,6 +14,7 @@ from riskcert.scenario.cvx.stated import constraint_list
 from riskcert.scenario.problem import solve
 from riskcert.scenario.results import Result
 
+# The certificate's sentence gives the worst cost to so many digits.
 _DIGITS = 6
 
 
@@ -56,8 +57,7 @@ def minimax(
 
     result = solve(cp.Minimize(worst), within_worst, scenarios, constraints, beta, **options)
     certificate = result.certificate
-    is_exact = "more than" not in certificate.event and "within" not in certificate.event
-    within = "" if is_exact else f" (to within {certificate.tolerance:g})"
+    within = f" (to within {certificate.tolerance:g})" if result._event_tolerance else ""
     subject = "a new scenario" if certificate.unit == "sample" else "a scenario of a new group"
     limit = f"{float(rounded(result.cost, _DIGITS)):,.15g}"
     event = Wording("costs-more", f"{subject} costs more than {limit}{within}")

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
@@ -18,15 +17,19 @@ from riskcert.scenario.at_risk.plan import Plan
 from riskcert.scenario.at_risk.refusals import out_of_reach
 from riskcert.scenario.at_risk.uncounted import Uncounted
 from riskcert.scenario.at_risk.walk import Trial, Walk
-from riskcert.scenario.certified import FIXED_MODEL, settings_of
-from riskcert.scenario.results import Result, certified_fields, result_of
+from riskcert.scenario.claim import FIXED_MODEL, describe_settings, start_claim, word_violation
+from riskcert.scenario.last_word import LastWord
+from riskcert.scenario.results import Certified, Result, build_result
 from riskcert.scenario.search.design import Design
-from riskcert.scenario.search.discarding import Evidence
-from riskcert.scenario.search.picks import Score, Solved
+from riskcert.scenario.search.outcome import Solved
+from riskcert.scenario.search.picks import Score
 from riskcert.scenario.search.program import Program
 from riskcert.scenario.soundness import require_sound
 
-_TIGHTEST, _MOST_LISTED = 16, 10_000
+# A design is checked for soundness on so many of the scenarios that are tightest at it.
+_TIGHTEST = 16
+# `binding` lists at most so many of the scenarios that a design violates.
+_MOST_LISTED = 10_000
 
 
 class PathRoutes:
@@ -60,7 +63,7 @@ class PathRoutes:
                 passed = self._walk.along(path)
                 self._first_trials += self._walk.solved[:1]
                 if passed is not None:
-                    return self._certified(name, passed, self._walk.solved)
+                    return self._certify(name, passed, self._walk.solved)
         except SolverError as error:
             self._errors.append(error)
             raise
@@ -99,62 +102,74 @@ class PathRoutes:
     def _paths(self) -> list[Path]:
         return paths_for(self._uncounted, self._plan.paths)
 
-    def _certified(self, name: str, passed: Trial, solved: list[Trial]) -> Result:
+    def _certify(self, name: str, passed: Trial, solved: list[Trial]) -> Result:
         program, pool, design = self._program, self._uncounted.pool, passed.design
         budgets, method = self._plan.budgets, f"scenario-{name}"
         self._unchecked[method] = design
         parts = (
-            replace(self._part(design, claim, violators, budget), method=method)
+            replace(self._certify_part(design, claim, violators, budget), method=method)
             for claim, violators, budget in zip(self._claims, passed.by_claim, budgets, strict=True)
             if claim.name is not None
         )
         # A design within every budget is within their sum, so that is one more of its tests.
         in_all = min(sum(budgets), len(self._counted))
-        fields = self._fields(design, program.score, passed.violators, in_all)
+        certified = self._confirm(design, program.score, passed.violators, in_all)
         shown = [passed, *(trial for trial in solved if trial is not passed)]
         curve = {
             "cost": [trial.design.cost for trial in shown],
             "rate": [len(trial.violators) / len(self._counted) for trial in shown],
         }
-        fields["certificate"] = replace(
-            fields["certificate"],
+        certificate = replace(
+            certified.certificate,
             method=method,
             parts=tuple(parts),
             notes=(f"{len(pool):,} other {pool.unit}s shaped the design, and are not counted.",),
             details={"allowance": curve},
         )
         given_up = scan(pool, program.score, design).ids
-        fields["violated"] = Rows(np.append(fields["violated"], pool.rows(given_up)))
-        return self._with_binding(design, np.sort(passed.violators)[:_MOST_LISTED], fields)
+        violated = Rows(np.append(certified.violated, pool.rows(given_up)))
+        certified = replace(certified, certificate=certificate, violated=violated)
+        return self._with_binding(design, np.sort(passed.violators)[:_MOST_LISTED], certified)
 
-    def _with_binding(self, design: Design, violators: Indices, fields: dict[str, Any]) -> Result:
-        """Return the result. Its binding constraints are those that spend the allowance."""
+    def _with_binding(self, design: Design, violators: Indices, certified: Certified) -> Result:
+        """Return the result. Its binding constraints are those that the ``violators`` violate."""
         design = replace(design, objective=design.cost, duals={})
         if len(violators):
             table = self._program.template.table(design.point, self._counted.take(violators))
             rows, columns = np.nonzero(~(table <= design.tolerances.tolerance))
             design = replace(design, binding=(rows, columns))
-        return result_of(self._program, design, fields, given=self._counted.rows(violators))
+        return build_result(self._program, design, certified, given=self._counted.rows(violators))
 
-    def _part(self, design: Design, claim: Claim, violators: Indices, budget: int) -> Certificate:
-        fields = self._fields(design, partial(claim.score, self._program), violators, budget)
-        part: Certificate = fields["certificate"]
-        event = part.event.replace("this design", f"this design's constraints {claim.name!r}")
-        return part.recomputed(event=Wording("violates-named-constraints", event))
+    def _certify_part(
+        self, design: Design, claim: Claim, violators: Indices, budget: int
+    ) -> Certificate:
+        """Return the certificate of one named group of constraints."""
+        text = word_violation(self._counted, f"this design's constraints {claim.name!r}")
+        event = Wording("violates-named-constraints", text)
+        score = partial(claim.score, self._program)
+        return self._confirm(design, score, violators, budget, event).certificate
 
-    def _fields(
-        self, design: Design, score: Score, violators: Indices, budget: int
-    ) -> dict[str, Any]:
-        """Let the last word confirm that ``design`` fails on the ``violators`` alone."""
-        return certified_fields(
-            Evidence(Solved(design, violators), violators, violators, by_picks=False),
-            self._counted,
-            score,
-            settings_of(self._program),
-            # The event is the one that was tested, whatever the counted samples show.
-            can_be_exact=not np.any(design.tolerances.tolerance),
-            beta=self._beta,
+    def _confirm(
+        self,
+        design: Design,
+        score: Score,
+        violators: Indices,
+        budget: int,
+        event: Wording | None = None,
+    ) -> Certified:
+        """Return ``design`` certified, if the last word finds that only the ``violators`` fail."""
+        program, samples = self._program, self._counted
+        plain = start_claim(
+            samples, Solved(design, violators), self._beta, describe_settings(program)
+        )
+        claim = replace(
+            plain,
+            event=event or plain.event,
             theorem="design-path",
             budget=budget,
             assumptions=[FIXED_MODEL],
         )
+        # The event is the one that the walk tested, whatever the counted samples show.
+        is_exact = not np.any(design.tolerances.tolerance)
+        last_word = LastWord(claim, samples, violators, score, program.tolerance, is_exact)
+        return last_word.certify(design)

@@ -17,11 +17,11 @@ from riskcert.samples import Samples, as_samples, batches
 from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.block import NO_INDICES
 from riskcert.scenario.at_risk.uncounted import Uncounted
-from riskcert.scenario.certified import best_design
+from riskcert.scenario.driver import best_design
 from riskcert.scenario.recourse.program import RecourseProgram
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.program import Program
-from riskcert.scenario.search.rounds import ProgramRounds
+from riskcert.scenario.search.rounds import find_conflict
 from riskcert.scenario.solvers.faults import InfeasibleError
 
 # These numbers only place the designs on a path. The test of the path is valid for any of them.
@@ -131,7 +131,7 @@ def _drop_conflicts(
         try:
             return samples, best_design(program, samples, near).design
         except InfeasibleError:
-            conflicting = ProgramRounds(program).conflicting(samples)[1]
+            conflicting = find_conflict(program, samples).culprits
             samples = samples.without(conflicting)
             if len(conflicting) == 0 or len(samples) < fewest:
                 raise

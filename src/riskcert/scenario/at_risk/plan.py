@@ -11,15 +11,23 @@ from riskcert.samples import Samples
 from riskcert.scenario.at_risk.claims import Claim
 from riskcert.scenario.search.program import Program
 
+# Two paths and discarding.
 MOST_ROUTES = 3
+# This share of the samples shapes the paths, and is not counted.
 UNCOUNTED_SHARE = 0.25
+# A path needs at least a spread.
 _FEWEST_UNCOUNTED = 2
 # A further route is declared only if its share of beta leaves this many uncounted samples.
 _ENOUGH_UNCOUNTED = 40
-# More uncounted samples than hold this many violations, or residuals, add only time.
-_MOST_VIOLATIONS, _MOST_RESIDUALS, _ALWAYS_AFFORDABLE = 150, 2**22, 2000
-# Each round of discarding is a solve, and removes at most one scenario for each variable.
-MOST_ROUNDS, _FEW_VARIABLES = 16, 20
+# More uncounted samples than hold this many violations at the target add only time.
+_MOST_VIOLATIONS = 150
+# Their residuals may take this many numbers (32 MB), but so many samples are always allowed.
+_MOST_RESIDUALS = 2**22
+_ALWAYS_AFFORDABLE = 2000
+# Each round of discarding is a solve, and removes at most one scenario for each variable. So it is
+# declared only if so many rounds could do, and for at most so many variables.
+MOST_ROUNDS = 16
+_FEW_VARIABLES = 20
 
 
 @dataclass(frozen=True)
@@ -44,7 +52,7 @@ def plan_for(program: Program, samples: Samples, claims: list[Claim], beta: floa
     n, strictest = len(samples), min(claim.risk for claim in claims)
     spent, discard = len(program.uncounted), None  # The objective's samples shape the paths too.
     if claims[0].name is None:
-        discard = _discard(program, n - spent, strictest, beta / MOST_ROUTES)
+        discard = _choose_discard(program, n - spent, strictest, beta / MOST_ROUTES)
     for paths, extra in ((2, discard), (2, None), (1, None)):
         shares = paths + (extra is not None)
         own = beta / (shares + 1e-9 * (shares > 1))
@@ -65,7 +73,7 @@ def plan_for(program: Program, samples: Samples, claims: list[Claim], beta: floa
     return Plan(paths, extra, n - min(counted, max(needed)), tuple(budgets))
 
 
-def _discard(program: Program, n: int, risk: float, beta: float) -> int | None:
+def _choose_discard(program: Program, n: int, risk: float, beta: float) -> int | None:
     """Return a count that leaves room for the largest support, or None if no k earns ``risk``."""
     if bounds.compression(min(1, n), n, beta) > risk:
         return None

@@ -19,7 +19,9 @@ from riskcert.scenario.at_risk.path_routes import PathRoutes
 from riskcert.scenario.at_risk.plan import MOST_ROUNDS, plan_for
 from riskcert.scenario.at_risk.refusals import too_few
 from riskcert.scenario.at_risk.result import TargetResult
-from riskcert.scenario.certified import certified_design
+from riskcert.scenario.certified import solve_and_certify
+from riskcert.scenario.driver import Driver
+from riskcert.scenario.options import Options
 from riskcert.scenario.results import Result
 from riskcert.scenario.search.program import Program
 from riskcert.scenario.solvers.faults import Failure, UnboundedError
@@ -35,11 +37,13 @@ def design_for_risk(
     """
     beta, claims, seed = bounds.check_beta(beta), claims_of(program, risk), seed_of(rng)
     plan = plan_for(program, samples, claims, beta)
-    plain = _plain(program, samples, beta)
+    plain = _meet_all(program, samples, beta)
     paths = PathRoutes(program, samples, claims, beta, plan, seed)
     routes: list[Callable[[], Result]] = [partial(paths.result, at) for at in range(plan.paths)]
     if plan.discard is not None:
-        routes.append(partial(_discarding, program, samples, beta, plan.discard, plain, paths))
+        routes.append(
+            partial(_solve_by_discarding, program, samples, beta, plan.discard, plain, paths)
+        )
 
     allowed = sum(claim.risk for claim in claims)
     sign = -1 if isinstance(program.objective, cp.Maximize) else 1
@@ -73,10 +77,13 @@ def design_for_risk(
     )
 
 
-def _plain(program: Program, samples: Samples, beta: float) -> Result | None:
-    """Return the design that meets every scenario, if any. Raise what no allowance could cure."""
+def _meet_all(program: Program, samples: Samples, beta: float) -> Result | None:
+    """Return the design that meets every scenario, if any.
+
+    A failure that giving up scenarios could not cure is raised.
+    """
     try:
-        return certified_design(program, samples, beta, uses_largest_k=True)
+        return solve_and_certify(Driver(program, samples), Options(beta=beta), uses_largest_k=True)
     except UnboundedError:
         raise
     except SolverError:
@@ -85,7 +92,7 @@ def _plain(program: Program, samples: Samples, beta: float) -> Result | None:
         return None
 
 
-def _discarding(
+def _solve_by_discarding(
     program: Program,
     samples: Samples,
     beta: float,
@@ -93,11 +100,15 @@ def _discarding(
     plain: Result | None,
     paths: PathRoutes,
 ) -> Result:
-    """Discard as many as were declared. The scenarios may cancel this route, but not change it."""
+    """Return the design after as many discards as were declared.
+
+    What the scenarios show may cancel this route, whose share of beta is then lost. It may not
+    change the number, which would be a choice that nothing pays for.
+    """
     if plain is not None and paths.any_passed and discard > MOST_ROUNDS * plain.certificate.k:
         raise TargetError("Discarding would take too many rounds.")
     if discard:
-        return certified_design(program, samples, beta, discard)
+        return solve_and_certify(Driver(program, samples), Options(beta=beta, discard=discard))
     if plain is None:
         raise TargetError("No design meets every scenario.")
     return plain

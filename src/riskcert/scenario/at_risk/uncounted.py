@@ -12,14 +12,22 @@ from riskcert.scenario.at_risk.claims import Claim
 from riskcert.scenario.cvx.residuals import Array, Point, anywhere, finite_part, generic
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.program import Program
-from riskcert.scenario.search.tolerances import measured_tolerances
+from riskcert.scenario.search.tolerances import PERTURBATION, measured_tolerances
 
 # An outlier lies this many widths of the central range beyond that range.
-_OUTLYING, _ROWS_FOR_RANGE, _OUTLIERS_TRIED = 5, 500, 8
+_OUTLYING = 5
+# The range is estimated from so many scenarios.
+_ROWS_FOR_RANGE = 500
+# So many outliers are tested for whether any design could meet them.
+_OUTLIERS_TRIED = 8
+# Tolerances are measured on so many scenarios.
 _ROWS_FOR_TOLERANCES = 128
-_PERTURBATION, _ROUNDING, _SOLVER_ERROR = 1e-6, 1e-13, 1e-7
-# A solver's error in an entry: as a share of its variable's largest, and of the design's.
-_OF_OWN, _OF_LARGEST = 1e-6, 1e-10
+# A residual may be rounding below this share of its size, and a solver's error below the next.
+_ROUNDING = 1e-13
+_SOLVER_ERROR = 1e-7
+# A solver's error in an entry: as a share of its variable's largest entry, and of the design's.
+_OF_OWN = 1e-6
+_OF_LARGEST = 1e-10
 
 
 class Uncounted:
@@ -89,7 +97,7 @@ class Uncounted:
             return finite_part(self.program.template.table(at, some))
 
         here = table(point)
-        terms = (table(point.perturbed(_PERTURBATION)) - here) / _PERTURBATION
+        terms = (table(point.perturbed(PERTURBATION)) - here) / PERTURBATION
         error = here.max(axis=0, initial=0)
         is_tiny = error <= _SOLVER_ERROR * np.abs(terms).max(axis=0)
         if error[is_tiny].any():

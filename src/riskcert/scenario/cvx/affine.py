@@ -31,10 +31,6 @@ _MOST_ROWS = 2**22
 _AGREEMENT = 1e-11
 
 
-class MismatchError(RiskcertError):
-    """The callable is not affine after all: it treats some of the real scenarios differently."""
-
-
 def features(batch: Batch) -> Array:
     """Return the numbers of each scenario as a row."""
     parts = [leaf.to_numpy() if is_frame(leaf) else leaf for leaf in batches.leaves(batch)]
@@ -241,8 +237,8 @@ class Comparison:
         self._form, self._coefficients = form, form.at(v)
         self._sizes = form.largest(form.sizes(v))
 
-    def require(self, batch: Batch, residuals: list[Array]) -> None:
-        """Raise `MismatchError` unless these are the ``residuals`` that the matrices give."""
+    def agrees(self, batch: Batch, residuals: list[Array]) -> bool:
+        """Return whether these are the ``residuals`` that the matrices give."""
         table = features(batch)
         with np.errstate(all="ignore"):
             reach = np.sqrt(np.einsum("ij,ij->j", table, table))
@@ -256,8 +252,7 @@ class Comparison:
             for part in residuals:
                 expected -= part @ weights[: part.shape[1]]
                 weights = weights[part.shape[1] :]
-            if not np.abs(expected).max(initial=0) <= _AGREEMENT:
-                raise MismatchError
+            return bool(np.abs(expected).max(initial=0) <= _AGREEMENT)
 
 
 def _holds_exact_numbers(leaf: Any) -> bool:

@@ -146,6 +146,16 @@ def branch_values(expressions: list[cp.Expression], point: Point) -> list[Array]
         return None
 
 
+def read_inequalities(
+    pieces: list[Piece], rows: int, variables: list[cp.Variable], *, with_slopes: bool = True
+) -> Inequalities | None:
+    """Return the `inequalities` of constraints, or None if they are of another kind."""
+    try:
+        return inequalities(pieces, rows, variables, with_slopes=with_slopes)
+    except NotLinearError:
+        return None
+
+
 class _BranchReader:
     """Reads an expression's affine branches by forward differentiation, each shared part once.
 

@@ -4,7 +4,6 @@ The duals of one violated scenario are feasible for all. They give each scenario
 the first stage that its own constraints imply, so a support of cuts is a support of scenarios.
 """
 
-import copy
 from dataclasses import replace
 
 import numpy as np
@@ -13,64 +12,101 @@ from scipy import sparse
 from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Batch, Indices
 from riskcert.scenario.cvx.fixed_part import FixedModel
-from riskcert.scenario.cvx.linear import NotLinearError
 from riskcert.scenario.cvx.residuals import Array, Point, anywhere, snapped
 from riskcert.scenario.recourse.bases import FixedRecourse, is_linear
 from riskcert.scenario.recourse.template import RecourseTemplate
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.generation import Generation
 from riskcert.scenario.search.matrices import Matrices
-from riskcert.scenario.search.picks import Solved
+from riskcert.scenario.search.outcome import Declined, Solved
 from riskcert.scenario.search.program import Program
-from riskcert.scenario.search.rows import Held, Residuals, RowSource
+from riskcert.scenario.search.rows import Held, ResidualColumns, RowSource
+from riskcert.scenario.search.searches import Search
+from riskcert.scenario.search.support import find_optimum
 from riskcert.scenario.solvers.solution import Solution
 
-_ROUNDING, _SAME_DIGITS = 1e-13, 9
-# A pass ends early with this many new duals, or this many bases after the first of them.
-_ENOUGH_DUALS, _PATIENCE = 6, 6
-_ROWS_FOR_SCALE, _ROWS_AT_ONCE, _SUSPECTS = 64, 2**13, 256
+# A number below this share of its terms is rounding, and is taken as 0.
+_ROUNDING = 1e-13
+# Two vectors of duals are the same cut if they agree to so many decimals.
+_SAME_DIGITS = 9
+# A pass over the scenarios ends early with this many new cuts...
+_ENOUGH_DUALS = 6
+# ...or this many bases after the first new one.
+_PATIENCE = 6
+# So many scenarios give the first cuts, and the size of the terms.
+_ROWS_FOR_SCALE = 64
+# Second stages are solved for so many scenarios at once...
+_ROWS_AT_ONCE = 2**13
+# ...and first for so many that are tightest by the known cuts.
+_SUSPECTS = 256
 
 
-def by_cuts(
-    program: Program,
-    samples: Samples,
-    start: Indices | None,
-    near: Design | None,
-    exact: bool = True,
-) -> Solved:
-    """Return the optimum for ``samples``, which fit in memory, and a small support if ``exact``."""
-    template = program.template
-    if not isinstance(template, RecourseTemplate) or not program.has_unique_optimum:
-        raise NotLinearError
-    ids = samples.at_ranks(np.arange(len(samples)))
-    batch, master = samples.take(ids), copy.copy(program)
-    cuts = Cuts(program, template, batch)
+class Cuts(Search):
+    """Row generation with cuts, for a linear second stage whose matrices no scenario changes."""
+
+    name = "L-shaped cuts"
+
+    def accepts(self, program: Program) -> bool:
+        template = program.template
+        is_fixed = isinstance(template, RecourseTemplate) and template.fixed is not None
+        return is_fixed and program.has_unique_optimum
+
+    def solve(
+        self, program: Program, samples: Samples, near: Design | None, first: Indices
+    ) -> Solved | Declined:
+        return find_optimum(_generate_cuts, program, samples, near)
+
+
+def _generate_cuts(
+    program: Program, samples: Samples, start: Indices | None, near: Design | None, *, confirm: bool
+) -> Solved | Declined:
+    """Return the optimum for ``samples``; with ``confirm``, the unique one and a small support."""
+    ids, template = samples.at_ranks(np.arange(len(samples))), program.template
+    batch = samples.take(ids)
+    if not isinstance(template, RecourseTemplate) or (fixed := template.fixed) is None:
+        raise TypeError("Cuts need a second stage with fixed matrices.")
+    if (limits := _read_limits(template, fixed, batch)) is None:
+        return Declined.NOT_LINEAR
+    cuts = _CutSource(program, fixed, batch, limits)
     model = FixedModel(program.objective, program.hard, program.variables)
-    master.matrices = Matrices(model, template, batch, may_be_affine=False)
-    design, positions = _LShaped(master, cuts).optimum(samples, None, near, exact)
-    if len(positions) == 0 and design.point is not None:
-        # Only a scenario shows the units of a tolerance, so one is counted for that.
-        positions, none = cuts.most_demanding(), np.zeros(1)
-        pieces = template.pieces(batches.take(batch, positions))
-        design = replace(
-            design,
-            tolerances=program.design(design.point, pieces, none, none).tolerances,
-            dual_sizes=none,
-        )
-    return Solved(design, ids[positions])
+    master = replace(program, matrices=Matrices(model, template, like=None))
+    solved = _LShaped(master, cuts).solve(samples, None, near, confirm=confirm)
+    if isinstance(solved, Declined):
+        return solved
+    design, support = solved.design, solved.ids
+    if len(support) == 0 and design.point is not None:
+        # A tolerance is measured on counted scenarios. With no support, one is counted for that.
+        position, zero = cuts.find_most_demanding(), np.zeros(1)
+        pieces = template.pieces(batches.take(batch, position))
+        tolerances = program.measure(design.point, pieces, zero, zero).tolerances
+        design, support = replace(design, tolerances=tolerances, dual_sizes=zero), ids[position]
+    return Solved(design, support)  # No shortfall is below 0, so there is no solve with margins.
 
 
-class Cuts(RowSource):
+def _read_limits(template: RecourseTemplate, fixed: FixedRecourse, batch: Batch) -> Array | None:
+    """Return each scenario's right-hand sides for a first stage of 0, as a column.
+
+    None if some scenario has other matrices than the ``fixed`` ones.
+    """
+    point, columns = anywhere(template.variables), []
+    origin = Point({key: 0 * value for key, value in point.variables.items()}, {})
+    for part in template.parts(batch):
+        if not is_linear(stage := template.stage(part)):
+            return None
+        limits, fits = fixed.limits(stage, origin)
+        offsets = -limits[: len(fixed.first_stage)]
+        if not (fits.all() and fixed.has_first_stage_of(stage, point, offsets)):
+            return None
+        columns.append(limits)
+    return np.hstack(columns)
+
+
+class _CutSource(RowSource):
     """A column is a vector of duals. A scenario's shortfall is the largest of its residuals."""
 
-    def __init__(self, program: Program, template: RecourseTemplate, batch: Batch) -> None:
+    def __init__(self, program: Program, fixed: FixedRecourse, batch: Batch, limits: Array) -> None:
         super().__init__(batch, np.zeros(0, bool), np.zeros(0, bool))
-        if template.fixed is None:
-            raise NotLinearError
-        self._fixed: FixedRecourse = template.fixed
-        self._limits = np.hstack(
-            [self._at_origin(template, each) for each in template.parts(batch)]
-        )
+        self._fixed, self._limits, template = fixed, limits, program.template
         own = {each.id: at for at, each in enumerate(template.variables)}
         edges = np.cumsum([each.size for each in template.variables], dtype=int)
         given = np.hsplit(self._fixed.first_stage, edges)
@@ -90,9 +126,9 @@ class Cuts(RowSource):
         if not self._seen:
             self._add([np.zeros(len(self._limits))])
 
-    def residuals(self, v: Array, above: float) -> Residuals:
+    def residuals(self, v: Array, above: float) -> ResidualColumns:
         table = self._offsets + (self._duals @ (self._slopes @ v))[:, None]
-        return Residuals(np.arange(len(table)), table, self._noise(self._duals, v))
+        return ResidualColumns(np.arange(len(table)), table, self._noise(self._duals, v))
 
     def rows(self, positions: Indices, columns: Indices, v: Array) -> Held:
         duals = self._duals[columns]
@@ -100,15 +136,15 @@ class Cuts(RowSource):
         A[np.abs(A) <= _ROUNDING * (duals @ np.abs(self._slopes))] = 0
         return Held(sparse.csr_array(A), b, positions, columns, columns, 0 * columns, 0 * b)
 
-    def most_demanding(self) -> Indices:
+    def find_most_demanding(self) -> Indices:
         """Return the position of the scenario that is furthest from met with no design at all."""
         return np.atleast_1d(np.minimum(self._limits, 0).sum(axis=0).argmin())
 
     def find_duals(self, v: Array, paid: Array, count: int | None = None) -> bool:
-        """Solve second stages at ``v``. Return whether any that is short has shown new duals."""
+        """Solve second stages at ``v``. Return whether a violated one gave a new cut."""
         if self._met and np.allclose(np.append(v, paid), np.append(*self._met), _ROUNDING, 0):
             return False
-        # Those that are tightest by the known cuts are the likeliest to be short by another.
+        # Those that are tightest by the known cuts are the likeliest to violate a new one.
         order = np.arange(count or self.count)[: self.count]
         if count is None and self.count > _SUSPECTS:
             table = self.residuals(v, -np.inf).table
@@ -147,28 +183,16 @@ class Cuts(RowSource):
     def _noise(self, duals: Array, v: Array) -> Array:
         return np.asarray(_ROUNDING * duals @ (self._sizes + np.abs(self._slopes) @ np.abs(v)))
 
-    def _at_origin(self, template: RecourseTemplate, batch: Batch) -> Array:
-        """Return the limits for a first stage of 0, if every scenario has the fixed matrices."""
-        stage, fixed, point = template.stage(batch), self._fixed, anywhere(template.variables)
-        if not is_linear(stage):
-            raise NotLinearError
-        origin = Point({key: 0 * value for key, value in point.variables.items()}, {})
-        limits, fits = fixed.limits(stage, origin)
-        offsets = -limits[: len(fixed.first_stage)]
-        if not (fits.all() and fixed.has_first_stage_of(stage, point, offsets)):
-            raise NotLinearError
-        return limits
-
 
 class _LShaped(Generation):
     """Row generation that solves second stages once the known cuts are met."""
 
-    def __init__(self, master: Program, cuts: Cuts) -> None:
+    def __init__(self, master: Program, cuts: _CutSource) -> None:
         super().__init__(master, cuts)
         self._cuts = cuts
 
-    def _violated(self, found: Solution) -> Held | None:
-        while (more := super()._violated(found)) is None:
-            if not self._cuts.find_duals(self._decision(found), self._paid(found)[:-1]):
+    def _find_violated(self, found: Solution) -> Held | None:
+        while (more := super()._find_violated(found)) is None:
+            if not self._cuts.find_duals(self._decision(found), self._slacks(found)[:-1]):
                 break
         return more

@@ -20,16 +20,17 @@ class Design:
     """What a solver made of some scenarios.
 
     Attributes:
-        point: The decision, or None if there is none to judge scenarios by.
+        point: The decision: a `Point`, or whatever the user's own solver returned. None if there
+            is none to judge scenarios by.
         tolerances: How scenarios are judged against it.
         failure: Why ``point`` is no optimum, if it is none. More scenarios may cure that.
         ties_broken: Whether the tie-break chose ``point``, within the solver's precision.
-        dual_sizes: For each row that the solver was given, the size of its duals.
+        dual_sizes: For each scenario that the solver was given, the size of its duals.
         cost: The user's objective.
         objective: That with the penalty.
-        binding: Where, in the residuals of those rows, a constraint binds: rows and columns.
+        binding: The rows and columns, in those scenarios' table of residuals, that are active.
         duals: The values of the hard constraints' dual variables, by their ids.
-        is_provisional: Whether it only serves to pick the next scenarios.
+        is_provisional: Whether it solves a relaxation, and only serves to pick the next scenarios.
     """
 
     point: Any
@@ -40,7 +41,7 @@ class Design:
     cost: float = np.nan
     objective: float = np.nan
     binding: tuple[Indices, Indices] = (NO_INDICES, NO_INDICES)
-    duals: dict[int, Any] = field(default_factory=dict)
+    duals: dict[int, Array] = field(default_factory=dict)
     is_provisional: bool = False
 
     @classmethod
@@ -64,7 +65,3 @@ class Design:
             np.concatenate(list(each.point.variables.values()), axis=None) for each in (self, other)
         )
         return bool(np.abs(mine - theirs).max() <= precision * np.abs(theirs).max())
-
-
-# What a learner is told in place of its provisional design, once no scenario violates that.
-STALLED = Design.missing(Failure.INACCURATE)

@@ -1,8 +1,8 @@
 """Giving up scenarios for a better objective, by a rule that is fixed beforehand."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from abc import ABC, abstractmethod
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,46 +13,51 @@ from riskcert.samples import Samples
 from riskcert.samples.batches import Indices
 from riskcert.samples.block import NO_INDICES
 from riskcert.samples.numbered import Pool
-from riskcert.scenario.search.picks import Score, Solved
+from riskcert.scenario.search.outcome import Declined, Evidence, Solved
+from riskcert.scenario.search.picks import Score
 from riskcert.scenario.solvers.faults import InfeasibleError
+
+# What a round may return in place of a design: `Declined`, or `Never` if it always has one.
+MayDecline = TypeVar("MayDecline", bound=Declined)
 
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """The last round, and the samples that are counted: every round's, and the discarded ones.
+class Conflict(NamedTuple):
+    """Why a round is infeasible.
 
     Attributes:
-        impossible: The discarded samples that no design meets, even alone.
+        counted: The samples that were looked at to find out.
+        culprits: Those of them that cannot all be met, in the order in which they are to go.
+        are_impossible: Whether each culprit is infeasible even alone.
     """
 
-    last: Solved
     counted: Indices
-    discarded: Indices
-    by_picks: bool
-    impossible: Indices = field(default_factory=lambda: NO_INDICES)
+    culprits: Indices
+    are_impossible: bool
 
 
-class Rounds:
-    """How to solve a round, and which samples leave after it. This one counts picks."""
+NO_CONFLICT = Conflict(NO_INDICES, NO_INDICES, False)
 
-    def __init__(self, solve: Callable[[Samples], Solved], score: Score) -> None:
-        self._solve, self.score = solve, score
 
-    def solve(self, samples: Samples, earlier: Indices) -> Solved:
+class Rounds(ABC, Generic[MayDecline]):
+    """How to solve a round, and which samples leave after it. By default picks are counted."""
+
+    score: Score
+
+    @abstractmethod
+    def solve(self, samples: Samples, earlier: Indices) -> Solved | MayDecline:
         """Return the design for ``samples``. It may go on from the ``earlier`` round's picks."""
-        return self._solve(samples)
 
-    def holding(self, samples: Samples, solved: Solved) -> tuple[Indices, Indices]:
+    def choose_removals(self, samples: Samples, solved: Solved) -> tuple[Indices, Indices]:
         """Return the samples to count for a round, and those of them that may go, in order."""
         # Early picks are mostly slack by the end, so the tighter half goes.
         picks, half = Pool(samples, solved.ids), (len(solved.ids) + 1) // 2
         return solved.ids, scan(picks, self.score, solved.design, half, above=-np.inf).ids
 
-    def conflicting(self, samples: Samples) -> tuple[Indices, Indices, bool]:
-        """Return that for a round with no design, and whether those that go are impossible."""
-        return NO_INDICES, NO_INDICES, False
+    def find_conflict(self, samples: Samples) -> Conflict:
+        """Return the samples that make a round infeasible, if they can be found."""
+        return NO_CONFLICT
 
 
 def check_discard(discard: int, samples: Samples) -> int:
@@ -63,46 +68,54 @@ def check_discard(discard: int, samples: Samples) -> int:
 
 
 def discard_in_rounds(
-    samples: Samples, rounds: Rounds, budget: int, *, may_drop_impossible: bool = False
-) -> Evidence:
+    samples: Samples,
+    rounds: Rounds[MayDecline],
+    budget: int,
+    *,
+    first: Indices = NO_INDICES,
+    may_drop_impossible: bool = False,
+) -> Evidence | MayDecline:
     """Solve, and remove the scenarios that hold the design in place, until ``budget`` is spent.
 
-    While the program is infeasible, scenarios that cause that go first. With
-    ``may_drop_impossible``, those that no design meets even alone go at no cost to the budget.
+    With a budget of 0 that is one solve. While the program is infeasible, the scenarios that cause
+    that go first.
+
+    Args:
+        first: The picks that the first round starts from.
+        may_drop_impossible: Remove those that no design meets even alone, whatever the budget.
     """
     counted, discarded, impossible = NO_INDICES, NO_INDICES, NO_INDICES
-    earlier, any_picks = NO_INDICES, False
+    earlier = first
     while True:
         left = budget - len(discarded)
         try:
             solved = rounds.solve(samples, earlier)
         except InfeasibleError as error:
             if left <= 0 and not may_drop_impossible:
-                raise _still(error, len(discarded)) from None
-            seen, removed, is_impossible = rounds.conflicting(samples)
-            removed = removed[
-                : len(removed) if is_impossible and may_drop_impossible else max(left, 0)
-            ]
+                raise _mention_discards(error, len(discarded)) from None
+            seen, removed, are_impossible = rounds.find_conflict(samples)
+            if not (are_impossible and may_drop_impossible):
+                removed = removed[: max(left, 0)]
             if len(removed) in (0, len(samples)):
                 raise
-            impossible = np.union1d(impossible, removed) if is_impossible else impossible
+            impossible = np.union1d(impossible, removed) if are_impossible else impossible
         else:
-            earlier, any_picks = solved.ids, any_picks or solved.by_picks
+            if not isinstance(solved, Solved):
+                return solved
+            earlier = solved.ids
             seen = removed = NO_INDICES
             if left > 0 and len(solved.ids):
-                seen, holding = rounds.holding(samples, solved)
-                removed = holding[: min(left, len(samples) - 1)]
+                seen, removable = rounds.choose_removals(samples, solved)
+                removed = removable[: min(left, len(samples) - 1)]
             if len(removed) == 0:
                 counted = np.union1d(counted, np.union1d(seen, solved.ids))
-                return Evidence(solved, counted, discarded, any_picks, impossible)
+                return Evidence(solved, counted, discarded, impossible)
         counted, discarded = np.union1d(counted, seen), np.union1d(discarded, removed)
         samples = samples.without(removed)
         _log.info("%d of %d scenarios discarded", len(discarded), max(budget, len(discarded)))
 
 
-def _still(error: InfeasibleError, discarded: int) -> InfeasibleError:
-    return (
-        InfeasibleError(f"{error} That is after {discarded:,} were discarded.")
-        if discarded
-        else error
-    )
+def _mention_discards(error: InfeasibleError, discarded: int) -> InfeasibleError:
+    if discarded == 0:
+        return error
+    return InfeasibleError(f"{error} That is after {discarded:,} were discarded.")

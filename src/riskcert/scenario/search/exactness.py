@@ -8,15 +8,16 @@ from riskcert.samples import Samples
 from riskcert.samples.block import Block
 from riskcert.samples.keys import Keys
 from riskcert.samples.numbered import Pool
-from riskcert.scenario.search.discarding import Evidence
+from riskcert.scenario.search.outcome import Evidence
 from riskcert.scenario.search.program import Program
 
-ASSUMPTION = Wording(
+NO_ATOMS = Wording(
     "no-atoms",
     "For the lower bound: the program is never degenerate, and a new scenario lies exactly on the "
     "boundary of a given design with probability 0.",
 )
 _PICKS = "k counts picks, and is not the exact support"
+# Repeats are looked for among so many scenarios, which bounds the memory.
 _KEYS_COMPARED = 2**20
 
 
@@ -50,7 +51,7 @@ def obstacle_in_data(program: Program, samples: Samples, evidence: Evidence) -> 
     violated = scan(Pool(samples, support), program.score, design).ids
     for sample in np.setdiff1d(support, violated):
         others = support[support != sample]
-        without = program.solve(samples.take(others))
+        without = program.with_shared_rows.solve(samples.take(others))
         if not np.any(program.score(without, samples.take(np.array([sample]))) > 0):
             return "k is not the exact support: a counted scenario could be left out"
     return None

@@ -11,24 +11,32 @@ from dataclasses import replace
 
 import numpy as np
 
+from riskcert.errors import RiskcertError
 from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Indices
 from riskcert.samples.block import NO_INDICES
 from riskcert.samples.keys import row_keys
-from riskcert.scenario.cvx.affine import MismatchError, features, scenarios_like
+from riskcert.scenario.cvx.affine import features, scenarios_like
 from riskcert.scenario.cvx.linear import entries
 from riskcert.scenario.cvx.residuals import Array, anywhere
+from riskcert.scenario.cvx.template import Piece
 from riskcert.scenario.search.design import SAME_DECISION, Design
-from riskcert.scenario.search.picks import Solved
+from riskcert.scenario.search.outcome import Declined, Solved
 from riskcert.scenario.search.program import Program
-from riskcert.scenario.search.rows import NOBODY, AffineRows, CalledRows, Held, RowSource
+from riskcert.scenario.search.rows import NOBODY, CallableSource, Held, MatrixSource, RowSource
 from riskcert.scenario.search.shrinking import fewest_owners
 from riskcert.scenario.solvers.added_rows import Added
-from riskcert.scenario.solvers.faults import Failure, RowFault, UnconfirmedError, conflict_among
+from riskcert.scenario.solvers.faults import Failure, RowFault, conflict_among
 from riskcert.scenario.solvers.solution import Solution
 
-_TYPICAL_ROWS, _TYPICAL_SCENARIOS = 256, 16
-_FEWEST_ADDED, _LONG = 16, 1000
+# The solver is scaled by at most so many rows, which come from so many scenarios.
+_TYPICAL_ROWS = 256
+_TYPICAL_SCENARIOS = 16
+# A round adds one row for each variable, and at least so many.
+_FEWEST_ADDED = 16
+# With more scenarios than this for each variable, a pass over them costs more than a solve.
+_MANY_PER_VARIABLE = 1000
+# Dropping slack rows keeps subproblems small, but could cycle. So only the first rounds do it.
 _ROUNDS_THAT_DROP_SLACK = 40
 # A residual within this many times its noise of 0 may stand in for a row that has a dual.
 _ACTIVE = 1e3
@@ -36,21 +44,25 @@ _ACTIVE = 1e3
 _log = logging.getLogger(__name__)
 
 
-def generate(
-    program: Program, samples: Samples, near: Design | None, *, exact: bool = True
-) -> Solved:
-    """Return the optimum for ``samples``, which fit in memory, and a small support if ``exact``."""
-    ids = samples.at_ranks(np.arange(len(samples)))
-    batch, form = samples.take(ids), program.matrices and program.matrices.form
-    generation = Generation(
-        program, AffineRows(form, batch) if form else CalledRows(program, batch)
-    )
-    design, positions = generation.optimum(samples, near, near, exact)
-    return Solved(design, ids[positions], again=generation.with_margins)
+def generate_rows(
+    program: Program, samples: Samples, start: Indices | None, near: Design | None, *, confirm: bool
+) -> Solved | Declined:
+    """Return the optimum for ``samples``; with ``confirm``, the unique one and a small support.
+
+    ``start`` is not used: the design ``near`` shows single rows, which is more precise.
+    """
+    batch, form = samples.take(samples.at_ranks(np.arange(len(samples)))), program.form
+    source = CallableSource(program, batch) if form is None else MatrixSource(form, batch)
+    return Generation(program, source).solve(samples, near, near, confirm=confirm)
 
 
 class Generation:
-    """The rows that are held for the scenarios of one ``source``."""
+    """Row generation for the scenarios of one ``source``.
+
+    Attributes:
+        held: The rows that the solver is given.
+        extensible: The objective and the hard constraints, ready to be solved with such rows.
+    """
 
     def __init__(self, program: Program, source: RowSource, held: Held | None = None) -> None:
         if program.matrices is None:
@@ -60,70 +72,97 @@ class Generation:
         self.extensible = program.matrices.extensible(program.solver, program.penalty)
         self.held = Held.none(self._entries.shape[0]) if held is None else held
         self._anywhere = entries(anywhere(program.variables), program.variables)
-        # Where a pass costs more than a solve, more rows a round save passes.
-        is_long = source.count > _LONG * program.dimension
+        # Where passes are the larger cost, adding more rows in each round saves some of them.
+        is_long = source.count > _MANY_PER_VARIABLE * program.dimension
         self._step = max(_FEWEST_ADDED, program.dimension) * (3 if is_long else 1)
 
-    def optimum(
-        self, samples: Samples, start: Design | None, near: Design | None, exact: bool
-    ) -> tuple[Design, Indices]:
-        """Return the `design` of a `search` from ``start``. Errors name rows of ``samples``."""
-        try:
-            found = self.search(start)
-            if exact or found.failure:
-                found = self.confirm(found, near)
-        except RowFault as fault:
-            raise fault.in_rows(samples.rows(samples.at_ranks(np.arange(len(samples))))) from None
-        return self.design(found)
+    def solve(
+        self, samples: Samples, start: Design | None, near: Design | None, *, confirm: bool
+    ) -> Solved | Declined:
+        """Return the optimum for the source, whose scenarios are the ``samples`` in their order.
 
-    def search(self, near: Design | None) -> Solution:
-        """Find an optimum roughly, from the rows that are tightest at a design ``near`` it."""
-        solve, may_drop = self.extensible.search(self._typical)
+        Args:
+            start: A design whose tightest rows are held first.
+            near: The design of an earlier try. If that was unbounded, no row is dropped at first.
+            confirm: Whether the tie-break and a small support are needed.
+        """
+        ids, source = samples.at_ranks(np.arange(len(samples))), self._source
+        try:
+            found = source.declined or self._search(start)
+            if isinstance(found, Solution) and not source.declined and (confirm or found.failure):
+                found = self._confirm(found, near)
+            if isinstance(found := source.declined or found, Declined):
+                return found
+            if found.failure is Failure.INFEASIBLE:
+                if NOBODY in self.held.owners and self._is_infeasible(NO_INDICES):
+                    return Declined.NO_CULPRIT
+                raise self.find_conflict()
+        except RowFault as fault:
+            raise fault.in_rows(samples.rows(ids)) from None
+        positions = self.held.scenarios
+        pieces = self._read_pieces(positions) if len(found.x) else []
+        if not self._agrees_with_callable(positions, pieces):
+            return Declined.MISMATCH
+        design, _ = self.measure(found, pieces=pieces)
+        return Solved(design, ids[positions], with_margins=self.with_margins)
+
+    def _search(self, near: Design | None) -> Solution:
+        """Return a rough optimum by a warm solver, from the rows that are tightest ``near`` it."""
+        solve, may_drop = self.extensible.search(self._take_typical)
         if near is not None and near.point is not None:
-            self.held = self._tightest(near)
+            self.held = self._take_tightest(near)
         return self.grow(lambda: solve(self.added(self.held)), may_drop=may_drop)
 
-    def confirm(self, rough: Solution, near: Design | None) -> Solution:
-        """Solve from cold for as few scenarios as give the optimum. More rounds may be needed."""
+    def _confirm(self, rough: Solution, near: Design | None) -> Solution | Declined:
+        """Return the optimum, solved from cold for as few scenarios as give it."""
         spare = self.held
         if not rough.failure and not (near and near.failure):
-            self.held = self._fewest(rough)
-        found = self._exactly(
-            None if rough.failure else rough.duals[: len(self.extensible.conic.b)]
-        )
-        is_open = bool(found.failure) or self.add_violated(found)
-        if is_open and not found.failure:  # Rounding alone often adds a row or two.
-            found = self._exactly()
-            is_open = bool(found.failure) or self.add_violated(found)
-        if is_open:
+            self.held = self._choose_fewest(rough)
+        hard_duals = None if rough.failure else rough.duals[: len(self.extensible.conic.b)]
+        found = self._solve_cold(hard_duals)
+        needs_more = bool(found.failure) or self.add_violated(found)
+        if needs_more and not found.failure:  # Rounding alone often adds a row or two.
+            found = self._solve_cold()
+            needs_more = bool(found.failure) or self.add_violated(found)
+        if needs_more:
             self.held += spare
-            found = self.grow(self._exactly)
-            fewer = self.held if found.failure else self._fewest(found)
+            found = self.grow(self._solve_cold)
+            fewer = self.held if found.failure else self._choose_fewest(found)
         else:
             fewer = self.held[self.held.duals != 0]
-        is_screened = False  # Whether ``fewer`` is simply the rows that have duals.
+        shrunk = self._shrink(found, fewer)
+        if shrunk is None:
+            return Declined.UNCONFIRMED
+        has_no_optimum = shrunk.failure in (Failure.INFEASIBLE, Failure.UNBOUNDED)
+        return shrunk if has_no_optimum or shrunk.ties_broken else Declined.UNCONFIRMED
+
+    def _shrink(self, found: Solution, fewer: Held) -> Solution | None:
+        """Solve for ``fewer`` rows, then for those with duals, while their scenarios get fewer.
+
+        Return the last solution, or None if one of them is another decision than ``found``.
+        """
+        is_by_duals = False  # Whether ``fewer`` is simply the rows that have duals.
         while not found.failure and len(fewer.scenarios) < len(self.held.scenarios):
             before, self.held = self.held, fewer
-            again = self.grow(self._exactly)
+            again = self.grow(self._solve_cold)
             if again.failure or not self._is_same(again, found):
-                raise UnconfirmedError
+                return None
             if len(self.held.scenarios) >= len(before.scenarios):
                 self.held, again = before, found
-                if is_screened:
+                if is_by_duals:
                     break
-            found, fewer, is_screened = again, self.held[self.held.duals != 0], True
-        if found.failure is Failure.INFEASIBLE:
-            raise self.conflict()
-        if found.failure is not Failure.UNBOUNDED and not found.ties_broken:
-            raise UnconfirmedError
+            found, fewer, is_by_duals = again, self.held[self.held.duals != 0], True
         return found
 
     def grow(self, solve: Callable[[], Solution], *, may_drop: bool = False) -> Solution:
-        """Solve, add the worst rows and solve again, until none is violated."""
+        """Solve, add the worst rows and solve again; return the solution that violates none.
+
+        With ``may_drop``, early rounds also let go of the rows that have the most slack.
+        """
         rounds = 0
         while len((found := solve()).x):
             self.held = held = self.held.with_duals(found.duals)
-            if (more := self._violated(found)) is None:
+            if (more := self._find_violated(found)) is None:
                 break
             rounds += 1
             _log.info(
@@ -138,7 +177,7 @@ class Generation:
 
     def add_violated(self, found: Solution) -> bool:
         """Hold the worst rows that ``found`` violates; return whether there are any."""
-        if (more := self._violated(found)) is not None:
+        if (more := self._find_violated(found)) is not None:
             self.held += more
         return more is not None
 
@@ -152,67 +191,87 @@ class Generation:
         b = held.b if margins is None else held.b - margins[held.components]
         return Added(self._matrices.fixed.in_columns(held.A), b, slacks, held.duals)
 
-    def conflict(self) -> Exception:
-        """Return the error that names a few scenarios whose rows cannot all be met."""
-        held, scenarios = self.held, self.held.scenarios
-
-        def is_infeasible(kept: Indices) -> bool:
-            rows = held[np.isin(held.owners, np.append(scenarios[kept], NOBODY))]
-            return self.extensible.exactly(self.added(rows)).failure is Failure.INFEASIBLE
-
-        if NOBODY in held.owners and is_infeasible(NO_INDICES):
-            return UnconfirmedError()  # Whole scenarios will show who is at fault.
-        if isinstance(error := conflict_among(len(scenarios), is_infeasible), RowFault):
+    def find_conflict(self) -> RiskcertError:
+        """Return the error that names a few scenarios whose held rows cannot all be met."""
+        scenarios = self.held.scenarios
+        error = conflict_among(len(scenarios), lambda kept: self._is_infeasible(scenarios[kept]))
+        if isinstance(error, RowFault):
             error.positions = scenarios[error.positions]
         return error
 
-    def design(
-        self, found: Solution, *, is_final: bool = True, everyone: bool = False
+    def measure(
+        self,
+        found: Solution,
+        *,
+        is_final: bool = True,
+        on_all: bool = False,
+        pieces: list[Piece] | None = None,
     ) -> tuple[Design, Indices]:
         """Return the design, measured by the callable, and the scenarios that it was measured on.
 
-        Those are the ones that own a row, or else ``everyone``.
+        Args:
+            is_final: False for a relaxation, whose integers are not rounded.
+            on_all: Measure on all the source's scenarios, and not only on those that own a row.
+            pieces: Those scenarios' constraints, if they were built already.
         """
         program, held = self._program, self.held
-        positions = np.arange(self._source.count) if everyone else held.scenarios
+        positions = np.arange(self._source.count) if on_all else held.scenarios
         if len(found.x) == 0:
             return Design.missing(found.failure or Failure.INACCURATE), positions
         point = program.point(self._decision(found), rounded=is_final)
-        batch = batches.take(self._source.batch, positions)
-        pieces = program.template.pieces(batch)
-        if isinstance(self._source, AffineRows) and (form := self._matrices.form) and pieces:
-            # The last pass compares them at the design. These rows must be the same everywhere.
-            elsewhere = anywhere(program.variables)
-            residuals = program.template.residuals(elsewhere, pieces, len(positions))
-            if not form.agrees(elsewhere, features(batch), residuals).all():
-                raise MismatchError
+        pieces = self._read_pieces(positions) if pieces is None else pieces
         owned = held.owners != NOBODY
         strengths = np.abs(found.balanced_duals[len(found.balanced_duals) - len(held) :])
         places = np.searchsorted(positions, held.owners[owned])
-        design = program.design(
+        design = program.measure(
             point,
             pieces,
-            self._paid(found)[positions],
+            self._slacks(found)[positions],
             np.bincount(places, strengths[owned], len(positions)),
             failure=found.failure,
             ties_broken=found.ties_broken,
             duals=self._matrices.fixed.duals(found.x, found.prices) if is_final else {},
         )
         if len(held) and not len(positions):
-            design = self._measured_on_shared(design)
+            design = self._measure_on_shared(design)
         return design, positions
 
     def with_margins(self, margins: Array) -> Design:
-        """Solve for the same rows, each tightened by the margin of its component."""
-        return self.design(self.extensible.exactly(self.added(self.held, margins)))[0]
+        """Return the design for the same rows, each tightened by the margin of its residual."""
+        return self.measure(self.extensible.exactly(self.added(self.held, margins)))[0]
 
-    def _exactly(self, guessed: Array | None = None) -> Solution:
-        """Solve with the rows in the order of their content, which fixes the rounding."""
+    def _read_pieces(self, positions: Indices) -> list[Piece]:
+        return self._program.template.pieces(batches.take(self._source.batch, positions))
+
+    def _agrees_with_callable(self, positions: Indices, pieces: list[Piece]) -> bool:
+        """Return whether the matrices, if any were used, are right for the support's scenarios.
+
+        The last word compares all scenarios at the design. These must agree at any other point too.
+        """
+        program, form = self._program, self._program.form
+        if not isinstance(self._source, MatrixSource) or form is None or not pieces:
+            return True
+        elsewhere = anywhere(program.variables)
+        residuals = program.template.residuals(elsewhere, pieces, len(positions))
+        table = features(batches.take(self._source.batch, positions))
+        return bool(form.agrees(elsewhere, table, residuals).all())
+
+    def _is_infeasible(self, scenarios: Indices) -> bool:
+        """Return whether the held rows of these ``scenarios``, and the shared ones, conflict."""
+        rows = self.held[np.isin(self.held.owners, np.append(scenarios, NOBODY))]
+        return self.extensible.exactly(self.added(rows)).failure is Failure.INFEASIBLE
+
+    def _solve_cold(self, guessed: Array | None = None) -> Solution:
+        """Solve with the tie-break. Ordering the rows by their content fixes the rounding.
+
+        ``guessed`` holds likely duals of the hard constraints.
+        """
         held, scenarios = self.held, self.held.scenarios
         if len(scenarios):
             keys = row_keys(batches.take(self._source.batch, scenarios))
             if self.extensible.is_interior:
-                # That method finds its units by slack rows: take each row of the next scenario.
+                # Scaling for the interior-point method needs inactive rows. For each active row,
+                # add the same row of another scenario.
                 order, holding = np.argsort(keys), held[(held.duals != 0) & (held.owners != NOBODY)]
                 after = scenarios[np.roll(order, -1)][np.argsort(order)]
                 if len(holding):
@@ -232,8 +291,8 @@ class Generation:
         one, other = self._decision(first), self._decision(second)
         return bool(np.abs(one - other).max() <= SAME_DECISION * np.abs(other).max())
 
-    def _paid(self, found: Solution) -> Array:
-        """Return each scenario's slack, and a last 0 for `NOBODY`."""
+    def _slacks(self, found: Solution) -> Array:
+        """Return the slack that each scenario pays for, and a last 0 for `NOBODY`."""
         paid = np.zeros(self._source.count + 1)
         if self._program.penalty is not None:
             owners = self.held.owners[self.held.owners != NOBODY]
@@ -241,9 +300,9 @@ class Generation:
             paid[owners[first]] = found.x[self._entries.shape[1] :]
         return paid
 
-    def _violated(self, found: Solution) -> Held | None:
+    def _find_violated(self, found: Solution) -> Held | None:
         """Return the worst rows that ``found`` violates by more than the solver's own error."""
-        source, held, v, paid = self._source, self.held, self._decision(found), self._paid(found)
+        source, held, v, paid = self._source, self.held, self._decision(found), self._slacks(found)
         if source.count == 0:
             return None
         columns, table, noise = source.residuals(v, 1)
@@ -257,10 +316,10 @@ class Generation:
         if not live.all():
             columns, table, limits = columns[live], table[live], limits[live]
         step = max(self._step, len(held[held.duals != 0].scenarios)) if paid.any() else self._step
-        more = source.rows(*self._worst(columns, table, limits, step), v)
+        more = source.rows(*self._choose_worst(columns, table, limits, step), v)
         return None if np.isin(more.keys, held.keys).all() else more
 
-    def _worst(
+    def _choose_worst(
         self, columns: Indices, table: Array, limits: Array, count: int
     ) -> tuple[Indices, Indices]:
         """Return about ``count`` scenarios and columns: each column's worst above its limit."""
@@ -272,7 +331,7 @@ class Generation:
             worst = np.argpartition(table, scenarios - each, axis=1)[:, scenarios - each :]
         which, rank = np.nonzero(np.take_along_axis(table, worst, axis=1) > limits[:, None])
         positions = worst[which, rank]
-        if has_slack:  # A scenario's slack covers all its rows, so its worst one says the most.
+        if has_slack:  # One slack covers all of a scenario's rows, so add each one's worst row.
             excess = table - np.maximum(limits, 0)[:, None]
             excess[self._source.is_shared[columns]] = -np.inf
             own, largest = excess.argmax(axis=0), excess.max(axis=0)
@@ -283,20 +342,20 @@ class Generation:
             )
         return positions, columns[which]
 
-    def _tightest(self, design: Design) -> Held:
+    def _take_tightest(self, design: Design) -> Held:
         """Return the rows that will probably hold an optimum near ``design`` in place."""
         v = entries(design.point, self._program.variables)
         columns, table, noise = self._source.residuals(v, -np.inf)
-        near = table.max(axis=1) >= -0.2 * _range(table) - _ACTIVE * noise
+        near = table.max(axis=1) >= -0.2 * _estimate_range(table) - _ACTIVE * noise
         if design.failure or not near.any():
             near[:] = True
         count = 2 * self._step
         if self._program.penalty is not None:
             count += int(1.5 * np.count_nonzero((table > noise[:, None]).any(axis=0)))
         limits = np.full(near.sum(), -np.inf)
-        return self._source.rows(*self._worst(columns[near], table[near], limits, count), v)
+        return self._source.rows(*self._choose_worst(columns[near], table[near], limits, count), v)
 
-    def _typical(self) -> Added:
+    def _take_typical(self) -> Added:
         """Return some rows from all over the scenarios and the constraints, to show their units."""
         source, width = self._source, len(self._source.is_shared)
         count = min(max(width, _TYPICAL_SCENARIOS), _TYPICAL_ROWS)
@@ -304,10 +363,10 @@ class Generation:
         columns = np.arange(count) * width // count
         return self.added(source.rows(np.resize(positions, count), columns, self._anywhere))
 
-    def _fewest(self, found: Solution) -> Held:
+    def _choose_fewest(self, found: Solution) -> Held:
         """Return rows that hold ``found`` in place, of as few scenarios as can be found."""
         # A scenario that is paid for is needed in any case, and keeps its duals.
-        holding, paid = self.held[self.held.duals != 0], self._paid(found)
+        holding, paid = self.held[self.held.duals != 0], self._slacks(found)
         is_paid = paid[holding.owners] != 0
         violated, holding = holding[is_paid], holding[~is_paid]
         if len(scenarios := holding.scenarios) == 0:
@@ -336,11 +395,11 @@ class Generation:
         duals = fewest_owners(conic, found, self.added(rows), rows.owners, self._program.penalty)
         return violated + replace(rows, duals=duals)[duals != 0]
 
-    def _measured_on_shared(self, design: Design) -> Design:
-        """Give a design that no scenario holds in place the tolerances of the rows that do."""
+    def _measure_on_shared(self, design: Design) -> Design:
+        """Return a design that only shared rows hold in place, with tolerances from those rows."""
         program, like = self._program, self._source.batch
         origin = scenarios_like(like, np.zeros((1, batches.numbers_per_row(like))))
-        measured = program.design(
+        measured = program.measure(
             design.point, program.template.pieces(origin), np.zeros(1), np.zeros(1)
         )
         is_held = np.isin(np.arange(program.template.width), self.held.components)
@@ -350,6 +409,6 @@ class Generation:
         return replace(design, tolerances=replace(measured.tolerances, **kept))
 
 
-def _range(table: Array) -> Array:
+def _estimate_range(table: Array) -> Array:
     with np.errstate(invalid="ignore"):
         return np.asarray(np.nan_to_num(np.ptp(table[:, :64], axis=1)))

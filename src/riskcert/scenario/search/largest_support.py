@@ -39,7 +39,7 @@ def largest_support(program: Program, n: int, batch: Batch) -> int | None:
 
 def _holds_at_origin(program: Program) -> bool:
     """Return whether the design 0 meets every scenario, as it does z @ x <= 1."""
-    form = program.matrices and program.matrices.form
+    form = program.form
     if not form or form.offsets[:, 1:].any() or np.any(form.offsets[:, 0] > 0):
         return False
     origin = Point(

@@ -10,23 +10,27 @@ import numpy as np
 
 from riskcert.errors import SolverError
 from riskcert.scenario.cvx.template import Built
-from riskcert.scenario.search.picks import Solved
+from riskcert.scenario.search.outcome import Solved
 from riskcert.scenario.solvers.faults import RowFault
 from riskcert.scenario.solvers.limits import seconds_left
 
-# The margin is the larger of a multiple of the miss, and a share of the size of the terms.
-_OF_MISS, _OF_SIZE = 4.0, 1e-12
+# The margin is the larger of this multiple of the miss...
+_OF_MISS = 4.0
+# ...and this share of the size of the terms, which is well above their rounding.
+_OF_SIZE = 1e-12
+# If that is not enough, it is tried at these multiples.
 _GROWTH = (1, 30, 900)
+# The moved design must agree with the first to this share of its largest entry.
 _SAME_DECISION = 1e-6
 
 
-def moved_inside(solved: Solved, others: Built) -> Solved:
+def move_inside(solved: Solved, others: Built) -> Solved:
     """Return the same decision, such that it misses none of the ``others`` even by rounding.
 
     A design that misses none, such as one at round numbers, stays. So does one that cannot move.
     """
     design, tolerances = solved.design, solved.design.tolerances
-    if solved.again is None:
+    if solved.with_margins is None:
         return solved
     worst = others.table(design.point).max(axis=0)
     if not np.any(worst > 0) or not np.isfinite(worst).all():
@@ -35,12 +39,12 @@ def moved_inside(solved: Solved, others: Built) -> Solved:
     chosen = worst >= -tolerances.active
     for growth in _GROWTH:
         try:
-            moved = solved.again(growth * margins * chosen)
+            moved = solved.with_margins(growth * margins * chosen)
         except (SolverError, RowFault):
             seconds_left()
             moved = None
         if moved is None or not moved.has_decision_of(design, _SAME_DECISION):
-            chosen = worst > 0  # The others may leave no room, as two limits that meet do.
+            chosen = worst > 0  # Limits may leave no room between them: move only the missed ones.
         elif others.table(moved.point).max() <= 0:
             moved = replace(moved, dual_sizes=design.dual_sizes, binding=design.binding)
             return replace(solved, design=moved)

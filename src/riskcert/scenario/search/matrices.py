@@ -1,8 +1,8 @@
 """A program whose scenarios make linear inequalities, as the matrices that are compiled once."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import Any, Self
+from functools import cached_property
+from typing import Self
 
 import cvxpy as cp
 import numpy as np
@@ -11,10 +11,9 @@ from riskcert.samples import batches
 from riskcert.samples.batches import Batch
 from riskcert.scenario.cvx.affine import AffineForm, made_up_scenarios
 from riskcert.scenario.cvx.fixed_part import FixedModel, FixedPart
-from riskcert.scenario.cvx.linear import NotLinearError, inequalities
+from riskcert.scenario.cvx.linear import read_inequalities
+from riskcert.scenario.cvx.stated import Objective
 from riskcert.scenario.cvx.template import Built, Template
-from riskcert.scenario.search.picks import Score
-from riskcert.scenario.search.scoring import quick_score, score
 from riskcert.scenario.solvers.added_rows import Extensible
 from riskcert.scenario.solvers.by_cvxpy import as_our_errors
 
@@ -24,24 +23,25 @@ class Matrices:
     """What is kept between solves. It holds no row, basis or design that a scenario gave.
 
     Attributes:
-        like: A batch with the layout of the scenarios. Its numbers are never read.
+        like: A batch with the layout of the scenarios. Its numbers are never read. None if no
+            affine form is to be read, because real scenarios have shown that there is none.
         earlier: The affine form under earlier parameters.
         earlier_fixed: The fixed part under those.
-        may_be_affine: False once real scenarios have shown that the callable is not.
     """
 
     model: FixedModel
     template: Template
-    like: Batch
+    like: Batch | None
     earlier: AffineForm | None = None
     earlier_fixed: FixedPart | None = None
-    may_be_affine: bool = True
-    _extensible: dict[Any, Extensible] = field(default_factory=dict, init=False)
+    _extensible: dict[tuple[str | None, float | None], Extensible] = field(
+        default_factory=dict, init=False
+    )
 
     @classmethod
     def of(
         cls,
-        objective: Any,
+        objective: Objective,
         hard: list[cp.Constraint],
         variables: list[cp.Variable],
         template: Template,
@@ -52,15 +52,13 @@ class Matrices:
         if not template.is_polyhedral or any(each.is_complex() for each in variables):
             return None
         matrices = cls(FixedModel(objective, hard, variables), template, like)
-        try:
-            if template.is_one_by_one or template.has_recourse or matrices.form is None:
-                pieces = template.pieces(like)
-                inequalities(pieces, batches.count(like), variables, with_slopes=False)
-        except NotLinearError:
-            return None
+        if template.is_one_by_one or template.has_recourse or matrices.form is None:
+            pieces, rows = template.pieces(like), batches.count(like)
+            if read_inequalities(pieces, rows, variables, with_slopes=False) is None:
+                return None
         return matrices
 
-    def refreshed(self) -> Self:
+    def with_present_parameters(self) -> Self:
         """Return these matrices for the present values of the parameters."""
         known = vars(self)
         return replace(self, earlier=known.get("form"), earlier_fixed=known.get("fixed"))
@@ -74,7 +72,7 @@ class Matrices:
     @cached_property
     def form(self) -> AffineForm | None:
         """The scenarios' constraints, if they are affine in the scenario too."""
-        if not self.may_be_affine or self.made_up is None:
+        if self.made_up is None:
             return None
         with np.errstate(all="ignore"):
             return AffineForm.of(self.made_up, self.model.variables, self.earlier)
@@ -82,13 +80,7 @@ class Matrices:
     @cached_property
     def made_up(self) -> Built | None:
         """The scenarios that the form is read from."""
-        return made_up_scenarios(self.template, self.like)
-
-    @property
-    def score(self) -> Score:
-        """The quickest way to rank scenarios."""
-        form = self.form
-        return partial(score, self.template) if form is None else partial(quick_score, form)
+        return None if self.like is None else made_up_scenarios(self.template, self.like)
 
     def extensible(self, solver: str | None, price: float | None) -> Extensible:
         """Return the fixed part, ready to be solved with rows whose slack has this ``price``."""

@@ -1,7 +1,7 @@
 """The Pick-to-Learn loop with a solver as its learner."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import islice
 from typing import Protocol
 
@@ -12,48 +12,29 @@ from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.block import NO_INDICES
 from riskcert.scenario.cvx.residuals import Array
-from riskcert.scenario.search.design import STALLED, Design
+from riskcert.scenario.search.design import Design
+from riskcert.scenario.search.outcome import Solved
 from riskcert.scenario.solvers.faults import InfeasibleError, RowFault, no_optimum
 
 Fit = Callable[[Batch, Design | None], Design]
 Score = Callable[[Design, Batch], Array]
 
-# Every pick loosens the bound, so a round adds only this share of what is picked.
-_GROWTH, _GROWTH_WHILE_UNBOUNDED = 0.05, 0.25
-# Without a design, picks are made at random. This many show that it is no use.
+# Every pick loosens the bound, so a round adds only this share of what is picked so far...
+_GROWTH = 0.05
+# ...and more while there is no design yet, to get one soon.
+_GROWTH_WHILE_UNBOUNDED = 0.25
+# Without a design, picks are made at random. After this many the program counts as unbounded.
 _MOST_BLIND_PICKS = 5000
 
 
 class Learner(Protocol):
     """What solves for picked scenarios, and judges the others."""
 
-    def fit(self, batch: Batch, previous: Design | None) -> Design: ...
+    def fit(self, batch: Batch, previous: Design | None, final: bool = False) -> Design:
+        """Return the design for the picks in ``batch``. It may be provisional, unless ``final``."""
 
     @property
     def score(self) -> Score: ...
-
-
-@dataclass(frozen=True)
-class Solved:
-    """A design that was solved for the samples ``ids`` alone, and that no other sample violates.
-
-    Attributes:
-        by_picks: Whether ``ids`` are picks under the rules of Pick-to-Learn.
-        path: How many were picked, and how many violated, in each round.
-        again: Solves once more for the same samples, with a margin on each residual.
-    """
-
-    design: Design
-    ids: Indices
-    by_picks: bool = False
-    path: dict[str, list[int]] = field(default_factory=dict)
-    again: Callable[[Array], Design] | None = None
-
-    def with_duals(self, samples: Samples) -> Indices:
-        """Return the samples that have duals, the strongest first."""
-        owners = np.repeat(np.arange(len(self.ids)), samples.sizes(self.ids))
-        dual_sizes = np.bincount(owners, self.design.dual_sizes, len(self.ids))
-        return self.ids[np.argsort(-dual_sizes, kind="stable")[: np.count_nonzero(dual_sizes)]]
 
 
 def grow(
@@ -93,16 +74,22 @@ def grow(
     return Solved(state.model, given, path=path)
 
 
-def by_picks(
+def run_picks(
     learner: Learner, samples: Samples, distinct: bool = True, start: Indices = NO_INDICES
 ) -> Solved:
-    """Run the loop from earlier picks alone, so that its picks are a compression for any solver."""
+    """Return the design that the loop ends with. Its picks are a compression for any solver.
+
+    Args:
+        distinct: Pick only one of several equal scenarios in a round.
+        start: Earlier picks to go on from.
+    """
     growth, earlier, solved = _GROWTH, start, None
     path: dict[str, list[int]] = {"picked": [], "violators": []}
 
     def fit(batch: Batch, previous: Design | None) -> Design:
         nonlocal growth
-        design = learner.fit(batch, previous or (solved and STALLED))
+        # No scenario violates the last run's provisional design, so this run solves exactly.
+        design = learner.fit(batch, previous, final=previous is None and solved is not None)
         growth = _GROWTH_WHILE_UNBOUNDED if design.point is None else _GROWTH
         return design
 

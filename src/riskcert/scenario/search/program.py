@@ -1,38 +1,38 @@
-"""A scenario program as a learner: it fits a design to a few scenarios, and scores the others."""
+"""A scenario program: the facts about its model, and its subproblem for a given few scenarios.
 
-import copy
-import math
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
-from functools import partial
+Which scenarios those are is for a search to choose. See `riskcert.scenario.driver`.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from itertools import cycle
-from numbers import Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import cvxpy as cp
 import numpy as np
 
-from riskcert.bounds.checks import check_tolerance
-from riskcert.certificate import Certificate
-from riskcert.errors import InputError, bad_argument
+from riskcert.errors import InputError
 from riskcert.samples import batches
-from riskcert.samples.batches import Batch
+from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.block import NO_INDICES
+from riskcert.scenario.cvx.affine import AffineForm
 from riskcert.scenario.cvx.calls import TrialCalls
+from riskcert.scenario.cvx.fixed_part import FixedModel
 from riskcert.scenario.cvx.residuals import Array, Point, anywhere, relaxed, tightened
 from riskcert.scenario.cvx.stated import (
     Objective,
-    checked_objective,
-    constraint_list,
     freedom,
     parameter_values,
     value_of,
 )
 from riskcert.scenario.cvx.template import Built, Piece, Template
-from riskcert.scenario.search.design import STALLED, Design
+from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.matrices import Matrices
-from riskcert.scenario.search.scoring import score
-from riskcert.scenario.search.tolerances import NO_TOLERANCES, measured_tolerances
+from riskcert.scenario.search.picks import Score
+from riskcert.scenario.search.scoring import quick_score, score
+from riskcert.scenario.search.shared_rows import SharedRows, read_form_in_doubles
+from riskcert.scenario.search.tolerances import NO_TOLERANCES, PERTURBATION, measured_tolerances
 from riskcert.scenario.search.wide_rows import WideRows
 from riskcert.scenario.solvers import limits
 from riskcert.scenario.solvers.backends import solve_compiled
@@ -40,76 +40,138 @@ from riskcert.scenario.solvers.by_cvxpy import check_solver, require_scip, solve
 from riskcert.scenario.solvers.faults import Failure, conflict_among, not_finite
 from riskcert.scenario.solvers.solution import Solution
 
-_PERTURBATION = 1e-6
+Leaf = TypeVar("Leaf", cp.Variable, cp.Parameter)
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Program:
     """An objective, hard constraints and a template for the constraints of each scenario.
 
     Attributes:
         variables: The decisions.
         dimension: How many numbers they hold.
-        all_hard: The hard constraints, and those that the variables' attributes stand for.
-        is_solved_here: Whether it goes to our own solvers, and not to one that CVXPY calls.
-        has_unique_optimum: Whether the program is convex, and solved here with the tie-break.
-        matrices: The program as matrices, if each scenario makes linear inequalities.
-        score: ``score(design, batch)`` is above 0, or NaN, for each scenario that violates it.
-        parameters: The value of each parameter, by its id.
-        penalty: The price of a unit of slack, or None.
+        domains: The constraints that the variables' attributes stand for.
+        cvx_parameters: The model's parameters.
+        parameters: The value of each of them, by its id.
+        constants: The numbers in the objective and the hard constraints.
+        like: A batch with the layout and the types of the scenarios. Its numbers are never read.
+        solver: The solver's name, or None for our own choice.
+        options: The user's options for it.
         tolerance: The tolerance that the user stated, or None.
+        matrices: The program as matrices, if each scenario makes linear inequalities.
+        penalty: The price of a unit of slack, or None.
+        shared: Under a penalty, the rows that get no slack, since every scenario has them.
         uncounted: The samples that shaped the objective. They are met too, but never counted.
     """
 
-    template_class = Template
-    uncounted = NO_INDICES
-    # Solves for samples in memory, as `generate` does, where the learner has a way of its own.
-    own_search: Callable[..., Any] | None = None
+    template_class: ClassVar[type[Template]] = Template
 
-    def __init__(
-        self,
+    objective: Objective
+    hard: list[cp.Constraint]
+    template: Template
+    variables: list[cp.Variable]
+    dimension: int
+    domains: list[cp.Constraint]
+    cvx_parameters: list[cp.Parameter]
+    parameters: Mapping[int, Any]
+    constants: list[Any]
+    like: Batch
+    is_mixed_integer: bool = False
+    is_linear: bool = False
+    solver: str | None
+    options: Mapping[str, Any]
+    tolerance: float | None
+    matrices: Matrices | None = None
+    penalty: float | None = None
+    shared: SharedRows | None = None
+    uncounted: Indices = field(default_factory=lambda: NO_INDICES)
+
+    @classmethod
+    def read(
+        cls,
         objective: Objective,
         trial: TrialCalls,
-        constraints: cp.Constraint | Iterable[cp.Constraint],
+        hard: list[cp.Constraint],
         probe: Batch,
-        solver: str | None,
-        tolerance: float | None,
+        solver: str | None = None,
+        tolerance: float | None = None,
         options: Mapping[str, Any] | None = None,
-    ) -> None:
-        self.objective, self.hard = checked_objective(objective), constraint_list(constraints)
-        self.template = self.template_class(trial)
-        self.penalty: float | None = None
-        self.tolerance = None if tolerance is None else check_tolerance(tolerance)
-        stated = cp.Problem(objective, self.hard)
-        by_id = {each.id: each for each in (*stated.variables(), *self.template.variables)}
-        self.variables: list[cp.Variable] = list(by_id.values())
-        if not self.variables:
+    ) -> Self:
+        """Return the program whose callable made the ``trial`` calls on the ``probe`` scenarios."""
+        template, stated = cls.template_class(trial), cp.Problem(objective, hard)
+        variables = _without_repeats([*stated.variables(), *template.variables])
+        if not variables:
             raise InputError("The program has no variable.")
-        self.dimension = sum(map(freedom, self.variables))
-        leaves = (*stated.parameters(), *self.template.parameters)
-        self.leaves: list[cp.Parameter] = list({each.id: each for each in leaves}.values())
-        self.parameters = parameter_values(self.leaves)
-        self.constants = [each.value for each in stated.constants()]
-        self.all_hard = [*self.hard, *(rule for each in self.variables for rule in each.domain)]
-        self.score = partial(score, self.template)
-        pieces = self.template.pieces(probe)
-        whole = self._problem(pieces, None)
+        cvx_parameters = _without_repeats([*stated.parameters(), *template.parameters])
+        program = cls(
+            objective=objective,
+            hard=hard,
+            template=template,
+            variables=variables,
+            dimension=sum(map(freedom, variables)),
+            domains=[rule for each in variables for rule in each.domain],
+            cvx_parameters=cvx_parameters,
+            parameters=parameter_values(cvx_parameters),
+            constants=[each.value for each in stated.constants()],
+            like=batches.take(probe, slice(2)),
+            solver=check_solver(solver),
+            options=options or {},
+            tolerance=tolerance,
+        )._classify(probe)
+        if program.is_solved_here:
+            matrices = Matrices.of(objective, hard, variables, template, probe)
+            program = replace(program, matrices=matrices)
+        # Matrices cannot couple scenarios, and every scenario will be compared with them.
+        is_compared = program.has_unique_optimum and program.form is not None
+        if template.is_one_by_one or not is_compared:
+            template.try_out(anywhere(variables), probe)
+        return program
+
+    def _classify(self, probe: Batch) -> Self:
+        """Return this program with its class, and with the solver that the class needs."""
+        whole = self._problem(self.template.pieces(probe), None)
         has_sets = any(isinstance(each, cp.FiniteSet) for each in self.hard)
-        self.is_mixed_integer: bool = has_sets or whole.is_mixed_integer()
+        is_mixed_integer = has_sets or whole.is_mixed_integer()
         others = [each for each in whole.constraints if not isinstance(each, cp.FiniteSet)]
-        self.is_linear: bool = cp.Problem(objective, others).is_lp()
-        self.solver, self.options = check_solver(solver), options or {}
-        if self.is_mixed_integer and self.solver is None and not self.is_linear:
-            self.solver = require_scip()
-        ours = [None, *[cp.HIGHS] * self.is_linear, *[cp.CLARABEL] * (not self.is_mixed_integer)]
-        self.is_solved_here = self.solver in ours
+        is_linear, solver = cp.Problem(self.objective, others).is_lp(), self.solver
+        if is_mixed_integer and solver is None and not is_linear:
+            solver = require_scip()
+        return replace(self, is_mixed_integer=is_mixed_integer, is_linear=is_linear, solver=solver)
+
+    @property
+    def is_solved_here(self) -> bool:
+        """Whether it goes to our own solvers, and not to one that CVXPY calls."""
+        if self.solver == cp.HIGHS:
+            return self.is_linear
+        if self.solver == cp.CLARABEL:
+            return not self.is_mixed_integer
+        return self.solver is None
+
+    @property
+    def has_unique_optimum(self) -> bool:
+        """Whether the program is convex, and solved here at full accuracy with the tie-break."""
         is_accurate = self.is_solved_here and limits.keep_accuracy(self.options)
-        self.has_unique_optimum = is_accurate and not self.is_mixed_integer
-        self.matrices: Matrices | None = None
-        if self.is_solved_here:
-            self.matrices = Matrices.of(objective, self.hard, self.variables, self.template, probe)
-        is_compared = self.has_unique_optimum and self.matrices and self.matrices.form
-        if self.template.is_one_by_one or not is_compared:
-            self.template.try_out(anywhere(self.variables), probe)
+        return is_accurate and not self.is_mixed_integer
+
+    @property
+    def all_hard(self) -> list[cp.Constraint]:
+        """The hard constraints, and the variables' domains."""
+        return [*self.hard, *self.domains]
+
+    @property
+    def form(self) -> AffineForm | None:
+        """The scenarios' constraints as matrices, if they are affine in the scenario too."""
+        return None if self.matrices is None else self.matrices.form
+
+    @property
+    def score(self) -> Score:
+        """``score(design, batch)`` is above 0, or NaN, for each scenario that violates it."""
+        return partial(score, self.template)
+
+    @property
+    def quick_score(self) -> Score:
+        """The quickest way to rank scenarios. No certificate rests on it."""
+        return self.score if (form := self.form) is None else partial(quick_score, form)
 
     def is_unchanged_on(self, some: Batch) -> bool:
         """Return whether the callable still makes such constraints as it did when it was checked.
@@ -131,29 +193,48 @@ class Program:
 
         Otherwise a rare kind of scenario may use one that the template has not seen.
         """
-        return self.template.is_traced or bool(self.matrices and self.matrices.form)
+        return self.template.is_traced or self.form is not None
 
     def example(self, some: Batch) -> Built:
         """Return ``some`` scenarios, or others whose constraints are built in any case."""
         matrices = self.matrices
         return (matrices and matrices.form and matrices.made_up) or Built(self.template, some)
 
-    def refreshed(self) -> Self:
+    def with_present_parameters(self) -> Self:
         """Return this program at the present values of its parameters."""
-        fresh = copy.copy(self)
-        fresh.parameters = parameter_values(self.leaves)
-        fresh.matrices = self.matrices and self.matrices.refreshed()
-        return fresh
+        matrices = self.matrices and self.matrices.with_present_parameters()
+        return replace(self, parameters=parameter_values(self.cvx_parameters), matrices=matrices)
 
     def without_form(self) -> Self:
         """Return this program, with every row to be read off the callable."""
-        called = copy.copy(self)
-        called.matrices = self.matrices and replace(self.matrices, may_be_affine=False)
-        return called
+        return replace(self, matrices=self.matrices and replace(self.matrices, like=None))
 
-    def worded(self, certificate: Certificate) -> Certificate:
-        """Return ``certificate`` with its event in the terms of this kind of program."""
-        return certificate
+    def with_penalty(self, penalty: float | None) -> Self:
+        """Return this program with each scenario's slack at the price ``penalty``."""
+        shared = None if penalty is None else self.read_shared_rows()
+        return replace(self, penalty=penalty, shared=shared)
+
+    def read_shared_rows(self) -> SharedRows | None:
+        """Return the rows that the model shows to be the same in every scenario, if any."""
+        if self.matrices is not None and self.matrices.made_up is not None:
+            form = self.form
+        else:
+            form = read_form_in_doubles(self.template, self.variables, self.like)
+        return None if form is None else SharedRows.read(self.template, form, self.like)
+
+    @cached_property
+    def with_shared_rows(self) -> Self:
+        """This program with its `shared` rows among the hard constraints.
+
+        Every search solves that one, except row generation from `form`, which knows those rows.
+        """
+        if self.shared is None:
+            return self
+        hard, matrices = [*self.hard, self.shared.as_constraint()], self.matrices
+        if matrices is not None:
+            model = FixedModel(self.objective, hard, self.variables)
+            matrices = Matrices(model, self.template, matrices.like, matrices.form)
+        return replace(self, hard=hard, matrices=matrices, shared=None)
 
     def clear(self) -> None:
         """Forget what the solver left in the user's model: a trial design, and its duals."""
@@ -165,27 +246,20 @@ class Program:
         """Those of the hard constraints."""
         return [dual for constraint in self.hard for dual in constraint.dual_variables]
 
-    def with_penalty(self, penalty: float | None) -> Self:
-        """Return this program with each scenario's slack at the price ``penalty``."""
-        if penalty is not None and not (isinstance(penalty, Real) and 0 < penalty < math.inf):
-            raise bad_argument("penalty", "a positive number, or None for no slack", penalty)
-        priced = copy.copy(self)
-        priced.penalty = None if penalty is None else float(penalty)
-        return priced
+    def fit(self, batch: Batch, previous: Design | None, final: bool = False) -> Design:
+        """Return the design for the picks in ``batch``. It may be provisional, unless ``final``."""
+        return self.prepare_for_picking(self.solve(batch, near=previous), final)
 
-    def fit(self, batch: Batch, previous: Design | None) -> Design:
-        """Solve for the picks in ``batch``."""
-        return self.for_picking(self.solve(batch, near=previous), previous)
-
-    def for_picking(self, design: Design, previous: Design | None) -> Design:
+    def prepare_for_picking(self, design: Design, final: bool) -> Design:
         """Return what the next picks are judged by, where a solve gave ``design``."""
-        if design.point is None or (design.failure and previous is STALLED):
+        if design.point is None or (design.failure and final):
             return Design.missing(design.failure or Failure.INACCURATE)
-        if design.failure:  # A point far along the way out shows which scenarios would stop it.
+        if design.failure:  # A point far along an unbounded ray shows which scenarios block it.
             return replace(design, is_provisional=True)
         if self.tolerance is None or self.has_unique_optimum:
             return design
-        return design.within(self.tolerance)  # Without a tie-break, that saves picks.
+        # With no tie-break to keep, a scenario within the stated tolerance need not be picked.
+        return design.within(self.tolerance)
 
     def solve(
         self,
@@ -194,9 +268,9 @@ class Program:
         margins: Array | None = None,
         near: Design | None = None,
     ) -> Design:
-        """Solve for the scenarios in ``batch``, and for nothing else.
+        """Return the design for the scenarios in ``batch``, and for nothing else.
 
-        An unbounded program may give a point far along its way out. ``margins`` tighten the
+        An unbounded program may give a point far along a ray. ``margins`` tighten the
         constraints, with one number for each residual of a scenario. A design ``near`` the optimum
         shows which linear rows to give the solver first.
         """
@@ -207,7 +281,7 @@ class Program:
             )
             raise not_finite(np.flatnonzero([not _are_finite(single) for single in alone]))
         slack = cp.Variable(rows, nonneg=True) if self.penalty and rows else None
-        wide = WideRows(self._tightened(pieces, margins), rows, self.variables)
+        wide = WideRows(self._tighten(pieces, margins), rows, self.variables)
         if near is not None and near.point is not None:
             wide.hold_tight(near.point)
         while True:
@@ -222,12 +296,12 @@ class Program:
                 if wide.hold_all():
                     continue
                 return Design.missing(outcome.failure)
-            point, paid = self._point(), np.zeros(rows) if slack is None else slack.value
+            point, paid = self._read_point(), np.zeros(rows) if slack is None else slack.value
             if not (wide.hold_violated(point, paid) or (outcome.failure and wide.hold_all())):
                 break
         solved = problem.constraints[len(self.hard) :]
         dual_sizes = _dual_sizes(wide.others, solved, rows, set(point.variables))
-        return self.design(
+        return self.measure(
             point,
             pieces,
             paid,
@@ -238,18 +312,24 @@ class Program:
         )
 
     def solve_under(self, constraints: list[cp.Constraint], break_ties: bool = False) -> Design:
-        """Solve with these ``constraints`` in place of any scenario's."""
+        """Return the design with these ``constraints`` in place of any scenario's."""
         outcome = self._solve(
             self._problem([Piece(each, 0) for each in constraints], None), break_ties
         )
         if outcome.failure:
             return Design.missing(outcome.failure)
-        return self.design(self._point(), [], np.zeros(0), np.zeros(0))
+        return self.measure(self._read_point(), [], np.zeros(0), np.zeros(0))
 
-    def design(
+    def measure(
         self, point: Point, pieces: list[Piece], paid: Array, dual_sizes: Array, **outcome: Any
     ) -> Design:
-        """Measure ``point`` on the scenarios behind ``pieces``, which have this slack ``paid``."""
+        """Return ``point`` as a design, with tolerances from the scenarios behind ``pieces``.
+
+        Args:
+            paid: The slack of each of those scenarios.
+            dual_sizes: The size of each one's duals.
+            outcome: Further fields of the `Design`.
+        """
         with np.errstate(all="ignore"):
             cost = float(np.asarray(point.value(self.objective.expr)).item())
             objective = cost + self._price * float(paid.sum())
@@ -258,9 +338,9 @@ class Program:
                 return replace(design, dual_sizes=dual_sizes)
             here, ahead, behind = (
                 self.template.residuals(point.perturbed(step), pieces, len(paid))
-                for step in (0, _PERTURBATION, -_PERTURBATION)
+                for step in (0, PERTURBATION, -PERTURBATION)
             )
-            terms = np.where(np.isfinite(ahead), ahead - here, here - behind) / _PERTURBATION
+            terms = np.where(np.isfinite(ahead), ahead - here, here - behind) / PERTURBATION
             measured = measured_tolerances(here - paid[:, None], terms)
             at_edge = np.isnan(ahead + behind)  # CVXPY gives no dual for the edge of a domain.
         rows, columns = np.nonzero(at_edge | (here >= -measured.active))
@@ -275,7 +355,7 @@ class Program:
         """Return the point whose variables hold these ``entries``, in C order."""
         parts = np.split(entries, np.cumsum([each.size for each in self.variables])[:-1])
         values = {
-            variable.id: _frozen(variable, part.reshape(variable.shape), rounded)
+            variable.id: _freeze(variable, part.reshape(variable.shape), rounded)
             for variable, part in zip(self.variables, parts, strict=True)
         }
         return Point(values, self.parameters)
@@ -290,14 +370,14 @@ class Program:
             anything = problem.objective  # Its domain is a constraint too.
         return self._solve(cp.Problem(anything, problem.constraints)).failure is Failure.INFEASIBLE
 
-    def _tightened(self, pieces: list[Piece], margins: Array | None) -> list[Piece]:
+    def _tighten(self, pieces: list[Piece], margins: Array | None) -> list[Piece]:
         if margins is None:
             return pieces
         pairs = zip(pieces, cycle(self.template.columns))
         return [Piece(tightened(piece.constraint, margins[at]), piece.rows) for piece, at in pairs]
 
-    def _point(self) -> Point:
-        values = {each.id: _frozen(each, value_of(each)) for each in self.variables}
+    def _read_point(self) -> Point:
+        values = {each.id: _freeze(each, value_of(each)) for each in self.variables}
         return Point(values, self.parameters)
 
     @property
@@ -305,6 +385,7 @@ class Program:
         return (self.penalty or 0) * (1 if isinstance(self.objective, cp.Minimize) else -1)
 
     def _zero(self) -> cp.Expression:
+        """Return 0, as an expression that mentions every variable."""
         real = (cp.real(each) if each.is_complex() else each for each in self.variables)
         return sum(0 * cp.sum(variable) for variable in real)
 
@@ -336,7 +417,11 @@ class Program:
         return solve_by_name(problem, self.hard, str(self.solver))
 
 
-def _frozen(variable: cp.Variable, value: Any, rounded: bool = True) -> Array:
+def _without_repeats(leaves: list[Leaf]) -> list[Leaf]:
+    return list({each.id: each for each in leaves}.values())
+
+
+def _freeze(variable: cp.Variable, value: Any, rounded: bool = True) -> Array:
     value = np.array(batches.dense(value))
     if rounded and (variable.attributes["integer"] or variable.attributes["boolean"]):
         value = np.array(variable.project(value), float)

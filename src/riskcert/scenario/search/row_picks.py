@@ -6,32 +6,36 @@ Pick-to-Learn hold.
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from riskcert.samples import Samples
 from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.block import NO_INDICES
+from riskcert.scenario.cvx.linear import NotLinearError
 from riskcert.scenario.cvx.residuals import Array
-from riskcert.scenario.search.design import STALLED, Design
+from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.generation import Generation
-from riskcert.scenario.search.picks import Solved, by_picks
+from riskcert.scenario.search.outcome import Solved
+from riskcert.scenario.search.picks import run_picks
 from riskcert.scenario.search.program import Program
-from riskcert.scenario.search.rows import CalledRows
+from riskcert.scenario.search.rows import CallableSource
 from riskcert.scenario.solvers.faults import Failure
 from riskcert.scenario.solvers.solution import Solution
 
 
-def picked(program: Program, samples: Samples, start: Indices = NO_INDICES) -> Solved:
+def solve_by_picks(program: Program, samples: Samples, start: Indices = NO_INDICES) -> Solved:
     """Return the design that the loop of picks ends with, when it goes on from ``start``."""
-    distinct = program.penalty is None
-    if program.matrices is None:
-        solved = by_picks(program, samples, distinct, start)
-        return replace(
-            solved, again=lambda margins: program.solve(samples.take(solved.ids), True, margins)
-        )
-    picker = RowPicker(program)
-    return replace(by_picks(picker, samples, distinct, start), again=picker.with_margins)
+    program, distinct = program.with_shared_rows, program.penalty is None
+    if program.matrices is not None:
+        picker = RowPicker(program)
+        solved = run_picks(picker, samples, distinct, start)
+        return replace(solved, with_margins=picker.with_margins)
+    solved = run_picks(program, samples, distinct, start)
+    return replace(
+        solved, with_margins=lambda margins: program.solve(samples.take(solved.ids), True, margins)
+    )
 
 
 class RowPicker:
@@ -41,56 +45,63 @@ class RowPicker:
         self._program, self.score = program, program.score
         self._generation: Generation | None = None
         self._last: Solution | None = None
-        self._whole: Array | None = None
-        # With integers alone in the scenarios' constraints, fractions would pick in vain.
-        self._has_fractions = program.is_mixed_integer and not all(
+        self._integers: Array | None = None
+        # Linear relaxations choose picks only if the scenarios' constraints have a continuous
+        # variable. Otherwise the scenarios that they violate are picked in vain.
+        self._relaxes = program.is_mixed_integer and not all(
             each.attributes["integer"] or each.attributes["boolean"]
             for each in program.template.variables
         )
 
-    def fit(self, batch: Batch, previous: Design | None) -> Design:
-        """Solve for the picks in ``batch``."""
+    def fit(self, batch: Batch, previous: Design | None, final: bool = False) -> Design:
+        """Return the design for the picks in ``batch``: of a relaxation, unless it is ``final``."""
         program, held = self._program, self._generation.held if self._generation else None
-        self._generation = generation = Generation(program, CalledRows(program, batch), held)
+        source = CallableSource(program, batch)
+        self._generation = generation = Generation(program, source, held)
         if self._last is not None:
             generation.add_violated(self._last)
-        if self._has_fractions and previous is not None and previous is not STALLED:
-            found = generation.grow(lambda: self._solve_linear(generation))
-            if not found.failure:
-                return replace(self._design(generation, found, previous), is_provisional=True)
-        while len((found := generation.extensible.exactly(generation.added(generation.held))).x):
-            generation.held = generation.held.with_duals(found.duals)
-            if not found.failure:
-                self._whole = np.round(found.x[generation.extensible.conic.integers])
-            if not generation.add_violated(found):
-                break
-            if self._has_fractions:  # Linear programs find the other rows that these integers need.
-                generation.grow(lambda: self._solve_linear(generation))
+        found = None
+        if self._relaxes and previous is not None and not final:
+            found = generation.grow(partial(self._solve_linear, generation))
+        is_provisional = found is not None and not found.failure
+        if found is None or found.failure:
+            found = self._solve_exactly(generation)
+        if source.declined:  # Picks are the last resort, so no other search can take over.
+            raise NotLinearError
         if found.failure is Failure.INFEASIBLE:
-            raise generation.conflict()
-        return self._design(generation, found, previous, is_final=True)
+            raise generation.find_conflict()
+        self._last = found if len(found.x) else None
+        design, _ = generation.measure(found, is_final=not is_provisional, on_all=True)
+        design = program.prepare_for_picking(design, final)
+        return replace(design, is_provisional=True) if is_provisional else design
 
     def with_margins(self, margins: Array) -> Design:
-        """Solve for the same rows and the same integers, with these ``margins``."""
+        """Return the design for the same rows and the same integers, with these ``margins``."""
         if (generation := self._generation) is None:
             raise TypeError("Nothing was solved yet.")
         if not self._program.is_mixed_integer:
             return generation.with_margins(margins)
         added = generation.added(generation.held, margins)
-        return generation.design(generation.extensible.linear(added, [self._whole]))[0]
+        return generation.measure(generation.extensible.linear(added, [self._integers]))[0]
+
+    def _solve_exactly(self, generation: Generation) -> Solution:
+        """Return the optimum for the picks, with the integers as integers."""
+        is_first = True
+
+        def solve() -> Solution:
+            nonlocal is_first
+            if self._relaxes and not is_first:
+                # Linear programs find the other rows that the last integers need, and cost less.
+                generation.grow(partial(self._solve_linear, generation))
+            is_first = False
+            found = generation.extensible.exactly(generation.added(generation.held))
+            if len(found.x) and not found.failure:
+                self._integers = np.round(found.x[generation.extensible.conic.integers])
+            return found
+
+        return generation.grow(solve)
 
     def _solve_linear(self, generation: Generation) -> Solution:
         """Keep the last integers if that is feasible, and else let them be fractions."""
-        choices: list[Array | None] = [None] if self._whole is None else [self._whole, None]
+        choices: list[Array | None] = [None] if self._integers is None else [self._integers, None]
         return generation.extensible.linear(generation.added(generation.held), choices)
-
-    def _design(
-        self,
-        generation: Generation,
-        found: Solution,
-        previous: Design | None,
-        is_final: bool = False,
-    ) -> Design:
-        self._last = found if len(found.x) else None
-        design, _ = generation.design(found, is_final=is_final, everyone=True)
-        return self._program.for_picking(design, previous)

@@ -1,24 +1,32 @@
 """Judging scenarios against a design, a few at a time so that their residuals stay in the cache."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
-from riskcert.samples import batches
+from riskcert.compression import scan
+from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Batch
 from riskcert.scenario.cvx.affine import AffineForm, Comparison, features
 from riskcert.scenario.cvx.linear import entries
-from riskcert.scenario.cvx.residuals import Array
+from riskcert.scenario.cvx.residuals import Array, Point
 from riskcert.scenario.cvx.template import Template
 from riskcert.scenario.search.design import Design
+from riskcert.scenario.search.tolerances import NO_TOLERANCES
 from riskcert.scenario.solvers.limits import seconds_left
 
-_RESIDUALS_AT_ONCE, _FEWEST_ROWS = 2**19, 256
+# 4 MB of residuals fit a processor's cache...
+_RESIDUALS_AT_ONCE = 2**19
+# ...but with fewer scenarios than this in a call, the callable's own overhead dominates.
+_FEWEST_ROWS = 256
 
 
 def score(template: Template, design: Design, batch: Batch) -> Array:
     """Return one number for each scenario: above 0, or NaN, if it violates ``design``."""
-    return _scores(design, batch, template.width, lambda part: template.table(design.point, part))
+    return _score_in_parts(
+        design, batch, template.width, lambda part: template.table(design.point, part)
+    )
 
 
 def quick_score(form: AffineForm, design: Design, batch: Batch) -> Array:
@@ -31,23 +39,33 @@ def quick_score(form: AffineForm, design: Design, batch: Batch) -> Array:
         with np.errstate(all="ignore"):
             return form.residuals(coefficients, features(part))
 
-    return _scores(design, batch, len(coefficients), table)
+    return _score_in_parts(design, batch, len(coefficients), table)
 
 
-def compared_score(
+def score_and_compare(
     template: Template, comparison: Comparison, design: Design, batch: Batch
 ) -> Array:
-    """Return by how much each scenario fails by the callable, if the matrices say the same."""
+    """Return each scenario's largest positive residual by the callable, or 0.
+
+    Where the matrices give other residuals, all the scenarios judged in that call get infinity.
+    """
     largest = [np.zeros(0)]
     for part in parts(batch, template.width):
         tables = template.tables(design.point, part)
-        comparison.require(part, tables)
         worst = np.zeros(len(tables[0]))
         for table in tables:
             if table.max() > 0:
                 np.maximum(worst, table.max(axis=1), out=worst)
+        if not comparison.agrees(part, tables):
+            worst[:] = np.inf
         largest.append(worst)
     return np.concatenate(largest)
+
+
+def matrices_agree(template: Template, form: AffineForm, point: Point, samples: Samples) -> bool:
+    """Return whether ``form`` gives the callable's residuals at ``point`` for all ``samples``."""
+    score = partial(score_and_compare, template, Comparison(form, point))
+    return not np.isinf(scan(samples, score, Design(point, NO_TOLERANCES), 1).scores).any()
 
 
 def parts(batch: Batch, width: int) -> Iterator[Batch]:
@@ -58,7 +76,9 @@ def parts(batch: Batch, width: int) -> Iterator[Batch]:
         yield batch if rows <= step else batches.take(batch, slice(start, start + step))
 
 
-def _scores(design: Design, batch: Batch, width: int, table: Callable[[Batch], Array]) -> Array:
+def _score_in_parts(
+    design: Design, batch: Batch, width: int, table: Callable[[Batch], Array]
+) -> Array:
     if design.point is None or batches.count(batch) == 0:
         return np.ones(batches.count(batch))
     scores = [design.tolerances.scores(table(part)) for part in parts(batch, width)]

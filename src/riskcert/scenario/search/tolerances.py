@@ -8,19 +8,27 @@ import numpy as np
 from riskcert.errors import SolverError
 from riskcert.scenario.cvx.residuals import Array, finite_part
 
-# The default tolerance is the largest of three: a share of how much scenarios differ, a share of
-# the size of the terms (their rounding error), and a multiple of the solver's measured error.
+# The size of a residual's terms is read from how it changes when the design moves by this share.
+PERTURBATION = 1e-6
+# The default tolerance is the largest of three: this share of how much scenarios differ...
 _OF_SPREAD = 1e-12
+# ...this share of the size of the terms, which covers their rounding...
 _OF_SIZE = 1e-14
+# ...and this multiple of the solver's measured error.
 _OF_ERROR = 2.0
+# Violators are ranked in units of the spread, unless that is below this share of the size.
 _RANKED_BY_SPREAD = 1e-9
-_ACTIVE_WITHIN_TOLERANCES, _ACTIVE_SHARE = 100, 1e-13
-# A default tolerance above these is refused.
+# A residual is active within so many tolerances of 0, or within this share of its size.
+_ACTIVE_WITHIN_TOLERANCES = 100
+_ACTIVE_SHARE = 1e-13
+# A default tolerance above either of these could hide real violations, and is refused.
 _LARGEST_SHARE_OF_SIZE = 2e-5
 _LARGEST_SHARE_OF_SPREAD = 1e-3
+# A spread below this share of the size is rounding alone.
 _ROUNDING_IN_SPREAD = 1e-14
 # Below these shares of their size, residuals differ only by the solver's error.
-TIED_IF_LINEAR, TIED_IF_CURVED = 1e-13, 1e-7
+TIED_IF_LINEAR = 1e-13
+TIED_IF_CURVED = 1e-7
 
 
 @dataclass(frozen=True)
@@ -92,7 +100,7 @@ NO_TOLERANCES = Tolerances(np.zeros(1), np.ones(1), np.zeros(1), np.zeros(1))
 
 
 def measured_tolerances(residuals: Array, terms: Array) -> Tolerances:
-    """Measure a design on the rows that it was solved for.
+    """Return a design's default tolerances, from the scenarios that it was solved for.
 
     Args:
         residuals: Their residuals, less any slack that was paid for.

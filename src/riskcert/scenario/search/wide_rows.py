@@ -1,16 +1,17 @@
 """The linear constraints of a model that has curved ones too, given to the solver row by row."""
 
-from contextlib import suppress
-
 import cvxpy as cp
 import numpy as np
 
-from riskcert.scenario.cvx.linear import Inequalities, NotLinearError, entries, inequalities
+from riskcert.scenario.cvx.linear import Inequalities, entries, read_inequalities
 from riskcert.scenario.cvx.residuals import Array, Point
 from riskcert.scenario.cvx.template import Piece
 
-# With fewer linear rows than this, for a scenario or in all, another solve costs more than they do.
-_FEWEST_EACH, _FEWEST_IN_ALL = 16, 1000
+# Giving rows one at a time costs further solves. That pays only with more linear rows than this
+# for each scenario...
+_FEWEST_EACH = 16
+# ...and in all.
+_FEWEST_IN_ALL = 1000
 
 
 class WideRows:
@@ -21,20 +22,16 @@ class WideRows:
     """
 
     def __init__(self, pieces: list[Piece], rows: int, variables: list[cp.Variable]) -> None:
-        self._variables, self._read, self.others = variables, None, pieces
-        linear = []
-        for piece in (
-            pieces if sum(each.constraint.size for each in pieces) > _FEWEST_IN_ALL else []
-        ):
-            with suppress(NotLinearError):
-                if isinstance(piece.rows, slice) and piece.constraint.is_dcp():
-                    inequalities([piece], rows, variables, with_slopes=False)
-                    linear.append(piece)
+        self._variables, self.others = variables, pieces
+        self._read: Inequalities | None = None
+        if sum(piece.constraint.size for piece in pieces) <= _FEWEST_IN_ALL:
+            return
+        linear = [piece for piece in pieces if _is_linear(piece, rows, variables)]
         size = sum(piece.constraint.size for piece in linear)
-        if size > max(_FEWEST_EACH * rows, _FEWEST_IN_ALL) and not any(
-            each.is_complex() for each in variables
-        ):
-            self._read = inequalities(linear, rows, variables)
+        is_real = not any(each.is_complex() for each in variables)
+        if is_real and size > max(_FEWEST_EACH * rows, _FEWEST_IN_ALL):
+            self._read = read_inequalities(linear, rows, variables)
+        if self._read is not None:
             self._held = np.zeros(self._read.places.shape, bool)
             self.others = [piece for piece in pieces if all(piece is not each for each in linear)]
 
@@ -57,7 +54,7 @@ class WideRows:
         worst = np.where(violated, excess, -np.inf)
         new = np.zeros_like(violated)
         new[worst.argmax(axis=0), np.arange(new.shape[1])] = True
-        if paid.any():  # One scenario can bear only so much of a limit's price.
+        if paid.any():  # A scenario's duals add up to the penalty at most, so many are needed.
             new[np.arange(len(new)), worst.argmax(axis=1)] = True
         self._held |= new & violated
         return bool(violated.any())
@@ -87,3 +84,10 @@ class WideRows:
     def _residuals(self, read: Inequalities, point: Point) -> Array:
         values = read.slopes @ entries(point, self._variables) + read.offsets
         return np.asarray(values[read.places])
+
+
+def _is_linear(piece: Piece, rows: int, variables: list[cp.Variable]) -> bool:
+    """Return whether ``piece`` is linear inequalities for a whole batch."""
+    if not (isinstance(piece.rows, slice) and piece.constraint.is_dcp()):
+        return False
+    return read_inequalities([piece], rows, variables, with_slopes=False) is not None

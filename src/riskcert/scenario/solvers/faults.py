@@ -36,10 +36,6 @@ class InfeasibleError(SolverError):
     picks: tuple[Indices, Indices] | None = None
 
 
-class UnconfirmedError(Exception):
-    """A subset gave another decision: at the solver's precision the tie-break does not hold."""
-
-
 class RowFault(RiskcertError):
     """A fault in some rows of a batch, before it is known which of the user's rows those are."""
 
