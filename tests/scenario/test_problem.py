@@ -114,7 +114,11 @@ def test_a_guessed_vertex_is_taken_only_if_it_is_the_one_optimum():
 def test_a_problem_follows_its_parameters_and_remembers_no_scenario():
     x, floor, gain = cp.Variable(3), cp.Parameter(name="floor"), cp.Parameter(3, pos=True)
     objective, extra = cp.Minimize(cp.sum_squares(x - floor)), np.zeros(3)
-    problem = rc.scenario.Problem(objective, lambda z: [cp.multiply(gain, x) >= z + extra])
+
+    def uncertain(z):
+        return [cp.multiply(gain, x) >= z + extra]
+
+    problem = rc.scenario.Problem(objective, uncertain)
     with pytest.raises(InputError, match="floor has no value"):
         problem.solve(cube(5, 3))
     for step, (least, factor) in enumerate([(0, 1), (0.3, 1), (0.3, 2), (0.7, 2), (0, 2)]):
@@ -123,7 +127,7 @@ def test_a_problem_follows_its_parameters_and_remembers_no_scenario():
         certificate = problem.solve(z).certificate
         np.testing.assert_allclose(x.value, np.maximum((z.max(axis=0) + extra) / factor, least))
         assert certificate.settings["parameters"] == {"floor": least, "parameter 1": [factor] * 3}
-        assert certificate == solve(objective, problem._model[1], z).certificate
+        assert certificate == solve(objective, uncertain, z).certificate
 
 
 def test_a_problem_takes_other_layouts_and_options_in_turn():

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import riskcert as rc
+from riskcert.errors import SolverError
 from riskcert.scenario import driver
 
 pytestmark = pytest.mark.filterwarnings(
@@ -136,7 +137,7 @@ def by_every_search(solve, z, monkeypatch):
                 patched.setattr(driver, "SEARCHES", [only := Only(search)])
                 try:
                     found[search.name, dtype] = solve(z.astype(dtype))
-                except rc.SolverError:
+                except SolverError:
                     if only.accepted:
                         raise
     return found

@@ -54,9 +54,11 @@ def _certify(
         counted = samples.without(program.uncounted)
         evidence = replace(evidence, counted=np.setdiff1d(support, program.uncounted))
     notes = notes_on(program, counted, evidence, others)
-    stated = replace(program, shared=driver.program.shared) if evidence.declined else program
+    claim = claim_for(
+        driver.program, counted, evidence, options, notes=notes, uses_largest_k=uses_largest_k
+    )
     last_word = LastWord(
-        claim_for(stated, counted, evidence, options, notes=notes, uses_largest_k=uses_largest_k),
+        claim,
         counted,
         evidence.counted,
         program.score,

@@ -15,7 +15,7 @@ from riskcert.samples import Samples, batches
 from riskcert.scenario.options import Options
 from riskcert.scenario.search.exactness import NO_ATOMS, obstacle_in_data, obstacle_in_model
 from riskcert.scenario.search.largest_support import largest_support
-from riskcert.scenario.search.outcome import Evidence, Solved
+from riskcert.scenario.search.outcome import Declined, Evidence, Solved
 from riskcert.scenario.search.program import Program
 from riskcert.scenario.solvers.faults import Failure, no_optimum
 
@@ -72,6 +72,8 @@ def claim_for(
         claim = replace(claim, shares=2 * claim.shares)
     is_plain = not (options.discard or options.two_sided) and program.penalty is None
     if uses_largest_k and is_plain and program.has_unique_optimum:
+        if any(reason is Declined.MISMATCH for _, reason in evidence.declined):
+            program = program.without_form()  # What the matrices show is not so.
         one = samples.take(samples.at_ranks(np.arange(1)))
         claim = replace(claim, largest_k=largest_support(program, len(samples), one))
     return claim

@@ -18,9 +18,8 @@ def notes_on(
     """Return the remarks. ``others`` holds a few scenarios that are not counted."""
     notes = []
     if evidence.by_picks:
-        notes.append(
-            f"k counts every scenario that the solver was given, because {_explain_picks(program)}."
-        )
+        why = _explain_picks(program, evidence)
+        notes.append(f"k counts every scenario that the solver was given, because {why}.")
     if count := len(evidence.impossible):
         rows = rows_text(samples.rows(evidence.impossible).tolist())
         notes.append(
@@ -32,11 +31,11 @@ def notes_on(
     return notes
 
 
-def _explain_picks(program: Program) -> str:
+def _explain_picks(program: Program, evidence: Evidence) -> str:
+    if evidence.declined:
+        return evidence.declined[-1][1].value
     if program.is_mixed_integer:
         return "the program has integer variables"
-    if program.has_unique_optimum:
-        return "no smaller subset gave the same decision at the solver's precision"
     if program.is_solved_here:
         return "solver_options may have made it less accurate"
     return f"{program.solver} breaks ties in its own way"

@@ -6,7 +6,7 @@ from typing import Any
 import cvxpy as cp
 from numpy.typing import ArrayLike
 
-from riskcert.errors import InputError
+from riskcert.errors import InputError, Option
 from riskcert.samples import Seed
 from riskcert.samples.batches import Batch
 from riskcert.samples.numbered import probe
@@ -159,8 +159,15 @@ class Problem:
         """Find and certify the best design for ``scenarios``, as `riskcert.scenario.solve` does."""
         if risk is not None and (discard or two_sided or (penalty, expected_k) != (None, None)):
             raise InputError(
-                "risk= chooses by itself what to give up, and claims the target alone. Leave out "
-                "penalty=, discard=, two_sided= and expected_k=."
+                Option("risk"),
+                " chooses by itself what to give up, and claims the target alone. Leave out a "
+                "penalty, ",
+                Option("discard"),
+                ", ",
+                Option("two_sided"),
+                " and ",
+                Option("expected_k"),
+                ".",
             )
         options = Options(
             beta=beta,

@@ -39,13 +39,14 @@ class Solved:
 class Declined(Enum):
     """Why a search that accepted the program gave no design for these scenarios.
 
-    This is no failure of the program: another search may solve it.
+    This is no failure of the program: another search may solve it. If picks are counted in the end,
+    the certificate's note quotes the last reason.
     """
 
     NOT_LINEAR = "some scenario's constraints are not of the linear form that the search needs"
     MISMATCH = "the matrices that were read from made-up scenarios are wrong for a real one"
-    NOT_SHARED = "no scenario that was looked at has the rows that were to be taken as hard"
-    UNCONFIRMED = "solving again for the support alone did not give the same decision"
+    NOT_SHARED = "real scenarios lack the limits that all made-up ones share"
+    UNCONFIRMED = "no smaller subset gave the same decision at the solver's precision"
     NO_TOLERANCE = "scenarios miss by rounding, and there is no support to measure a tolerance on"
     NO_CULPRIT = "the rows that were taken as hard are infeasible, and belong to no one scenario"
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from riskcert.errors import SolverError
+from riskcert.errors import Option, SolverError
 from riskcert.scenario.cvx.residuals import Array, finite_part
 
 # The size of a residual's terms is read from how it changes when the design moves by this share.
@@ -91,8 +91,9 @@ class Tolerances:
             raise SolverError(
                 f"The solution is inaccurate: it meets a constraint only to {error[worst]:.3g}, "
                 f"where {allowed[worst]:.3g} is needed. Rescale the data and the variables to be "
-                "near 1 and subtract large offsets, use a more exact solver, or set tolerance= to "
-                "what you can accept."
+                "near 1 and subtract large offsets, use a more exact solver, or set ",
+                Option("tolerance"),
+                " to what you can accept.",
             )
 
 
