@@ -53,6 +53,7 @@ nav:
       - File formats: formats.md
       - Limits: limits.md
       - Benchmarks: benchmarks.md
+      - How a solve works: how-a-solve-works.md
 validation:
   omitted_files: warn
   anchors: warn
