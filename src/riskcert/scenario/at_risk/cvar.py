@@ -83,11 +83,13 @@ class CVaR:
             if design.point is None:
                 if design.failure is Failure.INFEASIBLE or self._in_program.all():
                     break
+                # Too few rows to bound the program: give it twice as many in full.
                 self._in_program[: 2 * max(self._in_program.all(axis=1).sum(), self._tail)] = True
                 continue
             table = self._table(design.point)
             true = self._cvar(self._in_tail_units(table))
             seen = self._cvar(self._in_tail_units(np.where(self._in_program, table, -np.inf)))
+            # A residual with no scale must be met, as well as those in the program are.
             hard = table[:, self._scale == 0]
             missed = hard > np.where(self._in_program[:, self._scale == 0], hard, 0).max(
                 0, initial=0
@@ -160,6 +162,7 @@ class CVaR:
         tail = cp.Variable((len(distinct) + 1) * claims)
         table = cp.reshape(tail, (len(distinct) + 1, claims), order="C")
         constraints = [table[:-1] >= 0, table[-1] + cp.sum(table[:-1], 0) / self._tail <= -margins]
+        # A residual may be as large as its scale times (its row's excess + the threshold).
         entries = np.column_stack([place, np.full(len(rows), len(distinct))]) * claims
         entries += self._uncounted.claim_of[columns, None]
         allowance = sparse.csr_array(

@@ -32,10 +32,10 @@ class Trial:
 
 
 class Walk:
-    """Tests in fixed sequence, on one set of counted samples.
+    """Tests designs in a fixed sequence on the counted samples, until one is over its budget.
 
     Attributes:
-        solved: The trials of the latest test, without those of blends.
+        solved: The trials of the latest path's own designs, without the blends between them.
     """
 
     def __init__(
@@ -88,6 +88,7 @@ class Walk:
         return Trial(design, violators, by_claim)
 
     def _blend_halfway(self, first: Design, second: Design) -> Design:
+        """Return the mean of two designs, with the wider of their tolerances."""
         values = {
             key: np.asarray((value + second.point.variables[key]) / 2)
             for key, value in first.point.variables.items()

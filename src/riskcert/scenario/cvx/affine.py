@@ -241,6 +241,8 @@ class Comparison:
         """Return whether these are the ``residuals`` that the matrices give."""
         table = features(batch)
         with np.errstate(all="ignore"):
+            # The weights bring every residual to a size of at most about 1, and all differ, so that
+            # errors in two of them are unlikely to cancel.
             reach = np.sqrt(np.einsum("ij,ij->j", table, table))
             sizes = self._sizes[:, 0] + self._sizes[:, 1:] @ reach
             weights = np.linspace(1, 2, len(sizes)) / np.maximum(sizes, 1e-100)

@@ -98,9 +98,10 @@ class Simplex:
         A, is_mixed = self._A, len(self._integers) > 0
         if (basic := self._model.basis()) is None or (is_mixed and optimum[-1] > 0):
             return None  # With a shortfall, other integers may be better for another scenario.
-        columns, loose = basic
+        columns, slack_rows = basic
         tight = np.ones(len(A), bool)
-        tight[loose] = False
+        tight[slack_rows] = False
+        # The tight rows determine the basic columns. Integers stay at their values in `start`.
         solution, start = np.zeros(A.shape[::-1]), np.zeros(A.shape[1])
         try:
             solution[columns[:, None], tight] = np.linalg.inv(A[tight][:, columns])
@@ -108,11 +109,11 @@ class Simplex:
             return None
         start[self._integers] = optimum[self._integers]
         start -= solution @ (A @ start)
-        slack = -A[loose] @ solution
-        slack[np.arange(len(loose)), loose] += 1
+        slack = -A[slack_rows] @ solution
+        slack[np.arange(len(slack_rows)), slack_rows] += 1
         # The shortfall must be at least 0. Fixed integers are surely optimal only where it is 0.
         signs = np.array([1, -1] if is_mixed else [1])
-        spare = np.append(-A[loose] @ start, signs * start[-1])
+        spare = np.append(-A[slack_rows] @ start, signs * start[-1])
         slack = np.vstack([slack, signs[:, None] * solution[-1]])
         return Basis(solution, start[:, None], slack, spare[:, None])
 

@@ -95,6 +95,8 @@ class DenseProgram:
             radius: How many units a column may be from 0.
             start: An earlier x and the duals that go with it.
         """
+        # Scale the columns to their units, and then each row and the cost to a largest entry of 1.
+        # DAQP lists the columns' bounds first, and then the rows.
         added = A.toarray()[:, self.columns]
         units = self._choose_units(added, b) if units is None else units[self.columns]
         bounds = self._bounds_within(radius * units)
@@ -135,6 +137,7 @@ class DenseProgram:
         limits.seconds_left()
         if flag != _SOLVED:
             return None
+        # Undo the scaling, and give each bound's dual back to the row that it came from.
         x, found = snapped(y, _ZERO) * units, weight * snapped(info["lam"], _ZERO)
         of_rows = found[len(units) :] / sizes
         duals = np.zeros(len(self._conic.b) + len(b))

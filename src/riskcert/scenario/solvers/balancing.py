@@ -91,22 +91,25 @@ def _rescale(conic: Conic, noise: Array) -> Conic:
     """
     A, b, groups = conic.A, conic.b, conic.blocks.copy()
     first, third = _find_rotated_cones(conic), conic.first_rows(clarabel.ExponentialConeT) + 2
+    # Turn each rotated cone's rows u + v and u − v into u and v, with a group for each.
     fresh = groups.max(initial=0) + 1 + np.arange(2 * len(first)).reshape(2, -1)
     triples = np.vstack([groups[first], fresh])
     groups[first], groups[first + 1] = fresh
     if len(first):
-        turn = _sum_and_difference(first, len(b))
-        A, b = (turn @ A).tocsc(), turn @ b
+        rotation = _sum_and_difference(first, len(b))
+        A, b = (rotation @ A).tocsc(), rotation @ b
     sizes = np.where(np.abs(b) > noise, b, 0)
     if len(third):
+        # An exponential cone's z gets a group of its own, if anything fixes its scale.
         groups[third] = groups.max() + 1 + np.arange(len(third))
         unlinked = third[~_is_linked_to_b(A, sizes, groups)[third]]
         groups[unlinked] = groups[unlinked - 1]
     row_units, units = _fit_factors(A, sizes, groups, triples, conic.integers)
     A, b, maps = _scale_matrix(A, row_units, units), b * row_units, [row_units]
     if len(first):
-        A, b, maps = (turn @ A).tocsc(), turn @ b, [turn, row_units, turn]
+        A, b, maps = (rotation @ A).tocsc(), rotation @ b, [rotation, row_units, rotation]
     if len(third):
+        # Add to x its multiple of y, so that the scaled rows describe the same cone.
         logs = np.log(row_units[third] / row_units[third - 1])
         gain = sparse.csr_array((logs, (third - 2, third - 1)), (len(b), len(b)))
         A, b = (A + gain @ A).tocsc(), b + gain @ b
@@ -160,6 +163,7 @@ def _fit_factors(
     The rows of a group share a factor. ``triples`` holds the groups of w, u and v, as three rows.
     The ``integers`` keep their unit, so their entries are fitted as those of b are.
     """
+    # List the nonzero entries of [A b], with b as the last column.
     given, shape = np.flatnonzero(b), (groups.max(initial=0) + 1, A.shape[1] + 1)
     group = groups[np.concatenate([A.indices, given])]
     column = np.repeat(np.arange(shape[1]), np.append(np.diff(A.indptr), len(given)))
@@ -188,6 +192,7 @@ def _fit_factors(
         group_shifts, column_shifts = _fit_log_factors(
             logs[kept], group[kept], column[kept], shape, triples
         )
+    # The column of b cannot be scaled, so its shift moves into the rows.
     column_shifts[integers] = column_shifts[-1]
     group_shifts = np.round(group_shifts + column_shifts[-1])
     group_shifts[triples[2]] = 2 * group_shifts[triples[0]] - group_shifts[triples[1]]
@@ -207,12 +212,14 @@ def _fit_log_factors(
     )
     group_counts = np.maximum(np.bincount(group, minlength=shape[0]), 1)
     rule = np.array([[-2], [1], [1]])  # In u·v ≥ ‖w‖², the shifts must have u + v − 2w = 0.
-    give = rule / group_counts[triples]
+    correction = rule / group_counts[triples]
     for _ in range(_SWEEPS * (4 if triples.size else 1)):
         group_shifts = -(group_logs + pattern @ column_shifts) / group_counts
         if triples.size:
             group_shifts[triples] -= (
-                give * (rule * group_shifts[triples]).sum(axis=0) / (rule * give).sum(axis=0)
+                correction
+                * (rule * group_shifts[triples]).sum(axis=0)
+                / (rule * correction).sum(axis=0)
             )
         column_shifts = -(column_logs + transposed @ group_shifts) / np.maximum(counts, 1)
     return group_shifts, column_shifts
