@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from riskcert.samples.batches import Indices
-from riskcert.scenario.cvx.linear import LONG_STEP, NotLinearError, branch_values, inequalities
+from riskcert.scenario.cvx.linear import LONG_STEP, Inequalities, branch_values, read_inequalities
 from riskcert.scenario.cvx.residuals import Array, Point
 from riskcert.scenario.cvx.structure import is_equality, is_piecewise_linear, is_whole
 from riskcert.scenario.cvx.template import Piece
@@ -49,10 +49,7 @@ class FixedRecourse:
         known: Bases from earlier scenarios. They save time, and change no shortfall.
     """
 
-    def __init__(self, one: Stage, variables: list[cp.Variable]) -> None:
-        inner = [variable for variable, _, _ in one.owned]
-        pieces = [Piece(each.expr <= 0, 0) for each in one.constraints]
-        read = inequalities(pieces, 1, [*variables, *inner])
+    def __init__(self, one: Stage, read: Inequalities) -> None:
         slopes, heights = read.slopes.toarray(), np.prod(read.blocks, axis=1)
         are_equalities = [is_equality(each) for each in one.constraints]
         self._equality_rows = np.flatnonzero(np.repeat(are_equalities, heights))
@@ -70,14 +67,13 @@ class FixedRecourse:
         height = sum(each.size for each in one.constraints) + one.size
         if height * (height + sum(each.size for each in variables)) > _MOST_ENTRIES:
             return None
-        if not (
-            is_linear(one) and all(_has_plain_attributes(variable) for variable, _, _ in one.owned)
-        ):
+        inner = [variable for variable, _, _ in one.owned]
+        if not (is_linear(one) and all(map(_has_plain_attributes, inner))):
             return None
-        try:
-            found = cls(one, variables)
-        except NotLinearError:
+        pieces = [Piece(each.expr <= 0, 0) for each in one.constraints]
+        if (read := read_inequalities(pieces, 1, [*variables, *inner])) is None:
             return None
+        found = cls(one, read)
         return found if np.isfinite(found.A).all() else None
 
     def sides(self, stage: Stage, point: Point, values: Array) -> Array:
