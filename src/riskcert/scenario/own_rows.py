@@ -16,15 +16,21 @@ from riskcert.samples.keys import matrices
 from riskcert.samples.numbered import evenly_spaced
 from riskcert.scenario.cvx.residuals import Array, finite_part
 
+# With fewer samples than this, a match could be chance.
 _FEWEST_SAMPLES = 20
-# Up to this many cells are read whole, for their means and extremes. Of more, only the first.
-_CELLS_READ, _CELLS_COMPARED = 10**6, 2048
+# Data of up to this many cells is read whole, for its means and extremes.
+_CELLS_READ = 10**6
+# So many cells, from so many columns, are looked for among the model's numbers.
+_CELLS_COMPARED = 2048
 _COLUMNS_COMPARED = 64
 # A cost vector drawn under the same seed repeats a row or two, and is no sum over the rows.
 _FEWEST_ROWS = 10
-_ROWS_CORRELATED, _SLICES_CORRELATED = 512, 16
+# An array is tested for being a function of the data on so many rows, and so many of its columns.
+_ROWS_CORRELATED = 512
+_SLICES_CORRELATED = 16
 # Matches count once chance would give them less than once in 10 to this power.
-_TELLING_DIGITS = 7
+_DIGITS_BEYOND_CHANCE = 7
+# Two numbers match if they agree to this share, which allows for another order of summation.
 _SAME_WITHIN = 1e-12
 
 _REFUSAL = (
@@ -60,7 +66,7 @@ class FixedNumbers:
         is_whole = len(samples) * rows * width <= _CELLS_READ
         compared = -(-_CELLS_COMPARED // (rows * min(width, _COLUMNS_COMPARED)))
         count = len(samples) if is_whole else min(len(samples), compared)
-        table = _numbers(samples.take(samples.at_ranks(np.arange(count))))
+        table = _numeric_columns(samples.take(samples.at_ranks(np.arange(count))))
         if table.size == 0:
             return
         if self._holds_cells(table, is_whole) or self._follows_rows(samples, table, is_whole):
@@ -68,45 +74,53 @@ class FixedNumbers:
         if not is_whole:
             return
         statistics, folded = _statistics(table), FixedNumbers(starmap(_shifts_and_scales, moving))
-        if self._is_telling(statistics) or folded._is_telling(statistics):
+        if self._match_beyond_chance(statistics) or folded._match_beyond_chance(statistics):
             raise UnsoundError(_REFUSAL.format("their means, deviations or extremes"))
 
     def refuse_design(self, design: Iterable[Array], earlier: "FixedNumbers") -> None:
         """Refuse numbers of a ``design`` for the same samples, unless they were fixed before it."""
         entries = np.concatenate([np.abs(each) for each in design], axis=None)
-        if self._is_telling(entries[earlier._counts(entries) == 0]):
+        if self._match_beyond_chance(entries[earlier._count_matches(entries) == 0]):
             raise UnsoundError(
                 "A parameter holds numbers from the last design, which these same scenarios "
                 "shaped. They would shape the next one without being counted. Draw fresh scenarios "
                 "for each step, or put the whole iteration into a solver for solve_with."
             )
 
-    def _counts(self, values: Array) -> Array:
+    def _count_matches(self, values: Array) -> Array:
+        """Return how many of the model's numbers have the size of each of the ``values``."""
         low = np.searchsorted(self._sizes, values * (1 - _SAME_WITHIN))
         return np.searchsorted(self._sizes, values * (1 + _SAME_WITHIN), "right") - low
 
-    def _is_telling(self, values: Array) -> bool:
+    def _match_beyond_chance(self, values: Array) -> bool:
         """Return whether more digits of ``values`` recur than chance explains."""
-        found = np.unique(values[(values > 0) & (self._counts(values) > 0)])[:100]
+        found = np.unique(values[(values > 0) & (self._count_matches(values) > 0)])[:100]
         digits = [len(f"{value:.10e}".split("e")[0].rstrip("0")) - 1 for value in found]
         by_chance = np.log10(len(self._sizes) * max(len(values), 1))
-        return bool(np.maximum(np.array(digits) - by_chance, 0).sum() >= _TELLING_DIGITS)
+        return bool(np.maximum(np.array(digits) - by_chance, 0).sum() >= _DIGITS_BEYOND_CHANCE)
 
     def _holds_cells(self, table: Array, is_whole: bool) -> bool:
+        """Return whether the model's numbers include the cells of ``table``."""
         first = np.abs(
             table[: _CELLS_COMPARED // min(table.shape[1], _COLUMNS_COMPARED), :_COLUMNS_COMPARED]
         )
         values, copies = np.unique(first, return_counts=True)
         # A value that recurs among the scenarios, such as a cap, may well be one of the model's.
-        found = values[(copies == 1) & (self._counts(values) > 0)]
-        if np.isin(first, found).any(axis=1).sum() >= _FEWEST_ROWS and self._is_telling(found):
+        found = values[(copies == 1) & (self._count_matches(values) > 0)]
+        if np.isin(first, found).any(axis=1).sum() >= _FEWEST_ROWS and self._match_beyond_chance(
+            found
+        ):
             return True
-        if not is_whole or len(self._sizes) < len(table) or self._counts(values).mean() < 0.5:
+        if (
+            not is_whole
+            or len(self._sizes) < len(table)
+            or self._count_matches(values).mean() < 0.5
+        ):
             return False
         # Rounded values recur by chance, but not each just as often as among the scenarios.
         for cells in (table, *table.T[:_SLICES_CORRELATED]):
             values, copies = np.unique(np.abs(cells), return_counts=True)
-            ratios = self._counts(values) / copies
+            ratios = self._count_matches(values) / copies
             usual = np.median(ratios)
             if len(values) >= 10 and usual >= 1 and np.mean(ratios == usual) >= 0.7:
                 return True
@@ -124,7 +138,7 @@ class FixedNumbers:
         if not along:
             return False
         ids = evenly_spaced(samples, _ROWS_CORRELATED)
-        table, places = _numbers(samples.take(ids)), samples.rows(ids)
+        table, places = _numeric_columns(samples.take(ids)), samples.rows(ids)
         for each, axis in along:
             if batches.is_sparse(each):
                 each = each.tocsr()
@@ -145,7 +159,7 @@ def _shifts_and_scales(at_zero: Array, slope: Array) -> Array:
     return np.concatenate([at_zero / slope, 1 / slope, at_zero])
 
 
-def _numbers(batch: batches.Batch) -> Array:
+def _numeric_columns(batch: batches.Batch) -> Array:
     parts = (cells for leaf in batches.leaves(batch) for cells in matrices(leaf))
     numeric = [batches.dense(cells, float) for cells in parts if cells.dtype.kind in "biuf"]
     table = numeric[0] if len(numeric) == 1 else np.hstack(numeric or [np.empty((0, 0))])

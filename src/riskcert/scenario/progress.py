@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+# Work that ends sooner than this shows no progress at all.
 _SECONDS_BETWEEN_LINES = 2.0
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from operator import add
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,9 +17,11 @@ from riskcert.scenario.cvx.template import Label, Template, label_text
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.scoring import parts
 
+# A printed estimate names at most so many constraints.
 _NAMED = 5
 
 Shapes = list[tuple[int, ...]]
+Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Validation(Estimate):
         if not (self._tells_apart and self.by_entry):
             return super().__str__()
         counts = [f"{label_text(label)} ({count:,})" for label, count in self.by_entry.items()]
-        more = f"; and {len(counts) - _NAMED:,} more" * (len(counts) > _NAMED)
+        more = f"; and {len(counts) - _NAMED:,} more" if len(counts) > _NAMED else ""
         return f"{super().__str__()}\nFailed: {'; '.join(counts[:_NAMED])}{more}."
 
 
@@ -50,7 +53,9 @@ def shapes_of(samples: Samples) -> Shapes:
 
 def refuse_broadcasting(known: Shapes, fresh: Shapes) -> None:
     """Refuse scenarios that lack an axis. CVXPY would repeat their entries without a word."""
-    for wanted, given in zip(known, fresh, strict=False) if len(known) == len(fresh) else ():
+    if len(known) != len(fresh):
+        return
+    for wanted, given in zip(known, fresh, strict=True):
         if np.sum(np.greater(given, 1)) < np.sum(np.greater(wanted, 1)):
             raise InputError(
                 f"A scenario has the shape {wanted}, but these have {given}. Pass a batch, "
@@ -62,24 +67,25 @@ def with_failures(
     template: Template, design: Design, estimate: Estimate, samples: Callable[[], Samples]
 ) -> Validation:
     """Return ``estimate`` with a count for each constraint that ``design`` fails."""
-    names = list(template.names or range(len(template.columns)))
+    names: list[str | int] = [*template.names] or [*range(len(template.columns))]
     counts = np.full(template.width + len(names), estimate.count)
     if estimate.count and template.width > 1:
-        counts = samples().fold(partial(_failures, template, design), add)
+        counts = samples().fold(partial(_count_failures, template, design), add)
 
-    def ranked(keys: list, numbers: Array) -> dict:  # type: ignore[type-arg]
+    def rank(keys: list[Key], numbers: Array) -> dict[Key, int]:
         order = np.argsort(-numbers, kind="stable")[: np.count_nonzero(numbers)]
         return {keys[at]: int(numbers[at]) for at in order.tolist()}
 
     return Validation(
         **vars(estimate),
-        by_constraint=ranked(names, counts[template.width :]),
-        by_entry=ranked(template.labels, counts[: template.width]),
+        by_constraint=rank(names, counts[template.width :]),
+        by_entry=rank(template.labels, counts[: template.width]),
         _tells_apart=len(names) > 1 or bool(template.names),
     )
 
 
-def _failures(template: Template, design: Design, block: Block) -> Array:
+def _count_failures(template: Template, design: Design, block: Block) -> Array:
+    """Return how many samples of ``block`` fail each residual, and then each constraint."""
     starts = [each.start for each in template.names.values() or template.columns]
     if batches.count(block.batch) == 0:
         return np.zeros(template.width + len(starts), int)

@@ -9,6 +9,7 @@ from riskcert.samples.numbered import Pool
 from riskcert.scenario.search.program import Program
 from riskcert.scenario.solvers.faults import Failure
 
+# Suspects are solved for in batches that double up to this size, for as long as they are feasible.
 _MOST_AT_ONCE = 64
 
 

@@ -16,11 +16,15 @@ from riskcert.scenario.search.program import Program
 
 # With more variables, the a priori bound is no lower than the compression's.
 _MOST_VARIABLES = 100
-_UNSHAPED = {"nonneg", "nonpos", "pos", "neg", "bounds"}
+# Attributes that limit a variable entry by entry, as its domain shows. Others tie entries together.
+_ENTRYWISE = {"nonneg", "nonpos", "pos", "neg", "bounds"}
 
 
 def largest_support(program: Program, n: int, batch: Batch) -> int | None:
-    """Return that number, or None where it would not pay. ``batch`` only shows the layout."""
+    """Return the largest support, or None where using it would not pay.
+
+    ``batch`` only shows the layout of a scenario.
+    """
     template, is_known = program.template, program.has_one_shape
     count = sum(map(freedom, template.variables)) if is_known else program.dimension
     if not program.has_unique_optimum or not 0 < count <= min(_MOST_VARIABLES, n - 1):
@@ -72,7 +76,7 @@ def _can_always_give_way(program: Program, batch: Batch) -> bool:
     signs: dict[int, set[int]] = defaultdict(set)
     for constraint in (*uncertain, *program.all_hard):
         for variable, sign in signs_in(constraint):
-            is_plain = all(name in _UNSHAPED for name, on in variable.attributes.items() if on)
+            is_plain = all(name in _ENTRYWISE for name, on in variable.attributes.items() if on)
             signs[variable.id].add(sign * is_plain)
     gives_way = all(
         any(signs[variable.id] in ({1}, {-1}) for variable in each.variables())

@@ -17,16 +17,23 @@ from riskcert.scenario.solvers import highs
 from riskcert.scenario.solvers.added_rows import Added
 from riskcert.scenario.solvers.solution import Solution
 
-_TIGHT, _ZERO = 1e-9, 1e-9
-# Under a penalty, more owners than this are needed for their prices, and few of them could go.
+# A hard row is tight within this share of its terms.
+_TIGHT = 1e-9
+# A dual or a pivot below this share of the largest counts as 0.
+_ZERO = 1e-9
+# Under a penalty a scenario's duals are capped by the price. If more scenarios than this carry
+# duals, the cap is why, and trying to drop each would be wasted.
 _MOST_TRIED_WITH_SLACK = 16
+# Larger matrices of tight rows are not given a dense QR decomposition.
 _MOST_NUMBERS_DECOMPOSED = 2 * 10**6
 
 
 def fewest_owners(
     fixed: Conic, found: Solution, rows: Added, owners: Indices, price: float | None
 ) -> Array:
-    """Return duals for the tight ``rows`` that do what theirs do, with few ``owners`` left.
+    """Return other optimal duals for the tight ``rows``, nonzero on as few scenarios as it can.
+
+    ``owners`` holds each row's scenario.
 
     Where slack has a ``price``, the duals of one owner add up to no more than that.
     """
@@ -38,19 +45,19 @@ def fewest_owners(
     is_free = np.pad(is_equality[hard], (len(owners), 0))
     if len(duals) <= len(x) and np.all((duals != 0) | is_free):
         return rows.duals  # Not degenerate.
-    normals, lengths = _equilibrated(sparse.vstack([rows.A, fixed.A.tocsr()[hard]], format="csr"))
+    normals, lengths = _equilibrate(sparse.vstack([rows.A, fixed.A.tocsr()[hard]], format="csr"))
     duals *= lengths
     unit = highs.cost_unit(duals)
     everyone = np.pad(owners, (0, hard.sum()), constant_values=NOBODY)
-    needed = np.append(everyone[(duals != 0) & _is_irreplaceable(normals)], NOBODY)
+    needed = np.append(everyone[(duals != 0) & _mark_irreplaceable(normals)], NOBODY)
     if np.isin(everyone[duals != 0], needed).all():
         return rows.duals
     capacities = None if price is None else lengths * price / unit
-    shares = _greedy(normals, duals / unit, is_free, everyone, needed, capacities)
+    shares = _drop_greedily(normals, duals / unit, is_free, everyone, needed, capacities)
     return (shares * unit / lengths)[: len(owners)]
 
 
-def _equilibrated(normals: sparse.csr_array) -> tuple[sparse.csr_array, Array]:
+def _equilibrate(normals: sparse.csr_array) -> tuple[sparse.csr_array, Array]:
     """Give each used column, and then each row, a largest entry of 1. Return the rows' sizes."""
     normals.eliminate_zeros()
     lengths = np.ones(normals.shape[0])
@@ -65,7 +72,7 @@ def _equilibrated(normals: sparse.csr_array) -> tuple[sparse.csr_array, Array]:
     return normals[:, np.unique(normals.indices)], lengths
 
 
-def _is_irreplaceable(normals: sparse.csr_array) -> Array:
+def _mark_irreplaceable(normals: sparse.csr_array) -> Array:
     """Mark the rows that the others do not span: those with a leverage of 1."""
     if not 0 < normals.shape[0] * normals.shape[1] <= _MOST_NUMBERS_DECOMPOSED:
         return np.zeros(normals.shape[0], bool)
@@ -74,7 +81,7 @@ def _is_irreplaceable(normals: sparse.csr_array) -> Array:
     return np.asarray(np.square(basis[:, spanning]).sum(axis=1) > 1 - 1e-8)
 
 
-def _greedy(
+def _drop_greedily(
     normals: sparse.csr_array,
     duals: Array,
     is_free: Array,
@@ -82,7 +89,7 @@ def _greedy(
     needed: Indices,
     capacities: Array | None,
 ) -> Array:
-    """Take each owner away in turn, for good if the duals can still be balanced."""
+    """Return duals after dropping each scenario in turn whose duals the others can take over."""
     target, count = duals @ normals, len(duals)
     is_optional = ~np.isin(owners, needed)
     bounds = np.where(is_free, -np.inf, 0), np.full(count, np.inf)
@@ -101,13 +108,13 @@ def _greedy(
         ends = np.zeros(sums.shape[0]), np.maximum(sums @ duals[: sums.shape[1]], 1)
         model.add_rows(sums, ends)
 
-    def solved() -> Array | None:
+    def solve() -> Array | None:
         return None if model.run() else snapped(model.values(), _ZERO)
 
     def allow(columns: Indices, most: float) -> None:
         model.set_bounds(columns, (np.zeros(len(columns)), np.full(len(columns), most)))
 
-    if (best := solved()) is None:
+    if (best := solve()) is None:
         return duals
     optional, which, sizes = np.unique(owners[is_optional], return_inverse=True, return_counts=True)
     loads = np.bincount(which, best[is_optional])
@@ -116,7 +123,7 @@ def _greedy(
     for owner in optional[np.lexsort((loads, sizes))].tolist():
         allow(columns := np.flatnonzero(owners == owner), 0.0)
         if best[columns].any():
-            if (found := solved()) is None:
+            if (found := solve()) is None:
                 allow(columns, np.inf)
             else:
                 best = found
