@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from riskcert.process import global_generators_seeded, warnings_ignored
+from riskcert.process import global_generators_borrowed, seed_global_generators, warnings_ignored
 from riskcert.samples import batches
 from riskcert.samples.workers import one_thread
 
@@ -54,7 +54,8 @@ def test_the_limit_on_threads_is_as_it_was_once_all_have_left():
 
 def test_threads_draw_what_they_would_alone():
     def draw(seed):
-        with global_generators_seeded(seed):
+        with global_generators_borrowed():
+            seed_global_generators(seed)
             return [threading.Event().wait(0.001) or np.random.random() for _ in range(3)]  # noqa: NPY002
 
     before = np.random.get_state()[1].copy()  # noqa: NPY002

@@ -75,20 +75,25 @@ _generators_lock = threading.RLock()
 
 
 @contextmanager
-def global_generators_seeded(seed: int) -> Iterator[None]:
-    """Seed Python's, NumPy's and PyTorch's global generators, and then leave them as they were.
+def global_generators_borrowed() -> Iterator[None]:
+    """Have Python's, NumPy's and PyTorch's global generators, and then leave them as they were.
 
     All threads share those generators, so threads take turns here.
     """
     with _generators_lock, ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
-        random.seed(seed)
-        np.random.seed(seed)  # noqa: NPY002
         if torch := sys.modules.get("torch"):
             devices = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
             stack.enter_context(torch.random.fork_rng(range(devices)))
-            torch.default_generator.manual_seed(seed)
-            if devices:
-                torch.cuda.manual_seed_all(seed)
         yield
+
+
+def seed_global_generators(seed: int) -> None:
+    """Seed the generators that the caller has borrowed."""
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(seed)
+        if torch.cuda.is_initialized():
+            torch.cuda.manual_seed_all(seed)

@@ -52,7 +52,7 @@ def test_a_group_counts_by_its_share_or_by_its_worst_row():
 def test_a_class_is_counted_in_the_groups_that_hold_it():
     in_class = np.array([1, 0, 1, 1, 0, 0, 1, 0], bool)
     samples = per_row(VALUES, GROUPS).without(np.array([2]))
-    part, rows = RowsOf(samples.only(in_class)), RowsOf(samples)
+    part, rows = RowsOf(samples.only(np.flatnonzero(in_class))), RowsOf(samples)
     assert part.numbers.tolist() == [0, 2, 6]
     found = part.losses(part.scores(itself, None) > 0)
     assert sorted(found) == [0, 0.5]

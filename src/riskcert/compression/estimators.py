@@ -16,6 +16,7 @@ from riskcert.compression.guards.enclosures import refuse_learning_enclosure
 from riskcert.compression.guards.trained_state import is_network, parts_of, trained_within
 from riskcert.compression.results import CertifiedResult
 from riskcert.errors import Answer, Option, SamplingQuestion, bad_argument
+from riskcert.process import global_generators_borrowed
 from riskcert.samples import Samples
 from riskcert.samples.batches import Batch, is_a
 from riskcert.samples.labelled import labelled_samples
@@ -141,7 +142,7 @@ def _reset_weights(network: Any, seed: int) -> None:
 
     from riskcert.compression.guards.weights import reset_state
 
-    with torch.random.fork_rng(devices=[]):
+    with global_generators_borrowed():
         # The seed is hashed. Otherwise the weights could be those that made simulated data.
         torch.default_generator.manual_seed(int(np.random.SeedSequence(seed).generate_state(1)[0]))
         reset_state(network.cpu(), "trust_frozen")

@@ -98,10 +98,11 @@ class Target:
 
     def claim_threshold(self, claim: Claim, samples: Samples) -> Claim:
         """Return ``claim`` as one about the `threshold` that these ``samples`` set."""
-        claim = replace(claim, shares=self.shares)
+        claim, budget = replace(claim, shares=self.shares), self.budget(len(samples))
         if samples.have_shares:
-            return replace(claim, theorem="share-threshold", target=self.risk)
-        return replace(claim, theorem="pick-budget", budget=self.budget(len(samples)))
+            method = "threshold by betting"
+            return replace(claim, method=method, theorem="share-threshold", target=self.risk)
+        return replace(claim, method="order statistic", theorem="pick-budget", budget=budget)
 
     def claim_path(self, claim: Claim, samples: Samples) -> Claim:
         """Return ``claim`` as one about the last step of a path that passed on ``samples``."""

@@ -12,13 +12,16 @@ from numpy.typing import NDArray
 from riskcert.arrays import Mask
 from riskcert.compression import scan
 from riskcert.compression.loop import blamed_on
+from riskcert.compression.shares import RowsOf
 from riskcert.errors import RiskcertError
-from riskcert.learn.learner import Guarded, global_generators_restored
+from riskcert.learn.learner import Guarded
 from riskcert.learn.plan import LoopPlan
 from riskcert.learn.pretraining import Split
+from riskcert.process import global_generators_borrowed
 from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.block import NO_INDICES
+from riskcert.samples.splits import for_picking
 
 T = TypeVar("T")
 
@@ -58,10 +61,14 @@ class CrossValidation:
 
 @dataclass(frozen=True)
 class Unseen:
-    """Uncounted ``rows``, with the ``answers`` of a model that was not trained on them."""
+    """Uncounted ``rows``, with the ``answers`` of a model that was not trained on them.
+
+    ``samples_of_rows`` holds the number of each row's sample, which tells its group.
+    """
 
     rows: Batch
     answers: NDArray[Any]
+    samples_of_rows: Indices
 
 
 def evaluate_folds(
@@ -74,7 +81,7 @@ def evaluate_folds(
     for trains, tests in masks:
         held_out = split.pretraining.without(np.flatnonzero(~tests))
         fold = Fold(split.within(trains, ~trains & ~tests), held_out, np.flatnonzero(tests))
-        with global_generators_restored(), blamed_on("cross-validation", 0):
+        with global_generators_borrowed(), blamed_on("cross-validation", 0):
             result = evaluate(fold)
         yield fold, result
 
@@ -97,7 +104,8 @@ def cross_validate(
     """
 
     def find_failures(fold: Fold) -> Indices:
-        return scan(fold.held_out, learner.score, learner.fit(fold.split.for_fit(), None)).ids
+        held_out = for_picking(fold.held_out, learner.seed)
+        return scan(held_out, learner.score, learner.fit(fold.split.for_fit(), None)).ids
 
     tested = failed = NO_INDICES
     try:
@@ -124,8 +132,9 @@ def cross_predict(
     for fold, answers in evaluate_folds(split, _k_fold_masks(split), answer_held_out):
         if answers is not None:
             # The rows are taken again, since the model may have changed its copy in place.
-            found.append((fold.held_out.take(fold.held_out_ids), answers))
-        if sum(len(answers) for _, answers in found) >= _ENOUGH_PREDICTIONS:
+            rows = fold.held_out.take(fold.held_out_ids)
+            found.append((rows, answers, RowsOf(fold.held_out).samples_of_rows))
+        if sum(len(answers) for _, answers, _ in found) >= _ENOUGH_PREDICTIONS:
             break
     return Unseen(*batches.concatenate(found)) if found else None
 

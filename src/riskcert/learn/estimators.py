@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
+from riskcert.certificate.record import Per
 from riskcert.learn.goals.base import GoalOptions, PerClass
 from riskcert.learn.meta_estimator import CertifiedEstimator
 from riskcert.learn.plan import GROWTH, Auto, LoopMethod
@@ -61,6 +62,8 @@ class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):
         expected_k: As in `pick_to_learn`.
         trust_frozen: Vouch that each ``FrozenEstimator`` inside was fitted on other data.
         independent: Vouch for rows that look dependent, which are otherwise refused.
+        per: With groups, ``"row"`` makes the claim about a random row of a new group, and not about
+            any of its rows. Unless ``max_picks`` is given, nothing is then picked.
         n_jobs: How many joblib workers predict.
         random_state: The seed of the split, and of each nested ``random_state`` that is unset.
 
@@ -87,6 +90,7 @@ class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):
     expected_k: int | Auto | None = "auto"
     trust_frozen: bool = False
     independent: bool = False
+    per: Per = "group"
     n_jobs: int | None = None
     random_state: Seed = 0
 
@@ -197,6 +201,7 @@ class CertifiedRegressor(RegressorMixin, CertifiedEstimator):
     expected_k: int | Auto | None = "auto"
     trust_frozen: bool = False
     independent: bool = False
+    per: Per = "group"
     n_jobs: int | None = None
     random_state: Seed = 0
 

@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 
 from riskcert.arrays import Floats, Mask
 from riskcert.certificate import Certificate, Claim
-from riskcert.certificate.wording import BEYOND_TOLERANCE, MISCLASSIFIED, Wording, id_of
+from riskcert.certificate.wording import BEYOND_TOLERANCE, MISCLASSIFIED, Case, Wording, id_of
 from riskcert.errors import FileError
 from riskcert.learn.predictors import worst_output
 
-IN_CLASS = Wording("class-misclassified", "a new sample of class {label!r} is misclassified")
-FALSE_ALARM = Wording("false-alarm", "a new sample of another class is labelled {labels}")
+IN_CLASS = Wording("class-misclassified", "{row} of class {label!r}{where} is misclassified")
+FALSE_ALARM = Wording("false-alarm", "{row} of another class{where} is labelled {labels}")
 WRONGLY_FLAGGED = Wording(
-    "wrongly-flagged", "a new sample that is labelled {label!r} is of another class"
+    "wrongly-flagged", "{row} that is labelled {label!r}{where} is of another class"
 )
 OUTSIDE = Wording("outside-interval", "{case} falls outside its predicted interval")
 
@@ -61,6 +61,13 @@ class EventRule:
     fails: Callable[[Statement, Predictions], Mask]
     concerns: Callable[[Statement, Predictions], Mask] | None = None
     classify: bool = True
+
+
+def word_among_rows(event: Wording, case: Case, **values: object) -> Wording:
+    """Return an ``event`` that is about some rows only, such as those of a class, in full."""
+    if case == "sample":
+        return event.filled(row="a new sample", where="", **values)
+    return event.filled(row="a random row", where=", in a new group that has one,", **values)
 
 
 def rule_for(claim: Statement) -> EventRule:

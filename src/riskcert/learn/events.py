@@ -11,8 +11,8 @@ from riskcert.arrays import Floats, Mask
 from riskcert.certificate import Certificate, Claim
 from riskcert.compression.last_word import certify_result
 from riskcert.compression.results import ValidatingCertificate
-from riskcert.compression.targets import each_score
-from riskcert.errors import InputError, Option, Part
+from riskcert.compression.shares import RowsOf
+from riskcert.errors import Answer, InputQuestion, Option, Part
 from riskcert.learn.event_table import Statement, rule_for
 from riskcert.learn.learner import on_a_copy
 from riskcert.learn.supervised import predict_ends, predict_labels, predict_values
@@ -42,7 +42,12 @@ class Event:
         """Return those of the fresh ``(X, y)`` that the claim is about."""
         classify = rule_for(self.certificate).classify
         fresh = labelled_samples(
-            data, classify=classify, several=True, groups=groups, n_jobs=n_jobs
+            data,
+            classify=classify,
+            several=True,
+            groups=groups,
+            per=self.certificate.per,
+            n_jobs=n_jobs,
         )
         return _select_concerned(self.certificate, self.predictor, fresh)
 
@@ -51,11 +56,16 @@ class Event:
         return ValidatingCertificate.of(self.certificate, self, self.samples)
 
 
-def require_single_rows(asked: Part, unit: str) -> None:
-    """Refuse what is ``asked`` for a class where the samples are groups."""
-    if unit == "group":
-        reason = ", since a bound for groups gives no rate for the rows of one class."
-        raise InputError(asked, " cannot be used with ", Option("groups"), reason)
+def require_rate_for_rows(asked: Part, samples: Samples) -> None:
+    """Refuse what is ``asked`` for a class where the claim is about whole groups."""
+    if samples.case == "group":
+        raise InputQuestion(
+            asked,
+            " cannot be used with ",
+            Option("groups"),
+            " alone, since a bound for whole groups gives no rate for the rows of one class.",
+            Answer(Option("per", "row"), "you want the rate on a random row of a new group"),
+        )
 
 
 def _mark_failures(claim: Statement, predictor: Any, rows: Labelled) -> Mask:
@@ -67,13 +77,13 @@ def _select_concerned(claim: Statement, predictor: Any, samples: Samples) -> Sam
     rule = rule_for(claim)
     if (concerns := rule.concerns) is None:
         return samples
-    require_single_rows("A claim for a class", samples.unit)
+    require_rate_for_rows("A claim for a class", samples)
 
     def mark_concerned(predictor: Any, rows: Labelled) -> Mask:
         return concerns(claim, _LazyPredictions(predictor, rows, rule.classify))
 
-    others = np.flatnonzero(each_score(samples, mark_concerned, predictor) == 0)
-    return samples.without(samples.at_ranks(others))
+    rows = RowsOf(samples)
+    return samples.only(rows.numbers[rows.scores(mark_concerned, predictor) != 0])
 
 
 @dataclass

@@ -1,10 +1,6 @@
 """Calling the user's ``fit`` and ``score`` so that a run repeats, and the data stays as it is."""
 
-import copy
-import random
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,6 +11,7 @@ from numpy.typing import ArrayLike
 from riskcert.compression import require_rowwise
 from riskcert.compression.violators import Score, scores_of
 from riskcert.errors import LearnerError, RiskcertError, bad_argument
+from riskcert.process import seed_global_generators
 from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Batch
 
@@ -73,7 +70,7 @@ def fit_seeded(fit: FitFunction, seed: int, rows: Batch, previous: Any = None) -
     """Return ``fit(rows, previous)``, with Python's, NumPy's and PyTorch's generators seeded."""
     count = batches.count(rows)
     # The seed is hashed. Otherwise a learner could draw the very numbers that made simulated data.
-    _seed_global_generators(int(np.random.SeedSequence([seed, count, 1]).generate_state(1)[0]))
+    seed_global_generators(int(np.random.SeedSequence([seed, count, 1]).generate_state(1)[0]))
     try:
         model = fit(batches.map_leaves(_copy_held_objects, rows), previous)
     except Exception as error:
@@ -90,7 +87,7 @@ def fit_seeded(fit: FitFunction, seed: int, rows: Batch, previous: Any = None) -
 
 def on_a_copy(score: Score, model: Any, rows: Batch) -> Any:
     """Return ``score`` on a copy of ``rows``, since a model may change its input in place."""
-    return score(model, batches.map_leaves(_copy_leaf, rows))
+    return score(model, batches.copied(rows))
 
 
 def require_rowwise_on_copies(
@@ -100,45 +97,9 @@ def require_rowwise_on_copies(
     require_rowwise(partial(on_a_copy, output), model, samples, every_row=every_row)
 
 
-@contextmanager
-def global_generators_restored() -> Iterator[None]:
-    """Leave Python's, NumPy's and PyTorch's global generators as they were."""
-    with ExitStack() as stack:
-        stack.callback(random.setstate, random.getstate())
-        stack.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
-        if torch := sys.modules.get("torch"):
-            in_use = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
-            stack.enter_context(torch.random.fork_rng(range(in_use)))
-        yield
-
-
-def _seed_global_generators(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed)  # noqa: NPY002
-    if torch := sys.modules.get("torch"):
-        torch.default_generator.manual_seed(seed)
-        if torch.cuda.is_initialized():
-            torch.cuda.manual_seed_all(seed)
-
-
 def _copy_held_objects(leaf: Any) -> Any:
     # Taking rows copies an array, but not the objects that a list or an array of them holds.
-    return copy.deepcopy(leaf) if _holds_objects(leaf) else leaf
-
-
-def _copy_leaf(leaf: Any) -> Any:
-    if batches.is_a(leaf, "torch", "Tensor"):
-        return leaf.clone()
-    if isinstance(leaf, np.ndarray | list) and not _holds_objects(leaf):
-        return copy.copy(leaf)
-    return copy.deepcopy(leaf)
-
-
-def _holds_objects(leaf: Any) -> bool:
-    is_column = isinstance(leaf, np.ndarray) and leaf.ndim == 1
-    if isinstance(leaf, list) or (is_column and leaf.dtype == object):
-        return not set(map(type, leaf)) <= {str, int, float}
-    return False
+    return batches.copied(leaf) if batches.holds_objects(leaf) else leaf
 
 
 def _is_all_nan(model: Any) -> bool:

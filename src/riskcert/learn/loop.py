@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riskcert.certificate import Claim
+from riskcert.certificate.record import Per
 from riskcert.certificate.wording import NEW_CASE, Wording
 from riskcert.compression import Round, pick_rounds, scan
 from riskcert.compression.last_word import Judge, certify_result
@@ -18,13 +19,15 @@ from riskcert.compression.results import Portable
 from riskcert.compression.violators import Score, scores_of
 from riskcert.errors import LearnerError, UnsoundError, bad_argument
 from riskcert.learn.cross_validation import cross_validate, resolve_auto
-from riskcert.learn.learner import FitFunction, Guarded, NoModel, global_generators_restored
+from riskcert.learn.learner import FitFunction, Guarded, NoModel
 from riskcert.learn.plan import GROWTH, METHOD_NAMES, Auto, LoopMethod, LoopPlan, Schedule
 from riskcert.learn.pretraining import Split, split_samples
 from riskcert.learn.result import Learned, PickPath
+from riskcert.process import global_generators_borrowed
 from riskcert.samples import Seed, batches
 from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.block import NO_INDICES
+from riskcert.samples.splits import for_picking
 
 _EVENT = Wording("model-fails", "the model fails on {case}")
 _BLIND_LEARNER = Wording(
@@ -51,6 +54,7 @@ def pick_to_learn(
     expected_k: int | Auto | None = "auto",
     event: str | None = None,
     groups: ArrayLike | None = None,
+    per: Per = "group",
     n_jobs: int | None = None,
     independent: bool = False,
     rng: Seed = 0,
@@ -82,6 +86,8 @@ def pick_to_learn(
             it. ``"auto"`` cross-validates on the pre-training samples, if there are any.
         event: The failure in your own words, such as "the cart leaves the track".
         groups: One label for each row, if whole groups are the independent samples.
+        per: With groups, ``"row"`` makes the claim about a random row of a new group, and not about
+            any of its rows.
         n_jobs: How many joblib workers score the samples.
         independent: Vouch for rows that look dependent, which are otherwise refused.
         rng: The seed of the split, and of Python's, NumPy's and PyTorch's global generators while
@@ -120,12 +126,13 @@ def pick_to_learn(
         pretrain,
         pretrain_samples,
         groups=groups,
+        per=per,
         n_jobs=n_jobs,
         independent=independent,
         seed=plan.seed,
     )
     plan = resolve_auto(plan, split, cross_validate(split, learner) if plan.has_auto else None)
-    event = event or _EVENT.filled(case=NEW_CASE[split.counted.unit])
+    event = event or _EVENT.filled(case=NEW_CASE[split.counted.case])
     return run_loop(split, learner, plan, event=event, assumptions=[_BLIND_LEARNER])
 
 
@@ -140,7 +147,9 @@ def run_loop(
     notes: Iterable[str] = (),
 ) -> Learned:
     """Return the best model that ``plan`` allows us to keep, with a certificate of ``event``."""
-    with global_generators_restored():
+    if plan.method != "holdout":
+        split = replace(split, counted=for_picking(split.counted, plan.seed))
+    with global_generators_borrowed():
         kept, path = _run_rounds(split, learner, plan)
         require_model(kept.model, kept.number)
         with blamed_on("score", kept.number):

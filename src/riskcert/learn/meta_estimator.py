@@ -178,6 +178,7 @@ class CertifiedEstimator(MetaEstimatorMixin, ValidatingEstimator):
             self.pretrain,
             given,
             groups=groups,
+            per=self.per,
             n_jobs=self.n_jobs,
             independent=self.independent,
             seed=plan.seed,

@@ -32,10 +32,11 @@ from riskcert.learn.cross_validation import (
     guess_k,
     resolve_auto,
 )
-from riskcert.learn.learner import Guarded, NoModel, global_generators_restored
+from riskcert.learn.learner import Guarded, NoModel
 from riskcert.learn.plan import LoopPlan
 from riskcert.learn.pretraining import Split
 from riskcert.learn.result import Learned
+from riskcert.process import global_generators_borrowed
 from riskcert.samples.block import NO_INDICES
 
 # Runs the loop under a plan, with these notes for its certificate.
@@ -103,6 +104,10 @@ def run_with_pick_limit(
     plan: LoopPlan, split: Split, learner: Guarded, run: RunLoop, *, classify: bool
 ) -> tuple[Learned, CrossValidation | None]:
     """Return the result of ``run`` under a limit, and the cross-validation that guessed its k."""
+    has_no_limit = plan.max_picks is None and not plan.checkpoints
+    if has_no_limit and split.counted.have_shares and len(split.pretraining):
+        # Picks could see only one row of each group, where a hold-out is judged on them all.
+        plan = plan.without_picks()
     if plan.method == "holdout" and classify and _needs_another_class(split, learner):
         plan = replace(plan, method="p2l", max_picks=_LEAST_LIMIT, batch=_LEAST_LIMIT // _STEPS)
         return run(plan, [_ONE_CLASS]), None
@@ -231,5 +236,5 @@ def _needs_another_class(split: Split, learner: Guarded) -> bool:
     y = split.rows[1]
     if len(y) == 0 or (y != y[0]).any():
         return False
-    with global_generators_restored(), blamed_on("fit", 0):
+    with global_generators_borrowed(), blamed_on("fit", 0):
         return isinstance(learner.fit(split.for_fit(), None), NoModel)

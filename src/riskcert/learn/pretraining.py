@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from riskcert.arrays import Mask
 from riskcert.certificate import Wording
+from riskcert.certificate.record import Per
 from riskcert.errors import InputError, UnsoundError, bad_argument
 from riskcert.samples import Samples, admit, as_samples, batches, set_aside
 from riskcert.samples.batches import Batch, Indices
@@ -81,9 +82,9 @@ def _make_split(
     samples: Samples, ids: Indices, counted: Samples, share: float | None, by_row: dict[str, Any]
 ) -> Split:
     rows, is_grouped = samples.take(ids), samples.unit == "group" and len(ids) > 0
-    pretraining = as_samples(
-        rows, groups=np.repeat(ids, samples.sizes(ids)) if is_grouped else None
-    )
+    pretraining = as_samples(rows)
+    if is_grouped:
+        pretraining = as_samples(rows, groups=np.repeat(ids, samples.sizes(ids)), per=samples.per)
     return Split(rows, pretraining, counted, share, by_row, batches.take(by_row, samples.rows(ids)))
 
 
@@ -93,6 +94,7 @@ def split_samples(
     given: Batch | None,
     *,
     groups: ArrayLike | None,
+    per: Per,
     n_jobs: int | None,
     independent: bool,
     seed: int,
@@ -101,7 +103,7 @@ def split_samples(
     """Return a split that pre-trains on the ``given`` rows, or else on a random ``share``."""
     if not isinstance(share, Real) or not 0 <= share < 1:
         raise bad_argument("pretrain", "a share of the samples, from 0 and below 1", share)
-    samples = admit(data, groups=groups, n_jobs=n_jobs, independent=independent)
+    samples = admit(data, groups=groups, per=per, n_jobs=n_jobs, independent=independent)
     if given is not None:
         rows = _load_like(given, like=samples)
         _refuse_overlap(rows, samples)

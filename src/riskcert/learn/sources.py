@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from riskcert.certificate import Claim, Wording
 from riskcert.compression.loop import blamed_on
+from riskcert.compression.shares import RowsOf
 from riskcert.compression.violators import Score
 from riskcert.errors import InputError, Option, bad_argument
 from riskcert.learn.cross_validation import CrossValidation, Unseen, cross_predict
 from riskcert.learn.fit_parameters import OWN_VALIDATION
 from riskcert.learn.gaussian import GaussianLearner, GaussianProcess
-from riskcert.learn.learner import Guarded, NoModel, fit_seeded, global_generators_restored
+from riskcert.learn.learner import Guarded, NoModel, fit_seeded
 from riskcert.learn.loop import require_model, run_loop
 from riskcert.learn.pick_limit import run_with_pick_limit
 from riskcert.learn.plan import LoopPlan
@@ -24,6 +25,7 @@ from riskcert.learn.predictors import scored_classes, scoring_method
 from riskcert.learn.pretraining import Split
 from riskcert.learn.refitting import Refitting
 from riskcert.learn.result import Learned
+from riskcert.process import global_generators_borrowed
 from riskcert.samples.labelled import Labelled
 
 # From a model and rows to an answer for each row, or to None if that model has none.
@@ -126,7 +128,7 @@ class ModelToTrain(ModelSource):
         if len(split.pretraining) == 0:
             reason = "With a target, only pre-training rows train the model, and there are none."
             raise InputError(reason, " Raise ", Option("pretrain"), " or bring more rows.")
-        with global_generators_restored(), blamed_on("fit", 0):
+        with global_generators_borrowed(), blamed_on("fit", 0):
             model = fit_seeded(self.fit, self.plan.seed, split.for_fit())
         return require_model(model)
 
@@ -189,7 +191,8 @@ class TrainedModel(ModelSource):
             return None
         with blamed_on("predict", 0):
             answers = answer(self.model, split.training_rows())
-        return None if answers is None else Unseen(split.rows, answers)
+        owners = RowsOf(split.pretraining).samples_of_rows
+        return None if answers is None else Unseen(split.rows, answers, owners)
 
     def score_classes(self, model: Any, target: Any, split: Split) -> NDArray[Any]:
         is_order_known = self.are_classes_given or scoring_method(model) is not None

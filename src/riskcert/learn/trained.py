@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from riskcert.certificate import Certificate, Wording
+from riskcert.certificate.record import Per
 from riskcert.compression.loop import blamed_on
 from riskcert.compression.losses import LossCertificate
 from riskcert.compression.results import ValidatingCertificate
@@ -94,6 +95,7 @@ def certify_model(
     beta: float = 0.01,
     per_class: PerClass = False,
     groups: ArrayLike | None = None,
+    per: Per = "group",
     n_jobs: int | None = None,
     independent: bool = False,
     random_state: Seed = 0,
@@ -121,6 +123,8 @@ def certify_model(
         beta: The probability that the certificate is wrong.
         per_class: True, or a list of labels, also bounds the error rate within those classes.
         groups: One label for each row, if whole groups are the independent samples.
+        per: With groups, ``"row"`` makes the claim about a random row of a new group, and not about
+            any of its rows.
         n_jobs: How many joblib workers predict.
         independent: Vouch for rows that look dependent, which are otherwise refused.
         random_state: The seed for rows that are set aside, and for the order of a mean's bets.
@@ -143,7 +147,14 @@ def certify_model(
     X, y = as_labelled(X, y, classify=options.classify, several=True)
     share = SET_ASIDE if goal.needs_uncounted_rows else 0.0
     split = split_samples(
-        (X, y), share, None, groups=groups, n_jobs=n_jobs, independent=independent, seed=plan.seed
+        (X, y),
+        share,
+        None,
+        groups=groups,
+        per=per,
+        n_jobs=n_jobs,
+        independent=independent,
+        seed=plan.seed,
     )
     with blamed_on("predict", 0):
         refuse_own_rows(model, split.counted, (X, y))

@@ -116,7 +116,12 @@ def copied(batch: Batch) -> Batch:
 
 
 def holds_objects(leaf: Any) -> bool:
-    """Return whether a list or an array holds things that can be changed in place."""
+    """Return whether a list, an array or a frame holds things that can be changed in place."""
+    if is_a(leaf, "pandas", "DataFrame"):
+        places = np.flatnonzero(leaf.dtypes == np.dtype(object))
+        return any(holds_objects(leaf.iloc[:, place]) for place in places)
+    if is_a(leaf, "pandas", "Series") and leaf.dtype == object:
+        leaf = leaf.to_numpy()
     if isinstance(leaf, np.ndarray) and leaf.dtype == object:
         leaf = leaf.ravel().tolist()
     return isinstance(leaf, list) and not set(map(type, leaf)) <= _IMMUTABLE
@@ -127,17 +132,10 @@ def _copy_leaf(leaf: Any) -> Any:
         return leaf.clone()
     if isinstance(leaf, np.ndarray | list) and not holds_objects(leaf):
         return copy.copy(leaf)
-    if is_a(leaf, "pandas", "DataFrame", "Series") and _frame_holds_objects(leaf):
+    if is_a(leaf, "pandas", "DataFrame", "Series") and holds_objects(leaf):
         # pandas' own deep copy shares the lists and arrays in its cells.
         return pickle.loads(pickle.dumps(leaf))
     return copy.deepcopy(leaf)
-
-
-def _frame_holds_objects(frame: Any) -> bool:
-    columns = [frame] if frame.ndim == 1 else []
-    if frame.ndim == 2:
-        columns = [frame.iloc[:, at] for at in np.flatnonzero(frame.dtypes == np.dtype(object))]
-    return any(column.dtype == object and holds_objects(column.to_numpy()) for column in columns)
 
 
 def concatenate(batches: Sequence[Batch]) -> Batch:

@@ -10,7 +10,6 @@ from typing import Literal, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskcert.arrays import Mask
 from riskcert.certificate.record import Per
 from riskcert.certificate.wording import Case
 from riskcert.errors import InputError, bad_argument
@@ -95,12 +94,10 @@ class Samples(ABC):
         """Return the numbers of all the samples that are not left out, ascending."""
         return self.at_ranks(np.arange(len(self)))
 
-    def only(self, is_kept: Mask) -> Self:
-        """Return the samples that hold a marked row, such as one of a class, less their other rows.
-
-        ``is_kept`` has an entry for each row of the user's input.
-        """
-        return self.without(np.flatnonzero(~is_kept))
+    def only(self, rows: Indices) -> Self:
+        """Return the samples that hold some of the user's ``rows``, less their other rows."""
+        ids = self.ids()
+        return self.without(ids[~np.isin(ids, rows)])
 
     def confirm(self, ids: Indices, keys: Keys) -> None:  # noqa: B027
         """Refuse data in which the samples ``ids`` no longer have the ``keys`` that a pass saw.
@@ -233,8 +230,8 @@ class Grouped(InMemory):
     def sizes(self, ids: Indices) -> Indices:
         return np.asarray(self._edges[ids + 1] - self._edges[ids])
 
-    def only(self, is_kept: Mask, *, are_single_rows: bool = False) -> Self:
-        part, stays = copy.copy(self), is_kept[self._order]
+    def only(self, rows: Indices, *, are_single_rows: bool = False) -> Self:
+        part, stays = copy.copy(self), np.isin(self._order, rows)
         part.are_single_rows = self.are_single_rows or are_single_rows
         part._order, part._edges = self._order[stays], np.append(0, np.cumsum(stays))[self._edges]
         part._blocks = part._make_blocks(block_length(self._batch, len(part._order), self.n_jobs))

@@ -56,9 +56,7 @@ def for_picking(samples: Samples, seed: int) -> Samples:
     every = np.arange(samples.total)
     rows, sizes = samples.rows(every), samples.sizes(every)
     places = _generator(samples, seed, _ROW_DRAWS).integers(sizes)
-    is_drawn = np.zeros(len(rows), bool)
-    is_drawn[rows[np.cumsum(sizes) - sizes + places]] = True
-    return samples.only(is_drawn, are_single_rows=True)
+    return samples.only(rows[np.cumsum(sizes) - sizes + places], are_single_rows=True)
 
 
 def betting_order(samples: Samples) -> Indices:

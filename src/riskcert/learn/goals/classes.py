@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from riskcert.certificate import Certificate, Rows
+from riskcert.certificate import Certificate, Claim, Rows, Wording
 from riskcert.errors import InputError, Option, bad_argument
 from riskcert.learn.cross_validation import CrossValidation, guess_k
-from riskcert.learn.event_table import IN_CLASS
-from riskcert.learn.events import require_single_rows
+from riskcert.learn.event_table import IN_CLASS, word_among_rows
+from riskcert.learn.events import certify_claim, require_rate_for_rows
 from riskcert.learn.goals.base import PerClass
 from riskcert.learn.pretraining import Split
 from riskcert.samples import Samples
@@ -34,7 +34,7 @@ def classes_to_certify(per_class: PerClass, split: Split, y: NDArray[Any]) -> li
     else:
         raise bad_argument("per_class", "True, False or a list of labels", per_class)
     if labels:
-        require_single_rows(Option("per_class"), split.counted.unit)
+        require_rate_for_rows(Option("per_class"), split.counted)
     return labels
 
 
@@ -49,7 +49,7 @@ def require_one_label(y: NDArray[Any]) -> None:
 
 def class_counts(y: NDArray[Any], counted: Samples, wrong: ArrayLike) -> list[dict[str, Any]]:
     """Return how many counted rows each class has, and how many of them are among ``wrong``."""
-    labels, sizes = np.unique(np.delete(y, counted.left_out), return_counts=True)
+    labels, sizes = np.unique(y[counted.rows(counted.ids())], return_counts=True)
     failures = Counter(y[np.asarray(wrong)].tolist())
     return [
         {"label": label, "n": n, "wrong": failures[label]}
@@ -82,7 +82,7 @@ def with_class_parts(
         rows, n = support[y[support] == label], int(np.sum(counted == label))
         expected_k = _guess_k(label, n, split, validation)
         part = overall.recomputed(
-            event=IN_CLASS.filled(label=label),
+            event=word_among_rows(IN_CLASS, "sample", label=label),
             n=n,
             k=len(rows),
             support=Rows(rows),
@@ -94,6 +94,39 @@ def with_class_parts(
         )
         parts.append(part)
     return overall.recomputed(shares=overall.shares * 2, parts=tuple(parts))
+
+
+def with_class_shares(
+    overall: Certificate, labels: list[Any], model: Any, holdout: Claim, counted: Samples
+) -> Certificate:
+    """As `with_class_parts`, for a claim per row: a class's samples are the groups that hold it."""
+    if overall.theorem != "share-holdout":
+        raise InputError(
+            "Picks see one row of each group, which gives no rate within a class. With ",
+            Option("per_class"),
+            " and ",
+            Option("per", "row"),
+            ", leave out ",
+            Option("max_picks"),
+            ", and pre-train on rows of every class.",
+        )
+    shared = replace(holdout, shares=overall.shares * 2, notes=(), settings={})
+    parts = [
+        certify_claim(each, model, counted) for each in for_each_class(shared, labels, counted)
+    ]
+    return overall.recomputed(shares=shared.shares, parts=tuple(parts))
+
+
+def for_class(claim: Claim, label: Any, counted: Samples, event: Wording = IN_CLASS) -> Claim:
+    """Return ``claim`` as one about ``label``: by default, about the errors within that class."""
+    worded = word_among_rows(event, counted.case, label=label)
+    return replace(claim, event=worded, settings={**claim.settings, "class": label})
+
+
+def for_each_class(claim: Claim, labels: list[Any], counted: Samples) -> list[Claim]:
+    """Return a claim for each of ``labels``. They divide the share of beta that ``claim`` has."""
+    shared = replace(claim, shares=claim.shares * len(labels))
+    return [for_class(shared, label, counted) for label in labels]
 
 
 def _guess_k(label: Any, n: int, split: Split, validation: CrossValidation | None) -> int | None:

@@ -18,7 +18,8 @@ from riskcert.arrays import Floats
 from riskcert.certificate.display import rounded
 from riskcert.certificate.wording import BEYOND_TOLERANCE, NEW_CASE
 from riskcert.compression.loop import blamed_on
-from riskcert.compression.targets import budget_for, check_target, each_score, threshold_for
+from riskcert.compression.shares import RowsOf
+from riskcert.compression.targets import Target, check_target, each_score
 from riskcert.errors import TargetError
 from riskcert.learn.cross_validation import Unseen
 from riskcert.learn.event_table import OUTSIDE
@@ -63,24 +64,18 @@ class IntervalGoal(Goal):
 
     def certify(self, source: ModelSource, split: Split, y: NDArray[Any]) -> CertifiedPredictor:
         risk, counted = check_target("target_risk", self.options.target_risk), split.counted
-        case = NEW_CASE[counted.unit]
+        case = NEW_CASE[counted.case]
         claim = source.holdout_claim(split, OUTSIDE.filled(case=case), target_risk=risk)
-        budget = budget_for(
-            len(counted), risk, claim.beta, counted_share=split.counted_share, of=f"{counted.unit}s"
-        )
+        target = Target(risk, claim.beta, counted_share=split.counted_share, of=f"{counted.unit}s")
+        claim = target.claim_threshold(claim, counted)
         model, may_vary = source.fixed_model(split), self.options.width == "auto"
         unseen = source.predict_unseen(split, predict_values) if may_vary or y.ndim > 1 else None
         with blamed_on("predict", 0):
             unscaled = _choose_proportions(model, unseen, risk, may_vary, source.plan.seed)
-            intervals = _scale_to_budget(unscaled, counted, budget)
-            widths = each_score(counted, partial(on_a_copy, _width), intervals)
-            claim = replace(
-                claim,
-                method="order statistic",
-                theorem="pick-budget",
-                budget=budget,
-                details={"mean_width": float(widths[np.isfinite(widths)].mean())},
-            )
+            intervals = _scale_to_target(unscaled, counted, target)
+            widths = _widths(intervals, counted)
+            mean_width = float(widths[np.isfinite(widths)].mean())
+            claim = replace(claim, details={"mean_width": mean_width})
             if intervals.widths is None and isinstance(intervals.scale, float):
                 # One width for all rows is a tolerance, which the sentence can state.
                 event = BEYOND_TOLERANCE.filled(case=case, tolerance=intervals.scale)
@@ -140,18 +135,26 @@ def _fit_error_forest(features: Floats, errors: Floats, risk: float, seed: int) 
     return forest.fit(features, np.hstack([np.abs(errors), errors]))
 
 
-def _scale_to_budget(unscaled: Intervals, counted: Samples, budget: int) -> Intervals:
-    """Return the least multiple of these intervals that leaves at most ``budget`` samples out."""
+def _scale_to_target(unscaled: Intervals, counted: Samples, target: Target) -> Intervals:
+    """Return the least multiple of these intervals that meets the ``target``."""
     require_rowwise_on_copies(predict_ends, unscaled, counted)
-    factor = threshold_for(counted, partial(on_a_copy, _factor_for_rows), unscaled, budget)
+    factor = target.threshold(counted, partial(on_a_copy, _factor_for_rows), unscaled)
     if not math.isfinite(factor):
         raise TargetError(
-            f"The prediction is not a finite number for more than {budget:,} of {len(counted):,} "
+            f"The prediction is not a finite number for too many of {len(counted):,} "
             f"counted {counted.unit}s, so no interval meets the target."
         )
     # Rounding up keeps the row that set the factor inside its interval, in floats too.
     scales = [float(rounded(each * (1 + 1e-9), 4)) for each in np.ravel(factor * unscaled.scale)]
     return replace(unscaled, scale=scales[0] if len(scales) == 1 else np.array(scales))
+
+
+def _widths(intervals: Intervals, counted: Samples) -> Floats:
+    """Return the width for each case that the claim is about: a row, or a group's widest."""
+    score = partial(on_a_copy, _width)
+    if counted.have_shares:
+        return RowsOf(counted).scores(score, intervals)
+    return each_score(counted, score, intervals)
 
 
 def _width(intervals: Intervals, rows: Labelled) -> Floats:

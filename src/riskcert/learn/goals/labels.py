@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from riskcert.arrays import Floats, Mask
 from riskcert.certificate.wording import MISCLASSIFIED, NEW_CASE
 from riskcert.learn.goals.base import CertifiedPredictor, Goal
-from riskcert.learn.goals.classes import classes_to_certify, with_class_parts
+from riskcert.learn.goals.classes import classes_to_certify, with_class_parts, with_class_shares
 from riskcert.learn.learner import NoModel
 from riskcert.learn.predictors import worst_output
 from riskcert.learn.pretraining import Split
@@ -23,10 +23,15 @@ class LabelGoal(Goal):
 
     def certify(self, source: ModelSource, split: Split, y: NDArray[Any]) -> CertifiedPredictor:
         labels = classes_to_certify(self.options.per_class, split, y)
-        event = MISCLASSIFIED.filled(case=NEW_CASE[split.counted.unit])
+        event = MISCLASSIFIED.filled(case=NEW_CASE[split.counted.case])
         criterion = Criterion(event, _score_labels, probes=(_is_wrong, _first_class_margin))
         learned, validation = source.run_loop(split, criterion)
-        certificate = with_class_parts(learned.certificate, labels, y, split, validation)
+        overall, counted = learned.certificate, split.counted
+        if labels and counted.have_shares:
+            holdout = source.holdout_claim(split, event)
+            certificate = with_class_shares(overall, labels, learned.model, holdout, counted)
+        else:
+            certificate = with_class_parts(overall, labels, y, split, validation)
         return CertifiedPredictor(learned.model, learned.model, certificate)
 
 

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from riskcert.arrays import Floats
 from riskcert.compression.loop import blamed_on
-from riskcert.compression.targets import budget_for, threshold_for
+from riskcert.compression.targets import Target
 from riskcert.errors import Option, TargetError
-from riskcert.learn.event_table import FALSE_ALARM
+from riskcert.learn.event_table import FALSE_ALARM, word_among_rows
 from riskcert.learn.goals import thresholds
 from riskcert.learn.goals.base import CertifiedPredictor, Goal
+from riskcert.learn.goals.classes import for_class, for_each_class
 from riskcert.learn.learner import on_a_copy
 from riskcert.learn.predictors import Thresholds
 from riskcert.learn.pretraining import Split
@@ -41,40 +42,34 @@ class MissRateGoal(Goal):
         rule = thresholds.start_thresholds(source, split, labels)
 
         # Only the targets' own rows set the thresholds, so all other rows are a hold-out.
-        event = FALSE_ALARM.filled(labels=" or ".join(map(repr, labels)))
-        shares = len(labels) + (2 if others else 1)
+        counted, shares = split.counted, len(labels) + (2 if others else 1)
+        event = word_among_rows(FALSE_ALARM, counted.case, labels=" or ".join(map(repr, labels)))
         holdout = replace(source.holdout_claim(split, event), shares=shares)
         claims = []
         for place, (label, risk) in enumerate(risks.items()):
-            in_class = split.counted.without(np.flatnonzero(y != label))
-            budget = budget_for(
-                len(in_class),
-                risk,
-                holdout.beta,
-                shares=shares,
-                counted_share=split.counted_share,
-                of=f"samples of class {label!r}",
-            )
+            in_class = counted.only(np.flatnonzero(y == label))
+            of = f"{'groups with a row' if counted.have_shares else 'samples'} of class {label!r}"
+            target = Target(risk, holdout.beta, shares, split.counted_share, of)
             # A later threshold cannot take a row from an earlier label, so this one stays valid.
-            rule.thresholds[place] = _find_threshold(rule, place, in_class, budget)
-            claim = replace(holdout, method="order statistic", theorem="pick-budget", budget=budget)
-            claims.append(thresholds.for_class(claim, label))
-        if not np.isin(np.delete(y, split.counted.left_out), labels).all():
+            rule.thresholds[place] = _find_threshold(rule, place, in_class, target)
+            claim = target.claim_threshold(holdout, in_class)
+            claims.append(for_class(claim, label, counted))
+        if not np.isin(y[counted.rows(counted.ids())], labels).all():
             claims.append(holdout)
-        claims += thresholds.for_each_class(holdout, others)
+        claims += for_each_class(holdout, others, counted)
         return thresholds.certify_thresholds(rule, claims, split, y)
 
 
-def _find_threshold(rule: Thresholds, place: int, in_class: Samples, budget: int) -> float:
-    """Return the highest threshold for label number ``place`` that misses at most ``budget``."""
+def _find_threshold(rule: Thresholds, place: int, in_class: Samples, target: Target) -> float:
+    """Return the highest threshold for label number ``place`` that meets the ``target``."""
     with blamed_on("predict", 0):
         score = partial(on_a_copy, partial(_negated_score, place))
-        threshold = -threshold_for(in_class, score, rule, budget)
+        threshold = -target.threshold(in_class, score, rule)
     if threshold == -math.inf:
         raise TargetError(
-            f"No threshold meets the target for {rule.labels[place]!r}: more than {budget:,} of "
-            f"its {len(in_class):,} counted samples have no score, or go to an earlier target's "
-            "label."
+            f"No threshold meets the target for {rule.labels[place]!r}: too many of its "
+            f"{len(in_class):,} counted {in_class.unit}s have no score, or go to an earlier "
+            "target's label."
         )
     return threshold
 

@@ -8,6 +8,7 @@ order, and the last one before the first failure is kept.
 import math
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -17,15 +18,18 @@ from riskcert import bounds
 from riskcert.arrays import Floats, Mask
 from riskcert.certificate import risk_text
 from riskcert.compression.loop import blamed_on
-from riskcert.compression.targets import budget_for, each_score, last_to_pass
+from riskcert.compression.shares import RowsOf
+from riskcert.compression.targets import Target
 from riskcert.errors import InputError, Option, TargetError
 from riskcert.learn.event_table import WRONGLY_FLAGGED
 from riskcert.learn.goals import thresholds
 from riskcert.learn.goals.base import CertifiedPredictor, Goal
+from riskcert.learn.goals.classes import for_class, for_each_class
 from riskcert.learn.learner import on_a_copy
 from riskcert.learn.predictors import Thresholds
 from riskcert.learn.pretraining import Split
 from riskcert.learn.sources import ModelSource
+from riskcert.samples.batches import Indices
 from riskcert.samples.labelled import Labelled
 
 # A longer path ends nearer the best threshold, but the bound on the misses pays for every step.
@@ -53,43 +57,32 @@ class PrecisionGoal(Goal):
         others = thresholds.other_classes_to_certify(self.options.per_class, [label], split, y)
         rule = thresholds.start_thresholds(source, split, [label])
         holdout = replace(source.holdout_claim(split, WRONGLY_FLAGGED), shares=3 if others else 2)
-        budget_among = partial(
-            budget_for,
-            risk=risk,
-            beta=holdout.beta,
-            shares=holdout.shares,
-            counted_share=split.counted_share,
-            of=f"samples that the model labels {label!r}",
-        )
-        budget_among(len(split.counted))  # Raises at once if even flagging every row is too few.
-        path = _plan_path(source, split, label, risk)
+        counted = split.counted
+        of = f"{'groups with a row' if counted.have_shares else 'samples'} that the model labels"
+        target = Target(risk, holdout.beta, holdout.shares, split.counted_share, f"{of} {label!r}")
+        target.budget(len(counted))  # Raises at once if even flagging every row is too few.
+        path, rows = _plan_path(source, split, label, risk), RowsOf(counted)
         with blamed_on("predict", 0):
-            scores = each_score(split.counted, partial(on_a_copy, _score_rows), rule)
-        is_other = np.delete(y, split.counted.left_out) != label
+            scores = rows.scores(partial(on_a_copy, _score_rows), rule)
+        is_other = y[rows.numbers] != label
 
-        def count_flagged(threshold: float) -> tuple[int, int]:
-            is_flagged = scores >= threshold
-            return int(is_other[is_flagged].sum()), int(is_flagged.sum())
+        def passes(threshold: float) -> bool:
+            return target.is_met(rows, is_other, among=scores >= threshold)
 
-        def excess_over_budget(threshold: float) -> int:
-            wrong, flagged = count_flagged(threshold)
-            return wrong - budget_among(flagged)
+        if not (passed := list(takewhile(passes, path))):
+            losses = rows.losses(is_other, among=scores >= path[0])
+            raise _not_earned(label, target, float(losses.sum()), len(losses), counted.unit)
+        rule.thresholds[0] = passed[-1]
 
-        if (threshold := last_to_pass(path, excess_over_budget, [0])) is None:
-            raise _not_earned(label, risk, *count_flagged(path[0]), holdout.beta / holdout.shares)
-        rule.thresholds[0] = threshold
-
-        precision = replace(
-            thresholds.for_class(holdout, label, WRONGLY_FLAGGED),
-            method="path of thresholds",
-            theorem="design-path",
-            budget=budget_among(count_flagged(threshold)[1]),
-            target=risk,
-        )
+        flagged = counted.only(rows.numbers[scores >= passed[-1]])
+        precision = target.claim_path(replace(holdout, method="path of thresholds"), flagged)
         # Rows of every class chose the threshold, so the other claims must hold all along the path.
         along_path = replace(holdout, shares=holdout.shares * len(path))
-        misses = thresholds.for_class(along_path, label)
-        claims = [precision, misses, *thresholds.for_each_class(along_path, others)]
+        claims = [
+            for_class(precision, label, counted, WRONGLY_FLAGGED),
+            for_class(along_path, label, counted),
+            *for_each_class(along_path, others, counted),
+        ]
         return thresholds.certify_thresholds(rule, claims, split, y)
 
     def _label_and_risk(
@@ -119,10 +112,14 @@ def _plan_path(source: ModelSource, split: Split, label: Any, risk: float) -> li
             Option("pretrain"),
             " or bring more rows.",
         )
-    return _falling_thresholds(thresholds.just_below(unseen.answers), unseen.rows[1] != label, risk)
+    scores, is_other = thresholds.just_below(unseen.answers), unseen.rows[1] != label
+    groups = unseen.samples_of_rows if split.counted.have_shares else None
+    return _falling_thresholds(scores, is_other, risk, groups)
 
 
-def _falling_thresholds(scores: Floats, is_other: Mask, risk: float) -> list[float]:
+def _falling_thresholds(
+    scores: Floats, is_other: Mask, risk: float, groups: Indices | None
+) -> list[float]:
     """Return thresholds evenly spaced in rank, from the one that is likeliest to pass its test."""
     order = np.argsort(-scores)[: np.count_nonzero(np.isfinite(scores))]
     if len(order) == 0:
@@ -130,6 +127,8 @@ def _falling_thresholds(scores: Floats, is_other: Mask, risk: float) -> list[flo
     ranked, flagged = scores[order], np.arange(1, len(order) + 1)
     # In proportion to how many standard errors each threshold's mistakes lie below the target.
     margin = (risk * flagged - np.cumsum(is_other[order])) / np.sqrt(flagged)
+    if groups is not None:
+        margin = _margins_of_groups(groups[order], is_other[order], risk)
     # No threshold falls between equal scores.
     margin[:-1][ranked[:-1] == ranked[1:]] = -np.inf
     start = flagged[margin.argmax()]
@@ -139,8 +138,22 @@ def _falling_thresholds(scores: Floats, is_other: Mask, risk: float) -> list[flo
     return list(map(float, np.unique(path)[::-1]))
 
 
-def _not_earned(label: Any, risk: float, wrong: int, flagged: int, beta: float) -> TargetError:
+def _margins_of_groups(groups: Indices, is_other: Mask, risk: float) -> Floats:
+    """Return that margin for the groups' shares, as their rows are flagged in this order."""
+    by_group = np.argsort(groups, kind="stable")
+    first = np.searchsorted(groups[by_group], groups[by_group])
+    flagged, mistakes = np.arange(len(groups)) - first + 1, np.cumsum(is_other[by_group])
+    shares = (mistakes - np.append(0, mistakes)[first]) / flagged
+    # Each flagged row changes its group's share, and the first adds a group to the count.
+    change, is_new = np.empty(len(groups)), np.empty(len(groups))
+    change[by_group] = shares - np.where(flagged == 1, 0, np.roll(shares, 1))
+    is_new[by_group] = flagged == 1
+    return np.asarray((risk * np.cumsum(is_new) - np.cumsum(change)) / np.sqrt(np.cumsum(is_new)))
+
+
+def _not_earned(label: Any, target: Target, wrong: float, flagged: int, unit: str) -> TargetError:
     """Return the error for a path whose first threshold fails, with how many samples would do."""
+    risk, beta = target.risk, target.beta / target.shares
     advice = "No number of samples would do: improve the model, or ask for a lower precision."
     for times in (1.5, 2, 3, 5, 10, 30, 100):
         if bounds.holdout(math.ceil(times * wrong), math.ceil(times * flagged), beta) <= risk:
@@ -148,7 +161,7 @@ def _not_earned(label: Any, risk: float, wrong: int, flagged: int, beta: float) 
             break
     return TargetError(
         f"A precision of {risk_text(round(1 - risk, 15), lower=True)} for {label!r} is not earned: "
-        f"at the safest threshold, {wrong:,} of {flagged:,} flagged samples are wrong. {advice}"
+        f"at the safest threshold, {wrong:,.0f} of {flagged:,} flagged {unit}s are wrong. {advice}"
     )
 
 

@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskcert.arrays import Floats
-from riskcert.certificate import Claim, Wording
-from riskcert.compression import scan
+from riskcert.certificate import Claim
 from riskcert.compression.loop import blamed_on
+from riskcert.compression.shares import RowsOf
 from riskcert.compression.targets import check_target
 from riskcert.errors import InputError, Option, TargetError
-from riskcert.learn.event_table import IN_CLASS
-from riskcert.learn.events import certify_claim, require_single_rows
+from riskcert.learn.events import certify_claim, require_rate_for_rows
 from riskcert.learn.goals.base import CertifiedPredictor, PerClass
 from riskcert.learn.goals.classes import class_counts, classes_to_certify, require_one_label
 from riskcert.learn.learner import on_a_copy, require_rowwise_on_copies
@@ -38,7 +37,7 @@ def check_class_targets(
     ``example`` names the option, with a usual value for one class.
     """
     require_one_label(y)
-    require_single_rows("A target for a class", split.counted.unit)
+    require_rate_for_rows("A target for a class", split.counted)
     known = source.classes.tolist()
     if not isinstance(asked, Mapping) or not asked or any(key not in known for key in asked):
         usual = Option(example.name, {known[-1]: example.value})
@@ -75,17 +74,6 @@ def just_below(scores: NDArray[Any]) -> Floats:
     return np.asarray(np.minimum(scores.astype(float), np.finfo(float).max) - noise)
 
 
-def for_class(claim: Claim, label: Any, event: Wording = IN_CLASS) -> Claim:
-    """Return ``claim`` as one about ``label``: by default, about the errors within that class."""
-    settings = {**claim.settings, "class": label}
-    return replace(claim, event=event.filled(label=label), settings=settings)
-
-
-def for_each_class(claim: Claim, labels: list[Any]) -> list[Claim]:
-    """Return a claim for each of ``labels``. They divide the share of beta that ``claim`` has."""
-    return [for_class(replace(claim, shares=claim.shares * len(labels)), each) for each in labels]
-
-
 def certify_thresholds(
     rule: Thresholds, claims: Sequence[Claim], split: Split, y: NDArray[Any]
 ) -> CertifiedPredictor:
@@ -93,7 +81,8 @@ def certify_thresholds(
     main, *others = claims
     with blamed_on("predict", 0):
         parts = [certify_claim(_as_part(claim), rule, split.counted) for claim in others]
-        wrong = scan(split.counted, partial(on_a_copy, _is_wrong), rule).ids
+        rows = RowsOf(split.counted)
+        wrong = rows.numbers[rows.scores(partial(on_a_copy, _is_wrong), rule) > 0]
         main = replace(
             main,
             parts=parts,

@@ -24,7 +24,7 @@ class ToleranceGoal(Goal):
 
     def certify(self, source: ModelSource, split: Split, y: NDArray[Any]) -> CertifiedPredictor:
         tolerance = _check_tolerances(self.options.tolerance, y)
-        case = NEW_CASE[split.counted.unit]
+        case = NEW_CASE[split.counted.case]
         criterion = Criterion(
             BEYOND_TOLERANCE.filled(case=case, tolerance=np.asarray(tolerance).tolist()),
             partial(_excess_error, tolerance),

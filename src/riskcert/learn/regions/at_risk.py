@@ -16,7 +16,7 @@ from scipy.special import chdtri
 from riskcert import bounds
 from riskcert.arrays import Floats, Mask
 from riskcert.certificate import risk_text
-from riskcert.compression.targets import budget_for, threshold_for
+from riskcert.compression.targets import Target, budget_for
 from riskcert.errors import TargetError
 from riskcert.learn.regions.flat import Flat, flat_through
 from riskcert.learn.regions.points import as_points, squared_lengths
@@ -51,15 +51,16 @@ _FARTHEST = 1e100
 
 def region_at_risk(
     samples: Samples, shape: str, columns: int, risk: float, beta: float, seed: int
-) -> tuple[Region, Samples, int]:
-    """Return the region, the counted samples, and how many of those were allowed outside."""
+) -> tuple[Region, Samples, Target]:
+    """Return the region, the counted samples, and the target that set its size."""
     size = _choose_pilot_size(samples, shape, columns, risk, beta)
     pilot, counted = set_aside(samples, size, seed)
-    budget = budget_for(len(counted), risk, beta, counted_share=1 - _SHARES[0], of=_plural(samples))
+    target = Target(risk, beta, counted_share=1 - _SHARES[0], of=_plural(samples))
+    budget = target.budget(len(counted))
     unscaled = _estimate_proportions(
         as_points(samples.take(pilot)), shape, _share_outside(samples, pilot, budget)
     )
-    distance = threshold_for(counted, type(unscaled).distance, unscaled, budget)
+    distance = target.threshold(counted, type(unscaled).distance, unscaled)
     with np.errstate(over="ignore"):
         region = unscaled.scaled((1 + distance + _WIDENING) * (1 + _WIDENING))
     if not np.isfinite(distance) or not np.isfinite(region.extent()).all():
@@ -68,7 +69,7 @@ def region_at_risk(
             f"follows from others, in the {size:,} {_plural(samples)} that set its proportions is "
             "not so in too many others. Bring more, leave that column out, or use a ball."
         )
-    return region, counted, budget
+    return region, counted, target
 
 
 def _choose_pilot_size(samples: Samples, shape: str, columns: int, risk: float, beta: float) -> int:
@@ -93,8 +94,9 @@ def _choose_pilot_size(samples: Samples, shape: str, columns: int, risk: float, 
 
 
 def _share_outside(samples: Samples, pilot: Indices, budget: int) -> float:
-    """Return about which share of the rows will lie outside. One row takes a whole group out."""
-    return (budget + 1) / (len(samples) - len(pilot) + 1) / float(samples.sizes(pilot).mean())
+    """Return about which share of the rows will lie outside. One row may take a whole group out."""
+    of_samples = (budget + 1) / (len(samples) - len(pilot) + 1)
+    return of_samples if samples.have_shares else of_samples / float(samples.sizes(pilot).mean())
 
 
 def _plural(samples: Samples) -> str:

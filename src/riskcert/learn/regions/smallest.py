@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from riskcert import bounds
 from riskcert.arrays import Floats, Mask
 from riskcert.certificate import Certificate, Claim, Wording
+from riskcert.certificate.record import Per
 from riskcert.compression import CertifiedResult
 from riskcert.compression.last_word import certify_result
 from riskcert.compression.targets import check_target
@@ -19,6 +20,7 @@ from riskcert.learn.regions.shapes import Region
 from riskcert.samples import Samples, Seed, admit, as_samples, seed_of
 from riskcert.samples.batches import Batch, Indices, column_names
 from riskcert.samples.block import NO_INDICES
+from riskcert.samples.splits import for_picking
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,6 +32,7 @@ _MOST_DRAWN = 1500
 _EVENTS = {
     "sample": Wording("outside-region", "a new sample falls outside this {shape}"),
     "group": Wording("outside-region", "a new group has a row outside this {shape}"),
+    "row": Wording("outside-region", "a random row of a new group falls outside this {shape}"),
 }
 
 
@@ -71,7 +74,8 @@ class CertifiedRegion(CertifiedResult):
             for rows in (some, np.asarray(self.certificate.support))
         )
         names = [self.region.names[column] for column in columns]
-        label = "rows that decide it" if self.certificate.budget is None else "counted rows outside"
+        is_smallest = "risk" not in self.certificate.settings
+        label = "rows that decide it" if is_smallest else "counted rows outside"
         return plot_region(self.region.outline(*columns), others, deciding, names, label)
 
     def _scores(self, batch: Batch) -> Mask:
@@ -88,6 +92,7 @@ def smallest_region(
     risk: float | None = None,
     beta: float = 0.01,
     groups: ArrayLike | None = None,
+    per: Per = "group",
     expected_k: int | None = None,
     n_jobs: int | None = None,
     independent: bool = False,
@@ -105,10 +110,12 @@ def smallest_region(
             and it leaves out as many of the other samples as that rate allows.
         beta: The probability that the certificate is wrong.
         groups: One label for each row, if whole groups are the independent samples.
+        per: With groups, ``"row"`` makes the claim about a random row of a new group, and not about
+            any of its rows.
         expected_k: A guess of k, made without these samples, that tightens the bound if it is good.
         n_jobs: How many joblib workers scan the samples.
         independent: Vouch for rows that look dependent, which are otherwise refused.
-        rng: The seed of the pilot.
+        rng: The seed of the pilot, or of the row that is drawn from each group.
 
     Raises:
         TargetError: If there are too few samples for ``risk``. It says how many would do.
@@ -123,7 +130,7 @@ def smallest_region(
     beta, expected_k = bounds.check_beta(beta), bounds.check_expected_k(expected_k)
     if risk is not None and expected_k is not None:
         raise bad_argument("expected_k", "None under a target risk", expected_k)
-    counted = as_samples(samples, groups=groups, n_jobs=n_jobs)
+    counted = as_samples(samples, groups=groups, per=per, n_jobs=n_jobs)
     first = counted.take(np.arange(min(counted.total, 1)))
     if len(counted) == 0 or as_points(first).size == 0:
         raise InputError("A region needs at least one row and one column.")
@@ -132,24 +139,27 @@ def smallest_region(
     columns = as_points(first).shape[1]
     claim = Claim(
         beta=beta,
-        event=_EVENTS[counted.unit].filled(shape=shape),
+        event=_EVENTS[counted.case].filled(shape=shape),
         method=f"smallest {shape}",
         kind="region",
         settings={"shape": shape},
     )
     if risk is None:
+        if counted.have_shares:
+            seed = seed_of(rng)
+            counted = for_picking(counted, seed)
+            claim = replace(claim, settings={"shape": shape, "seed": seed})
         region, support = _smallest(counted, shape)
         claim = replace(claim, expected_k=expected_k, largest_k=_largest_k(shape, columns))
     else:
         from riskcert.learn.regions.at_risk import region_at_risk
 
         risk, seed, support = check_target("risk", risk), seed_of(rng), NO_INDICES
-        region, counted, budget = region_at_risk(counted, shape, columns, risk, beta, seed)
+        region, counted, target = region_at_risk(counted, shape, columns, risk, beta, seed)
         pilot = f"{len(counted.left_out):,} {counted.unit}s"
         claim = replace(
-            claim,
-            theorem="pick-budget",
-            budget=budget,
+            target.claim_threshold(claim, counted),
+            method=claim.method,
             notes=[f"A pilot of {pilot} set the proportions, and is not counted."],
             settings={"shape": shape, "risk": risk, "seed": seed},
         )
