@@ -18,7 +18,7 @@ from benchmarks.problems_baseline import RowGeneration
 from riskcert.errors import InputError, SolverError
 from riskcert.scenario import progress
 from riskcert.scenario.cvx.fixed_part import FixedModel, FixedPart
-from riskcert.scenario.search import program as program_module
+from riskcert.scenario.search import subproblem
 from riskcert.scenario.solvers import added_rows, by_cvxpy
 from riskcert.scenario.solvers.active_set import DenseProgram
 from tests.scenario.programs import cover, cube, halfspaces, maximisers
@@ -66,7 +66,7 @@ def test_real_programs_cost_what_a_hand_written_loop_finds(case, rows_solved):
 
 @pytest.mark.parametrize("penalty", [None, 0.5])
 def test_beside_a_cone_the_solver_gets_single_linear_rows(penalty, monkeypatch):
-    case, sizes, solve_compiled = power_flow("case30", 5), [], program_module.solve_compiled
+    case, sizes, solve_compiled = power_flow("case30", 5), [], subproblem.solve_compiled
     z, share = drawn(case, 150), case.hard[1].variables()[0]
 
     def watched(problem, *others):
@@ -77,7 +77,7 @@ def test_beside_a_cone_the_solver_gets_single_linear_rows(penalty, monkeypatch):
         return [*case.uncertain(z), cp.norm(cp.outer(z[:, 0], share), axis=1) <= 9]
 
     plain = solve(case.objective, case.uncertain, z, case.hard, penalty=penalty)
-    monkeypatch.setattr(program_module, "solve_compiled", watched)
+    monkeypatch.setattr(subproblem, "solve_compiled", watched)
     result = solve(case.objective, uncertain, z, case.hard, penalty=penalty)
     assert result.objective == pytest.approx(plain.objective, rel=1e-6)
     assert max(sizes) <= 1100

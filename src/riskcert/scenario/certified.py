@@ -139,7 +139,9 @@ def _find_given_up(
         # An objective may put the design on the very limits of its own rows, as a CVaR does.
         batch = samples.take(missed)
         zeros = np.zeros(batches.count(batch))
-        found = program.measure(design.point, program.template.pieces(batch), zeros, zeros)
+        found = program.subproblem.measure(
+            design.point, program.template.pieces(batch), zeros, zeros
+        )
         if not np.all(found.tolerances.error <= _ROUNDING * found.tolerances.size):
             return None
     return np.intersect1d(violated, support)

@@ -77,7 +77,7 @@ class CVaR:
     def solve(self, margins: Array, rounds: int = _MOST_ROUNDS) -> Design:
         """Return the best design with these margins, or the last one found in ``rounds``."""
         for _ in range(rounds):
-            design = self._uncounted.program.solve_under(
+            design = self._uncounted.program.subproblem.solve_under(
                 self._constraints(margins), self.is_precise
             )
             if design.point is None:

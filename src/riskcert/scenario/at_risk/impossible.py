@@ -21,7 +21,7 @@ def impossible_among(program: Program, samples: Samples, suspects: Indices) -> I
     pool, found, size = Pool(samples, suspects), [], 1
     while len(suspects):
         pieces = program.template.pieces(pool.take(suspects[:size]))
-        design = program.solve_under([piece.constraint for piece in pieces])
+        design = program.subproblem.solve_under([piece.constraint for piece in pieces])
         if design.failure is Failure.INFEASIBLE and size > 1:
             size = 1
             continue

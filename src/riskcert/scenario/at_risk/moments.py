@@ -39,7 +39,9 @@ class Moments:
         """Return the best design with these margins, by constraint generation."""
         sigmas = margins[self._uncounted.claim_of]
         while True:
-            design = self._uncounted.program.solve_under(self._constraints(sigmas), self.is_precise)
+            design = self._uncounted.program.subproblem.solve_under(
+                self._constraints(sigmas), self.is_precise
+            )
             if design.point is None:
                 if design.failure is Failure.INFEASIBLE or self._in_program.all():
                     return design

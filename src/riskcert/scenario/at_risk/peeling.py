@@ -77,7 +77,9 @@ def two_stage_paths(
     hardest = NO_INDICES
     if not program.has_unique_optimum:
         # Each run of picks would begin by solving every second stage, to find the same order.
-        hardest = scan(samples, program.score, program.fit(samples.take(NO_INDICES), None)).ids
+        hardest = scan(
+            samples, program.score, program.subproblem.fit(samples.take(NO_INDICES), None)
+        ).ids
     ids = samples.at_ranks(np.arange(len(samples)))
     batch = samples.take(ids)
     first = np.flatnonzero(np.isin(np.repeat(ids, samples.sizes(ids)), hardest[:1]))[:1]

@@ -87,7 +87,7 @@ def _meet_all(program: Program, samples: Samples, beta: float) -> Result | None:
     except UnboundedError:
         raise
     except SolverError:
-        if program.solve_under([]).failure is Failure.INFEASIBLE:
+        if program.subproblem.solve_under([]).failure is Failure.INFEASIBLE:
             raise
         return None
 

@@ -61,7 +61,9 @@ class Uncounted:
             return np.asarray(kept)
         # So many may be more than the target allows, and a design has to meet them if it can.
         some = batches.take(self.pool.held.batch, np.flatnonzero(~kept)[:_OUTLIERS_TRIED])
-        return np.asarray(kept | (kept.mean() < 0.5 or not self.program.is_infeasible(some)))
+        return np.asarray(
+            kept | (kept.mean() < 0.5 or not self.program.subproblem.is_infeasible(some))
+        )
 
     @cached_property
     def batch(self) -> batches.Batch:

@@ -78,7 +78,7 @@ def _generate_cuts(
         # A tolerance is measured on counted scenarios. With no support, one is counted for that.
         position, zero = cuts.find_most_demanding(), np.zeros(1)
         pieces = template.pieces(batches.take(batch, position))
-        tolerances = program.measure(design.point, pieces, zero, zero).tolerances
+        tolerances = program.subproblem.measure(design.point, pieces, zero, zero).tolerances
         design, support = replace(design, tolerances=tolerances, dual_sizes=zero), ids[position]
     return Solved(design, support)  # No shortfall is below 0, so there is no solve with margins.
 

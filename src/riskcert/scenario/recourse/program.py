@@ -14,6 +14,7 @@ from riskcert.scenario.cvx.template import Piece
 from riskcert.scenario.recourse.template import RecourseTemplate
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.program import Program
+from riskcert.scenario.search.subproblem import Subproblem
 from riskcert.scenario.search.tolerances import PERTURBATION, Tolerances
 from riskcert.scenario.solvers.backends import solve_compiled
 from riskcert.scenario.solvers.faults import Failure
@@ -39,19 +40,10 @@ _MOST_TRIED = 24
 _SAME_DECISION = 1e-6
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class RecourseProgram(Program):
-    """A scenario's one residual is its shortfall: by how much its best recourse fails."""
+class RecourseSubproblem(Subproblem):
+    """Solves for a few scenarios with all their second-stage variables."""
 
-    template_class = RecourseTemplate
-    template: RecourseTemplate
-
-    def is_unchanged_on(self, some: Batch) -> bool:
-        return False  # Its matrices and bases came from scenarios, so none is kept.
-
-    def made_from(self, batch: Batch) -> Self:
-        """Return this program, remembering no scenario but those of ``batch``."""
-        return replace(self, template=self.template.made_from(batch))
+    program: "RecourseProgram"
 
     def solve(
         self,
@@ -63,7 +55,7 @@ class RecourseProgram(Program):
         if margins is not None:  # No shortfall is below 0, so none can have a margin.
             return Design.missing(Failure.INFEASIBLE)
         design = super().solve(batch, break_ties, near=near)
-        if break_ties and self.has_unique_optimum and self.penalty is None:
+        if break_ties and self.program.has_unique_optimum and self.program.penalty is None:
             design = self._with_fewer_duals(design, batch)
         return _force_first_pick(design, batch)
 
@@ -77,9 +69,9 @@ class RecourseProgram(Program):
         design = super().measure(point, [], paid, dual_sizes, **outcome)
         if not pieces:
             return design
-        stage = self.template.stage_of(pieces, len(paid))
+        stage = self.program.template.stage_of(pieces, len(paid))
         # From cold, so that the tolerance depends on no other scenario.
-        values, shortfalls = self.template.solved(point, stage, cold=True)
+        values, shortfalls = self.program.template.solved(point, stage, cold=True)
         with np.errstate(all="ignore"):
             here = stage.residuals(stage.at(point, values))
             moved = (point.perturbed(PERTURBATION), values), (point, values * (1 + PERTURBATION))
@@ -91,7 +83,7 @@ class RecourseProgram(Program):
             _median_of_positive(binding.max(axis=1)),
             finite_part(shortfalls - paid).max(initial=0),
         )
-        is_linear = self.template.is_polyhedral and self.is_linear
+        is_linear = self.program.template.is_polyhedral and self.program.is_linear
         of_usual, of_largest = _IF_LINEAR if is_linear else _IF_CURVED
         # Another scenario's recourse may lie on any limit, such as a cost's in far larger units.
         rounding = _ROUNDING * _median_of_positive(terms.max(axis=1))
@@ -103,7 +95,7 @@ class RecourseProgram(Program):
         rows = np.flatnonzero(dual_sizes)
         return replace(
             design,
-            tolerances=Tolerances(*np.array(measured)[:, None]).at_most(self.tolerance),
+            tolerances=Tolerances(*np.array(measured)[:, None]).at_most(self.program.tolerance),
             dual_sizes=dual_sizes,
             binding=(rows, 0 * rows),
         )
@@ -126,9 +118,27 @@ class RecourseProgram(Program):
 
     def _solve(self, problem: cp.Problem, break_ties: bool = False) -> Solution:
         # With no scenario there may be no integer, and CVXPY then fails to read SCIP's duals.
-        if self.solver == cp.SCIP and not problem.is_mixed_integer():
-            return solve_compiled(problem, self.variables, self.hard, None, break_ties)
+        if self.program.solver == cp.SCIP and not problem.is_mixed_integer():
+            return solve_compiled(
+                problem, self.program.variables, self.program.hard, None, break_ties
+            )
         return super()._solve(problem, break_ties)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class RecourseProgram(Program):
+    """A scenario's one residual is its shortfall: by how much its best recourse fails."""
+
+    template_class = RecourseTemplate
+    subproblem_class = RecourseSubproblem
+    template: RecourseTemplate
+
+    def is_unchanged_on(self, some: Batch) -> bool:
+        return False  # Its matrices and bases came from scenarios, so none is kept.
+
+    def made_from(self, batch: Batch) -> Self:
+        """Return this program, remembering no scenario but those of ``batch``."""
+        return replace(self, template=self.template.made_from(batch))
 
 
 def word_for_recourse(certificate: Certificate) -> Certificate:

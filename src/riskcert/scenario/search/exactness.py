@@ -51,7 +51,7 @@ def obstacle_in_data(program: Program, samples: Samples, evidence: Evidence) -> 
     violated = scan(Pool(samples, support), program.score, design).ids
     for sample in np.setdiff1d(support, violated):
         others = support[support != sample]
-        without = program.with_shared_rows.solve(samples.take(others))
+        without = program.with_shared_rows.subproblem.solve(samples.take(others))
         if not np.any(program.score(without, samples.take(np.array([sample]))) > 0):
             return "k is not the exact support: a counted scenario could be left out"
     return None

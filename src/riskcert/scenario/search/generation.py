@@ -218,12 +218,12 @@ class Generation:
         positions = np.arange(self._source.count) if on_all else held.scenarios
         if len(found.x) == 0:
             return Design.missing(found.failure or Failure.INACCURATE), positions
-        point = program.point(self._decision(found), rounded=is_final)
+        point = program.subproblem.point(self._decision(found), rounded=is_final)
         pieces = self._read_pieces(positions) if pieces is None else pieces
         owned = held.owners != NOBODY
         strengths = np.abs(found.balanced_duals[len(found.balanced_duals) - len(held) :])
         places = np.searchsorted(positions, held.owners[owned])
-        design = program.measure(
+        design = program.subproblem.measure(
             point,
             pieces,
             self._slacks(found)[positions],
@@ -399,7 +399,7 @@ class Generation:
         """Return a design that only shared rows hold in place, with tolerances from those rows."""
         program, like = self._program, self._source.batch
         origin = scenarios_like(like, np.zeros((1, batches.numbers_per_row(like))))
-        measured = program.measure(
+        measured = program.subproblem.measure(
             design.point, program.template.pieces(origin), np.zeros(1), np.zeros(1)
         )
         is_held = np.isin(np.arange(program.template.width), self.held.components)

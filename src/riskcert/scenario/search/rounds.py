@@ -82,7 +82,10 @@ def find_conflict(program: Program, samples: Samples) -> Conflict:
     except InfeasibleError as error:
         if error.picks is not None:
             picks, conflict = error.picks
-            alone = [program.is_infeasible(samples.take(np.array([each]))) for each in conflict]
+            alone = [
+                program.subproblem.is_infeasible(samples.take(np.array([each])))
+                for each in conflict
+            ]
             return Conflict(picks, conflict[alone] if any(alone) else conflict, any(alone))
     return NO_CONFLICT
 

@@ -32,9 +32,12 @@ def solve_by_picks(program: Program, samples: Samples, start: Indices = NO_INDIC
         picker = RowPicker(program)
         solved = run_picks(picker, samples, distinct, start)
         return replace(solved, with_margins=picker.with_margins)
-    solved = run_picks(program, samples, distinct, start)
+    solved = run_picks(program.subproblem, samples, distinct, start)
     return replace(
-        solved, with_margins=lambda margins: program.solve(samples.take(solved.ids), True, margins)
+        solved,
+        with_margins=lambda margins: program.subproblem.solve(
+            samples.take(solved.ids), True, margins
+        ),
     )
 
 
@@ -72,7 +75,7 @@ class RowPicker:
             raise generation.find_conflict()
         self._last = found if len(found.x) else None
         design, _ = generation.measure(found, is_final=not is_provisional, on_all=True)
-        design = program.prepare_for_picking(design, final)
+        design = program.subproblem.prepare_for_picking(design, final)
         return replace(design, is_provisional=True) if is_provisional else design
 
     def with_margins(self, margins: Array) -> Design:

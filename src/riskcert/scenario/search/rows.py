@@ -185,7 +185,7 @@ class CallableSource(RowSource):
         self._program = program
 
     def residuals(self, v: Array, above: float) -> ResidualColumns:
-        template, point = self._program.template, self._program.point(v, rounded=False)
+        template, point = self._program.template, self._program.subproblem.point(v, rounded=False)
         tables = [template.table(point, part).T for part in parts(self.batch, template.width)]
         table = np.hstack(tables)
         if not np.isfinite(table.sum()):

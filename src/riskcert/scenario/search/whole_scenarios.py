@@ -63,7 +63,9 @@ def _confirm(program: Program, samples: Samples, rough: Solved) -> Solved | Decl
         solved = again
     if not solved.design.ties_broken:
         return Declined.UNCONFIRMED
-    with_margins = partial(program.solve, samples.take(solved.ids), True, near=solved.design)
+    with_margins = partial(
+        program.subproblem.solve, samples.take(solved.ids), True, near=solved.design
+    )
     return replace(solved, with_margins=with_margins)
 
 
@@ -80,7 +82,7 @@ def _grow(
     return grow(
         samples,
         by_content(samples, start),  # So the solver rounds alike, whatever the order of the rows.
-        lambda batch, previous: program.solve(batch, break_ties, near=previous or near),
+        lambda batch, previous: program.subproblem.solve(batch, break_ties, near=previous or near),
         program.score,
         lambda picked: max(least, picked // 2),
         program.penalty is None,
