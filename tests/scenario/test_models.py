@@ -6,7 +6,7 @@ import pytest
 
 import riskcert as rc
 from riskcert.scenario.cvx.calls import TrialCalls
-from riskcert.scenario.cvx.residuals import anywhere
+from riskcert.scenario.cvx.residuals import generic_point
 from riskcert.scenario.cvx.template import Template
 from tests.scenario.programs import cover, cube, halfspaces, maximisers
 
@@ -110,7 +110,7 @@ def test_tracing_changes_no_residual(rule, is_traced):
         seen.append(len(batch))
         return [rule(each) for each in batch]
 
-    template, point = Template(TrialCalls(one_by_one, A[:16])), anywhere([x, r, P])
+    template, point = Template(TrialCalls(one_by_one, A[:16])), generic_point([x, r, P])
     direct = template.residuals(point, template.pieces(A), len(A))
     seen.clear()
     np.testing.assert_allclose(template.table(point, A), direct, rtol=1e-12, atol=1e-12)

@@ -12,7 +12,7 @@ from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Indices
 from riskcert.samples.numbered import Pool, probe
 from riskcert.scenario.claim import claim_for
-from riskcert.scenario.cvx.affine import AffineForm, Comparison, Tabulated
+from riskcert.scenario.cvx.affine import AffineForm, MatrixCheck, Tabulated
 from riskcert.scenario.cvx.template import Built
 from riskcert.scenario.driver import Driver
 from riskcert.scenario.last_word import ExactTest, LastWord
@@ -110,7 +110,7 @@ def _settle_design(
             require_met(program.all_hard, design.point, program.tolerance)
         if form is None:
             return last_word.test_exactly(design) if last_word.is_exact else None
-        score = partial(score_and_compare, program.template, Comparison(form, design.point))
+        score = partial(score_and_compare, program.template, MatrixCheck(form, design.point))
         tested = last_word.test_exactly(design, score)
         # Scenarios on which the two disagree fail this score. Tell them from real violators.
         if len(tested.missed):

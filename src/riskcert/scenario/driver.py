@@ -25,7 +25,7 @@ from riskcert.samples import Samples
 from riskcert.samples.batches import Indices
 from riskcert.samples.block import NO_INDICES
 from riskcert.samples.numbered import probe
-from riskcert.scenario.cvx.residuals import anywhere
+from riskcert.scenario.cvx.residuals import generic_point
 from riskcert.scenario.recourse.cuts import Cuts
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.discarding import discard_in_rounds
@@ -112,7 +112,9 @@ class Driver:
             # them takes a pass over all the data, which is why it is not done before the search.
             if search.counts_picks or (form := program.form) is None:
                 raise
-            if matrices_agree(program.template, form, anywhere(program.variables), self.samples):
+            if matrices_agree(
+                program.template, form, generic_point(program.variables), self.samples
+            ):
                 raise
             return Declined.MISMATCH
 

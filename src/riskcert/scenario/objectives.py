@@ -20,7 +20,7 @@ from riskcert.samples.numbered import evenly_spaced
 from riskcert.samples.splits import share_of
 from riskcert.scenario.cvx.calls import View, copied, forms_of
 from riskcert.scenario.cvx.residuals import Point
-from riskcert.scenario.cvx.stated import Objective, constraint_list, freedom
+from riskcert.scenario.cvx.stated import Objective, constraint_list, count_freedom
 from riskcert.scenario.cvx.template import common_constants
 from riskcert.scenario.recourse.blocks import with_values
 from riskcert.scenario.results import Result, Values
@@ -88,7 +88,7 @@ class SampledObjective:
         return replace(
             program,
             constants=[*self._constants, *(each.value for each in given.constants())],
-            dimension=max(1, sum(map(freedom, self._decisions(program.variables)))),
+            dimension=max(1, sum(map(count_freedom, self._decisions(program.variables)))),
             uncounted=self._aside,
         )
 

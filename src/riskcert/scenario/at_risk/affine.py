@@ -12,7 +12,7 @@ from scipy import linalg, sparse
 from riskcert.samples import batches
 from riskcert.scenario.at_risk.uncounted import Uncounted
 from riskcert.scenario.cvx.linear import inequalities
-from riskcert.scenario.cvx.residuals import Array, Point, anywhere
+from riskcert.scenario.cvx.residuals import Array, Point, generic_point
 from riskcert.scenario.cvx.structure import is_affine_inequality
 from riskcert.scenario.cvx.template import Piece
 
@@ -114,7 +114,7 @@ def _are_affine(pieces: list[Piece]) -> bool:
 def _find_features(uncounted: Uncounted, most: int) -> Array | None:
     """Return functions of the scenario that span all residuals, by randomised range finding."""
     generator, template = np.random.default_rng(0), uncounted.program.template
-    point, rows = anywhere(uncounted.program.variables), batches.count(uncounted.batch)
+    point, rows = generic_point(uncounted.program.variables), batches.count(uncounted.batch)
     basis = np.empty((rows, 0))
     combinations = min(template.width, _COMBINATIONS_AT_A_POINT)
     while basis.shape[1] <= most:

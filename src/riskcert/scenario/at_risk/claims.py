@@ -16,7 +16,7 @@ Target = float | Mapping[str, float]
 
 
 @dataclass(frozen=True)
-class Claim:
+class RiskTarget:
     """A target ``risk`` for the constraints of this ``name``, or for all if that is None.
 
     Attributes:
@@ -36,11 +36,11 @@ class Claim:
         return tolerances.scores(np.where(self.columns, table, met))
 
 
-def claims_of(program: Program, target: Target) -> list[Claim]:
+def claims_of(program: Program, target: Target) -> list[RiskTarget]:
     """Return a claim for each risk in ``target``, in its order."""
     every = np.arange(program.template.width)
     if not isinstance(target, Mapping):
-        return [Claim(None, check_target("risk", target), every >= 0)]
+        return [RiskTarget(None, check_target("risk", target), every >= 0)]
     if program.template.has_recourse:
         raise InputError(
             "With a recourse, one constraint can be met at the expense of another, so they have "
@@ -57,6 +57,6 @@ def claims_of(program: Program, target: Target) -> list[Claim]:
             f"risk needs one entry for each named constraint, {list(names)}; got {list(target)}."
         )
     return [
-        Claim(name, check_target(f"risk[{name!r}]", risk), np.isin(every, every[names[name]]))
+        RiskTarget(name, check_target(f"risk[{name!r}]", risk), np.isin(every, every[names[name]]))
         for name, risk in target.items()
     ]

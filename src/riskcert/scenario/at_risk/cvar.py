@@ -7,7 +7,7 @@ from scipy import sparse
 from riskcert.samples import batches
 from riskcert.scenario.at_risk.affine import ResidualMatrices
 from riskcert.scenario.at_risk.uncounted import Uncounted, is_certain
-from riskcert.scenario.cvx.residuals import Array, Point, anywhere, relaxed
+from riskcert.scenario.cvx.residuals import Array, Point, generic_point, relax
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.program import Program
 from riskcert.scenario.search.tolerances import NO_TOLERANCES
@@ -69,7 +69,7 @@ class CVaR:
         self.first_margins = np.zeros(len(uncounted.claims))
         # A design may cancel a constraint's dependence on the scenario, and so hide its worst rows.
         # Those are therefore found at a generic point.
-        generic = anywhere(uncounted.program.variables)
+        generic = generic_point(uncounted.program.variables)
         table = self._table(generic)
         self._extremes = np.array([table.argmin(axis=0), table.argmax(axis=0)])
         self.needed_margins(Design(generic, NO_TOLERANCES))
@@ -175,7 +175,10 @@ class CVaR:
             limits = -self._scale * margins[self._uncounted.claim_of]
             return [*constraints, residuals <= allowance @ tail, own <= limits[self._in_reach]]
         program = self._uncounted.program
-        point, pairs = anywhere(program.variables), np.arange(len(rows)).reshape(len(distinct), -1)
+        point, pairs = (
+            generic_point(program.variables),
+            np.arange(len(rows)).reshape(len(distinct), -1),
+        )
         start = 0
         for piece in program.template.pieces(batches.take(self._uncounted.batch, distinct)):
             with np.errstate(all="ignore"):
@@ -183,6 +186,6 @@ class CVaR:
             owned = pairs[piece.rows]
             width = int(np.prod(shape)) * pairs.shape[1] // owned.size
             slack = allowance[owned[..., start : start + width].ravel()] @ tail
-            constraints.append(relaxed(piece.constraint, cp.reshape(slack, shape, order="C")))
+            constraints.append(relax(piece.constraint, cp.reshape(slack, shape, order="C")))
             start = (start + width) % pairs.shape[1]
         return constraints

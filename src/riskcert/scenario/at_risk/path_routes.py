@@ -11,7 +11,7 @@ from riskcert.errors import RiskcertError, SolverError, TargetError
 from riskcert.samples import Samples, set_aside
 from riskcert.samples.batches import Indices
 from riskcert.samples.numbered import Pool
-from riskcert.scenario.at_risk.claims import Claim
+from riskcert.scenario.at_risk.claims import RiskTarget
 from riskcert.scenario.at_risk.paths import Path, paths_for
 from riskcert.scenario.at_risk.plan import Plan
 from riskcert.scenario.at_risk.refusals import out_of_reach
@@ -39,7 +39,7 @@ class PathRoutes:
         self,
         program: Program,
         samples: Samples,
-        claims: list[Claim],
+        claims: list[RiskTarget],
         beta: float,
         plan: Plan,
         seed: int,
@@ -141,7 +141,7 @@ class PathRoutes:
         return build_result(self._program, design, certified, given=self._counted.rows(violators))
 
     def _certify_part(
-        self, design: Design, claim: Claim, violators: Indices, budget: int
+        self, design: Design, claim: RiskTarget, violators: Indices, budget: int
     ) -> Certificate:
         """Return the certificate of one named group of constraints."""
         text = word_violation(self._counted, f"this design's constraints {claim.name!r}")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from riskcert import bounds
 from riskcert.compression.targets import budget_for
 from riskcert.samples import Samples
-from riskcert.scenario.at_risk.claims import Claim
+from riskcert.scenario.at_risk.claims import RiskTarget
 from riskcert.scenario.search.program import Program
 
 # Two paths and discarding.
@@ -47,7 +47,7 @@ class Plan:
     budgets: tuple[int, ...] = ()
 
 
-def plan_for(program: Program, samples: Samples, claims: list[Claim], beta: float) -> Plan:
+def plan_for(program: Program, samples: Samples, claims: list[RiskTarget], beta: float) -> Plan:
     """Return the plan with the most routes that this many samples afford."""
     n, strictest = len(samples), min(claim.risk for claim in claims)
     spent, discard = len(program.uncounted), None  # The objective's samples shape the paths too.

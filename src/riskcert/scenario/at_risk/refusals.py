@@ -10,7 +10,7 @@ from riskcert.certificate import risk_text
 from riskcert.compression.targets import budget_for
 from riskcert.errors import TargetError
 from riskcert.samples import Samples
-from riskcert.scenario.at_risk.claims import Claim
+from riskcert.scenario.at_risk.claims import RiskTarget
 from riskcert.scenario.at_risk.plan import MOST_ROUTES, UNCOUNTED_SHARE
 from riskcert.scenario.at_risk.walk import Trial
 
@@ -18,7 +18,7 @@ from riskcert.scenario.at_risk.walk import Trial
 _MOST_SAMPLES = 1e15
 
 
-def too_few(samples: Samples, claims: list[Claim], beta: float) -> TargetError:
+def too_few(samples: Samples, claims: list[RiskTarget], beta: float) -> TargetError:
     """Return the error for so few samples that none can be set aside to shape a design."""
     strictest, of = min(claim.risk for claim in claims), _plural(samples)
     try:
@@ -29,7 +29,7 @@ def too_few(samples: Samples, claims: list[Claim], beta: float) -> TargetError:
 
 
 def out_of_reach(
-    counted: Samples, claims: list[Claim], beta: float, first_trials: list[Trial]
+    counted: Samples, claims: list[RiskTarget], beta: float, first_trials: list[Trial]
 ) -> TargetError:
     """Return the error for paths whose first designs were all over a budget."""
     if not first_trials:

@@ -8,8 +8,8 @@ import numpy as np
 
 from riskcert.samples import batches
 from riskcert.samples.numbered import Pool
-from riskcert.scenario.at_risk.claims import Claim
-from riskcert.scenario.cvx.residuals import Array, Point, anywhere, finite_part, generic
+from riskcert.scenario.at_risk.claims import RiskTarget
+from riskcert.scenario.cvx.residuals import Array, Point, finite_part, generic, generic_point
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.program import Program
 from riskcert.scenario.search.tolerances import PERTURBATION, measured_tolerances
@@ -40,7 +40,7 @@ class Uncounted:
         claim_of: For each of a scenario's residuals, the number of its claim.
     """
 
-    def __init__(self, program: Program, pool: Pool, claims: list[Claim], aims: Array) -> None:
+    def __init__(self, program: Program, pool: Pool, claims: list[RiskTarget], aims: Array) -> None:
         self.program, self.pool, self.claims, self.aims = program, pool, claims, aims
         self.claim_of = np.argmax([claim.columns for claim in claims], axis=0)
 
@@ -50,7 +50,9 @@ class Uncounted:
     @cached_property
     def kept(self) -> Array:
         """A mask of the rows that are no gross outliers, and whose residuals are defined."""
-        table = self.program.template.table(anywhere(self.program.variables), self.pool.held.batch)
+        table = self.program.template.table(
+            generic_point(self.program.variables), self.pool.held.batch
+        )
         share = float(np.clip(self.aims.max(), 0.02, 0.25))
         low, high = np.quantile(
             finite_part(table[:: 1 + len(table) // _ROWS_FOR_RANGE]), [share, 1 - share], axis=0

@@ -12,7 +12,7 @@ from riskcert.compression.targets import last_to_pass
 from riskcert.samples import Samples
 from riskcert.samples.batches import Indices
 from riskcert.samples.numbered import Pool
-from riskcert.scenario.at_risk.claims import Claim
+from riskcert.scenario.at_risk.claims import RiskTarget
 from riskcert.scenario.cvx.residuals import Point
 from riskcert.scenario.cvx.structure import is_whole
 from riskcert.scenario.search.design import Design
@@ -39,7 +39,7 @@ class Walk:
     """
 
     def __init__(
-        self, program: Program, counted: Samples, claims: list[Claim], budgets: list[int]
+        self, program: Program, counted: Samples, claims: list[RiskTarget], budgets: list[int]
     ) -> None:
         self._program, self._counted, self._claims = program, counted, claims
         self._budgets = budgets

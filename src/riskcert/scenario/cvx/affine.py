@@ -16,7 +16,7 @@ from riskcert.errors import RiskcertError
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, Indices, is_a, is_frame
 from riskcert.scenario.cvx.linear import LONG_STEP, entries, inequalities
-from riskcert.scenario.cvx.residuals import Array, Point, anywhere
+from riskcert.scenario.cvx.residuals import Array, Point, generic_point
 from riskcert.scenario.cvx.template import Built, Template
 
 # The sizes of the made-up numbers on which the matrices are tested. Clipping, or a branch on a
@@ -127,7 +127,7 @@ class AffineForm:
 
         The slopes of an ``earlier`` form are kept if new parameters have left them as they were.
         """
-        table, point = features(made_up.batch), anywhere(variables)
+        table, point = features(made_up.batch), generic_point(variables)
         steps = 1 + table.shape[1]
         try:
             tried = made_up.table(point)[steps:]
@@ -225,7 +225,7 @@ class Tabulated(Built):
         return form.residuals(form.at(entries(point, form.variables)), self._features)
 
 
-class Comparison:
+class MatrixCheck:
     """Checks the matrices against the callable on many scenarios, at one point.
 
     It compares one weighted sum of each scenario's residuals, as a checksum. That costs far less

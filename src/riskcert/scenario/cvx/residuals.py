@@ -163,7 +163,7 @@ def require_supported(constraint: cp.Constraint) -> None:
         )
 
 
-def relaxed(constraint: cp.Constraint, slack: cp.Expression) -> cp.Constraint:
+def relax(constraint: cp.Constraint, slack: cp.Expression) -> cp.Constraint:
     """Return ``constraint`` loosened by ``slack``: one number, or one for each scenario."""
 
     def broadcast_slack(side: cp.Expression) -> cp.Expression:
@@ -187,7 +187,7 @@ def relaxed(constraint: cp.Constraint, slack: cp.Expression) -> cp.Constraint:
     raise InputError(f"A penalty cannot relax {type(constraint).__name__}. Write it with <=.")
 
 
-def tightened(constraint: cp.Constraint, margins: Array) -> cp.Constraint:
+def tighten(constraint: cp.Constraint, margins: Array) -> cp.Constraint:
     """Return ``constraint`` tightened by ``margins``, one for each entry of a scenario.
 
     Equalities and power cones stay as they are. Other cones take the largest margin.
@@ -195,7 +195,7 @@ def tightened(constraint: cp.Constraint, margins: Array) -> cp.Constraint:
     if not margins.any() or isinstance(constraint, kinds.Zero | kinds.Equality | kinds.PowCone3D):
         return constraint
     if not isinstance(constraint, kinds.Inequality):
-        return relaxed(constraint, cp.Constant(-margins.max()))
+        return relax(constraint, cp.Constant(-margins.max()))
     return constraint.expr <= -np.resize(margins, constraint.expr.shape)
 
 
@@ -241,7 +241,7 @@ def residuals_of(point: Point, constraints: list[cp.Constraint]) -> list[Array]:
         return [np.asarray(caching.residual(constraint)) for constraint in constraints]
 
 
-def anywhere(variables: Iterable[cp.Variable]) -> Point:
+def generic_point(variables: Iterable[cp.Variable]) -> Point:
     """Return a fixed, generic point, at which no term of a model is likely to vanish."""
     return Point({each.id: generic(each.shape, seed) for seed, each in enumerate(variables)}, {})
 
@@ -261,7 +261,7 @@ def finite_part(values: Array) -> Array:
     return np.where(np.isfinite(values), values, 0)
 
 
-def snapped(values: Array, noise: float) -> Array:
+def snap_to_zero(values: Array, noise: float) -> Array:
     """Return ``values`` with 0 for those that a solver cannot tell from 0."""
     return np.where(np.abs(values) > noise, values, 0.0)
 

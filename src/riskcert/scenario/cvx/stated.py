@@ -38,7 +38,7 @@ def parameter_values(parameters: list[cp.Parameter]) -> dict[int, Any]:
     return {parameter.id: copy.copy(parameter.value) for parameter in parameters}
 
 
-def freedom(variable: cp.Variable) -> int:
+def count_freedom(variable: cp.Variable) -> int:
     """Return the degrees of freedom of ``variable``: how many real numbers determine it."""
     if variable.ndim == 2 and variable.is_symmetric():
         return int(variable.shape[0] * (variable.shape[0] + 1) // 2)

@@ -20,9 +20,9 @@ from riskcert.scenario.cvx.calls import FORMS, TrialCalls, flatten
 from riskcert.scenario.cvx.residuals import (
     Array,
     Point,
-    anywhere,
     finite_part,
     generic,
+    generic_point,
     residuals_of,
 )
 from riskcert.scenario.cvx.tracing import Trace
@@ -197,7 +197,7 @@ class Template:
             return None
 
     def _agrees_with_callable(self, trace: Trace, batch: Batch) -> bool:
-        point = anywhere(self.variables)
+        point = generic_point(self.variables)
         direct = self.residuals(point, self.pieces(batch), batches.count(batch))
         traced = trace.residuals(point, self._caller.view(batch))
         rounding = _TRACE_ERROR_OF_LARGEST * np.abs(finite_part(direct)).max()

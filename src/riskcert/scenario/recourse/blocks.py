@@ -12,7 +12,7 @@ from scipy.sparse import csgraph
 from riskcert.errors import UnsoundError
 from riskcert.samples.batches import Indices, dense
 from riskcert.scenario.cvx.conic import Compiled, Conic
-from riskcert.scenario.cvx.residuals import Array, Point, finite_part, relaxed
+from riskcert.scenario.cvx.residuals import Array, Point, finite_part, relax
 from riskcert.scenario.cvx.structure import is_atom
 from riskcert.scenario.recourse.stage import Stage
 from riskcert.scenario.solvers import interior, limits
@@ -97,9 +97,9 @@ def find_components(conic: Conic) -> tuple[Indices, Indices]:
 
 
 def _loosen(constraint: cp.Constraint, slack: cp.Expression) -> cp.Constraint:
-    """Return what `relaxed` does, also for a power cone."""
+    """Return what `relax` does, also for a power cone."""
     if not isinstance(constraint, cp.PowCone3D):
-        return relaxed(constraint, slack)
+        return relax(constraint, slack)
     x, y, z = constraint.args
     slack = cp.reshape(slack, slack.shape + (1,) * (x.ndim - slack.ndim), order="C")
     return cp.PowCone3D(x + slack, y + slack, z, constraint.alpha)

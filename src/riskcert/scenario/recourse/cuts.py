@@ -12,7 +12,7 @@ from scipy import sparse
 from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Batch, Indices
 from riskcert.scenario.cvx.fixed_part import FixedModel
-from riskcert.scenario.cvx.residuals import Array, Point, anywhere, snapped
+from riskcert.scenario.cvx.residuals import Array, Point, generic_point, snap_to_zero
 from riskcert.scenario.recourse.bases import FixedRecourse, is_linear
 from riskcert.scenario.recourse.template import RecourseTemplate
 from riskcert.scenario.search.design import Design
@@ -88,7 +88,7 @@ def _read_limits(template: RecourseTemplate, fixed: FixedRecourse, batch: Batch)
 
     None if some scenario has other matrices than the ``fixed`` ones.
     """
-    point, columns = anywhere(template.variables), []
+    point, columns = generic_point(template.variables), []
     origin = Point({key: 0 * value for key, value in point.variables.items()}, {})
     for part in template.parts(batch):
         if not is_linear(stage := template.stage(part)):
@@ -163,7 +163,7 @@ class _CutSource(RowSource):
         since = 0
         for columns, found, duals in self._fixed.bunches(limits, self._fixed.known):
             if (found[-1] - paid[positions[columns]]).max() > 0:
-                duals = snapped(duals, _ROUNDING).clip(0)
+                duals = snap_to_zero(duals, _ROUNDING).clip(0)
                 if (key := (duals.round(_SAME_DIGITS) + 0.0).tobytes()) not in self._seen:
                     self._seen.add(key)
                     new.append(duals)

@@ -19,8 +19,8 @@ from riskcert.scenario.cvx.calls import TrialCalls
 from riskcert.scenario.cvx.residuals import (
     Array,
     Point,
-    anywhere,
     generic,
+    generic_point,
     residuals_of,
     unshared_variable_error,
 )
@@ -199,7 +199,7 @@ class RecourseTemplate(Template):
         def count_dependencies(constraints: list[cp.Constraint]) -> list[int]:
             inner = inner_variables(constraints, self._first_stage)
             start = {
-                **anywhere(self.variables).variables,
+                **generic_point(self.variables).variables,
                 **{v.id: np.ones(v.shape) for v in inner},
             }
             here = np.concatenate(residuals_of(Point(start, {}), constraints), axis=None)

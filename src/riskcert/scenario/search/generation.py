@@ -18,7 +18,7 @@ from riskcert.samples.block import NO_INDICES
 from riskcert.samples.keys import row_keys
 from riskcert.scenario.cvx.affine import features, scenarios_like
 from riskcert.scenario.cvx.linear import entries
-from riskcert.scenario.cvx.residuals import Array, anywhere
+from riskcert.scenario.cvx.residuals import Array, generic_point
 from riskcert.scenario.cvx.template import Piece
 from riskcert.scenario.search.design import SAME_DECISION, Design
 from riskcert.scenario.search.outcome import Declined, Solved
@@ -71,7 +71,7 @@ class Generation:
         self._entries = program.matrices.fixed.entries
         self.extensible = program.matrices.extensible(program.solver, program.penalty)
         self.held = Held.none(self._entries.shape[0]) if held is None else held
-        self._anywhere = entries(anywhere(program.variables), program.variables)
+        self._anywhere = entries(generic_point(program.variables), program.variables)
         # Where passes are the larger cost, adding more rows in each round saves some of them.
         is_long = source.count > _MANY_PER_VARIABLE * program.dimension
         self._step = max(_FEWEST_ADDED, program.dimension) * (3 if is_long else 1)
@@ -251,7 +251,7 @@ class Generation:
         program, form = self._program, self._program.form
         if not isinstance(self._source, MatrixSource) or form is None or not pieces:
             return True
-        elsewhere = anywhere(program.variables)
+        elsewhere = generic_point(program.variables)
         residuals = program.template.residuals(elsewhere, pieces, len(positions))
         table = features(batches.take(self._source.batch, positions))
         return bool(form.agrees(elsewhere, table, residuals).all())

@@ -10,7 +10,7 @@ import numpy as np
 
 from riskcert.samples.batches import Batch
 from riskcert.scenario.cvx.residuals import Point, has_residual
-from riskcert.scenario.cvx.stated import freedom
+from riskcert.scenario.cvx.stated import count_freedom
 from riskcert.scenario.cvx.structure import has_domain, signs_in
 from riskcert.scenario.search.program import Program
 
@@ -26,7 +26,7 @@ def largest_support(program: Program, n: int, batch: Batch) -> int | None:
     ``batch`` only shows the layout of a scenario.
     """
     template, is_known = program.template, program.has_one_shape
-    count = sum(map(freedom, template.variables)) if is_known else program.dimension
+    count = sum(map(count_freedom, template.variables)) if is_known else program.dimension
     if not program.has_unique_optimum or not 0 < count <= min(_MOST_VARIABLES, n - 1):
         return None
     is_feasible = (

@@ -14,10 +14,10 @@ from riskcert.samples.block import NO_INDICES
 from riskcert.scenario.cvx.affine import AffineForm
 from riskcert.scenario.cvx.calls import TrialCalls
 from riskcert.scenario.cvx.fixed_part import FixedModel
-from riskcert.scenario.cvx.residuals import anywhere
+from riskcert.scenario.cvx.residuals import generic_point
 from riskcert.scenario.cvx.stated import (
     Objective,
-    freedom,
+    count_freedom,
     parameter_values,
 )
 from riskcert.scenario.cvx.template import Built, Template
@@ -98,7 +98,7 @@ class Program:
             hard=hard,
             template=template,
             variables=variables,
-            dimension=sum(map(freedom, variables)),
+            dimension=sum(map(count_freedom, variables)),
             domains=[rule for each in variables for rule in each.domain],
             cvx_parameters=cvx_parameters,
             parameters=parameter_values(cvx_parameters),
@@ -114,7 +114,7 @@ class Program:
         # Matrices cannot couple scenarios, and every scenario will be compared with them.
         is_compared = program.has_unique_optimum and program.form is not None
         if template.is_one_by_one or not is_compared:
-            template.try_out(anywhere(variables), probe)
+            template.try_out(generic_point(variables), probe)
         return program
 
     def _classify(self, probe: Batch) -> Self:

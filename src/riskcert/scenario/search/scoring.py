@@ -8,7 +8,7 @@ import numpy as np
 from riskcert.compression import scan
 from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Batch
-from riskcert.scenario.cvx.affine import AffineForm, Comparison, features
+from riskcert.scenario.cvx.affine import AffineForm, MatrixCheck, features
 from riskcert.scenario.cvx.linear import entries
 from riskcert.scenario.cvx.residuals import Array, Point
 from riskcert.scenario.cvx.template import Template
@@ -43,7 +43,7 @@ def quick_score(form: AffineForm, design: Design, batch: Batch) -> Array:
 
 
 def score_and_compare(
-    template: Template, comparison: Comparison, design: Design, batch: Batch
+    template: Template, comparison: MatrixCheck, design: Design, batch: Batch
 ) -> Array:
     """Return each scenario's largest positive residual by the callable, or 0.
 
@@ -64,7 +64,7 @@ def score_and_compare(
 
 def matrices_agree(template: Template, form: AffineForm, point: Point, samples: Samples) -> bool:
     """Return whether ``form`` gives the callable's residuals at ``point`` for all ``samples``."""
-    score = partial(score_and_compare, template, Comparison(form, point))
+    score = partial(score_and_compare, template, MatrixCheck(form, point))
     return not np.isinf(scan(samples, score, Design(point, NO_TOLERANCES), 1).scores).any()
 
 

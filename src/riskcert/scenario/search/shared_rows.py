@@ -15,7 +15,7 @@ from riskcert.samples import batches
 from riskcert.samples.batches import Batch
 from riskcert.scenario.cvx.affine import AffineForm, made_up_scenarios, scenarios_like
 from riskcert.scenario.cvx.linear import entries, read_inequalities
-from riskcert.scenario.cvx.residuals import Array, anywhere
+from riskcert.scenario.cvx.residuals import Array, generic_point
 from riskcert.scenario.cvx.template import Template
 
 # Two rows are the same if they agree to this share of their terms, as matrices and callable must.
@@ -67,7 +67,7 @@ class SharedRows:
         read = read_inequalities(self.template.pieces(scenario), 1, self.variables)
         if read is None or read.places.shape[1] != len(self.is_shared):
             return False
-        v = entries(anywhere(self.variables), self.variables)
+        v = entries(generic_point(self.variables), self.variables)
         residuals = (read.slopes @ v + read.offsets)[read.places[0, self.is_shared]]
         allowed = _AGREEMENT * (abs(self.A) @ np.abs(v) + np.abs(self.b))
         return bool(np.all(np.abs(residuals - (self.A @ v - self.b)) <= allowed))

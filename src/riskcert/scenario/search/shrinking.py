@@ -11,7 +11,7 @@ from scipy.linalg import qr
 
 from riskcert.samples.batches import Indices
 from riskcert.scenario.cvx.conic import Conic
-from riskcert.scenario.cvx.residuals import Array, snapped
+from riskcert.scenario.cvx.residuals import Array, snap_to_zero
 from riskcert.scenario.search.rows import NOBODY
 from riskcert.scenario.solvers import highs
 from riskcert.scenario.solvers.added_rows import Added
@@ -109,7 +109,7 @@ def _drop_greedily(
         model.add_rows(sums, ends)
 
     def solve() -> Array | None:
-        return None if model.run() else snapped(model.values(), _ZERO)
+        return None if model.run() else snap_to_zero(model.values(), _ZERO)
 
     def allow(columns: Indices, most: float) -> None:
         model.set_bounds(columns, (np.zeros(len(columns)), np.full(len(columns), most)))

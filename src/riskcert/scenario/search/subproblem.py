@@ -11,7 +11,7 @@ import numpy as np
 from riskcert.errors import InputError
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch
-from riskcert.scenario.cvx.residuals import Array, Point, relaxed, tightened
+from riskcert.scenario.cvx.residuals import Array, Point, relax, tighten
 from riskcert.scenario.cvx.stated import (
     value_of,
 )
@@ -163,7 +163,7 @@ class Subproblem:
         if margins is None:
             return pieces
         pairs = zip(pieces, cycle(self.program.template.columns))
-        return [Piece(tightened(piece.constraint, margins[at]), piece.rows) for piece, at in pairs]
+        return [Piece(tighten(piece.constraint, margins[at]), piece.rows) for piece, at in pairs]
 
     def _read_point(self) -> Point:
         values = {each.id: _freeze(each, value_of(each)) for each in self.program.variables}
@@ -188,7 +188,7 @@ class Subproblem:
         constraints = [piece.constraint for piece in pieces]
         if slack is not None:
             cost = cost + self._price * cp.sum(slack)
-            constraints = [relaxed(piece.constraint, slack[piece.rows]) for piece in pieces]
+            constraints = [relax(piece.constraint, slack[piece.rows]) for piece in pieces]
         problem = cp.Problem(
             type(self.program.objective)(cost), [*self.program.hard, *constraints, *more]
         )

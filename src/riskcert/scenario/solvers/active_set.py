@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.linalg import lapack, lu_factor, lu_solve
 
 from riskcert.scenario.cvx.conic import Conic
-from riskcert.scenario.cvx.residuals import Array, snapped
+from riskcert.scenario.cvx.residuals import Array, snap_to_zero
 from riskcert.scenario.solvers import limits
 from riskcert.scenario.solvers.bounds import Bounds
 
@@ -138,7 +138,7 @@ class DenseProgram:
         if flag != _SOLVED:
             return None
         # Undo the scaling, and give each bound's dual back to the row that it came from.
-        x, found = snapped(y, _ZERO) * units, weight * snapped(info["lam"], _ZERO)
+        x, found = snap_to_zero(y, _ZERO) * units, weight * snap_to_zero(info["lam"], _ZERO)
         of_rows = found[len(units) :] / sizes
         duals = np.zeros(len(self._conic.b) + len(b))
         duals[self._rows] = bounds.duals(found[: len(units)] / units, of_rows[: len(rows) - len(b)])

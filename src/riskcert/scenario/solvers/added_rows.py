@@ -14,7 +14,7 @@ from scipy import sparse
 
 from riskcert.samples.batches import Indices
 from riskcert.scenario.cvx.conic import Conic
-from riskcert.scenario.cvx.residuals import Array, snapped
+from riskcert.scenario.cvx.residuals import Array, snap_to_zero
 from riskcert.scenario.solvers import limits
 from riskcert.scenario.solvers.active_set import DenseProgram
 from riskcert.scenario.solvers.backends import snap_to_bounds, solve_conic
@@ -125,7 +125,9 @@ class Extensible:
         program = LinearProgram(whole)
         for values in choices:
             if not isinstance(x := program.solve_with(whole.integers, values), Failure):
-                return Solution.optimal(snapped(x, _ZERO) * whole.units, np.zeros(len(whole.b)))
+                return Solution.optimal(
+                    snap_to_zero(x, _ZERO) * whole.units, np.zeros(len(whole.b))
+                )
         return Solution.failed(Failure.INACCURATE)
 
     def search(self, typical: Callable[[], Added]) -> tuple[Solve, bool]:
@@ -212,7 +214,7 @@ class _Simplex:
         if isinstance(x := self._program.solve(), Failure):
             return Solution.failed(x)
         duals = self._program.duals() * self._factors
-        return Solution.optimal(snapped(x, _ZERO) * self._units, duals)
+        return Solution.optimal(snap_to_zero(x, _ZERO) * self._units, duals)
 
 
 def _balance_without_remote_rows(conic: Conic) -> Conic:

@@ -12,7 +12,7 @@ from scipy.sparse.linalg import factorized
 
 from riskcert.errors import InputError
 from riskcert.scenario.cvx.conic import Compiled, Conic
-from riskcert.scenario.cvx.residuals import Array, snapped
+from riskcert.scenario.cvx.residuals import Array, snap_to_zero
 from riskcert.scenario.solvers import limits
 from riskcert.scenario.solvers.balancing import balance, find_remote_rows, recentre
 from riskcert.scenario.solvers.by_cvxpy import as_our_errors
@@ -121,7 +121,7 @@ def _solve(given: Conic, solver: str | None, break_ties: bool) -> Solution:
         if conic.is_polyhedral:
             found = _polish(conic, found)
     x = found.x + conic.origin / conic.units
-    x = snapped(x, _INTERIOR_ZERO) if method is interior_point else x
+    x = snap_to_zero(x, _INTERIOR_ZERO) if method is interior_point else x
     balanced_duals = found.duals[: len(conic.b)]
     duals, prices = conic.unscaled(balanced_duals), conic.unscaled(found.prices[: len(conic.b)])
     return Solution(x * conic.units, duals, balanced_duals, prices, failure, found.ties_broken)

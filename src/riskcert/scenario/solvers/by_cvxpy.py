@@ -14,7 +14,7 @@ import numpy as np
 from riskcert.errors import InputError, RiskcertError, SolverError, bad_argument
 from riskcert.samples.batches import dense
 from riskcert.scenario.cvx.conic import Conic, choose_backend, dual_values
-from riskcert.scenario.cvx.residuals import anywhere, snapped
+from riskcert.scenario.cvx.residuals import generic_point, snap_to_zero
 from riskcert.scenario.cvx.stated import INFEASIBLE_OR_UNBOUNDED, value_of
 from riskcert.scenario.solvers import limits
 from riskcert.scenario.solvers.faults import Failure
@@ -84,7 +84,7 @@ def solve_by_name(problem: cp.Problem, hard: list[cp.Constraint], solver: str) -
         return Solution.failed(Failure.INACCURATE)
     for variable in problem.variables():
         if isinstance(variable.value, np.ndarray | float):
-            variable.save_value(snapped(np.asarray(variable.value), _PRECISION))
+            variable.save_value(snap_to_zero(np.asarray(variable.value), _PRECISION))
     x = np.concatenate([dense(value_of(each)) for each in problem.variables()], axis=None)
     return replace(Solution.optimal(x, np.empty(0)), hard_duals=dual_values(hard, factor))
 
@@ -132,7 +132,7 @@ def as_our_errors() -> Iterator[None]:
 
 def _enlarge_cost(problem: cp.Problem) -> tuple[cp.Problem, float]:
     """Return ``problem`` with a cost that a solver can tell from 0, and what it was divided by."""
-    cost, point = problem.objective.expr, anywhere(problem.objective.variables())
+    cost, point = problem.objective.expr, generic_point(problem.objective.variables())
     with np.errstate(all="ignore"):
         slope = np.abs(point.perturbed(0.5).value(cost) - point.value(cost)).item()
     if not 0 < slope < _LEAST_VISIBLE_SLOPE:

@@ -7,7 +7,7 @@ import numpy as np
 
 from riskcert.samples.batches import Indices
 from riskcert.scenario.cvx.conic import Conic
-from riskcert.scenario.cvx.residuals import Array, snapped
+from riskcert.scenario.cvx.residuals import Array, snap_to_zero
 from riskcert.scenario.solvers import limits
 from riskcert.scenario.solvers.bounds import Bounds
 from riskcert.scenario.solvers.faults import Failure, unknown_option
@@ -192,8 +192,8 @@ class LinearProgram:
     def duals(self) -> Array:
         """Return the dual of each row of the first program, and then of each added row."""
         first = self._bounds.others.sum()
-        rows = -snapped(self._model.row_duals(), _ZERO_DUAL)
-        columns = -snapped(self._model.column_duals(), _ZERO_DUAL)
+        rows = -snap_to_zero(self._model.row_duals(), _ZERO_DUAL)
+        columns = -snap_to_zero(self._model.column_duals(), _ZERO_DUAL)
         duals = np.append(self._bounds.duals(columns, rows[:first]), rows[first:])
         return np.asarray(self._unit * duals)
 

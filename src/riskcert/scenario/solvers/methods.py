@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from riskcert.scenario.cvx.conic import Conic
-from riskcert.scenario.cvx.residuals import Array, snapped
+from riskcert.scenario.cvx.residuals import Array, snap_to_zero
 from riskcert.scenario.solvers import highs, interior
 from riskcert.scenario.solvers.faults import Failure
 from riskcert.scenario.solvers.interior import Accuracy
@@ -68,7 +68,7 @@ def branch_and_bound(conic: Conic, break_ties: bool) -> Solution:
     """Solve a linear program with integer columns. It has no duals and no tie-break."""
     if isinstance(x := highs.LinearProgram(conic).solve_whole(conic.integers), Failure):
         return Solution.failed(x)
-    return Solution.optimal(snapped(x, _SIMPLEX_TOLERANCE / _SIMPLEX_SCALE), 0 * conic.b)
+    return Solution.optimal(snap_to_zero(x, _SIMPLEX_TOLERANCE / _SIMPLEX_SCALE), 0 * conic.b)
 
 
 def _solve_normalised(conic: Conic, break_ties: bool) -> Solution:
@@ -127,8 +127,8 @@ def _find_vertex(conic: Conic, costs: Array, equal: Array) -> Solution:
     )
     if failure := dual.run(if_unsure=Failure.INFEASIBLE):
         return Solution.failed(_PRIMAL_FAILURE.get(failure, failure))
-    x = snapped(dual.row_duals(), _SIMPLEX_TOLERANCE) / _SIMPLEX_SCALE
-    return Solution.optimal(x, unit * snapped(dual.values(), _SIMPLEX_TOLERANCE))
+    x = snap_to_zero(dual.row_duals(), _SIMPLEX_TOLERANCE) / _SIMPLEX_SCALE
+    return Solution.optimal(x, unit * snap_to_zero(dual.values(), _SIMPLEX_TOLERANCE))
 
 
 def _barely_moves(first: Solution, second: Solution, conic: Conic) -> bool:
