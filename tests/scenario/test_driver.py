@@ -4,6 +4,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
+import riskcert as rc
 from riskcert.samples.numbered import probe
 from riskcert.scenario import driver
 from riskcert.scenario.certified import solve_and_certify
@@ -95,3 +96,13 @@ def test_picks_after_an_unconfirmed_support_are_paid_for(expected_k, shares, mon
     _, result = run(lambda x, z: [z <= x], Z, expected_k=expected_k)
     assert (result.cost, result.certificate.shares) == (Z.max(), shares)
     assert "no smaller subset" in result.certificate.notes[0]
+
+
+@pytest.mark.parametrize("seed", [12, 18, 20, 22])
+def test_a_vertex_at_which_every_scenario_is_tight_is_certified(seed):
+    # The support's rounding may be less than that of the other rows. Then another search runs.
+    rng = np.random.default_rng(seed)
+    z, vertex = rng.normal(size=(3000, 10)).round(9) + 3, rng.normal(size=10).round(9)
+    x = cp.Variable(10)
+    rc.scenario.solve(cp.Maximize(cp.sum(x)), lambda z: [z @ x <= z @ vertex], z)
+    assert x.value == pytest.approx(vertex, abs=1e-8)

@@ -11,6 +11,7 @@ import pytest
 import riskcert as rc
 from riskcert.errors import SolverError
 from riskcert.scenario import driver
+from riskcert.scenario.search.outcome import Declined
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*(backend|not DPP|inaccurate)", "ignore::FutureWarning"
@@ -117,15 +118,20 @@ def test_the_cost_is_that_of_a_plain_solve_and_the_design_is_feasible(seed):
 
 
 class Only:
-    """Lets the driver use one search alone, and notes whether that accepted the program."""
+    """Lets the driver use one search alone, and notes whether that took the program on."""
 
     def __init__(self, search):
-        self.name, self.counts_picks, self.solve = search.name, search.counts_picks, search.solve
+        self.name, self.counts_picks = search.name, search.counts_picks
         self._search, self.accepted = search, False
 
     def accepts(self, program):
         self.accepted = self._search.accepts(program)
         return self.accepted
+
+    def solve(self, *arguments):
+        outcome = self._search.solve(*arguments)
+        self.accepted = not isinstance(outcome, Declined)
+        return outcome
 
 
 def by_every_search(solve, z, monkeypatch):

@@ -71,6 +71,8 @@ def _certify(
     if isinstance(settled, Declined):
         return settled
     solved, tested = settled
+    if tested and not evidence.by_picks and last_word.fails_tolerance(solved.design, tested):
+        return Declined.NO_TOLERANCE
     certified = last_word.certify(solved.design, tested)
     if len(program.uncounted):
         given_up = _find_given_up(program, samples, solved.design, support, certified)

@@ -79,9 +79,15 @@ class LastWord:
         )
         return ExactTest(certificate, failures, np.setdiff1d(failures, self.counted))
 
+    def fails_tolerance(self, design: Design, tested: ExactTest) -> bool:
+        """Return whether a sample that is not counted fails by more than the tolerance."""
+        if len(tested.missed) == 0:
+            return False
+        return bool(scan(Pool(self.samples, tested.missed), call, self._judge(design), 1).violators)
+
     def certify(self, design: Design, tested: ExactTest | None = None) -> Certified:
         """Return ``design`` with its certificate. It may have been ``tested`` exactly already."""
-        judge = partial(self.score, design if self.stated is None else design.within(self.stated))
+        judge = self._judge(design)
         if not self.is_exact:
             return self._certify_beyond_tolerance(design, judge, NO_INDICES)
         tested = tested or self.test_exactly(design)
@@ -102,6 +108,9 @@ class LastWord:
             rows = Rows(np.append(certificate.support, self.samples.rows(missed[:1])))
             certificate = certificate.recomputed(k=certificate.k + 1, support=rows)
         return self._assemble(design, judge, certificate, violated, tolerance)
+
+    def _judge(self, design: Design) -> Judge:
+        return partial(self.score, design if self.stated is None else design.within(self.stated))
 
     def _record_tolerance(self, design: Design) -> float:
         if self.stated is not None:

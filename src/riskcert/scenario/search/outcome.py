@@ -47,7 +47,7 @@ class Declined(Enum):
     MISMATCH = "the matrices that were read from made-up scenarios are wrong for a real one"
     NOT_SHARED = "real scenarios lack the limits that all made-up ones share"
     UNCONFIRMED = "no smaller subset gave the same decision at the solver's precision"
-    NO_TOLERANCE = "scenarios miss by rounding, and there is no support to measure a tolerance on"
+    NO_TOLERANCE = "scenarios miss by rounding, beyond the tolerance that the support shows"
     NO_CULPRIT = "the rows that were taken as hard are infeasible, and belong to no one scenario"
 
 
