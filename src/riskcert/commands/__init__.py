@@ -22,6 +22,10 @@ COMMANDS = {
     "apply": Command(
         "Apply a saved model or region to new rows.", "riskcert.workflows.recipes.apply:ApplyRecipe"
     ),
+    "track": Command(
+        "Give a record in time limits that fail at most so often.",
+        "riskcert.workflows.recipes.track:TrackRecipe",
+    ),
     "periods": Command(
         "Cut a record into periods that can serve as samples.",
         "riskcert.workflows.recipes.periods:PeriodsRecipe",

@@ -1,7 +1,8 @@
 """Limits for a whole record at once: the very ones that it would have got case by case."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +10,8 @@ from numpy.typing import ArrayLike
 from riskcert import bounds
 from riskcert.arrays import Floats, Mask
 from riskcert.certificate.tracking import Side, TrackingCertificate
-from riskcert.errors import InputError, Option, bad_argument
+from riskcert.errors import InputError, bad_argument
+from riskcert.online.logs import Log, Row
 from riskcert.online.tracker import DEFAULT_SLACK, DEFAULT_WAIT, Tracker
 
 if TYPE_CHECKING:
@@ -35,6 +37,13 @@ class Tracked:
     failed: Mask
     certificate: TrackingCertificate
     tracker: Tracker
+
+    @classmethod
+    def of(cls, rows: Sequence[Row], tracker: Tracker) -> Self:
+        """Return the record of ``rows``, which ``tracker`` has given their limits."""
+        truth, low, high = np.array([(row.truth, row.low, row.high) for row in rows]).T
+        failed = np.array([row.failed for row in rows])
+        return cls(truth, low, high, failed, tracker.certificate, tracker)
 
     def plot(self) -> "Figure":
         """Draw the record within its limits, and the running count of failures."""
@@ -92,32 +101,17 @@ def track(
         wait=max(DEFAULT_WAIT, delay) if wait is None else wait,
         for_class=in_class is not None,
     )
-    if delay >= slack or (wait is not None and wait < delay):
-        short = Option("slack", slack) if delay >= slack else Option("wait", wait)
-        raise InputError(
-            f"With a delay of {delay:,}, that many cases wait for their truths, and ",
-            short,
-            " is too little for them. Raise it to well above the delay.",
-        )
-    stamps = [None] * rows if times is None else list(times)
+    stamps = range(rows) if times is None else list(times)
     if len(stamps) != rows:
         raise InputError(f"There are {rows:,} truths, but {len(stamps):,} times.")
-
-    keys = range(rows) if times is None else stamps
-    values, marks, ends = truths.tolist(), are_counted.tolist(), []
-    for row, expected in enumerate(forecasts.tolist()):
+    record = list(map(Row, stamps, forecasts.tolist(), truths.tolist(), are_counted.tolist()))
+    log = Log(tracker, delay)
+    for number, row in enumerate(record):
         try:
-            ends.append(tracker.limits(expected, time=stamps[row]))
+            log.add(row)
         except InputError as error:
-            raise InputError(f"Row {row} (from 0): ", *error.parts) from error
-        if (known := row - delay) >= 0:
-            tracker.observe(values[known], time=keys[known], in_class=marks[known])
-    # No limit depends on the last truths, but the record holds them, so they are counted.
-    for known in range(max(rows - delay, 0), rows):
-        tracker.observe(values[known], time=keys[known], in_class=marks[known])
-    low, high = np.array(ends).T
-    failed = are_counted & ((truths < low) | (truths > high))
-    return Tracked(truths, low, high, failed, tracker.certificate, tracker)
+            raise InputError(f"Row {number} (from 0): ", *error.parts) from error
+    return Tracked.of(record, log.catch_up())
 
 
 def _as_column(name: str, values: ArrayLike, rows: int | None) -> Floats:

@@ -24,7 +24,7 @@ _COMFORTABLE = 0.5
 # The limits aim at no less than this share of the risk, so that they stay finite.
 _LEAST_AIM = 0.002
 
-Clock = Literal["case numbers", "numbers", "dates", "dates with a time zone"]
+Clock = Literal["numbers", "dates", "dates with a time zone"]
 # A number, or a date in microseconds.
 Time = int | float
 
@@ -125,10 +125,12 @@ class Tracker:
         """
         state, balance = self._state, self._state.balance
         expected = 0.0 if forecast is None else _as_number("forecast", forecast)
-        clock, now = ("case numbers", state.opened) if time is None else _read_time(time)
+        clock, now = _read_time(state.opened if time is None else time)
         self._require_clock(clock)
         if state.latest_time is not None and now <= state.latest_time:
-            raise InputError(f"The time {time} is not later than that of the case before it.")
+            raise InputError(
+                f"The time {now if time is None else time} is not later than the last."
+            )
         state.clock, state.latest_time = clock, now
         self._give_up_on_late_truths()
 
@@ -217,9 +219,13 @@ class Tracker:
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Return a saved tracker, which goes on as if it had never stopped."""
+        return cls.from_dict(formats.TRACKER.read(path), path)
+
+    @classmethod
+    def from_dict(cls, content: dict[str, Any], source: object) -> Self:
+        """Return the tracker of which `to_dict` gave ``content``. Errors name the ``source``."""
         tracker = cls()
-        with formats.TRACKER.reading(path):
-            content = formats.TRACKER.read(path)
+        with formats.TRACKER.reading(source):
             state = tracker._state = msgspec.convert(content["state"], _State)
             tracker._open = dict(msgspec.convert(content["open"], list[tuple[Time, _OpenCase]]))
             cls(state.balance.risk, slack=state.balance.slack, wait=state.wait)  # Checks them.
@@ -262,8 +268,7 @@ class Tracker:
     def _past_time(self, time: Any) -> Time:
         state = self._state
         clock, then = _read_time(time)
-        if (state.clock, clock) != ("case numbers", "numbers"):
-            self._require_clock(clock)
+        self._require_clock(clock)
         if state.latest_time is None or then > state.latest_time:
             raise InputError(f"No case was opened at {time}. Ask for a case's limits first.")
         return then
@@ -290,6 +295,8 @@ def _if_finite(number: float) -> float | None:
 
 def _read_time(given: Any) -> tuple[Clock, Time]:
     """Return which kind of time this is, and a number that orders times of that kind."""
+    if type(given) is int:
+        return "numbers", given
     value = given.astype("datetime64[us]").item() if isinstance(given, np.datetime64) else given
     if isinstance(value, Integral):
         return "numbers", int(value)

@@ -51,7 +51,7 @@ class Record:
         """Return ``data`` sorted by ``time``: a column's name, the times, or else its own dates."""
         data = batches.map_leaves(lambda x: np.asarray(x) if isinstance(x, list) else x, data)
         rows = np.arange(batches.count(data))
-        name, seconds = _find_times(data, time)
+        name, seconds = find_times(data, time)
         if name is not None:
             data = batches.map_leaves(lambda leaf: _drop_column(leaf, name), data)
         if seconds is None:
@@ -266,7 +266,7 @@ def _take_measurements(rows: Batch) -> tuple[list[str], Floats]:
     return titles, np.array(columns)
 
 
-def _find_times(data: Batch, time: Any) -> tuple[str | None, Floats | None]:
+def find_times(data: Batch, time: Any) -> tuple[str | None, Floats | None]:
     """Return the name of the time column, if it is one, and the times in seconds."""
     first, is_named = np.zeros(1, np.int64), isinstance(time, str)
     if time is None or is_named:
