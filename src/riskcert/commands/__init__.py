@@ -32,11 +32,11 @@ COMMANDS = {
     ),
     "backtest": Command(
         "Measure on a record how a bound fares in the next stretch.",
-        "riskcert.audit.recipes:BacktestRecipe",
+        "riskcert.audit.recipes.backtest:BacktestRecipe",
     ),
     "monitor": Command(
         "Take new cases, and say whether they refute a certificate.",
-        "riskcert.audit.recipes:MonitorRecipe",
+        "riskcert.audit.recipes.monitor:MonitorRecipe",
     ),
     "private": Command(
         "Choose a rule with differential privacy, and certify it.",
@@ -51,7 +51,8 @@ COMMANDS = {
     ),
     "ledger": Command("Create a privacy budget, or show what is spent."),
     "verify": Command(
-        "Check a certificate, and replay it on its data.", "riskcert.audit.recipes:VerifyRecipe"
+        "Check a certificate, and replay it on its data.",
+        "riskcert.audit.recipes.verify:VerifyRecipe",
     ),
     "report": Command(
         "Write a certificate as one HTML page for a reviewer.",

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from riskcert.audit.recipes import VerifyRecipe
+from riskcert.audit.recipes.verify import VerifyRecipe
 from riskcert.fields import About
 from riskcert.fields.shared import Force
 from riskcert.report.page import render

@@ -1,26 +1,18 @@
-"""The recipes of ``riskcert verify``, ``riskcert monitor`` and ``riskcert backtest``."""
+"""The recipe of ``riskcert backtest``."""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from riskcert import formats
 from riskcert.audit.backtesting import Backtest, backtest_table
-from riskcert.audit.monitoring import DEFAULT_ALPHA, Monitor
-from riskcert.audit.tallies import tallies_in_table
-from riskcert.audit.verification import verify
-from riskcert.certificate import Certificate, load_certificate
+from riskcert.certificate import load_certificate
 from riskcert.certificate.recipe import recorded_recipe
 from riskcert.errors import FileError, InputError, Option
 from riskcert.fields import About
 from riskcert.fields.shared import (
-    RESULT,
-    TABLE,
     Force,
     Group,
-    Probability,
-    ResultFile,
     TableFile,
     Time,
 )
@@ -28,112 +20,7 @@ from riskcert.learn.regions import Shape
 from riskcert.tables.options import Options
 from riskcert.workflows.outcome import Outcome
 from riskcert.workflows.registry import read_recipe
-from riskcert.workflows.results import open_result
-from riskcert.workflows.running import Destination, FrontEnd, Recipe, load_table
-
-
-class VerifyRecipe(Recipe, frozen=True, kw_only=True, tag="verify"):
-    """Check a certificate, and with its TABLE replay the whole run.
-
-    CERTIFICATE is a certificate.json, or its folder. The table is read and grouped as the
-    certificate records, so the options are rarely needed. Exits 1 on any mismatch, and 2 on input
-    that cannot be read.
-    """
-
-    EXAMPLES = ("riskcert verify envelope/certificate.json examples/pumps.csv",)
-
-    certificate: Annotated[str, replace(RESULT, label="Certificate", placeholder="CERTIFICATE")]
-    table: Annotated[str | None, replace(TABLE, help="The table that it was made from.")] = None
-    group: Group = None
-    reading: Options = Options()
-
-    def perform(self, front: FrontEnd) -> Outcome:
-        found = verify(
-            self.certificate, self.table, groups=self.group, reading=self.reading.given()
-        )
-        return Outcome(
-            sentence=found.verdict,
-            tables=[found.listing()],
-            paragraphs=[found],
-            figures=found.to_dict(),
-            certificate=found.certificate,
-            passed=found.ok,
-        )
-
-
-class MonitorRecipe(Recipe, frozen=True, kw_only=True, tag="monitor"):
-    """Take new cases, and say whether they refute a saved certificate.
-
-    Run it as often as you like, each time with rows that it has not seen; a model's rows need the
-    true target too. Without TABLE it shows the state. The exit status is 1 after an alarm.
-    """
-
-    EXAMPLES = ("riskcert monitor envelope this_week.csv",)
-
-    result: ResultFile
-    table: Annotated[str | None, replace(TABLE, help="Cases that it has not seen.")] = None
-    state: Annotated[
-        str | None,
-        About(
-            "State",
-            "What the earlier cases showed.",
-            "out file",
-            otherwise="monitor.json beside the result",
-        ),
-    ] = None
-    alpha: Annotated[
-        Probability | None,
-        About(
-            "Chance of a false alarm",
-            "Probability of ever raising a false alarm; the first run fixes it.",
-            "number",
-            otherwise=str(DEFAULT_ALPHA),
-        ),
-    ] = None
-    reading: Options = Options()
-
-    def destination(self) -> Destination | None:
-        if self.table is None:
-            return None
-        state = self._state_file()
-        return Destination(state.parent, [state.name], force=True, option="state")
-
-    def perform(self, front: FrontEnd) -> Outcome:
-        saved, certificate = open_result(self.result)
-        if certificate is None:
-            raise FileError(
-                f"No certificate lies beside {self.result}, so there is nothing to watch."
-            )
-        if (state := self._state_file()).exists():
-            monitor = Monitor.load(state, certificate)
-        else:
-            monitor = Monitor(certificate, self.alpha or DEFAULT_ALPHA)
-        if self.alpha not in (None, monitor.alpha):
-            raise InputError(
-                f"{state} has used ", Option("alpha", monitor.alpha), ", which cannot change now."
-            )
-        if self.table is not None:
-            table = saved.read_rows(certificate, self.table, self.reading.given())
-            front.remark(table.summary(front.spell))
-            assert isinstance(certificate, Certificate), "A private rule has refused the rows."
-            # The state is no result: saving it must not replace the files beside it, whatever
-            # its name. So it is not among the outcome's writers.
-            monitor.add_tallies(tallies_in_table(saved, certificate, table), table.frame).save(
-                state
-            )
-        return Outcome(
-            sentence=monitor.verdict,
-            tables=[monitor.listing()],
-            paragraphs=[monitor],
-            figures=monitor.to_dict(),
-            passed=not monitor.alarm,
-        )
-
-    def _state_file(self) -> Path:
-        if self.state is not None:
-            return Path(self.state)
-        result = Path(self.result)
-        return (result if result.is_dir() else result.parent) / formats.MONITOR.file
+from riskcert.workflows.running import FrontEnd, Recipe, load_table
 
 
 class BacktestRecipe(Recipe, frozen=True, kw_only=True, tag="backtest"):

@@ -1,0 +1,1 @@
+"""The recipes of the commands that check a result."""
