@@ -14,8 +14,6 @@ from riskcert.errors import find_mentions, join_parts
 from riskcert.fields import Field, fields_of
 from riskcert.fields.text import REPEATABLE, SWITCHES, build_from_text, texts_for
 
-_VERDICT_AGAINST = 1
-
 
 def command_for(name: str, epilog: str | None = None) -> click.Command:
     """Return the command that runs the recipe ``name``. Click passes it texts, unchecked."""
@@ -37,8 +35,8 @@ def command_for(name: str, epilog: str | None = None) -> click.Command:
         click.get_current_context().meta[RECIPE] = recipe
         typed = {name: texts_for(value) for name, value in given.items() if value is not None}
         front = FrontEnd(as_flag, note, partial(print_outcome, as_json))
-        if not carry_out(build_from_text(recipe, typed), front).passed:
-            raise SystemExit(_VERDICT_AGAINST)
+        if status := carry_out(build_from_text(recipe, typed), front).status:
+            raise SystemExit(int(status))
 
     fields = fields_of(recipe)
     own = [_parameter(field) for field in fields if field.within is None]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,19 @@ if TYPE_CHECKING:
     from riskcert.certificate.recipe import AnyCertificate
 
 Writer = Callable[[Path], object]
+
+
+class Status(IntEnum):
+    """What a run that came to its end exits with. Bad input is an error, and exits with 2."""
+
+    PASSED = 0
+    FAILED = 1  # A verdict against a certificate or a schema.
+    UNCONFIRMED = 3  # `verify` had the table, and could neither confirm nor refute the claim.
+
+    @classmethod
+    def of(cls, passed: bool) -> "Status":
+        """Return the status of a verdict that has no third way."""
+        return cls.PASSED if passed else cls.FAILED
 
 
 @dataclass(frozen=True)
@@ -35,7 +49,7 @@ class Outcome:
         certificate: The certificate that it made or checked, if any.
         rows: The table that it made of the user's rows, if any.
         writers: What writes each of the files that the recipe's ``destination`` names.
-        passed: False for a verdict against the certificate or the schema.
+        status: The verdict, if it gives one.
     """
 
     sentence: str
@@ -45,7 +59,7 @@ class Outcome:
     certificate: "AnyCertificate | None" = None
     rows: "pl.DataFrame | None" = None
     writers: Sequence[Writer] = ()
-    passed: bool = True
+    status: Status = Status.PASSED
 
     def to_dict(self) -> dict[str, Any]:
         """Return the figures, and the certificate if there is one."""

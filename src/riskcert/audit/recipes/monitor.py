@@ -16,7 +16,7 @@ from riskcert.fields.shared import (
     ResultFile,
 )
 from riskcert.tables.options import Options
-from riskcert.workflows.outcome import Outcome
+from riskcert.workflows.outcome import Outcome, Status
 from riskcert.workflows.results import open_result
 from riskcert.workflows.running import Destination, FrontEnd, Recipe
 
@@ -86,7 +86,7 @@ class MonitorRecipe(Recipe, frozen=True, kw_only=True, tag="monitor"):
             tables=[monitor.listing()],
             paragraphs=[monitor],
             figures=monitor.to_dict(),
-            passed=not monitor.alarm,
+            status=Status.of(not monitor.alarm),
         )
 
     def _state_file(self) -> Path:

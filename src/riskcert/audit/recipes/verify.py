@@ -10,7 +10,7 @@ from riskcert.fields.shared import (
     Group,
 )
 from riskcert.tables.options import Options
-from riskcert.workflows.outcome import Outcome
+from riskcert.workflows.outcome import Outcome, Status
 from riskcert.workflows.running import FrontEnd, Recipe
 
 
@@ -39,5 +39,5 @@ class VerifyRecipe(Recipe, frozen=True, kw_only=True, tag="verify"):
             paragraphs=[found],
             figures=found.to_dict(),
             certificate=found.certificate,
-            passed=found.ok,
+            status=Status.of(found.ok),
         )

@@ -8,7 +8,7 @@ from riskcert.fields import About
 from riskcert.fields.shared import Force, Positive, TableFile
 from riskcert.private.schema import Schema
 from riskcert.tables.options import Options
-from riskcert.workflows.outcome import Outcome
+from riskcert.workflows.outcome import Outcome, Status
 from riskcert.workflows.recipes.private import SchemaFile
 from riskcert.workflows.running import FrontEnd, Recipe, load_table
 from riskcert.workflows.schemas import check_schema, draft_schema
@@ -61,5 +61,5 @@ class SchemaCheckRecipe(Recipe, frozen=True, kw_only=True, tag="schema check"):
             sentence=found.verdict,
             paragraphs=[found],
             figures={"fits": found.fits, **asdict(found)},
-            passed=found.fits,
+            status=Status.of(found.fits),
         )
