@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.stats import norm
+from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import riskcert as rc
@@ -96,3 +97,51 @@ def test_intervals_cover_a_random_row_where_the_pooled_rows_would_not():
         found = certify_model(exact, *rows, target_risk=0.2, beta=0.2, **options)
         risks.append(np.mean(2 * norm.sf(found.tolerance / (0.5 * np.array([1.5, 0.6])))))
     assert_covers(risks, [0.2] * len(risks), 0.2, shrunk_to=0.75)
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "fails"),
+    [
+        (rc.svm.SVC(class_weight="balanced"), Y > 0, lambda said: said != (NEW_Y > 0)),
+        (rc.svm.SVR(kernel="linear", epsilon=1.0), Y, lambda said: np.abs(said - NEW_Y) > 1),
+        (rc.svm.SVDD(nu=0.1), None, lambda said: said < 0),
+    ],
+)
+def test_a_support_vector_machine_counts_one_row_of_each_group(model, y, fails):
+    model = clone(model).set_params(per="row").fit(X, y, groups=GROUPS)
+    certificate, pilot = model.certificate_, np.unique(GROUPS[model.pilot_rows_])
+    assert (certificate.n, certificate.mismatches()) == (900 - len(pilot), [])
+    assert "a random row of a new group" in certificate.event
+    assert len(set(GROUPS[certificate.support]) - set(pilot)) == len(certificate.support)
+    assert len(certificate.support) == certificate.k
+    assert set(model.support_) <= {*certificate.support, *model.pilot_rows_}
+    assert np.array_equal(model.support_vectors_, X[model.support_])
+    first = NEW_GROUPS < 4000
+    said = np.zeros(len(NEW_X))
+    said[first] = model.predict(NEW_X[first])
+    assert mean_share(fails(said), NEW_GROUPS, first) < certificate.risk < 0.55
+
+
+def test_a_precomputed_kernel_keeps_a_column_for_each_of_the_users_rows():
+    rows, y, groups = patients(60, 2)
+    given = rc.svm.SVC(kernel="precomputed", per="row")
+    given.fit(rows @ rows.T, y > 0, groups=groups)
+    weights = given.dual_coef_ @ rows[given.support_]
+    expected = NEW_X[:50] @ weights[0] + given.intercept_
+    assert given.decision_function(NEW_X[:50] @ rows.T) == pytest.approx(expected)
+    assert weights[0, 0] > 0.5
+
+
+def test_a_comparison_makes_one_kind_of_claim():
+    candidates = {"svm": rc.svm.SVC(), "logistic": rc.CertifiedClassifier(LogisticRegression())}
+    found = rc.audit.compare(candidates, X, Y > 0, groups=GROUPS, per="row")
+    for entry in found.entries:
+        assert (entry.certificate.per, entry.certificate.mismatches()) == ("row", [])
+        assert entry.certificate.shares == 2
+    candidates["svm"].set_params(per="row")
+    with pytest.raises(InputError, match="cannot be compared"):
+        rc.audit.compare(candidates, X, Y > 0, groups=GROUPS)
+    goals = {str(c): LogisticRegression(C=c) for c in (0.1, 1)}
+    goals = {k: rc.CertifiedClassifier(v, target_risk={True: 0.1}) for k, v in goals.items()}
+    made = rc.audit.compare(goals, X, Y > 0, groups=GROUPS, per="row").certificate
+    assert (made.risk, made.mismatches()) == (0.1, [])

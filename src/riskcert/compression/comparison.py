@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 
 from riskcert import bounds
 from riskcert.certificate import Certificate, risk_text
+from riskcert.certificate.record import Per
 from riskcert.compression.alternatives import try_each
 from riskcert.compression.results import CertifiedResult
-from riskcert.errors import TargetError, bad_argument
+from riskcert.errors import InputError, Option, TargetError, bad_argument
 from riskcert.samples import Samples
 from riskcert.samples.batches import Batch
 from riskcert.samples.workers import jobs_for
@@ -123,6 +124,7 @@ def compare(
     *,
     beta: float = 0.01,
     groups: ArrayLike | None = None,
+    per: Per = "group",
     n_jobs: int | None = None,
     shares: int = 1,
     independent: bool = False,
@@ -135,6 +137,7 @@ def compare(
         y: The targets, if the candidates need them.
         beta: The probability that any of the certificates is wrong. It replaces each one's own.
         groups: One label for each row, if whole groups are the independent samples.
+        per: With groups, ``"row"`` makes every candidate's claim about a random row of a new group.
         n_jobs: How many joblib workers fit candidates.
         shares: How many declared alternatives share ``beta``, of which this comparison is one.
         independent: Vouch, to every candidate, for rows that look dependent.
@@ -153,13 +156,26 @@ def compare(
             raise bad_argument(f"candidate {name!r}", allowed, candidate)
     named, jobs = list(candidates.items()), jobs_for((X, y, groups), n_jobs)
     all_shares = len(named) * bounds.check_count("shares", shares, least=1)
-    fit = partial(_fit_candidate, (X, y, groups), beta, all_shares, independent)
+    # A default leaves each candidate's own setting as it is.
+    for_all: dict[str, Any] = {} if independent is False else {"independent": independent}
+    for_all |= {} if per == "group" else {"per": per}
+    if len({for_all.get("per", getattr(each, "per", per)) for each in candidates.values()}) > 1:
+        raise InputError(
+            "Some candidates make a claim about a row, and some about a whole group, so their "
+            "bounds cannot be compared. For all of them, give ",
+            Option("per", "row"),
+        )
+    fit = partial(_fit_candidate, (X, y, groups), beta, all_shares, for_all)
     tried = (entry for _, entry in try_each(fit, named, passing_over=TargetError, n_jobs=jobs))
     return Comparison(tuple(e._with_certificate(e.certificate.among(shares)) for e in tried))
 
 
 def _fit_candidate(
-    data: tuple[Any, Any, Any], beta: float, shares: int, independent: bool, named: tuple[str, Any]
+    data: tuple[Any, Any, Any],
+    beta: float,
+    shares: int,
+    for_all: dict[str, Any],
+    named: tuple[str, Any],
 ) -> Entry:
     from sklearn.base import clone
 
@@ -168,8 +184,7 @@ def _fit_candidate(
     started = time.perf_counter()
     # A target must be met at the candidate's share of beta. Other bounds are recomputed at it.
     own_beta = beta / shares * _SPARE if any(_target_of(candidate)) and shares > 1 else beta
-    vouching = {} if independent is False else {"independent": independent}
-    model = clone(candidate).set_params(beta=own_beta, **vouching).fit(X, y, groups=groups)
+    model = clone(candidate).set_params(beta=own_beta, **for_all).fit(X, y, groups=groups)
     # The evidence is stated at the whole beta, and the caller then divides that among the shares.
     parts = tuple(part.recomputed(beta=beta) for part in model.certificate_.parts)
     certificate = model.certificate_.recomputed(beta=beta, parts=parts)

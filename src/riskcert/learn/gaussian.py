@@ -1,6 +1,5 @@
 """Gaussian-process regression that takes more rows without starting again, and its learner."""
 
-import warnings
 from collections.abc import Iterable
 from itertools import islice
 from typing import Any, Self
@@ -18,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from riskcert.arrays import Floats
 from riskcert.errors import InputError
+from riskcert.process import warnings_ignored
 from riskcert.samples import batches
 from riskcert.samples.labelled import Labelled, as_input_errors
 
@@ -147,9 +147,8 @@ def _tune_kernel(kernel: Any, X: Floats, y: Floats) -> Any:
     every_nth = slice(None, None, -(-len(X) // _TUNING_ROWS))
 
     def tune_from(start: Any) -> Any:
-        with as_input_errors(), warnings.catch_warnings():
-            # A length scale that runs to its limit only marks a column as irrelevant.
-            warnings.simplefilter("ignore", ConvergenceWarning)
+        # A length scale that runs to its limit only marks a column as irrelevant.
+        with as_input_errors(), warnings_ignored(ConvergenceWarning):
             return GaussianProcessRegressor(start, alpha=_JITTER).fit(X[every_nth], y[every_nth])
 
     if kernel is not None:

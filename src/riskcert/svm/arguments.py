@@ -14,7 +14,7 @@ from riskcert.samples.labelled import as_input_errors
 from riskcert.svm.kernels import refuse_indefinite_kind
 
 _MOST_DEGREE = 100
-_NOT_SEARCHED = {"beta", "grid", "pilot", "random_state"}
+_NOT_SEARCHED = {"beta", "grid", "per", "pilot", "random_state"}
 
 
 def _is_positive(value: Any) -> bool:

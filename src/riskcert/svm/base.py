@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from riskcert.arrays import Floats
+from riskcert.arrays import Floats, Mask
 from riskcert.certificate import Claim
 from riskcert.certificate.wording import NEW_CASE, Wording
 from riskcert.compression.alternatives import try_each
@@ -31,6 +31,7 @@ from riskcert.samples.block import NO_INDICES
 from riskcert.samples.keys import row_keys
 from riskcert.samples.labelled import as_input_errors
 from riskcert.samples.overlap import sketch
+from riskcert.samples.splits import for_picking
 from riskcert.samples.workers import one_thread
 from riskcert.svm import pilot
 from riskcert.svm.arguments import check_settings, grid_points
@@ -73,14 +74,18 @@ class SupportVectorMachine(ValidatingEstimator):
         "Pass the steps as preprocessor=, and the settings to choose from as grid=."
     )
     n_iter_: int | Indices
+    support_: Indices
 
     @abstractmethod
     def _targets(self, y: ArrayLike | None) -> NDArray[Any] | None:
         """Validate ``y``."""
 
     @abstractmethod
-    def _train(self, gram: Gram, y: Any, sample_count: int) -> SolveResult:
-        """Solve, and set ``support_``, ``dual_coef_``, ``intercept_`` and ``n_iter_``."""
+    def _train(self, gram: Gram, y: Any, sample_count: int, pilot: Indices) -> SolveResult:
+        """Solve, and set ``support_``, ``dual_coef_``, ``intercept_`` and ``n_iter_``.
+
+        All rows, the ``pilot``'s too, are numbered as in ``gram``.
+        """
 
     def _check(self, settings: Mapping[str, Any]) -> None:
         check_settings(settings)
@@ -93,6 +98,7 @@ class SupportVectorMachine(ValidatingEstimator):
         with self._fitting():
             seed = seed_of(self.random_state)
             self._check(settings := self.get_params(deep=False) | {"random_state": seed})
+            del settings["per"]  # The certificate has a field for it.
             if self.grid is None:
                 self._fit_one(settings, X, y, groups, pilot_rows)
             else:
@@ -105,29 +111,22 @@ class SupportVectorMachine(ValidatingEstimator):
         y = self._targets(y)
         X = self._validate_rows(X, self.kernel, self.preprocessor, reset=True)
         data = X if y is None else (X, y)
-        samples = admit(data, groups=groups, independent=self.independent)
+        samples = admit(data, groups=groups, per=self.per, independent=self.independent)
         self._seen_ = [sketch(data)]
         given = None if pilot_rows is None else pilot.given_pilot(pilot_rows, X, groups)
         pilot_ids = self._fit_pilot(samples, settings["random_state"], given)
-
-        points = self._points(X, self.kernel)
-        pilot.require_rowwise_preprocessor(self.preprocessor_, X)
-        self.kernel_ = Kernel(self.kernel, self._gamma(points), int(self.degree), float(self.coef0))
-        gram = Gram.of(self.kernel_, points)
-        with one_thread():
-            solved = self._train(gram, y, len(samples))
-        self._keep_vectors(points)
-
-        marked = pilot.samples_holding(self._mark_rows(solved, gram, data, groups), groups)
+        counted = for_picking(samples.without(pilot_ids), settings["random_state"])
+        solved, is_marked = self._train_and_mark(X, y, counted)
+        marked = pilot.samples_holding(is_marked, groups)
         # Everything but the certificate is in place, and the last word needs predict.
         self.certificate_ = None
         self.certificate_, _ = certify_result(
-            samples.without(pilot_ids),
+            counted,
             partial(self._misses, solved.tolerance),
             np.setdiff1d(marked, pilot_ids, assume_unique=True),
             Claim(
                 beta=self.beta,
-                event=solved.event.filled(case=NEW_CASE[samples.unit], tolerance=solved.tolerance),
+                event=solved.event.filled(case=NEW_CASE[samples.case], tolerance=solved.tolerance),
                 method=self._METHOD,
                 kind="support-vectors",
                 tolerance=solved.tolerance,
@@ -137,6 +136,27 @@ class SupportVectorMachine(ValidatingEstimator):
                 settings={name: x for name, x in settings.items() if isinstance(x, str | Real)},
             ),
         )
+
+    def _train_and_mark(self, X: Batch, y: Any, counted: Samples) -> tuple[SolveResult, Mask]:
+        """Train on the pilot and the ``counted`` samples, and mark those rows of X that matter."""
+        is_marked = np.zeros(batches.count(X), bool)
+        rows, sample_count = np.arange(len(is_marked)), counted.total
+        if counted.case == "row":
+            rows = np.union1d(self.pilot_rows_, counted.rows(counted.ids()))
+            X, y = batches.take(X, rows), None if y is None else y[rows]
+            X, sample_count = X[:, rows] if self.kernel == "precomputed" else X, len(rows)
+        points, in_pilot = self._points(X, self.kernel), np.searchsorted(rows, self.pilot_rows_)
+        pilot.require_rowwise_preprocessor(self.preprocessor_, X)
+        gamma = self._gamma(points[in_pilot])
+        self.kernel_ = Kernel(self.kernel, gamma, int(self.degree), float(self.coef0))
+        gram = Gram.of(self.kernel_, points)
+        with one_thread():
+            solved = self._train(gram, y, sample_count, in_pilot)
+        self._keep_vectors(points)
+        self.support_ = rows[self.support_]
+        data = X if y is None else (X, y)
+        is_marked[rows] = self._mark_rows(solved, gram, data, in_pilot, counted.unit == "sample")
+        return solved, is_marked
 
     def _search(self, seed: int, X: Any, y: Any, groups: Any, pilot_rows: Any) -> None:
         """Fit each declared setting, and take over the fitted state of the least bound."""
@@ -165,12 +185,12 @@ class SupportVectorMachine(ValidatingEstimator):
         self.pilot_rows_ = samples.rows(ids)
         return ids
 
-    def _gamma(self, points: Points) -> float:
+    def _gamma(self, of_pilot: Points) -> float:
         if self.kernel not in ("rbf", "poly"):
             return 0.0
         if self.gamma == "scale":
-            return pilot.scale_gamma(points[self.pilot_rows_])
-        return float(1 / points.shape[1] if self.gamma == "auto" else self.gamma)
+            return pilot.scale_gamma(of_pilot)
+        return float(1 / of_pilot.shape[1] if self.gamma == "auto" else self.gamma)
 
     def _keep_vectors(self, points: Points) -> None:
         is_precomputed = self.kernel == "precomputed"
@@ -181,15 +201,15 @@ class SupportVectorMachine(ValidatingEstimator):
             )
 
     def _mark_rows(
-        self, solved: SolveResult, gram: Gram, data: Batch, groups: Any
-    ) -> NDArray[np.bool_]:
+        self, solved: SolveResult, gram: Gram, data: Batch, in_pilot: Indices, ungrouped: bool
+    ) -> Mask:
         """Mark the rows of the pilot and of the compression."""
         is_marked = np.zeros(len(gram), bool)
-        touched = np.setdiff1d(solved.touched, self.pilot_rows_)
-        if solved.weights is not None and groups is None and len(touched):
+        touched = np.setdiff1d(solved.touched, in_pilot)
+        if solved.weights is not None and ungrouped and len(touched):
             keys = row_keys(batches.take(data, touched))
             touched = needed_copies(touched, keys, solved.weights)
-        is_marked[touched] = is_marked[self.pilot_rows_] = True
+        is_marked[touched] = is_marked[in_pilot] = True
         # The bound on the solver's error holds only up to the longest row in feature space. With
         # that row in the compression, a longer point would change it, so the risk covers it too.
         longest = np.flatnonzero(gram.lengths == gram.lengths.max())

@@ -15,6 +15,7 @@ from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from riskcert.arrays import Floats
+from riskcert.certificate.record import Per
 from riskcert.certificate.wording import MISCLASSIFIED, Wording
 from riskcert.errors import InputError
 from riskcert.samples import Seed
@@ -66,6 +67,8 @@ class SVC(ClassifierMixin, SupportVectorMachine):
         expected_k: A guess of k, made without these rows, that tightens the bound near it.
         trust_frozen: Vouch that the fitted parts of ``preprocessor`` never saw these rows.
         independent: Vouch for rows that look dependent, which are otherwise refused.
+        per: With groups, ``"row"`` makes the claim about a random row of a new group, and not about
+            any of its rows. One drawn row of each counted group then trains, with the whole pilot.
         tol: Where libsvm or liblinear stops. Its solution is then refined in float64.
         shrinking: Whether libsvm uses its shrinking heuristic.
         cache_size: Megabytes for kernel values.
@@ -101,6 +104,7 @@ class SVC(ClassifierMixin, SupportVectorMachine):
     expected_k: int | None = None
     trust_frozen: bool = False
     independent: bool = False
+    per: Per = "group"
     tol: float = 1e-4
     shrinking: bool = True
     cache_size: float = 200
@@ -147,11 +151,11 @@ class SVC(ClassifierMixin, SupportVectorMachine):
                 check_classification_targets(labels)
         return labels
 
-    def _train(self, gram: Gram, y: Any, sample_count: int) -> SolveResult:
+    def _train(self, gram: Gram, y: Any, sample_count: int, pilot: Indices) -> SolveResult:
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise InputError("y holds only one class; a classifier needs two.")
-        self.class_weight_ = self._class_weights(labels[self.pilot_rows_])
+        self.class_weight_ = self._class_weights(labels[pilot])
         coefficients = np.zeros((len(self.classes_) - 1, len(gram)))
         touched, intercepts, iterations, slacks, longest = [], [], [], [], gram.lengths.max()
         prices, violated, weight_on_margin = float(self.C) * self.class_weight_[labels], [], 0.0

@@ -11,8 +11,10 @@ from sklearn.base import OutlierMixin
 
 from riskcert.arrays import Floats
 from riskcert.certificate import Wording
+from riskcert.certificate.record import Per
 from riskcert.errors import bad_argument
 from riskcert.samples import Samples, Seed, as_samples
+from riskcert.samples.batches import Indices
 from riskcert.svm.base import SolveResult, SupportVectorMachine
 from riskcert.svm.copies import DualWeights
 from riskcert.svm.gram import Gram
@@ -64,6 +66,7 @@ class SVDD(OutlierMixin, SupportVectorMachine):
     expected_k: int | None = None
     trust_frozen: bool = False
     independent: bool = False
+    per: Per = "group"
     tol: float = 1e-4
     shrinking: bool = True
     cache_size: float = 200
@@ -103,7 +106,7 @@ class SVDD(OutlierMixin, SupportVectorMachine):
     def _targets(self, y: Any) -> None:
         return None
 
-    def _train(self, gram: Gram, y: Any, sample_count: int) -> SolveResult:
+    def _train(self, gram: Gram, y: Any, sample_count: int, pilot: Indices) -> SolveResult:
         rows = len(gram)
         # How many rows may lie outside: a constant of the program, whatever rows it is given.
         outside = self.nu * sample_count if self.C is None else 1 / self.C

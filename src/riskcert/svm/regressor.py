@@ -11,8 +11,10 @@ from sklearn.utils import assert_all_finite, column_or_1d
 
 from riskcert.arrays import Floats
 from riskcert.certificate.display import rounded
+from riskcert.certificate.record import Per
 from riskcert.certificate.wording import BEYOND_TOLERANCE, Wording
 from riskcert.samples import Seed
+from riskcert.samples.batches import Indices
 from riskcert.samples.labelled import as_input_errors
 from riskcert.svm.base import SolveResult, SupportVectorMachine
 from riskcert.svm.gram import Gram
@@ -53,6 +55,7 @@ class SVR(RegressorMixin, SupportVectorMachine):
     expected_k: int | None = None
     trust_frozen: bool = False
     independent: bool = False
+    per: Per = "group"
     tol: float = 1e-4
     shrinking: bool = True
     cache_size: float = 200
@@ -81,7 +84,7 @@ class SVR(RegressorMixin, SupportVectorMachine):
             assert_all_finite(targets, input_name="y")
         return targets
 
-    def _train(self, gram: Gram, y: Any, sample_count: int) -> SolveResult:
+    def _train(self, gram: Gram, y: Any, sample_count: int, pilot: Indices) -> SolveResult:
         price, epsilon = float(self.C), float(self.epsilon)
         # Each row has two hinges: one at each wall of the tube.
         program = HingeProgram(

@@ -1,6 +1,5 @@
 """Rough solutions to start from: libsvm's or liblinear's, through scikit-learn, in bounded time."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from riskcert.arrays import Floats
 from riskcert.errors import SolverError
+from riskcert.process import warnings_ignored
 from riskcert.svm.gram import Gram
 from riskcert.svm.hinges import HingeProgram
 from riskcert.svm.kernels import Points, dense
@@ -70,7 +70,7 @@ def _fit(machine: Any, X: Points, y: Any, sample_weight: Floats | None) -> None:
     if issparse(X):
         X = csr_array((X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), X.shape)
     checked_already = config_context(assume_finite=True, skip_parameter_validation=True)
-    with checked_already, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with checked_already, warnings_ignored(ConvergenceWarning):
         try:
             machine.fit(X, y, sample_weight)
         except ValueError as error:
