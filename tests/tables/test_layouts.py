@@ -259,7 +259,7 @@ def test_json(file, content, names, indent):
         ("[[1, 2], [3]]", "row 2 has 1 cell"),
         ('{"a": [1], "b": [1, 2]}', "differ in length"),
         ('{"a": [[1]], "b": [[2]]}', "Which list holds the table"),
-        ('[{"a": [1]}, {"a": 2}]', "column 'a' holds List"),
+        ('[{"a": [1]}, {"a": 2}]', r"row 1, column 'a': '\[1\]'"),
         ('[1, 2, "x", 4]', "row 3, column 'column_1': 'x'"),
         ("[[1, 2], [3", "as a JSON file"),
     ],

@@ -1,8 +1,9 @@
-"""Files whose cells already have types: Parquet, NumPy, MATLAB and JSON."""
+"""Files whose cells already have types: Parquet, NumPy, MATLAB, JSON and JSON Lines."""
 
 import io
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -15,6 +16,8 @@ from riskcert.tables.cells import make_column_names
 from riskcert.tables.layout import refuse_large
 from riskcert.tables.options import Options
 from riskcert.tables.table import NAMES_SHOWN, Table, can_be_shown, folded, listed
+
+JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 
 
 def read_parquet(content: bytes, name: str, options: Options) -> Table:
@@ -48,10 +51,17 @@ def read_mat(content: bytes, name: str, options: Options) -> Table:
 
 
 def read_json(content: bytes, name: str, options: Options) -> Table:
-    """Return the cells of a list of rows, values or objects, or of an object of columns."""
-    data = json.loads(content)
+    """Return the cells of JSON Lines, a list of rows, values or objects, or an object of lists."""
+    text = content.decode(json.detect_encoding(content))
+    if name.lower().endswith(JSON_LINES_SUFFIXES):
+        return _read_json_lines(text, name, options)
+    data, end = json.JSONDecoder().raw_decode(text, len(text) - len(text.lstrip()))
+    if text[end:].strip():
+        return _read_json_lines(text, name, options)
     if isinstance(data, dict):
         lists = {key: value for key, value in data.items() if isinstance(value, list)}
+        if not lists and "\n" not in text.strip():
+            return _read_json_lines(text, name, options)
         tables = [key for key, rows in lists.items() if rows and isinstance(rows[0], list | dict)]
         are_columns = lists and not (tables or options.sheet)
         if are_columns:
@@ -60,10 +70,7 @@ def read_json(content: bytes, name: str, options: Options) -> Table:
             return _tabulate_json(lists, name, options, has_header=True)
         data = lists[choose_part(tables or list(lists), options.sheet, name, "list")]
     if all(isinstance(row, dict) for row in data):
-        keys = dict.fromkeys(key for row in data for key in row)
-        refuse_large(len(data), len(keys), name)
-        columns = {key: [row.get(key) for row in data] for key in keys}
-        return _tabulate_json(columns, name, options, has_header=True)
+        return _tabulate_json(_gather_columns(data, name), name, options, has_header=True)
     rows = [row if isinstance(row, list) else [row] for row in data]
     width = len(rows[0])
     for number, row in enumerate(rows, 1):
@@ -78,19 +85,58 @@ def read_json(content: bytes, name: str, options: Options) -> Table:
     return _tabulate_json(named, name, options, has_header)
 
 
+def _read_json_lines(text: str, name: str, options: Options) -> Table:
+    """Return one row for each object. A column of strings is text, whatever they spell."""
+    rows = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip():
+            continue
+        try:
+            row = json.loads(line)
+        except json.JSONDecodeError as error:
+            raise FileError(f"{name}, line {number} is not valid JSON: {error.msg}.") from error
+        if not isinstance(row, dict):
+            raise FileError(f'{name}, line {number} is not an object such as {{"x": 1.5}}.')
+        rows[number] = dict(_flatten(row)) if dict in map(type, row.values()) else row
+    columns = _gather_columns(list(rows.values()), name)
+    table = _tabulate_json(columns, name, options, has_header=True)
+    kinds = zip(table.columns, (set(map(type, each)) for each in columns.values()), strict=True)
+    settled = {"text": [column for column, kind in kinds if kind - {type(None)} == {str}]}
+    lines = np.array(list(rows), np.int64)[table.lines - 1]
+    return replace(table, lines=lines, line_word="line", settled=settled)
+
+
+def _flatten(row: dict[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+    """Yield the cells of an object. Those of a nested one get names such as score.f1."""
+    for key, cell in row.items():
+        yield from (
+            _flatten(cell, f"{prefix}{key}.") if type(cell) is dict else [(prefix + key, cell)]
+        )
+
+
+def _gather_columns(rows: list[dict[str, object]], name: str) -> dict[str, list[object]]:
+    keys = dict.fromkeys(key for row in rows for key in row)
+    refuse_large(len(rows), len(keys), name)
+    return {key: [row.get(key) for row in rows] for key in keys}
+
+
 def _tabulate_json(
     columns: Mapping[str, Sequence[object]], name: str, options: Options, has_header: bool
 ) -> Table:
+    def spell(cell: object) -> str | None:
+        if isinstance(cell, float):  # Under a decimal comma, 1.234 would be read as 1234.
+            return repr(cell).replace(".", options.decimal or ".")
+        return (
+            cell if cell is None or isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)
+        )
+
     series = []
     for key, cells in columns.items():
-        if set(map(type, cells)) <= {int, float, type(None)}:
-            series.append(pl.Series(key, cells, strict=False))
-        elif any(isinstance(cell, list | dict) for cell in cells):
-            # It stays a column of lists, which is refused later unless the user leaves it out.
-            series.append(pl.Series(key, [[json.dumps(cell)] for cell in cells]))
-        else:
-            text = [None if cell is None else str(cell) for cell in cells]
-            series.append(pl.Series(key, text, strict=False))
+        kinds = set(map(type, cells)) - {type(None)}
+        if float in kinds and kinds <= {int, float}:
+            series.append(pl.Series(key, cells, pl.Float64, strict=False))
+        else:  # Whole numbers too, since a float would round a long identifier.
+            series.append(pl.Series(key, list(map(spell, cells)), pl.String))
     return _tabulate(series, name, options, has_header)
 
 

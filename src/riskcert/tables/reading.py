@@ -19,7 +19,7 @@ MAX_BYTES = 2**30
 
 
 def read_table(source: PathLike, **options: Any) -> Table:
-    """Read a CSV, TSV, xlsx, Parquet, npy, mat or JSON file, or "-" for standard input.
+    """Read a CSV, TSV, xlsx, Parquet, npy, mat, JSON or JSON Lines file. "-" is standard input.
 
     The format, encoding, delimiter, decimal mark, titles and header are worked out from the
     content. Where that is ambiguous, a `FileQuestion` names the place and the possible answers.

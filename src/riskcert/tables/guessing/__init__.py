@@ -12,7 +12,7 @@ import msgspec
 import polars as pl
 
 from riskcert.errors import FileError, RiskcertError
-from riskcert.tables.arrays import read_json, read_mat, read_npy, read_parquet
+from riskcert.tables.arrays import JSON_LINES_SUFFIXES, read_json, read_mat, read_npy, read_parquet
 from riskcert.tables.cells import tidy_cells
 from riskcert.tables.guessing.columns import choose_columns, guess_types
 from riskcert.tables.guessing.summaries import drop_summaries
@@ -58,7 +58,8 @@ def guess_options(file: BinaryIO, name: str, given: Options, raw: bool) -> tuple
         return table, options
     table = drop_summaries(table, options)
     chosen = choose_columns(table, options)
-    declared_text = set(map(table.find, options.text))  # It may name a column that is left out.
+    # The user may name a column that is left out, and the file's format may know its text.
+    declared_text = {*map(table.find, options.text), *table.settled.get("text", ())}
     cells = tidy_cells(chosen, options)
     return cells, guess_types(cells, declared_text, options)
 
@@ -98,4 +99,5 @@ def _guess_format(file: BinaryIO, name: str) -> str | None:
     for signature, problem in _REFUSED_SIGNATURES.items():
         if start.startswith(signature):
             raise FileError(f"{name} {problem}")
-    return next((kind for kind, pattern in _SIGNATURES.items() if re.match(pattern, start)), None)
+    by_name = "JSON" if name.lower().endswith(JSON_LINES_SUFFIXES) else None
+    return next((kind for kind, begin in _SIGNATURES.items() if re.match(begin, start)), by_name)
