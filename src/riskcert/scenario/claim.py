@@ -22,6 +22,11 @@ from riskcert.scenario.solvers.faults import Failure, no_optimum
 FIXED_MODEL = Wording(
     "fixed-model", "The model and its settings were fixed without looking at these scenarios."
 )
+_SUBJECTS = {
+    "sample": "a new scenario",
+    "group": "a new group holds a scenario that",
+    "row": "a random scenario of a new group",
+}
 # The bound spreads beta over the levels m = 0, ..., n - 1, and only a claim with k = 0 uses level
 # 0. That level is the reserve which pays for a fall-back to picks. It holds at least beta / 2n...
 _RESERVE_SHARES_PER_SAMPLE = 2
@@ -95,9 +100,7 @@ def start_claim(
 
 def word_violation(samples: Samples, violated: str) -> str:
     """Return the clause that says that a new sample violates something."""
-    is_group = samples.unit == "group"
-    subject = "a new group holds a scenario that" if is_group else "a new scenario"
-    return f"{subject} violates {violated}"
+    return f"{_SUBJECTS[samples.case]} violates {violated}"
 
 
 def describe_settings(program: Program) -> dict[str, Any]:
