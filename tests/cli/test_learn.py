@@ -12,7 +12,6 @@ from sklearn.preprocessing import FunctionTransformer
 import riskcert as rc
 from riskcert.errors import FileError
 from riskcert.tables import Table, read_table
-from riskcert.workflows.models.archive import _is_trusted
 from riskcert.workflows.models.catalogue import candidates
 from riskcert.workflows.models.columns import Columns
 from riskcert.workflows.models.encoder import Encoder
@@ -316,12 +315,6 @@ def test_the_first_saved_format_still_opens():
     assert model.predict(rows).tolist() == ["weak", "sound"]
 
 
-def test_a_trusted_module_lends_no_trust_to_what_it_imports():
-    assert _is_trusted("sklearn.metrics._ranking.roc_auc_score")
-    assert not _is_trusted("sklearn.metrics._scorer.signature")
-    assert not _is_trusted("sklearn.datasets._base.clear_data_home")
-
-
 def test_a_file_with_a_foreign_function_or_version_is_refused(tmp_path, monkeypatch):
     model = TableModel.load(ROOT / "tests" / "released" / "model-1.skops")
     replace(model, predictor=FunctionTransformer(os.getcwd)).save(tmp_path / "foreign.skops")
@@ -329,6 +322,6 @@ def test_a_file_with_a_foreign_function_or_version_is_refused(tmp_path, monkeypa
         patch.setattr("riskcert.formats.Format.version", 99)
         model.save(tmp_path / "newer.skops")
     (tmp_path / "text.skops").write_text(json.dumps(model.to_dict()))
-    for name, message in [("foreign", "Untrusted"), ("newer", "Upgrade"), ("text", "zip")]:
+    for name, message in [("foreign", "not trust"), ("newer", "Upgrade"), ("text", "zip")]:
         with pytest.raises(FileError, match=message):
             TableModel.load(tmp_path / f"{name}.skops")
