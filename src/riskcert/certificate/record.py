@@ -128,6 +128,11 @@ class Certificate(Record):
         return self.theorem in ("holdout", "design-path", "share-holdout", "share-path")
 
     @property
+    def meets_target(self) -> bool:
+        """Whether the result was tuned to a risk that was asked for."""
+        return self.budget is not None or self.target is not None
+
+    @property
     def case(self) -> Case:
         """Which new case the claim is about."""
         return "sample" if self.unit == "sample" else self.per

@@ -53,7 +53,7 @@ _PLACEHOLDER_OF_KIND = {
     "columns": "A,B",
 }
 # Most recipes have these, so a list of fields ends with them.
-_LISTED_LAST = ("beta", "seed", "group", "independent", "out", "force", "reading")
+_LISTED_LAST = ("beta", "seed", "group", "per", "independent", "out", "force", "reading")
 
 
 @dataclass(frozen=True)

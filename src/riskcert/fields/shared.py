@@ -1,6 +1,6 @@
 """The fields, and the kinds of number, that mean the same in every command."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
@@ -31,6 +31,15 @@ Group = Annotated[
         "Column that names each row's unit",
         "Rows that share a value here (a patient, a batch) count as one sample.",
         "column",
+        first=True,
+    ),
+]
+Per = Annotated[
+    Literal["group", "row"],
+    About(
+        "What the claim is about",
+        "With `group`: that some row of a new group fails, or that a random row of it does.",
+        "choice",
         first=True,
     ),
 ]

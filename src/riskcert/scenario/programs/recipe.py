@@ -8,7 +8,7 @@ from msgspec import Meta, field
 from riskcert.certificate.recipe import RecordedSettings
 from riskcert.errors import InputError, Option
 from riskcert.fields import RECORDED, About
-from riskcert.fields.shared import BETA, SEED, Count, Group, Independent, Probability
+from riskcert.fields.shared import BETA, SEED, Count, Group, Independent, Per, Probability
 from riskcert.tables.options import Options
 
 
@@ -58,6 +58,7 @@ class ProgramSettings(RecordedSettings, frozen=True, kw_only=True, tag="scenario
     ] = None
     seed: Annotated[Count, SEED] = 0
     group: Group = None
+    per: Per = "group"
     independent: Independent = False
 
     def __post_init__(self) -> None:

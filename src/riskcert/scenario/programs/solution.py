@@ -14,6 +14,7 @@ from riskcert import formats
 from riskcert.arrays import Floats
 from riskcert.certificate import Certificate, risk_text
 from riskcert.compression import CertifiedResult
+from riskcert.certificate.record import Per
 from riskcert.compression.alternatives import try_each
 from riskcert.errors import Answer, InputError, InputQuestion, Option, SolverError, bad_argument
 from riskcert.fields import build
@@ -137,7 +138,7 @@ def solve_program(
         beta: The probability that the certificate is wrong; by default the file's, or else 0.01.
         **options: ``discard``, ``tolerance``, ``expected_k``, ``two_sided``, ``solver`` and
             ``independent``, as in `riskcert.scenario.solve`; ``group``, the name of a column of
-            group labels; ``target_risk`` and ``seed``, which are its ``risk`` and ``rng``; and
+            group labels, with ``per``; ``target_risk`` and ``seed``, which are its ``risk`` and ``rng``; and
             ``max_risk``, which takes the cheapest design of a sweep that meets
             it. Without that, the design of least risk is taken.
     """
@@ -158,7 +159,7 @@ def run_program(program: Program, recipe: ProgramSettings, table: Table) -> Prog
         raise InputError(
             Option("target_risk"), " takes the place of rho and of a sweep. Give one or the other."
         )
-    scenarios = scenarios_of(program, table, recipe.group)
+    scenarios = scenarios_of(program, table, recipe.group, recipe.per)
     columns = table if recipe.group is None else table.drop([recipe.group])
     source = Source(columns, program.find_columns(columns))
     scenarios = admit(scenarios, independent=recipe.independent, source=source)
@@ -200,7 +201,7 @@ def _summarise(program: Program, result: Result) -> ProgramResult:
     )
 
 
-def scenarios_of(program: Program, table: Table, group: str | None) -> Samples:
+def scenarios_of(program: Program, table: Table, group: str | None, per: Per) -> Samples:
     """Return the columns that the program reads, with the rows of a ``group`` as one sample."""
     groups = None if group is None else table.labels(group)
     table = table if group is None else table.drop([group])
@@ -212,7 +213,7 @@ def scenarios_of(program: Program, table: Table, group: str | None) -> Samples:
     if distinct != read:
         scenarios = scenarios[:, [distinct.index(name) for name in read]]
     program.uncertain.check(scenarios, lambda row: f"{table.place(row)} of {table.name}")
-    return as_samples(scenarios, groups=groups)
+    return as_samples(scenarios, groups=groups, per=per)
 
 
 def _ask_about_row_numbers(program: Program, table: Table, read: list[str]) -> None:

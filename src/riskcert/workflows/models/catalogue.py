@@ -86,6 +86,7 @@ def _certified(
         "method": way,
         "pretrain": recipe.pretrain,
         "independent": recipe.independent,
+        "per": recipe.per,
         "random_state": recipe.seed,
     }
     if task == "classification":
@@ -130,6 +131,7 @@ def _support_vectors(
     shared: dict[str, Any] = {
         "preprocessor": Encoder(as_text),
         "independent": recipe.independent,
+        "per": recipe.per,
         "random_state": recipe.seed,
     }
     if task == "classification":

@@ -18,7 +18,7 @@ from riskcert.certificate.recipe import RecordedSettings
 from riskcert.certificate.record import Kind
 from riskcert.errors import Answer, FileError, Option, SamplingQuestion
 from riskcert.fields import RECORDED
-from riskcert.fields.shared import Force, Group, Independent, OutFolder, TableFile, doubt_beta
+from riskcert.fields.shared import Force, Group, Independent, OutFolder, Per, TableFile, doubt_beta
 from riskcert.formats import Format
 from riskcert.samples import Samples, Source, admit
 from riskcert.samples.batches import Batch
@@ -108,6 +108,7 @@ class TableRecipe(ReplayableRecipe, frozen=True, kw_only=True):
     # spells or orders them.
     header: Annotated[tuple[str, ...], RECORDED] = ()
     group: Group = None
+    per: Per = "group"
     independent: Independent = False
     out: OutFolder = None
     force: Force = False
@@ -172,7 +173,7 @@ class TableRecipe(ReplayableRecipe, frozen=True, kw_only=True):
         """Return ``data`` as screened samples. It holds the ``used`` columns and the ``target``."""
         source = Source(self.without_group(table), used, target and table.find(target))
         groups = self.group_labels(table)
-        return admit(data, groups=groups, independent=self.independent, source=source)
+        return admit(data, groups=groups, per=self.per, independent=self.independent, source=source)
 
     def recorded_in(self, certificate: Certificate, *notes: str) -> Certificate:
         if self.group is not None:

@@ -152,6 +152,7 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
             per_class=self.per_class,
             beta=self.beta,
             groups=groups,
+            per=self.per,
             independent=self.independent,
             random_state=self.seed,
             **self.class_targets(y),

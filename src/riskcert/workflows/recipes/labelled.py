@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 
 from riskcert import formats
 from riskcert.certificate import Certificate
+from riskcert.certificate.record import SHARE_THEOREMS
+from riskcert.compression.shares import RowsOf
 from riskcert.errors import Answer, InputError, InputQuestion, Option, UnsoundError, find_mentions
 from riskcert.fields import RECORDED, About
 from riskcert.fields.shared import Positive, Probability, Seed
 from riskcert.samples import Samples, as_samples, batches, set_aside
 from riskcert.samples.keys import row_keys
-from riskcert.samples.splits import share_of
+from riskcert.samples.splits import for_picking, share_of
 from riskcert.tables import Table
 from riskcert.tables.spelling import plain_numbers
 from riskcert.tables.table import NAMES_SHOWN, listed
@@ -161,7 +163,9 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
         share: float,
     ) -> Recount:
         """Return the evidence for ``claim`` in the ``rows`` (X, y), of which ``share`` is spent."""
-        samples = self.counted(as_samples(rows, groups=self.group_labels(table)), share)
+        samples = self.counted(
+            as_samples(rows, groups=self.group_labels(table), per=self.per), share
+        )
         model = saved.result if isinstance(saved, SavedModel) else None
 
         def judge(batch: Any) -> Failures:
@@ -169,8 +173,7 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
             return SavedModel(model).judge(claim, model.answers_to(batch[0]), pl.Series(batch[1]))
 
         if model is not None and claim.loss_range is None:
-            others = np.flatnonzero(~judge(rows).about)
-            samples = samples.without(others) if len(others) else samples
+            samples = samples.only(np.flatnonzero(judge(rows).about))
         return Recount(
             ("learner", "support-vectors"),
             samples,
@@ -189,8 +192,10 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
     ) -> CertifiedOutcome:
         """Return the outcome, once the model as its file gives it back has had the last word."""
         saved, answers = SavedModel(model), model.as_saved().answers(table)
-        ids = counted.at_ranks(np.arange(len(counted)))
-        rows, owners = counted.rows(ids), np.repeat(ids, counted.sizes(ids))
+        judged = (
+            counted if certificate.theorem in SHARE_THEOREMS else for_picking(counted, self.seed)
+        )
+        rows, owners = RowsOf(judged).numbers, RowsOf(judged).samples_of_rows
         # Support vector methods set a pilot aside on their own, which may fail freely.
         pilot = len(counted) - certificate.n if certificate.kind == "support-vectors" else 0
         if certificate.loss_range is None:

@@ -140,7 +140,7 @@ class LearnRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="learn"):
         declared = candidates(self, task, len(samples), columns.declared_text, y)
         with threads_for(X):
             tried = compare(declared, X, y, beta=self.beta, groups=groups, shares=alternatives)
-        if tried.certificate.budget is not None:
+        if tried.certificate.meets_target:
             # Each meets the same target, so the best is the one that pays least for it.
             tried = Comparison((min(tried.entries, key=lambda entry: entry.price),))
         certificate, predictor = tried.certificate, predictor_of(tried.model)

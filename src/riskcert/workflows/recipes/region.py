@@ -65,7 +65,7 @@ class RegionRecipe(TableRecipe, frozen=True, kw_only=True, tag="region"):
             names = self._choose_columns(table)[0].columns
         points = coordinates(table, names, reading_of(table)).numbers()
         return region_recount(
-            as_samples(points, groups=self.group_labels(table)), saved, certificate
+            as_samples(points, groups=self.group_labels(table), per=self.per), saved, certificate
         )
 
     def _choose_columns(self, table: Table) -> tuple[Table, list[str]]:
@@ -116,7 +116,7 @@ def region_recount(
         gaps = np.abs(ends - again.region.extent())
         return bool(np.all(gaps <= _REBUILT_WITHIN * np.ptp(ends, axis=0) + 1e-12 * np.abs(ends)))
 
-    if certificate is None or certificate.budget is None:
+    if certificate is None or not certificate.meets_target:
         return Recount(("region",), samples, is_outside, rebuilds)
     aside = max(len(samples) - certificate.n, 0)
     counted = set_aside(samples, aside, certificate.settings.get("seed", 0))[1]

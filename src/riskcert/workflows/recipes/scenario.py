@@ -102,5 +102,5 @@ class ScenarioRecipe(ProgramSettings, ReplayableRecipe, frozen=True, kw_only=Tru
 
         # Which of the support were given up is not recorded.
         gives_up = self.discard or self.target_risk
-        samples = scenarios_of(program, table, self.group)
+        samples = scenarios_of(program, table, self.group, self.per)
         return Recount(("scenario",), samples, score, None if gives_up else rebuilds)
