@@ -1,7 +1,8 @@
 """Watching a deployed result: new cases go in, and an alarm says that they refute its bound."""
 
 import math
-from base64 import b64decode, b64encode
+from collections.abc import Callable
+from operator import add
 from typing import Annotated, Any, Self
 
 import msgspec
@@ -9,20 +10,24 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riskcert import formats
-from riskcert.audit.tallies import Tally, claims_of, tallies_of
+from riskcert.arrays import Mask
+from riskcert.audit.repeats import History
+from riskcert.audit.tallies import Tally, claims_of, samples_of, tallies_of
 from riskcert.bounds import watching
 from riskcert.certificate import Certificate, risk_text
 from riskcert.certificate.recipe import AnyCertificate
-from riskcert.errors import FileError, InputError, bad_argument
+from riskcert.compression.shares import RowsOf
+from riskcert.errors import FileError, bad_argument
 from riskcert.formats.files import PathLike, to_plain, write_json
-from riskcert.samples import overlap
-from riskcert.samples.batches import Batch
+from riskcert.samples import as_samples, overlap
+from riskcert.samples.batches import Batch, Indices
+from riskcert.samples.block import Block
+from riskcert.samples.keys import Keys, row_keys
 from riskcert.workflows.outcome import Listing
 
 DEFAULT_ALPHA = 0.01
 
-# The state keeps a sketch of this many rows, to notice cases that are given twice.
-_REMEMBERED_ROWS = 2**12
+_NO_KEYS = np.empty(0, np.uint64)
 _RATES = len(watching.ODDS_RATIOS)
 
 
@@ -57,6 +62,7 @@ class Monitor:
 
     Attributes:
         watches: The record for the certificate, and then for each of its parts.
+        skipped: How many rows of the latest batch had come before.
     """
 
     def __init__(self, result: Any, alpha: float = DEFAULT_ALPHA) -> None:
@@ -67,7 +73,7 @@ class Monitor:
             raise bad_argument("alpha", "strictly between 0 and 1", alpha)
         self.alpha, self._claims = alpha, claims_of(self.certificate)
         self.watches = [Watch(_event(claim), claim.risk or 0.0) for claim in self._claims]
-        self._seen = np.empty((2, 0), np.uint64)
+        self.skipped, self._history = 0, History()
 
     @property
     def alarm(self) -> bool:
@@ -80,9 +86,33 @@ class Monitor:
         strongest = max(map(_log_evidence, self._claims, self.watches))
         return math.exp(min(strongest, 700)) / len(self.watches)
 
-    def update(self, new: Any, *, groups: ArrayLike | None = None) -> Self:
-        """Take ``new`` cases, in the form that ``validate`` takes. Give each case once only."""
-        return self.add_tallies(*tallies_of(self.result, new, groups))
+    def update(
+        self,
+        new: Any,
+        *,
+        groups: ArrayLike | None = None,
+        ids: ArrayLike | None = None,
+        all_new: bool = False,
+    ) -> Self:
+        """Take ``new`` cases. A batch that comes again, alone or in a longer log, is skipped.
+
+        Args:
+            new: Cases in the form that ``validate`` takes.
+            groups: One label for each row, if the certificate counts groups. Give each one whole.
+            ids: An ID or a time for each row. Rows whose ID came in an earlier batch are skipped.
+            all_new: Vouch that no row came before, however much it may look so.
+        """
+        whole = samples_of(self.result, new, groups).whole
+
+        def tally(rows: Indices | None) -> list[Tally]:
+            if rows is None:
+                return tallies_of(self.result, new, groups)
+            owners = RowsOf(whole)
+            kept = np.unique(owners.samples_of_rows[np.isin(owners.numbers, rows)])
+            labels = None if groups is None else np.repeat(kept, whole.sizes(kept))
+            return tallies_of(self.result, whole.take(kept), labels)
+
+        return self.add_batch(whole, tally, groups=groups, ids=ids, all_new=all_new)
 
     def count(self, failed: ArrayLike) -> Self:
         """Take new cases by their outcome alone: True for each on which the event happened."""
@@ -95,7 +125,7 @@ class Monitor:
             raise bad_argument(
                 "failed", "True or False for each case, for a bound on a rate", failed
             )
-        return self.add_tallies([Tally(len(outcomes), int(outcomes.sum()))], None)
+        return self._add_tallies([Tally(len(outcomes), int(outcomes.sum()))])
 
     def to_dict(self) -> dict[str, Any]:
         """Return the state as JSON values."""
@@ -109,8 +139,7 @@ class Monitor:
 
     def save(self, path: PathLike) -> None:
         """Write the state, whole or not at all."""
-        seen = b64encode(self._seen.astype("<u8").tobytes()).decode()
-        write_json(path, {**formats.MONITOR.header, **self.to_dict(), "seen": seen})
+        write_json(path, {**formats.MONITOR.header, **self.to_dict(), **self._history.to_dict()})
 
     @classmethod
     def load(cls, path: PathLike, result: Any) -> Self:
@@ -120,7 +149,7 @@ class Monitor:
         with formats.MONITOR.reading(path):
             monitor = cls(result, state["alpha"])
             monitor.watches = msgspec.convert(state["watches"], list[Watch])
-            monitor._seen = np.frombuffer(b64decode(state["seen"]), "<u8").reshape(2, -1)
+            monitor._history = History.from_dict(state)
             saved = state["fingerprint"], [(w.event, w.risk) for w in monitor.watches]
         if saved != fresh:
             raise FileError(f"{path} has watched another certificate. Start a new state file.")
@@ -153,16 +182,42 @@ class Monitor:
 
     __repr__ = __str__
 
-    def add_tallies(self, tallies: list[Tally], rows: Batch | None) -> Self:
-        """Take each claim's tally of some ``rows``, all at once, since they may be sorted."""
-        if rows is not None:
-            if shared := overlap.shared_rows(self._seen, rows):
-                raise InputError(
-                    f"At least {shared:,} of these rows were given before. Each case counts once: "
-                    "pass only those that are new."
-                )
-            new = overlap.sketch(rows, _REMEMBERED_ROWS)
-            self._seen = overlap.merged(_REMEMBERED_ROWS, self._seen, new)
+    def add_batch(
+        self,
+        data: Batch,
+        tally: Callable[[Indices | None], list[Tally]],
+        *,
+        groups: ArrayLike | None,
+        ids: ArrayLike | None,
+        all_new: bool,
+    ) -> Self:
+        """Take the new cases among ``data``. An error leaves the monitor as it was.
+
+        ``tally`` gives each claim's tally on some of the rows, or for None on all of them. The
+        other arguments are as in `update`.
+        """
+        samples, history = as_samples(data, groups=groups), self._history
+        keys = np.concatenate(samples.fold(_list_keys, add))
+        rows, id_keys, group_keys = RowsOf(samples), _NO_KEYS, _NO_KEYS
+        if ids is not None:
+            id_keys = _label_keys("ids", ids, rows)
+            is_new = _mark_new_ids(id_keys, history.ids, keys, rows)
+        else:
+            is_new = np.ones(len(keys), bool) if all_new else history.mark_new(keys)
+        is_new_row = is_new[rows.samples_of_rows]
+        if getattr(self.certificate, "case", None) == "row" and groups is not None:
+            group_keys = _label_keys("groups", groups, rows)[is_new_row]
+        sketch = overlap.sketch(samples.without(np.flatnonzero(~is_new)))
+        if ids is None and not all_new:
+            history.require_no_overlap(keys[is_new], sketch, group_keys)
+        if is_new.any():
+            self._add_tallies(tally(None if is_new.all() else np.sort(rows.numbers[is_new_row])))
+        self._history = history.with_batch(keys, is_new, sketch, id_keys, group_keys)
+        self.skipped = int(np.count_nonzero(~is_new_row))
+        return self
+
+    def _add_tallies(self, tallies: list[Tally]) -> Self:
+        """Take each claim's tally of a batch, all at once, since its rows may be sorted."""
         for j, tally in enumerate(tallies):
             claim, old = self._claims[j], self.watches[j]
             risk, failed = _scaled(claim, old.risk, 1), _scaled(claim, tally.failed, tally.cases)
@@ -176,6 +231,28 @@ class Monitor:
             alarm_at = old.alarm_at or (now.cases if is_refuted else None)
             self.watches[j] = msgspec.structs.replace(now, alarm_at=alarm_at)
         return self
+
+
+def _list_keys(block: Block) -> list[Keys]:
+    return [block.keys()]
+
+
+def _label_keys(name: str, labels: ArrayLike, rows: RowsOf) -> Keys:
+    """Return a key for each of the ``rows`` from its label, the same in every batch."""
+    cells = np.asarray(labels)
+    if cells.shape != rows.numbers.shape:
+        raise bad_argument(name, f"one label for each of {len(rows.numbers):,} rows", labels)
+    is_time = cells.dtype.kind == "M"
+    return row_keys(cells.astype("datetime64[ns]") if is_time else cells)[rows.numbers]
+
+
+def _mark_new_ids(ids: Keys, earlier: Keys, keys: Keys, rows: RowsOf) -> Mask:
+    """Mark the samples with no ID that came before. Within a batch, several may share a time."""
+    owners = rows.samples_of_rows
+    is_new = np.bincount(owners[np.isin(ids, earlier)], minlength=len(keys)) == 0
+    first_ids = ids[np.searchsorted(owners, np.arange(len(keys)))]
+    _, originals = np.unique(np.column_stack([first_ids, keys]), axis=0, return_index=True)
+    return np.asarray(is_new & np.isin(np.arange(len(keys)), originals))
 
 
 def _loss_range(claim: AnyCertificate) -> tuple[float, float] | None:
@@ -202,6 +279,10 @@ def _describe(claim: AnyCertificate, watch: Watch) -> str:
         return "no case seen"
     mean = watch.failed / watch.cases
     seen = f"{watch.failed:,.0f} of {watch.cases:,} ({mean:.2%}), bound {risk_text(watch.risk)}"
+    if isinstance(claim, Certificate) and claim.case == "row":
+        seen = (
+            f"on average {mean:.2%} of the rows of {watch.cases:,} groups, bound {claim.bound_text}"
+        )
     if isinstance(claim, Certificate) and claim.loss_range:
         seen = f"mean {mean:.4g} in {watch.cases:,} cases, bound {claim.bound_text}"
     refuted = "" if watch.alarm_at is None else f"; refuted after {watch.alarm_at:,}"

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from riskcert.certificate import Certificate, Estimate, MeanEstimate
+from riskcert.certificate.estimate import ShareEstimate
 from riskcert.certificate.recipe import AnyCertificate, recorded_recipe
-from riskcert.compression import CertifiedResult, scan
+from riskcert.compression import CertifiedResult
+from riskcert.compression.shares import RowsOf
 from riskcert.errors import FileError, InputError, Option, bad_argument
 from riskcert.samples import Samples, as_samples
 from riskcert.tables import Table
@@ -29,8 +31,8 @@ def claims_of(certificate: AnyCertificate) -> list[AnyCertificate]:
     return [certificate, *getattr(certificate, "parts", ())]
 
 
-def tallies_of(result: object, new: Any, groups: ArrayLike | None) -> tuple[list[Tally], Samples]:
-    """Return a tally for each claim of a ``result``, and the ``new`` cases as samples."""
+def samples_of(result: object, new: Any, groups: ArrayLike | None) -> Samples:
+    """Return those of the ``new`` cases that the main claim of ``result`` is about."""
     if not isinstance(result, CertifiedResult):
         raise bad_argument("the result", "one that riskcert certified, with `validate`", result)
     certificate = result.certificate
@@ -39,17 +41,24 @@ def tallies_of(result: object, new: Any, groups: ArrayLike | None) -> tuple[list
         raise InputError(
             f"The certificate is about a new {certificate.unit}. ", need, Option("groups")
         )
-    samples = result._samples(new, groups, None)
+    return result._samples(new, groups, None)
+
+
+def tallies_of(result: CertifiedResult, new: Any, groups: ArrayLike | None) -> list[Tally]:
+    """Return a tally of the ``new`` cases for each claim of ``result``."""
+    certificate, samples = result.certificate, samples_of(result, new, groups)
     found: Any = result.validate(new, groups=groups) if len(samples) else None
     if names := _constraint_names(certificate):
         counts = (found.by_constraint.get(name, 0) for name in names)
-        return [_tally(found), *(Tally(found.n, count) for count in counts)], samples
+        return [_tally(found), *(Tally(found.n, count) for count in counts)]
     judges = map(result._judge_of, certificate.parts)
     parts = [
-        judge.validate(new) if judge and len(judge._samples(new, None, None)) else None
+        judge.validate(new, groups=groups)
+        if judge and len(judge._samples(new, groups, None))
+        else None
         for judge in judges
     ]
-    return list(map(_tally, [found, *parts])), samples
+    return list(map(_tally, [found, *parts]))
 
 
 def _constraint_names(certificate: Certificate) -> list[str]:
@@ -61,35 +70,42 @@ def _constraint_names(certificate: Certificate) -> list[str]:
 def _tally(found: Estimate | MeanEstimate | None) -> Tally:
     if found is None:
         return Tally(0, 0)
-    return Tally(found.n, found.mean * found.n if isinstance(found, MeanEstimate) else found.count)
+    return Tally(
+        found.n,
+        found.mean * found.n if isinstance(found, MeanEstimate | ShareEstimate) else found.count,
+    )
 
 
 def tallies_in_table(saved: Saved, certificate: Certificate, table: Table) -> list[Tally]:
     """Return a tally for each claim about a saved result, which reads cells as `apply` does."""
     if certificate.loss_range is not None:
         raise FileError("A mean loss is watched from Python only, with riskcert.audit.Monitor.")
-    recipe = recorded_recipe(certificate) or {}
+    groups = groups_in(table, certificate)
+    rows = RowsOf(as_samples(np.arange(len(table)), groups=groups, per=certificate.per))
     if isinstance(saved, SavedDesign):
-        found = read_recipe(recipe).recount(table, saved, certificate)
-        _refuse_own_rows(found.samples, certificate)
-        scans = (
-            scan(found.samples, lambda name, rows: found.score(rows, name), each, 1)
+        found = read_recipe(recorded_recipe(certificate) or {}).recount(table, saved, certificate)
+        _refuse_own_rows(whole := found.samples.whole, certificate)
+        scores = (
+            RowsOf(whole).scores(lambda name, batch: found.score(batch, name), each)
             for each in [None, *_constraint_names(certificate)]
         )
-        return [Tally(each.scanned, each.violators) for each in scans]
-    groups = None
-    if certificate.unit == "group":
-        if not recipe.get("group"):
-            raise FileError("The certificate is about groups, but does not name their column.")
-        groups = table.labels(recipe["group"])
-    if isinstance(saved, SavedRegion):
-        _refuse_own_rows(as_samples(saved.points(table), groups=groups), certificate)
-    units = np.arange(len(table)) if groups is None else groups
-    failures = (saved.failures(claim, table) for claim in (certificate, *certificate.parts))
-    return [
-        Tally(len(np.unique(units[about])), len(np.unique(units[failed])))
-        for about, failed in failures
-    ]
+        losses = [rows.losses(~(each <= 0)) for each in scores]
+    else:
+        if isinstance(saved, SavedRegion):
+            _refuse_own_rows(as_samples(saved.points(table), groups=groups), certificate)
+        failures = (saved.failures(claim, table) for claim in (certificate, *certificate.parts))
+        at = rows.numbers
+        losses = [rows.losses(failed[at], about[at]) for about, failed in failures]
+    return [Tally(len(each), float(each.sum())) for each in losses]
+
+
+def groups_in(table: Table, certificate: Certificate) -> NDArray[Any] | None:
+    """Return each row's group, if the certificate counts groups."""
+    if certificate.unit != "group":
+        return None
+    if not (column := (recorded_recipe(certificate) or {}).get("group")):
+        raise FileError("The certificate is about groups, but does not name their column.")
+    return table.labels(column)
 
 
 def _refuse_own_rows(samples: Samples, certificate: Certificate) -> None:

@@ -1,5 +1,6 @@
 """The command line: arguments and tables in, text out."""
 
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -15,9 +16,17 @@ class _Commands(click.Group):
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         # A program that passes arguments of its own goes on afterwards, with its own code.
-        if not args and "args" not in options:
-            process.take_over()
-        return super().__call__(*args, **options)
+        if args or "args" in options:
+            return super().__call__(*args, **options)
+        process.take_over()
+        try:
+            return super().__call__(**options)
+        # Python would exit with 1, which here means an alarm or a mismatch.
+        except Exception as error:
+            from riskcert.cli.output import own_fault
+
+            (failure := own_fault(error, is_private=sys.argv[1:2] == ["private"])).show()
+            raise SystemExit(failure.exit_code) from None
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [name for name in COMMANDS if " " not in name]
@@ -39,6 +48,12 @@ class _Commands(click.Group):
     def main(self, *args: Any, **options: Any) -> Any:
         try:
             return super().main(*args, **options)
+        except SystemExit as stop:
+            if isinstance(stop.__context__, click.Abort):  # Click exits with 1 on Ctrl-C.
+                from riskcert.cli.output import INTERRUPTED
+
+                raise SystemExit(INTERRUPTED) from None
+            raise
         except OSError as error:
             from traceback import extract_tb
 

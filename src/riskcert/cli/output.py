@@ -5,6 +5,8 @@ import os
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
+from traceback import extract_tb
 from typing import Any
 
 import click
@@ -13,6 +15,12 @@ from riskcert.formats.files import json_text
 
 # Under this key, Click's context says whether a program reads the output.
 WANTS_JSON = "riskcert.json"
+INTERRUPTED = 130  # The exit status that shells give to Ctrl-C.
+
+# A terminal obeys control characters, and a table's names and cells may hold them.
+_AS_ESCAPES = {
+    code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"
+}
 
 
 class CommandError(click.ClickException):
@@ -29,7 +37,8 @@ def show(as_json: bool, data: Mapping[str, Any], text: str) -> None:
     if as_json:
         emit(f"{json_text(data)}\n".encode())
     else:
-        emit(f"{text}\n".encode(getattr(sys.stdout, "encoding", "utf-8"), "backslashreplace"))
+        encoding = getattr(sys.stdout, "encoding", "utf-8")
+        emit(f"{text.translate(_AS_ESCAPES)}\n".encode(encoding, "backslashreplace"))
 
 
 def emit(content: bytes) -> None:
@@ -52,10 +61,20 @@ def unwritable(error: OSError) -> CommandError:
     return CommandError(f"Cannot write to standard output: {error.strerror}.")
 
 
+def own_fault(error: Exception, *, is_private: bool) -> CommandError:
+    """Return the failure for an error that we did not foresee, and say where it came from."""
+    if isinstance(error, MemoryError):
+        return CommandError("There is not enough memory.")
+    where = [f"{Path(at.filename).name}:{at.lineno}" for at in extract_tb(error.__traceback__)]
+    # The text of an error could quote a private cell.
+    what = type(error).__name__ + ("" if is_private else f": {error}")
+    return CommandError(f"This is a fault of riskcert, at {' > '.join(where[-4:])}. {what}")
+
+
 def note(text: str) -> None:
     """Tell the user something on standard error. If that is full or closed, the work goes on."""
     try:
-        click.echo(text, err=True)
+        click.echo(text.translate(_AS_ESCAPES), err=True)
     except (OSError, ValueError):
         _give_up(sys.stderr)
 

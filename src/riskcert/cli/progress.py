@@ -7,11 +7,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from riskcert.cli.output import note
+from riskcert.cli.output import INTERRUPTED, note
 from riskcert.scenario import progress
 
 _SECONDS_TO_UNWIND = 1.2
-_INTERRUPTED = 130
 
 
 @contextmanager
@@ -36,7 +35,7 @@ def _ended_by_ctrl_c() -> Iterator[None]:
             while number := heard.recv(1):
                 if number[0] == signal.SIGINT and not over.wait(_SECONDS_TO_UNWIND):
                     note("\nAborted!")
-                    os._exit(_INTERRUPTED)
+                    os._exit(INTERRUPTED)
 
     threading.Thread(target=watch, daemon=True).start()
     earlier = signal.set_wakeup_fd(told.fileno(), warn_on_full_buffer=False)

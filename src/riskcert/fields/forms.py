@@ -37,6 +37,7 @@ FieldKind = InputKind | OutputKind | SettingKind | Literal["recorded"]
 # The keywords of Python's functions whose fields have another name.
 _FIELD_OF_KEYWORD = {
     "groups": "group",
+    "ids": "id",
     "random_state": "seed",
     "risk": "target_risk",
     "rng": "seed",

@@ -1,6 +1,7 @@
 """The steps from each saved version to the next. A released step never changes."""
 
 import re
+from base64 import b64encode
 from typing import Any
 
 Content = dict[str, Any]
@@ -78,3 +79,9 @@ def _id_of(text: str, patterns: dict[str, str], otherwise: str = OWN_WORDS) -> s
 def recipe_with_reading_rules(content: dict[str, Any]) -> dict[str, Any]:
     """Have the table read by the rules under which the recipe first ran."""
     return {**content, "reading": {**content["reading"], "rules": 1}}
+
+
+def monitor_with_history(content: Content) -> Content:
+    """Start an empty list of batches. Version 1 kept only the sketch ``seen``."""
+    empty = dict.fromkeys(("lengths", "digests", "recent", "ids", "groups"), "")
+    return {**content, **empty, "whole": b64encode(bytes(16)).decode()}

@@ -1,8 +1,9 @@
 """The house style, and figures as files or as text. Nothing here touches pyplot's state."""
 
 import io
+import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,7 @@ _STYLE: dict[Any, Any] = {
     "ytick.color": GREY,
     "ytick.labelcolor": INK,
 }
+_style_lock = threading.RLock()
 
 
 @contextmanager
@@ -80,5 +82,8 @@ def inline_svg(figure: Figure) -> str:
     return "<svg" + text.getvalue().partition("<svg")[2]
 
 
-def _use_house_style() -> AbstractContextManager[None]:
-    return matplotlib.style.context(_STYLE, after_reset=True)
+@contextmanager
+def _use_house_style() -> Iterator[None]:
+    # Matplotlib's settings are the process's, so threads take turns.
+    with _style_lock, matplotlib.style.context(_STYLE, after_reset=True):
+        yield

@@ -90,6 +90,11 @@ class Samples(ABC):
         kept_before = self.left_out - np.arange(len(self.left_out))
         return ranks + np.searchsorted(kept_before, ranks, side="right")
 
+    @property
+    def whole(self) -> "Samples":
+        """The samples that these are a part of, with none left out."""
+        return self._whole
+
     def ids(self) -> Indices:
         """Return the numbers of all the samples that are not left out, ascending."""
         return self.at_ranks(np.arange(len(self)))

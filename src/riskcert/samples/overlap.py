@@ -28,7 +28,11 @@ def sketch(data: Batch, size: int = SKETCHED_ROWS) -> Keys:
 
 def shared_rows(seen: Keys, data: Batch) -> int:
     """Return how many rows of the `sketch` ``seen`` recur in ``data``; 0 if chance explains it."""
-    new = sketch(data, max(seen.shape[1], SKETCHED_ROWS))
+    return count_shared(seen, sketch(data, max(seen.shape[1], SKETCHED_ROWS)))
+
+
+def count_shared(seen: Keys, new: Keys) -> int:
+    """As `shared_rows`, for two sketches."""
     if not seen.size or not new.size:
         return 0
     if seen.shape[1] >= _FEWEST_FOR_EQUAL_SKETCHES and np.array_equal(seen, new):
@@ -56,7 +60,11 @@ def _count_unexplained(tested: Keys, reference: Keys) -> int:
 def _sketch_block(size: int, block: Block) -> Keys:
     if len(block.hidden):
         block = block.select(np.delete(np.arange(len(block.ids)), block.hidden))
-    keys = block.keys() if block.edges is None else row_keys(block.batch)
+    return sketch_keys(size, block.keys() if block.edges is None else row_keys(block.batch))
+
+
+def sketch_keys(size: int, keys: Keys) -> Keys:
+    """Return the `sketch` of the rows that have these ``keys``."""
     distinct, counts = np.unique(keys, return_counts=True)
     return np.stack([distinct[:size], counts[:size].astype(np.uint64)])
 

@@ -4,7 +4,7 @@ Regions, models, private rules and designs come from packages that know nothing 
 Each has a `Saved` here, so that the rest need not ask which it holds.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
@@ -20,6 +20,7 @@ from riskcert.errors import Answer, FileError, Option
 from riskcert.formats.files import PathLike, write_json
 from riskcert.learn.event_table import rule_for
 from riskcert.tables import Table, converted, read_table, spelling
+from riskcert.tables.table import _fold_labels as fold_labels
 from riskcert.tables.table import counted, listed
 from riskcert.workflows.outcome import Listing
 from riskcert.workflows.rows import as_trained, coordinates, labels_of, read_rows
@@ -159,7 +160,12 @@ class SavedModel(Saved):
         model, answers = self.result, self.answers(table)
         as_text = [model.target] if answers["prediction"].dtype == pl.String else []
         truth = converted(as_trained(table, model.reading), [model.target], text=as_text)
-        return self.judge(claim, answers, labels_of(truth, model.target))
+        labels = labels_of(truth, model.target)
+        if as_text:
+            named = [claim.settings["class"]] if "class" in claim.settings else []
+            known = {*answers["prediction"].unique(), *getattr(model.predictor, "classes_", ())}
+            labels = _spell_as_known(truth, labels.alias(model.target), [*known, *named])
+        return self.judge(claim, answers, labels)
 
     def judge(self, claim: Certificate, answers: pl.DataFrame, truth: pl.Series) -> Failures:
         """Return the `failures` of ``claim`` among the model's ``answers``."""
@@ -173,6 +179,29 @@ class SavedModel(Saved):
             f"know, and so ignores: {listed(cells.unique(maintain_order=True).to_list())}."
             for cells in self.result.unknown_words(table)
         ]
+
+
+def _spell_as_known(table: Table, labels: pl.Series, known: Iterable[object]) -> pl.Series:
+    """Return new ``labels`` as the model spells its classes. Ask where only the typing differs."""
+    classes = pl.Series(sorted(set(map(str, known))), dtype=pl.String)
+    meant = fold_labels(labels).replace_strict(
+        dict(zip(fold_labels(classes), classes, strict=True)), default=None, return_dtype=pl.String
+    )
+    is_odd, answer = (
+        meant.is_not_null() & ~labels.is_in(classes.implode()),
+        table.options.get("label_case"),
+    )
+    if answer == "keep" or not is_odd.any():
+        return labels
+    if answer == "merge":
+        return meant.zip_with(is_odd, labels)
+    raise table.cell_error(
+        labels,
+        is_odd,
+        f"differs from the class {meant.filter(is_odd)[0]!r} only in how it is typed.",
+        Answer(Option("label_case", "merge"), "they mean the same"),
+        Answer(Option("label_case", "keep"), "it is another class, on which the model fails"),
+    )
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
+
 from riskcert import formats
 from riskcert.audit.monitoring import DEFAULT_ALPHA, Monitor
-from riskcert.audit.tallies import tallies_in_table
+from riskcert.audit.tallies import groups_in, tallies_in_table
 from riskcert.certificate import Certificate
 from riskcert.errors import FileError, InputError, Option
 from riskcert.fields import About
@@ -15,7 +17,10 @@ from riskcert.fields.shared import (
     Probability,
     ResultFile,
 )
+from riskcert.samples.batches import Indices
+from riskcert.tables import Table
 from riskcert.tables.options import Options
+from riskcert.tables.table import counted
 from riskcert.workflows.outcome import Outcome, Status
 from riskcert.workflows.results import open_result
 from riskcert.workflows.running import Destination, FrontEnd, Recipe
@@ -24,14 +29,15 @@ from riskcert.workflows.running import Destination, FrontEnd, Recipe
 class MonitorRecipe(Recipe, frozen=True, kw_only=True, tag="monitor"):
     """Take new cases, and say whether they refute a saved certificate.
 
-    Run it as often as you like, each time with rows that it has not seen; a model's rows need the
-    true target too. Without TABLE it shows the state. The exit status is 1 after an alarm.
+    Run it as often as you like. A batch that is sent again, or a log that has grown, counts only
+    for its new rows. A model's rows need the true target too. Without TABLE it shows the state. The
+    exit status is 1 after an alarm.
     """
 
     EXAMPLES = ("riskcert monitor envelope this_week.csv",)
 
     result: ResultFile
-    table: Annotated[str | None, replace(TABLE, help="Cases that it has not seen.")] = None
+    table: Annotated[str | None, replace(TABLE, help="New cases.")] = None
     state: Annotated[
         str | None,
         About(
@@ -50,6 +56,13 @@ class MonitorRecipe(Recipe, frozen=True, kw_only=True, tag="monitor"):
             otherwise=str(DEFAULT_ALPHA),
         ),
     ] = None
+    id: Annotated[
+        str | None,
+        About("Column of IDs", "Or of times. A row whose ID came before is skipped.", "column"),
+    ] = None
+    all_new: Annotated[
+        bool, About("All rows are new", "Vouch for rows that look like earlier ones.", "switch")
+    ] = False
     reading: Options = Options()
 
     def destination(self) -> Destination | None:
@@ -76,11 +89,18 @@ class MonitorRecipe(Recipe, frozen=True, kw_only=True, tag="monitor"):
             table = saved.read_rows(certificate, self.table, self.reading.given())
             front.remark(table.summary(front.spell))
             assert isinstance(certificate, Certificate), "A private rule has refused the rows."
+            monitor.add_batch(
+                table.frame,
+                lambda rows: tallies_in_table(saved, certificate, _only(table, rows)),
+                groups=groups_in(table, certificate),
+                ids=None if self.id is None else table.labels(self.id),
+                all_new=self.all_new,
+            )
+            if monitor.skipped:
+                front.remark(f"Skipped {counted(monitor.skipped, 'row')} that came before.")
             # The state is no result: saving it must not replace the files beside it, whatever
             # its name. So it is not among the outcome's writers.
-            monitor.add_tallies(tallies_in_table(saved, certificate, table), table.frame).save(
-                state
-            )
+            monitor.save(state)
         return Outcome(
             sentence=monitor.verdict,
             tables=[monitor.listing()],
@@ -94,3 +114,7 @@ class MonitorRecipe(Recipe, frozen=True, kw_only=True, tag="monitor"):
             return Path(self.state)
         result = Path(self.result)
         return (result if result.is_dir() else result.parent) / formats.MONITOR.file
+
+
+def _only(table: Table, rows: Indices | None) -> Table:
+    return table if rows is None else table.without_rows(~np.isin(np.arange(len(table)), rows))

@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 from riskcert import formats
 from riskcert.arrays import Floats
 from riskcert.certificate import Certificate, risk_text
-from riskcert.compression import CertifiedResult
 from riskcert.certificate.record import Per
+from riskcert.compression import CertifiedResult
 from riskcert.compression.alternatives import try_each
 from riskcert.errors import Answer, InputError, InputQuestion, Option, SolverError, bad_argument
 from riskcert.fields import build
@@ -138,9 +138,9 @@ def solve_program(
         beta: The probability that the certificate is wrong; by default the file's, or else 0.01.
         **options: ``discard``, ``tolerance``, ``expected_k``, ``two_sided``, ``solver`` and
             ``independent``, as in `riskcert.scenario.solve`; ``group``, the name of a column of
-            group labels, with ``per``; ``target_risk`` and ``seed``, which are its ``risk`` and ``rng``; and
-            ``max_risk``, which takes the cheapest design of a sweep that meets
-            it. Without that, the design of least risk is taken.
+            group labels, with ``per``; ``target_risk`` and ``seed``, which are its ``risk`` and
+            ``rng``; and ``max_risk``, which takes the cheapest design of a sweep that meets it.
+            Without that, the design of least risk is taken.
     """
     # NumPy's numbers become Python's, which are all that a certificate can record.
     plain = {name: np.asarray(value).tolist() for name, value in {"beta": beta, **options}.items()}
@@ -201,7 +201,7 @@ def _summarise(program: Program, result: Result) -> ProgramResult:
     )
 
 
-def scenarios_of(program: Program, table: Table, group: str | None, per: Per) -> Samples:
+def scenarios_of(program: Program, table: Table, group: str | None, per: Per = "group") -> Samples:
     """Return the columns that the program reads, with the rows of a ``group`` as one sample."""
     groups = None if group is None else table.labels(group)
     table = table if group is None else table.drop([group])
