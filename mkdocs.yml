@@ -13,6 +13,8 @@ nav:
       - A controller in closed loop: examples/closed-loop.md
       - Capacity now, dispatch later: examples/capacity.md
       - A fault detector: examples/fault-detector.md
+      - Patients with several visits: examples/patients.md
+      - A value-at-risk through a crisis: examples/value-at-risk.md
       - A design from a time series: examples/time-series.md
       - CasADi and Pyomo: examples/other-solvers.md
   - Tasks:
@@ -37,7 +39,11 @@ nav:
           - Private models: private-models.md
           - Private tables and schemas: private-tables.md
           - The ledger: ledger.md
-      - Time series and dependent rows: independence.md
+      - Dependent rows:
+          - Are the rows independent?: independence.md
+          - Several rows from one unit: groups.md
+          - Limits that track a record: tracking.md
+      - Watch a result in service: monitoring.md
       - Large data: scale.md
       - Verify and report: checking.md
       - Compare and audit: auditing.md

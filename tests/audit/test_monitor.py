@@ -118,7 +118,7 @@ def test_no_case_counts_twice_and_no_fitted_one_at_all():
     rows, new = rng.random((400, 2)), rng.random((300, 2))
     monitor = Monitor(rc.learn.smallest_region(rows)).update(new[:200])
     with pytest.raises(InputError, match="200 of these rows were given before"):
-        monitor.update(new)
+        monitor.update(new[::-1])
     with pytest.raises(InputError, match="shaped the result"):
         monitor.update(rows)
     assert monitor.update(new[200:]).watches[0].cases == 300
@@ -137,8 +137,7 @@ def test_a_saved_state_goes_on_as_if_it_had_never_stopped(tmp_path):
     result, first, second = box(rng), 1.02 * rng.random((300, 2)), 1.02 * rng.random((300, 2))
     Monitor(result, 0.05).update(first).save(tmp_path / "state.json")
     resumed = Monitor.load(tmp_path / "state.json", result)
-    with pytest.raises(InputError, match="given before"):
-        resumed.update(first)
+    assert resumed.update(first).skipped == 300
     whole = Monitor(result, 0.05).update(first).update(second)
     assert resumed.update(second).to_dict() == whole.to_dict()
     with pytest.raises(FileError, match="another certificate"):

@@ -78,7 +78,7 @@ def test_the_monitor_remembers_and_exits_1_from_an_alarm_on(rng):
     assert "shaped the result" in run("monitor", "box", "t.csv").stderr
     usual, high = rng.random(300), rng.random(100) + 0.3
     assert not run_json("monitor", "box", written("1.csv", a=usual))["alarm"]
-    assert "given before" in run("monitor", "box", "1.csv").stderr
+    assert "Skipped 300 rows that came before" in run("monitor", "box", "1.csv").stderr
     assert "cannot change" in run("monitor", "box", "--alpha", "0.5").stderr
     assert run("monitor", "box", written("2.csv", a=high)).exit_code == 1
     shown = run("monitor", "box", "--json")

@@ -149,7 +149,7 @@ def backtest(
         grouping = {} if labels is None else {"groups": labels[past]}
         result = procedure(batches.take(ordered.rows, past), **grouping)
         new = batches.take(ordered.rows, later)
-        tallies, _ = tallies_of(result, new, None if labels is None else labels[later])
+        tallies = tallies_of(result, new, None if labels is None else labels[later])
         return result.certificate, tallies[0]
 
     return _walk(ordered, labels, try_stretch, train, test, gap, expanding)

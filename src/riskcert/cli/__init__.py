@@ -48,12 +48,6 @@ class _Commands(click.Group):
     def main(self, *args: Any, **options: Any) -> Any:
         try:
             return super().main(*args, **options)
-        except SystemExit as stop:
-            if isinstance(stop.__context__, click.Abort):  # Click exits with 1 on Ctrl-C.
-                from riskcert.cli.output import INTERRUPTED
-
-                raise SystemExit(INTERRUPTED) from None
-            raise
         except OSError as error:
             from traceback import extract_tb
 
@@ -66,12 +60,16 @@ class _Commands(click.Group):
             raise SystemExit(failure.exit_code) from None
 
     def invoke(self, ctx: click.Context) -> Any:
-        from riskcert.cli.output import WANTS_JSON, CommandError, show
-        from riskcert.cli.progress import shown_progress
+        from riskcert.cli.output import INTERRUPTED, WANTS_JSON, CommandError, note, show
 
         try:
+            from riskcert.cli.progress import shown_progress
+
             with shown_progress():
                 return super().invoke(ctx)
+        except KeyboardInterrupt:  # Click would exit with 1.
+            note("\nAborted!")
+            ctx.exit(INTERRUPTED)
         except RiskcertError as error:
             from riskcert.cli.spelling import as_flag, describe_question
 

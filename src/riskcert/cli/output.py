@@ -38,7 +38,12 @@ def show(as_json: bool, data: Mapping[str, Any], text: str) -> None:
         emit(f"{json_text(data)}\n".encode())
     else:
         encoding = getattr(sys.stdout, "encoding", "utf-8")
-        emit(f"{text.translate(_AS_ESCAPES)}\n".encode(encoding, "backslashreplace"))
+        emit(f"{for_terminal(text)}\n".encode(encoding, "backslashreplace"))
+
+
+def for_terminal(text: str) -> str:
+    """Return ``text`` with its control characters written out."""
+    return text.translate(_AS_ESCAPES)
 
 
 def emit(content: bytes) -> None:
@@ -74,7 +79,7 @@ def own_fault(error: Exception, *, is_private: bool) -> CommandError:
 def note(text: str) -> None:
     """Tell the user something on standard error. If that is full or closed, the work goes on."""
     try:
-        click.echo(text.translate(_AS_ESCAPES), err=True)
+        click.echo(for_terminal(text), err=True)
     except (OSError, ValueError):
         _give_up(sys.stderr)
 

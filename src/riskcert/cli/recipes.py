@@ -1,12 +1,13 @@
 """The command of a recipe. Its fields are the options, and its docstring is the help."""
 
+import sys
 from functools import partial
 from typing import Any
 
 import click
 
 from riskcert.cli.options import json_option
-from riskcert.cli.output import emit, note, show
+from riskcert.cli.output import emit, for_terminal, note, show
 from riskcert.cli.spelling import RECIPE, as_flag
 from riskcert.commands import recipe_type
 from riskcert.commands.lines import flag_for
@@ -27,7 +28,8 @@ def command_for(name: str, epilog: str | None = None) -> click.Command:
         elif outcome.rows is not None and not outcome.paragraphs:
             from riskcert.tables import write_csv
 
-            emit(write_csv(outcome.rows).encode())
+            text = write_csv(outcome.rows)
+            emit((for_terminal(text) if sys.stdout and sys.stdout.isatty() else text).encode())
         else:
             show(as_json, {}, str(outcome))
 
