@@ -21,7 +21,7 @@ from riskcert.scenario.options import Options
 from riskcert.scenario.results import Certified, Result, build_result
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.discarding import check_discard
-from riskcert.scenario.search.margins import move_inside
+from riskcert.scenario.search.margins import measure_clearance, move_inside
 from riskcert.scenario.search.outcome import Declined, Evidence, Solved
 from riskcert.scenario.search.program import Program
 from riskcert.scenario.search.scoring import matrices_agree, score_and_compare
@@ -65,6 +65,7 @@ def _certify(
         program.tolerance,
         can_be_exact=not program.template.has_equalities,
         meets_all=program.penalty is None and len(evidence.discarded) == 0,
+        clearance=partial(measure_clearance, program.template),
     )
     require_sound(program, samples, evidence.last, others, is_compared=form is not None)
     settled = _settle_design(program, form, last_word, evidence.last, others)

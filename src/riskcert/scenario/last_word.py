@@ -1,9 +1,11 @@
 """The last word on a design: the user's own constraints judge it on every counted scenario.
 
-The exact test comes first, in which any residual above 0 is a violation. If a scenario outside the
-support fails that by rounding, the claim is about violations beyond a tolerance, and says so.
+The exact test comes first, in which any residual above 0 is a violation, and so is one that
+another order of summation could lift above 0. If a scenario outside the support fails that by
+rounding, the claim is about violations beyond a tolerance, and says so.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import call
@@ -20,6 +22,7 @@ from riskcert.samples import Samples
 from riskcert.samples.batches import Indices
 from riskcert.samples.block import NO_INDICES
 from riskcert.samples.numbered import Pool
+from riskcert.scenario.cvx.residuals import Array
 from riskcert.scenario.results import Certified
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.picks import Score
@@ -55,6 +58,7 @@ class LastWord:
         stated: The tolerance that the user stated, or None.
         can_be_exact: False if the model shows that rounding alone would fail the exact test.
         meets_all: Whether the counted samples were measured as met, so fail by rounding at most.
+        clearance: Gives how far below 0 a design's residuals must be to pass the exact test.
     """
 
     claim: Claim
@@ -64,6 +68,7 @@ class LastWord:
     stated: float | None
     can_be_exact: bool = True
     meets_all: bool = False
+    clearance: Callable[[Design], Array] | None = None
 
     @property
     def is_exact(self) -> bool:
@@ -72,7 +77,8 @@ class LastWord:
 
     def test_exactly(self, design: Design, score: Score | None = None) -> ExactTest:
         """Return the exact test of ``design``, by another form of the ``score`` if given."""
-        judge = partial(score or self.score, design.within(0))
+        limit = 0.0 if self.clearance is None else -self.clearance(design)
+        judge = partial(score or self.score, design.within(limit))
         claim = replace(self.claim, tolerance=self._record_tolerance(design))
         certificate, failures = certify_result(
             self.samples, judge, self.counted, claim, count_failures=True

@@ -13,6 +13,7 @@ from riskcert.samples import Samples, Seed, batches
 from riskcert.samples.batches import Batch
 from riskcert.samples.workers import one_thread
 from riskcert.scenario.cvx.calls import ScenarioConstraints, TrialCalls
+from riskcert.scenario.cvx.leaves import left_unchanged
 from riskcert.scenario.cvx.stated import Objective, checked_objective, constraint_list
 from riskcert.scenario.objectives import SampledObjective, SampleObjective
 from riskcert.scenario.options import Options
@@ -59,23 +60,25 @@ class Model:
         There the user's limits apply, and BLAS has one thread. Afterwards no trial design is left
         in the user's variables.
         """
-        if sampled is None:
-            program = self._reuse_or_read(some, options)
-        else:
-            hard = [*self._hard, *sampled.stated.constraints]
-            program = self._read(sampled.stated.objective, hard, some, options)
-            program = sampled.mark_uncounted(program, self._hard)
-        try:
-            with (
-                one_thread(),
-                limits.limited(program.options, options.time_limit or math.inf),
-                shown_progress(),
-                np.errstate(all="ignore"),
-            ):
-                yield program
-                limits.seconds_left()
-        finally:
-            program.clear()
+        stated = self._objective if sampled is None else sampled.stated
+        with left_unchanged(stated, *self._hard):
+            if sampled is None:
+                program = self._reuse_or_read(some, options)
+            else:
+                hard = [*self._hard, *sampled.stated.constraints]
+                program = self._read(sampled.stated.objective, hard, some, options)
+                program = sampled.mark_uncounted(program, self._hard)
+            try:
+                with (
+                    one_thread(),
+                    limits.limited(program.options, options.time_limit or math.inf),
+                    shown_progress(),
+                    np.errstate(all="ignore"),
+                ):
+                    yield program
+                    limits.seconds_left()
+            finally:
+                program.clear()
 
     def _reuse_or_read(self, some: Batch, options: Options) -> Program:
         layout = batches.map_leaves(_describe_layout, some)

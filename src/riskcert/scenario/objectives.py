@@ -4,7 +4,8 @@ Every row behind such an objective shapes the design. So it gets a random share 
 those are not counted. They stay among the scenarios that the design has to meet.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Real
 from typing import Any, TypeAlias
@@ -16,9 +17,9 @@ from riskcert.certificate import Rows
 from riskcert.errors import InputError, RiskcertError, bad_argument
 from riskcert.samples import Samples, Seed, batches, seed_of, set_aside
 from riskcert.samples.batches import Batch
-from riskcert.samples.numbered import evenly_spaced
 from riskcert.samples.splits import share_of
-from riskcert.scenario.cvx.calls import View, copied, forms_of
+from riskcert.scenario.cvx.calls import View, forms_of
+from riskcert.scenario.cvx.leaves import Snapshot
 from riskcert.scenario.cvx.residuals import Point
 from riskcert.scenario.cvx.stated import Objective, constraint_list, count_freedom
 from riskcert.scenario.cvx.template import common_constants
@@ -69,15 +70,16 @@ class SampledObjective:
         )
         aside, self._counted = set_aside(samples, count, self._seed)
         self._aside = np.sort(aside)
-        batch = samples.take(self._aside)
-        self._view, self.stated = self._first_call(batch)
-        # Variables and numbers that a call on other rows has too are the model's, not the data's.
-        others = self._counted.take(evenly_spaced(self._counted, count))
-        rows = np.arange(batches.count(batch)) % batches.count(others)
-        other = self._call(self._view, batches.take(others, rows))
-        lasting = {each.id for each in other.variables()}
+        self._batch = batch = samples.take(self._aside)
+        # Variables and numbers that calls on other rows share are the model's, not the data's. The
+        # function may keep what it sees, so it sees no counted row, and all of its own rows last.
+        half = (batches.count(batch) + 1) // 2
+        self._view, first = self._first_call(batches.take(batch, slice(half)))
+        second = self._call(self._view, batches.take(batch, slice(-half, None)))
+        self._constants = common_constants([first], [second])
+        self.stated = self._call(self._view, batch)
+        lasting = {each.id for each in second.variables()}
         self._inner = {each.id for each in self.stated.variables()} - lasting
-        self._constants = common_constants([self.stated], [other])
 
     def mark_uncounted(self, program: Program, hard: list[cp.Constraint]) -> Program:
         """Return ``program`` with a record of what in it came from the objective's samples.
@@ -96,7 +98,7 @@ class SampledObjective:
         """Return ``result`` with the objective's rows, and its value on the counted ones."""
         certificate, decisions = result.certificate, self._decisions(result.design)
         values = {each.id: result.design[each] for each in decisions}
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), self._counted_rows_forgotten():
             cost, count = self._counted_cost(Point(values, {}), result.violated)
         note = (
             f"The objective was given {len(self._aside):,} {certificate.unit}s, which are not "
@@ -115,6 +117,16 @@ class SampledObjective:
             objective_rows=Rows(self._samples.rows(self._aside)),
             counted_cost=cost,
         )
+
+    @contextmanager
+    def _counted_rows_forgotten(self) -> Iterator[None]:
+        """Afterwards, put back what the function kept of its own rows, for the next design."""
+        parameters = Snapshot(self.stated.parameters())
+        try:
+            yield
+            self._call(self._view, self._batch)
+        finally:
+            parameters.restore()
 
     def _decisions(self, variables: Iterable[cp.Variable]) -> list[cp.Variable]:
         return [each for each in variables if each.id not in self._inner]
@@ -148,7 +160,7 @@ class SampledObjective:
     def _call(self, view: View, batch: Batch) -> cp.Problem:
         try:
             with np.errstate(all="ignore"):
-                returned = self._function(copied(view, batch))
+                returned = self._function(view(batches.copied(batch)))
         except RiskcertError:
             raise
         except Exception as error:

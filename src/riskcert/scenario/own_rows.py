@@ -50,7 +50,7 @@ class FixedNumbers:
         self._arrays = [
             each for each in values if max(np.shape(each), default=0) >= _FEWEST_SAMPLES
         ]
-        cells = [each.data if batches.is_sparse(each) else np.ravel(each) for each in values]
+        cells = [np.ravel(each.data if batches.is_sparse(each) else each) for each in values]
         self._sizes = np.sort(np.abs(np.concatenate([[0.0], *cells])))
 
     def refuse_rows_of(self, samples: Samples, moving: Iterable[tuple[Array, Array]] = ()) -> None:

@@ -1,6 +1,7 @@
 """Scenario programs for the user's own solver: non-convex, local, or heuristic."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, Never
 
@@ -41,8 +42,12 @@ class _OwnSolver:
     residuals: Callable[[Any, Batch], ArrayLike]
     tolerance: float | None
 
+    def solve(self, batch: Batch) -> Any:
+        """Return the solver's design, which a later call can no longer write to."""
+        return _copy_design(self.solver(batches.copied(batch)))
+
     def fit(self, batch: Batch, previous: Design | None, final: bool = False) -> Design:
-        point = self.solver(batch)
+        point = self.solve(batch)
         if point is None:
             return Design.missing(Failure.UNBOUNDED)
         table = self.table(point, batch) if batches.count(batch) else np.empty(0)
@@ -55,13 +60,23 @@ class _OwnSolver:
         return design.tolerances.scores(self.table(design.point, batch))
 
     def table(self, point: Any, batch: Batch) -> Array:
-        table, rows = np.asarray(self.residuals(point, batch), float), batches.count(batch)
+        returned = self.residuals(_copy_design(point), batches.copied(batch))
+        table, rows = np.asarray(returned, float).copy(), batches.count(batch)
         if table.shape[:1] != (rows,) or table.size == 0:
             raise LearnerError(
                 f"residuals must return an array whose first axis is the scenario; for {rows} "
                 f"scenarios it had shape {table.shape}."
             )
         return table.reshape(rows, -1)
+
+
+def _copy_design(design: Any) -> Any:
+    """Return a copy of ``design``, or the design itself if Python cannot copy it."""
+    keys = {id(key): key for key in design} if isinstance(design, Mapping) else {}
+    try:
+        return deepcopy(design, keys)  # The user looks values up by their own keys.
+    except (TypeError, RuntimeError):  # It holds a solver's handle, or a tensor's graph.
+        return design
 
 
 class _OwnRounds(Rounds[Never]):
@@ -75,7 +90,7 @@ class _OwnRounds(Rounds[Never]):
         solved, others = run_picks(own, samples), probe(samples)
         design = solved.design
         require_rowwise(own.table, design.point, samples)
-        table, again = own.table(design.point, others), own.solver(samples.take(solved.ids))
+        table, again = own.table(design.point, others), own.solve(samples.take(solved.ids))
         size = np.abs(finite_part(table)).max(axis=0)
         if again is None or np.any(
             np.abs(own.table(again, others) - table) > _SAME_RESIDUALS * size

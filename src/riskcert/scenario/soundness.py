@@ -1,6 +1,6 @@
 """What is checked on the finished design, in the user's own terms, before it is certified."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import cvxpy as cp
@@ -15,11 +15,13 @@ from riskcert.scenario.cvx.affine import constants_of, moving_constants
 from riskcert.scenario.cvx.residuals import (
     Array,
     Point,
+    direction,
     finite_part,
-    generic,
     has_residual,
     least_eigenvalues,
+    snap_to_zero,
 )
+from riskcert.scenario.cvx.structure import mark_whole
 from riskcert.scenario.cvx.template import Built
 from riskcert.scenario.own_rows import FixedNumbers
 from riskcert.scenario.search.design import Design
@@ -35,8 +37,10 @@ _FEWEST_OTHERS = 16
 _CLEAR_OF_ROUNDING = 1e-3
 # A hard constraint may miss by this share of its terms...
 _HARD_PRECISION = 1e-6
-# ...and, where those are near 0, by what an error of this share of the design would cause.
+# ...and by the terms of entries below this share of the design, which a solver cannot tell from 0.
 _SOLVER_ZERO = 1e-8
+# Whole numbers are exact, so their terms earn only this share, for rounding.
+_ROUNDING = 1e-13
 # A matrix inequality may miss by this share of a coordinate's own size.
 _COORDINATE_PRECISION = 1e-3
 # That is checked if the coordinates' sizes differ by more than this factor.
@@ -100,10 +104,8 @@ def require_met(hard: Iterable[cp.Constraint], point: Point, stated: float | Non
 def _measure_miss(constraint: cp.Constraint, point: Point) -> tuple[Array, Array | float]:
     """Return by how much each component fails, and by how much it may."""
     if isinstance(constraint, cp.FiniteSet):
-        values, allowed = (np.ravel(point.value(side)) for side in constraint.args)
-        return np.abs(values[:, None] - allowed).min(axis=1), _HARD_PRECISION * np.abs(
-            allowed
-        ).max()
+        given, allowed = (np.ravel(point.value(side)) for side in constraint.args)
+        return np.abs(given[:, None] - allowed).min(axis=1), _HARD_PRECISION * np.abs(allowed).max()
     largest = max(np.abs(value).max() for value in point.variables.values())
     if not has_residual(constraint):
         return point.by_cvxpy(constraint, constraint.violation), _HARD_PRECISION * largest
@@ -111,16 +113,31 @@ def _measure_miss(constraint: cp.Constraint, point: Point) -> tuple[Array, Array
     if np.all(miss <= 0):
         return miss, 0.0
 
-    def change(other: Point) -> Array:
-        return finite_part(np.abs(other.residual(constraint) - miss))
+    values = {each: point.variables[each.id] for each in constraint.variables()}
 
-    origin = Point({key: 0 * value for key, value in point.variables.items()}, point.parameters)
-    offset = np.abs(finite_part(origin.residual(constraint)))
-    terms = change(point.perturbed(_HARD_PRECISION)) + _HARD_PRECISION * offset
-    # With no constant and its variables at 0, a constraint shows its units only in its slope.
-    step = _SOLVER_ZERO * max(largest, 0.1)
-    beside = {key: value + step * generic(value.shape) for key, value in point.variables.items()}
-    return miss, terms + (offset == 0) * change(Point(beside, point.parameters))
+    def change(move: Callable[[Array], Array], *, whole: bool = False) -> Array:
+        """Return how the residual changes if the continuous entries move, or the whole ones."""
+        moved = {
+            each.id: np.where(mark_whole(each) == whole, move(value), value)
+            for each, value in values.items()
+        }
+        return finite_part(np.abs(Point(moved, point.parameters).residual(constraint) - miss))
+
+    def perturb(value: Array) -> Array:
+        return value * (1 + _HARD_PRECISION * direction(value))
+
+    # In x <= 1e9 * on with `on` at 0, the only term is x, however large the coefficient is.
+    origin = {each.id: value * mark_whole(each) for each, value in values.items()}
+    offset = np.abs(finite_part(Point(origin, point.parameters).residual(constraint)))
+    terms = change(perturb) + _HARD_PRECISION * offset
+    rounding = change(perturb, whole=True) * _ROUNDING / _HARD_PRECISION
+    # With no constant and its variables at 0, a constraint shows its units only in its slope. A
+    # steep one earns no more than what the entries that are the solver's noise contribute.
+    scale = max(largest, 0.1)
+    slope = change(lambda value: value + _SOLVER_ZERO * scale * direction(value))
+    noise = 2 * change(lambda value: snap_to_zero(value, _SOLVER_ZERO * scale))
+    at_zero = np.maximum(noise, np.minimum(slope, _HARD_PRECISION * scale))
+    return miss, terms + rounding + (offset == 0) * at_zero
 
 
 def _require_every_coordinate(

@@ -60,6 +60,8 @@ def minimax(
     within = f" (to within {certificate.tolerance:g})" if result._event_tolerance else ""
     subject = "a new scenario" if certificate.unit == "sample" else "a scenario of a new group"
     limit = f"{float(rounded(result.cost, _DIGITS)):,.15g}"
+    if certificate.lower is not None:  # Rounding up keeps an upper bound true, but no lower one.
+        limit = f"{result.cost:,}"
     event = Wording("costs-more", f"{subject} costs more than {limit}{within}")
     if has_constraints:
         text = f"{subject} cannot meet its constraints at a cost of at most {limit}{within}"

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from copy import deepcopy
-from functools import partial
 from typing import Any, TypeAlias
 
 import cvxpy as cp
@@ -12,8 +10,9 @@ import numpy as np
 from riskcert.errors import InputError, RiskcertError, bad_argument
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, is_frame
-from riskcert.samples.keys import row_keys
+from riskcert.scenario.cvx.leaves import Snapshot
 from riskcert.scenario.cvx.residuals import require_supported
+from riskcert.scenario.cvx.structure import skip_ids_below
 
 Constraints: TypeAlias = cp.Constraint | Iterable[cp.Constraint]
 ScenarioConstraints = Callable[[Any], Constraints | Mapping[str, Constraints]]
@@ -34,17 +33,17 @@ FORMS = (
 class Caller:
     """Calls the user's ``function`` on batches, in the first form that it takes.
 
-    That form, the ``view``, is found by trying each of `forms_of` on ``batch``.
+    That form, the ``view``, is found by trying each of `forms_of` on ``batch``. The function gets
+    a copy of each batch, and CVXPY copies the arrays that it puts into constraints. So all that it
+    shares with us are its parameters, and a call that changes one of those is refused.
     """
 
     def __init__(self, function: ScenarioConstraints, batch: Batch) -> None:
         self.function = function
-        for form in forms_of(batch):
-            self.view, trial = form, deepcopy(batch)
+        self._parameters: dict[int, cp.Parameter] = {}
+        for self.view in forms_of(batch):
             with suppress(InputError):
-                self.constraints(trial)
-                if np.any(row_keys(trial) != row_keys(batch)):  # It writes to its argument.
-                    self.view = partial(copied, form)
+                self.constraints(batch)
                 return
         self.view = forms_of(batch)[0]
 
@@ -56,9 +55,17 @@ class Caller:
 
     def call(self, batch: Batch) -> list[cp.Constraint] | dict[str, list[cp.Constraint]]:
         """Return the constraints of ``batch`` as a list, or by name if the function names them."""
+        before, first_new_id = Snapshot(list(self._parameters.values())), skip_ids_below(0)
+        made = self._call_on_copy(batch)
+        before.require_unchanged()
+        used = (parameter for each in flatten(made) for parameter in each.parameters())
+        self._parameters |= {each.id: each for each in used if each.id < first_new_id}
+        return made
+
+    def _call_on_copy(self, batch: Batch) -> list[cp.Constraint] | dict[str, list[cp.Constraint]]:
         try:
             with np.errstate(all="ignore"):
-                returned = self.function(self.view(batch))
+                returned = self.function(self.view(batches.copied(batch)))
                 if isinstance(returned, Mapping):
                     return {name: list(flatten(part)) for name, part in returned.items()}
                 return list(flatten(returned))
@@ -138,11 +145,6 @@ def forms_of(batch: Batch) -> list[View]:
     """Return the forms to try, in order: as it is, and then with frames as arrays or columns."""
     others = [_as_arrays, _as_columns] if any(map(is_frame, batches.leaves(batch))) else []
     return [_unchanged, *others]
-
-
-def copied(view: View, batch: Batch) -> Batch:
-    """Return a ``view`` of a copy of ``batch``."""
-    return view(deepcopy(batch))
 
 
 def _unchanged(batch: Batch) -> Batch:

@@ -8,6 +8,7 @@ from typing import Any, Self
 import clarabel
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.perspective import PerspectiveAtom
 from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
 from scipy import sparse
 
@@ -186,7 +187,8 @@ class Compiled:
     ) -> None:
         self._problem = problem
         data, self._chain, self._inverse = problem.get_problem_data(
-            _ANY_CONE,
+            # A perspective compiles its function for the same solver, which it finds by name.
+            cp.CLARABEL if PerspectiveAtom in problem.atoms() else _ANY_CONE,
             ignore_dpp=not reusable,
             canon_backend=choose_backend(problem),
             solver_opts={},
@@ -250,7 +252,13 @@ class Compiled:
         solution = SimpleNamespace(
             status="Solved", x=x, z=duals[: len(self.b)], obj_val=0.0, solve_time=0, iterations=0
         )
-        self._problem.unpack_results(solution, self._chain, self._inverse)
+        # CVXPY's own unpacking also evaluates the objective, which fails for a perspective at 0.
+        found = self._chain.invert(solution, self._inverse)
+        for variable in self._problem.variables():
+            variable.save_value(found.primal_vars[variable.id])
+        for constraint in self._problem.constraints:
+            if constraint.id in found.dual_vars:
+                constraint.save_dual_value(found.dual_vars[constraint.id])
 
     def duals(self, constraints: list[cp.Constraint], x: Array, prices: Array) -> dict[int, Any]:
         """Return the ``constraints``' dual values by their ids, given the rows' ``prices``."""

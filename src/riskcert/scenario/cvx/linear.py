@@ -15,7 +15,7 @@ from scipy import sparse
 
 from riskcert.errors import InputError
 from riskcert.samples.batches import Indices, dense
-from riskcert.scenario.cvx.residuals import Array, Point
+from riskcert.scenario.cvx.residuals import Array, Point, generic_point, residuals_of
 from riskcert.scenario.cvx.structure import REARRANGING
 from riskcert.scenario.cvx.template import Piece
 
@@ -25,6 +25,11 @@ LONG_STEP = 2.0**100
 # A sum of maxima has a branch for each combination of theirs. With more than four absolute values
 # (2**4 branches), CVXPY's auxiliary variables make a smaller program.
 _MOST_COMBINATIONS = 16
+# Rows are compared with their constraints at a generic point times each of these. Far out, each
+# side of a kink shows, whatever the offsets are.
+_TEST_SCALES = (1.0, 2.0**40, -(2.0**40))
+# They may differ by this share of their terms, which allows for terms that cancel.
+_AGREEMENT = 1e-7
 # A point for expressions that hold no variable.
 _NO_VALUES = Point({}, {})
 
@@ -131,7 +136,34 @@ def inequalities(
     slopes = joined.slopes
     if slopes is None and with_slopes:
         slopes = sparse.csr_array((starts[-1], reader.width))
+    if with_slopes and not _agrees(pieces, variables, slopes, joined.offsets[0], places):
+        raise NotLinearError
     return Inequalities(slopes, joined.offsets[0], table, blocks)
+
+
+def _agrees(
+    pieces: list[Piece],
+    variables: list[cp.Variable],
+    slopes: Any,
+    offsets: Array,
+    places: list[Indices],
+) -> bool:
+    """Return whether the rows at each piece's ``places`` are neither looser nor tighter than it.
+
+    The last word would notice a row that is too loose. One that is too tight only costs more.
+    """
+    start, has_kinks = generic_point(variables), any(len(each) > 1 for each in places)
+    constraints, sizes = [piece.constraint for piece in pieces], abs(slopes)
+    for scale in _TEST_SCALES if has_kinks else _TEST_SCALES[1:2]:
+        point = Point({key: scale * value for key, value in start.variables.items()}, {})
+        v, given = entries(point, variables), residuals_of(point, constraints)
+        with np.errstate(all="ignore"):
+            values, terms = slopes @ v + offsets, sizes @ np.abs(v) + np.abs(offsets)
+            for at, residual in zip(places, given, strict=True):
+                gaps = np.abs(values[at].max(axis=0) - residual.ravel())
+                if np.any(gaps > _AGREEMENT * terms[at].max(axis=0)):
+                    return False
+    return True
 
 
 def branch_values(expressions: list[cp.Expression], point: Point) -> list[Array] | None:
@@ -208,18 +240,27 @@ class _BranchReader:
             case "multiply" | "DivExpression":
                 return self._read_scaling(atom)
             case "abs":
-                return _stack_branches([inner := self.read(atom.args[0]), -inner])
+                return self._read_absolute_value(atom.args[0])
             case "maximum" | "minimum":
                 return _stack_branches(self._read_broadcast_arguments(atom))
             case "max" | "min":
                 return _reduce_to_branches(self.read(atom.args[0]), atom)
             case "norm_inf":
-                return _reduce_to_branches(
-                    _stack_branches([inner := self.read(atom.args[0]), -inner]), atom
-                )
+                return _reduce_to_branches(self._read_absolute_value(atom.args[0]), atom)
         if not atom.is_affine():
             raise NotLinearError
         return self._read_affine_atom(atom)
+
+    def _read_absolute_value(self, argument: Any) -> _Branches:
+        """Return the branches of |argument|. A kinked argument must have a known sign."""
+        inner = self.read(argument)
+        if len(inner.offsets) == 1:
+            return _stack_branches([inner, -inner])
+        if argument.is_nonneg():
+            return inner
+        if argument.is_nonpos():
+            return -inner
+        raise NotLinearError
 
     def _read_broadcast_arguments(self, atom: Any) -> list[_Branches]:
         return [_broadcast(self.read(each), each.shape, atom.shape) for each in atom.args]
@@ -255,6 +296,8 @@ class _BranchReader:
     def _read_affine_atom(self, atom: Any) -> _Branches:
         """Apply the chain rule to any other affine atom."""
         parts = {at: self.read(each) for at, each in enumerate(atom.args) if each.variables()}
+        if any(len(part.offsets) > 1 for part in parts.values()):
+            raise NotLinearError  # A kink times zeros passes for affine.
         values = [
             parts[at].offsets.reshape(each.shape) if at in parts else _NO_VALUES.value(each)
             for at, each in enumerate(atom.args)

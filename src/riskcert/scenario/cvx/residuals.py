@@ -13,6 +13,7 @@ import cvxpy as cp
 import numpy as np
 from cvxpy import constraints as kinds
 from cvxpy.atoms.atom import Atom
+from cvxpy.atoms.perspective import PerspectiveAtom
 from cvxpy.atoms.suppfunc import SuppFuncAtom
 from numpy.typing import NDArray
 
@@ -24,6 +25,8 @@ Array = NDArray[Any]
 # How far, relatively, a design may lie outside an atom's domain: the solvers' own feasibility
 # tolerance.
 _DOMAIN_PRECISION = 1e-9
+# A perspective at s = 0 is its limit, for which its value at this s stands.
+_SMALLEST_SCALE = 1e-30
 # CVXPY keeps values in its variables and parameters, which all threads share.
 _LEAF_VALUES_LOCK = threading.RLock()
 
@@ -37,15 +40,13 @@ class Point:
 
     def perturbed(self, by: float) -> "Point":
         """Return this point with every variable moved by about ``by`` of its own size."""
-        moved = {
-            key: value * (1 + by * generic(value.shape)) for key, value in self.variables.items()
-        }
+        moved = {key: value * (1 + by * direction(value)) for key, value in self.variables.items()}
         return Point(moved, self.parameters)
 
     def moved(self, by: float) -> "Point":
         """Return this point with every variable moved by about ``by`` of the largest."""
         step = by * max(np.abs(value).max() for value in self.variables.values())
-        moved = {key: value + step * generic(value.shape) for key, value in self.variables.items()}
+        moved = {key: value + step * direction(value) for key, value in self.variables.items()}
         return Point(moved, self.parameters)
 
     def value(self, expression: cp.Expression) -> Any:
@@ -61,6 +62,8 @@ class Point:
         if not isinstance(expression, Atom) or isinstance(expression, SuppFuncAtom):
             return self.by_cvxpy(expression, lambda: expression.value)
         arguments = [self.value(argument) for argument in expression.args]
+        if isinstance(expression, PerspectiveAtom):
+            return self._evaluate_perspective(expression, *arguments)
         if _is_euclidean_norm(expression):
             return _norms(dense(arguments[0]), expression.axis).reshape(expression.shape)
         if expression.is_atom_affine():
@@ -110,6 +113,12 @@ class Point:
                 return _exponential_cone_residual(*sides)
         return _power_cone_residual(sides[0], sides[1], sides[2], self.value(constraint.alpha))
 
+    def _evaluate_perspective(self, atom: Any, scale: Array, *inputs: Array) -> Array:
+        """Return s·f(x/s). CVXPY's own evaluation writes to the variables, and fails at s = 0."""
+        scale = np.maximum(scale, _SMALLEST_SCALE).reshape(())
+        scaled = {v.id: x / scale for v, x in zip(atom.f.variables(), inputs, strict=True)}
+        return np.reshape(scale * Point(scaled, self.parameters).value(atom.f), atom.shape)
+
     def _evaluate_within_domain(self, atom: cp.Expression, arguments: list[Array]) -> Array:
         """Return the atom's value, with NaN where its ``arguments`` are outside its domain.
 
@@ -129,6 +138,8 @@ class Point:
             for position, argument in enumerate(atom.args):
                 if type(rule) is kinds.Inequality and rule.args[1] is argument:
                     arguments[position] = arguments[position] + np.maximum(miss, 0)
+        if isinstance(atom, cp.GeoMean):  # Its rule is about a rearranged argument.
+            arguments = [np.maximum(dense(arguments[0]), 0)]
         try:
             value: Array = atom.numeric(arguments)
         except np.linalg.LinAlgError:
@@ -241,17 +252,36 @@ def residuals_of(point: Point, constraints: list[cp.Constraint]) -> list[Array]:
         return [np.asarray(caching.residual(constraint)) for constraint in constraints]
 
 
-def generic_point(variables: Iterable[cp.Variable]) -> Point:
-    """Return a fixed, generic point, at which no term of a model is likely to vanish."""
-    return Point({each.id: generic(each.shape, seed) for seed, each in enumerate(variables)}, {})
+def generic_point(variables: Iterable[cp.Variable], *, symmetric: bool = False) -> Point:
+    """Return a fixed point at which no term of a model is likely to vanish, or to equal another.
+
+    A square matrix is symmetric only if it is declared so, or if ``symmetric`` asks for that.
+    """
+    values = {}
+    for seed, each in enumerate(variables):
+        value = generic(each.shape, seed)
+        if each.is_complex():
+            value = (not each.is_imag()) * value + 1j * generic(each.shape, seed + each.size)
+        if _is_square(value) and (symmetric or each.is_symmetric() or each.is_hermitian()):
+            value = (value + value.conj().mT) / 2
+        values[each.id] = value
+    return Point(values, {})
+
+
+def direction(value: Array) -> Array:
+    """Return generic numbers by which to move ``value``. A symmetric matrix stays symmetric."""
+    numbers = generic(value.shape)
+    return (numbers + numbers.mT) / 2 if _is_square(value) else numbers
+
+
+def _is_square(value: Array) -> bool:
+    return value.ndim > 1 and value.shape[-1] == value.shape[-2]
 
 
 @lru_cache(maxsize=256)
 def generic(shape: tuple[int, ...], seed: int = 0) -> Array:
-    """Return fixed pseudo-random numbers between 1 and 2. A square matrix is symmetric."""
+    """Return fixed pseudo-random numbers between 1 and 2."""
     numbers = np.asarray(np.random.default_rng(seed).uniform(1, 2, shape))
-    if len(shape) > 1 and shape[-1] == shape[-2]:
-        numbers = (numbers + numbers.mT) / 2
     numbers.setflags(write=False)
     return numbers
 
@@ -279,6 +309,8 @@ def _norms(vectors: Array, axis: int) -> Array:
 def _mark_undefined_entries(atom: cp.Expression, outside: Array) -> Array:
     """Return a mask of the entries of ``atom`` whose arguments are ``outside`` its domain."""
     if (axis := getattr(atom, "axis", None)) is not None and outside.ndim:
+        if isinstance(atom, cp.GeoMean):  # Its rule has a column for each entry of the atom.
+            return np.asarray(outside.any(axis=0)).reshape(atom.shape, order="F")
         return np.asarray(outside.any(axis=axis)).reshape(atom.shape)
     return np.asarray(outside.any(axis=tuple(range(atom.ndim, outside.ndim))))
 

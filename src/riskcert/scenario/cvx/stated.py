@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import cvxpy as cp
+import numpy as np
 
 from riskcert.errors import InputError, bad_argument
+from riskcert.scenario.cvx.structure import mark_whole
 
 Objective: TypeAlias = cp.Minimize | cp.Maximize
 # The one status of a solve that CVXPY does not export.
@@ -40,11 +42,18 @@ def parameter_values(parameters: list[cp.Parameter]) -> dict[int, Any]:
 
 def count_freedom(variable: cp.Variable) -> int:
     """Return the degrees of freedom of ``variable``: how many real numbers determine it."""
+    if variable.is_complex():
+        return int(variable.size * (1 if variable.is_hermitian() else 2))
     if variable.ndim == 2 and variable.is_symmetric():
         return int(variable.shape[0] * (variable.shape[0] + 1) // 2)
-    return int(variable.size * (2 if variable.is_complex() else 1))
+    return int(variable.size)
 
 
-def value_of(variable: cp.Variable) -> Any:
-    """Return what a solver left in ``variable``: an array, or a sparse one."""
-    return variable.value_sparse if variable.attributes["sparsity"] else variable.value
+def round_whole(variable: cp.Variable, value: Any) -> Any:
+    """Return ``value`` with the entries that must be whole numbers rounded to them."""
+    return np.where(mark_whole(variable), np.round(value) + 0.0, value)  # + 0.0 turns −0 into 0.
+
+
+def value_of(leaf: cp.Variable | cp.Parameter | cp.Constant) -> Any:
+    """Return the present value of ``leaf``: an array, a sparse one, or None."""
+    return leaf.value_sparse if leaf.attributes["sparsity"] else leaf.value

@@ -4,10 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import cvxpy as cp
+import numpy as np
 from cvxpy import constraints as kinds
 from cvxpy.atoms.atom import Atom
 from cvxpy.atoms.suppfunc import SuppFuncAtom
 from cvxpy.lin_ops import lin_utils
+
+from riskcert.arrays import Mask
 
 # Sets of atoms, by the names of their classes.
 # Each entry of the result is an entry of the only argument.
@@ -16,6 +19,12 @@ _SELECTING = {"index", "special_index", "transpose", "reshape", "Promote", "broa
 REARRANGING = _SELECTING | {"Hstack", "Vstack", "Concatenate"}
 # Every entry of the result rises when all entries of any one argument rise.
 _RISING = _SELECTING | {"AddExpression", "Sum"}
+
+# The result is rounded in one way only. A sum of many terms depends on their order.
+_ORDER_FREE = REARRANGING | {
+    *("AddExpression", "NegExpression", "multiply", "DivExpression"),
+    *("abs", "maximum", "minimum", "max", "min", "norm_inf"),
+}
 
 
 def skip_ids_below(least: int) -> int:
@@ -28,6 +37,15 @@ def skip_ids_below(least: int) -> int:
 def is_whole(variable: cp.Variable) -> bool:
     """Return whether ``variable`` has entries that must be whole numbers."""
     return bool(variable.attributes["integer"] or variable.attributes["boolean"])
+
+
+def mark_whole(variable: cp.Variable) -> Mask:
+    """Return a mask of the entries of ``variable`` that must be whole numbers."""
+    marks = np.zeros(variable.shape or 1, bool)
+    for places in (variable.boolean_idx, variable.integer_idx):
+        if places:
+            marks[variable._discrete_numpy_index(places)] = True
+    return marks.reshape(variable.shape)
 
 
 def is_atom(part: Any) -> bool:
@@ -67,6 +85,12 @@ def has_domain(side: Any) -> bool:
         return False
     inherited = sum(len(argument.domain) for argument in side.args)
     return any(rule.variables() for rule in side.domain[: -inherited or None])
+
+
+def rounds_one_way(part: Any) -> bool:
+    """Return whether NumPy gives ``part`` the same bits for a scenario alone as in any batch."""
+    is_listed = isinstance(part, kinds.Inequality) or type(part).__name__ in _ORDER_FREE
+    return not part.args or (is_listed and all(map(rounds_one_way, part.args)))
 
 
 def signs_in(constraint: cp.Constraint) -> Iterator[tuple[cp.Variable, int]]:

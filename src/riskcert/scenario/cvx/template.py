@@ -1,11 +1,10 @@
 """The user's callable from scenarios to constraints, checked once and then applied to batches."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise, starmap
+from itertools import accumulate, pairwise, product, starmap
 from typing import Any, TypeAlias
 
 import cvxpy as cp
@@ -14,9 +13,11 @@ from cvxpy import constraints as kinds
 
 from riskcert.compression.coupling import require_among, require_rowwise
 from riskcert.errors import InputError
+from riskcert.process import warnings_ignored
 from riskcert.samples import Samples, as_samples, batches
 from riskcert.samples.batches import Batch, dense
 from riskcert.scenario.cvx.calls import FORMS, TrialCalls, flatten
+from riskcert.scenario.cvx.leaves import Snapshot, are_equal
 from riskcert.scenario.cvx.residuals import (
     Array,
     Point,
@@ -25,6 +26,7 @@ from riskcert.scenario.cvx.residuals import (
     generic_point,
     residuals_of,
 )
+from riskcert.scenario.cvx.structure import rounds_one_way
 from riskcert.scenario.cvx.tracing import Trace
 
 # A constraint's name or number, and the place of one entry in it.
@@ -57,6 +59,7 @@ class Template:
         width: How many residuals a scenario has.
         columns: Where each constraint stands in a row of residuals.
         names: If the callable returns a dict, where each name's constraints stand.
+        has_sums: Marks the residuals whose rounding depends on the order of a sum.
     """
 
     has_recourse = has_integer_recourse = False
@@ -72,11 +75,14 @@ class Template:
         self._shapes = [_residual_shape(constraint)[1:] for constraint in second]
         if self.is_one_by_one:
             self.width = _count_residuals(self.pieces(trial.batch(many))) // many
-            self.columns, self.names = _locate_columns(self._caller.call(trial.batch(1)), 1)
+            written, rows = self._caller.call(trial.batch(1)), 1
         else:
             self._batch_pieces(first, few)
             self.width = _count_residuals(self._batch_pieces(second, many)) // many
-            self.columns, self.names = _locate_columns(trial.again, many)
+            written, rows = trial.again, many
+        self.columns, self.names = _locate_columns(written, rows)
+        sizes = [part.stop - part.start for part in self.columns]
+        self.has_sums = ~np.repeat([rounds_one_way(each) for each in flatten(written)], sizes)
         self._trace = self._try_tracing(trial.probe) if self.is_one_by_one else None
 
     @property
@@ -87,10 +93,14 @@ class Template:
     def pieces(self, batch: Batch) -> list[Piece]:
         """Return the constraints of ``batch``."""
         rows = batches.count(batch)
-        if self.is_one_by_one:
-            singles = (self._call(batches.take(batch, slice(row, row + 1))) for row in range(rows))
-            return [Piece(each, row) for row, single in enumerate(singles) for each in single]
-        return self._batch_pieces(self._call(batch) if rows else [], rows)
+        if not self.is_one_by_one:
+            return self._batch_pieces(self._call(batch) if rows else [], rows)
+        pieces, constants = [], Snapshot()
+        for row in range(rows):
+            for constraint in self._call(batches.take(batch, slice(row, row + 1))):
+                constants.add(constraint.constants())  # A later call must not write to them.
+                pieces.append(Piece(constraint, row))
+        return pieces
 
     def _batch_pieces(self, constraints: list[cp.Constraint], rows: int) -> list[Piece]:
         """Return ``constraints`` that are each about all the ``rows``, if they have that shape."""
@@ -181,25 +191,24 @@ class Template:
     def _try_tracing(self, probe: Batch) -> Trace | None:
         """Return a trace of the callable, if it runs on placeholders and means the same there."""
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with warnings_ignored():
                 trace = Trace(
                     lambda one: list(flatten(self._caller.function(one))), self._caller.view(probe)
                 )
             # Zeros in the real rows could hide a difference, so generic rows are compared too.
             generic_rows = batches.map_leaves(_make_generic, batches.take(probe, slice(2)))
+            # A symmetric matrix hides a transposition, and another may be outside an atom's domain.
+            points = (generic_point(self.variables, symmetric=each) for each in (False, True))
+            cases = product(points, (Built(self, probe), Built(self, generic_rows)))
             return (
-                trace
-                if self._agrees_with_callable(trace, probe)
-                and self._agrees_with_callable(trace, generic_rows)
-                else None
+                trace if all(self._agrees_with_callable(trace, *each) for each in cases) else None
             )
         except Exception:  # The callable needs real numbers, or branches on them.
             return None
 
-    def _agrees_with_callable(self, trace: Trace, batch: Batch) -> bool:
-        point = generic_point(self.variables)
-        direct = self.residuals(point, self.pieces(batch), batches.count(batch))
-        traced = trace.residuals(point, self._caller.view(batch))
+    def _agrees_with_callable(self, trace: Trace, point: Point, built: "Built") -> bool:
+        direct = self.residuals(point, built.pieces, built.count)
+        traced = trace.residuals(point, self._caller.view(built.batch))
         rounding = _TRACE_ERROR_OF_LARGEST * np.abs(finite_part(direct)).max()
         return traced.shape == direct.shape and np.allclose(
             traced, direct, rtol=_TRACE_RELATIVE_ERROR, atol=rounding, equal_nan=True
@@ -210,18 +219,18 @@ class Built:
     """A few scenarios whose constraints are built once, to be judged at several points."""
 
     def __init__(self, template: Template, batch: Batch) -> None:
-        self._template, self.batch, self.count = template, batch, batches.count(batch)
+        self.template, self.batch, self.count = template, batch, batches.count(batch)
 
     @cached_property
     def pieces(self) -> list[Piece]:
         """Their constraints."""
-        return self._template.pieces(self.batch)
+        return self.template.pieces(self.batch)
 
     def table(self, point: Point) -> Array:
         """Return a row of residuals for each of them."""
-        if self._template.is_one_by_one:
-            return self._template.table(point, self.batch)
-        return self._template.residuals(point, self.pieces, self.count)
+        if self.template.is_one_by_one:
+            return self.template.table(point, self.batch)
+        return self.template.residuals(point, self.pieces, self.count)
 
 
 def constraint_text(name: str | int) -> str:
@@ -249,10 +258,6 @@ def _locate_columns(returned: Any, rows: int) -> tuple[list[slice], dict[str, sl
     return list(starmap(slice, pairwise(edges))), names if named is returned else {}
 
 
-def _are_equal(one: Any, other: Any) -> bool:
-    return np.shape(one) == np.shape(other) and bool(np.sum(one != other) == 0)
-
-
 def _make_generic(leaf: Any) -> Any:
     """Return rows like those of ``leaf``, with no pattern and no 0."""
     if not isinstance(leaf, np.ndarray):
@@ -263,9 +268,7 @@ def _make_generic(leaf: Any) -> Any:
 def common_constants(first: list[cp.Constraint], second: list[cp.Constraint]) -> list[Any]:
     """Return the numbers that two calls on different scenarios have in the same places."""
     ends = ([leaf.value for each in end for leaf in each.constants()] for end in (first, second))
-    return [
-        one for one, other in zip(*ends, strict=False) if one is other or _are_equal(one, other)
-    ]
+    return [one for one, other in zip(*ends, strict=False) if one is other or are_equal(one, other)]
 
 
 def _residual_shape(constraint: cp.Constraint) -> tuple[int, ...]:

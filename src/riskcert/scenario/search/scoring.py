@@ -45,17 +45,18 @@ def quick_score(form: AffineForm, design: Design, batch: Batch) -> Array:
 def score_and_compare(
     template: Template, comparison: MatrixCheck, design: Design, batch: Batch
 ) -> Array:
-    """Return each scenario's largest positive residual by the callable, or 0.
+    """Return each scenario's largest excess over its tolerance by the callable, or 0.
 
     Where the matrices give other residuals, all the scenarios judged in that call get infinity.
     """
-    largest = [np.zeros(0)]
+    largest, allowed = [np.zeros(0)], np.broadcast_to(design.tolerances.tolerance, template.width)
     for part in parts(batch, template.width):
         tables = template.tables(design.point, part)
         worst = np.zeros(len(tables[0]))
-        for table in tables:
-            if table.max() > 0:
-                np.maximum(worst, table.max(axis=1), out=worst)
+        edges = np.cumsum([table.shape[1] for table in tables])[:-1]
+        for table, limits in zip(tables, np.split(allowed, edges), strict=True):
+            if table.max() > limits.min():
+                np.maximum(worst, (table - limits).max(axis=1), out=worst)
         if not comparison.agrees(part, tables):
             worst[:] = np.inf
         largest.append(worst)
