@@ -12,6 +12,7 @@ from riskcert.errors import TargetError
 from riskcert.samples import as_samples
 from riskcert.scenario.at_risk import path_routes, routes
 from riskcert.scenario.at_risk.claims import claims_of
+from riskcert.scenario.at_risk.plan import Plan
 from riskcert.scenario.at_risk.walk import Walk
 from riskcert.scenario.cvx.calls import TrialCalls
 from riskcert.scenario.cvx.residuals import Point
@@ -39,7 +40,9 @@ def walked(scenarios, path, budgets, integer=False):
     program = Program.read(cp.Minimize(cp.sum(x)), TrialCalls(named, scenarios), [], scenarios[:16])
     claims = claims_of(program, 0.5 if len(budgets) == 1 else {"a": 0.5, "b": 0.5})
     designs = (Design(Point({x.id: np.array(at, float)}, {}), NO_TOLERANCES) for at in path)
-    passed = Walk(program, as_samples(scenarios), claims, budgets).along(designs)
+    passed = Walk(
+        program, as_samples(scenarios), claims, 0.01, Plan(1, None, 0, tuple(budgets))
+    ).along(designs)
     return passed and passed.design.point.value(x).tolist()
 
 

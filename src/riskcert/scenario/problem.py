@@ -6,10 +6,12 @@ from typing import Any
 import cvxpy as cp
 from numpy.typing import ArrayLike
 
+from riskcert.certificate.record import Per
 from riskcert.errors import InputError, Option
-from riskcert.samples import Seed
+from riskcert.samples import Seed, seed_of
 from riskcert.samples.batches import Batch
 from riskcert.samples.numbered import probe
+from riskcert.samples.splits import for_picking
 from riskcert.scenario.certified import solve_and_certify
 from riskcert.scenario.cvx.calls import ScenarioConstraints
 from riskcert.scenario.cvx.stated import Objective
@@ -18,7 +20,7 @@ from riskcert.scenario.model import Model
 from riskcert.scenario.objectives import SampleObjective
 from riskcert.scenario.options import Options
 from riskcert.scenario.own_rows import FixedNumbers
-from riskcert.scenario.results import Result, admit_scenarios
+from riskcert.scenario.results import Result, admit_scenarios, with_drawn_rows
 
 
 def solve(
@@ -38,6 +40,7 @@ def solve(
     two_sided: bool = False,
     expected_k: int | None = None,
     groups: ArrayLike | None = None,
+    per: Per = "group",
     n_jobs: int | None = None,
     independent: bool = False,
     objective_share: float | None = None,
@@ -72,11 +75,14 @@ def solve(
         two_sided: Also bound the risk from below, which assumes no atoms and no degeneracy.
         expected_k: A guess of ``k``, made without these scenarios. A good one tightens the bound.
         groups: One label for each row, if whole groups are the independent samples.
+        per: With groups, ``"row"`` bounds the risk on a random scenario of a new group. A plain
+            solve then meets one drawn scenario of each group, and ``risk`` uses them all.
         n_jobs: How many joblib workers score the scenarios.
         independent: Vouch for rows that look dependent, which are otherwise refused.
         objective_share: The share of the scenarios that an objective over a batch gets. By default
             a quarter, up to 2,000.
-        rng: Seeds the choice of those, and under ``risk`` of the ones that shape the design.
+        rng: Seeds the choice of those, of each group's drawn scenario, and under ``risk`` of the
+            ones that shape the design.
 
     Raises:
         InputError: The model or the data is not of an allowed kind.
@@ -103,6 +109,7 @@ def solve(
         two_sided=two_sided,
         expected_k=expected_k,
         groups=groups,
+        per=per,
         n_jobs=n_jobs,
         independent=independent,
         objective_share=objective_share,
@@ -151,6 +158,7 @@ class Problem:
         two_sided: bool = False,
         expected_k: int | None = None,
         groups: ArrayLike | None = None,
+        per: Per = "group",
         n_jobs: int | None = None,
         independent: bool = False,
         objective_share: float | None = None,
@@ -180,20 +188,21 @@ class Problem:
             expected_k=expected_k,
             two_sided=two_sided,
         )
-        samples = admit_scenarios(scenarios, groups, n_jobs, independent)
-        sampled = self._model.sample_objective(samples, objective_share, rng)
+        samples, seed = admit_scenarios(scenarios, groups, n_jobs, independent, per), seed_of(rng)
+        sampled = self._model.sample_objective(samples, objective_share, seed)
         with self._model.open_program(probe(samples), options, sampled) as program:
             parameters = FixedNumbers(program.parameters.values())
             if self._last and self._last[0].certificate.fingerprint == samples.fingerprint:
                 # A parameter that was set from the last design depends on these very scenarios.
                 parameters.refuse_design(self._last[0].design.values(), self._last[1])
             if risk is None:
-                driver = Driver(program.with_penalty(options.penalty), samples)
+                driver = Driver(program.with_penalty(options.penalty), for_picking(samples, seed))
                 result = solve_and_certify(driver, options, uses_largest_k=True)
+                result = with_drawn_rows(result, samples, seed)
             else:
                 from riskcert.scenario.at_risk import design_for_risk
 
-                result = design_for_risk(program, samples, risk, options.beta, rng)
+                result = design_for_risk(program, samples, risk, options.beta, seed)
         result = result if sampled is None else sampled.add_report(result)
         self._last = (result, parameters) if program.parameters else None
         result.assign()

@@ -5,13 +5,16 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from riskcert.certificate import Certificate, Estimate, Rows
+from riskcert.certificate.record import Per
 from riskcert.compression.results import CertifiedResult, Portable
+from riskcert.compression.shares import RowsOf
+from riskcert.compression.violators import Score, scan
 from riskcert.errors import InputError
 from riskcert.samples import Samples, admit, as_samples, batches
 from riskcert.samples.batches import Batch, Indices
@@ -35,6 +38,8 @@ from riskcert.scenario.validation import (
 _ROWS_RECORDED = 20
 # `Result.program` shortens each line to so many characters.
 _LINE_LENGTH = 200
+
+Judged = TypeVar("Judged", bound="Certified")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -163,20 +168,45 @@ class Result(Certified):
 
 
 def as_scenarios(
-    scenarios: Batch, groups: ArrayLike | None = None, n_jobs: int | None = None
+    scenarios: Batch, groups: ArrayLike | None = None, n_jobs: int | None = None, per: Per = "group"
 ) -> Samples:
     """Number the user's scenarios. A list of numbers, or of like arrays, becomes an array."""
-    samples = as_samples(batches.map_leaves(_stack_list, scenarios), groups=groups, n_jobs=n_jobs)
+    stacked = batches.map_leaves(_stack_list, scenarios)
+    samples = as_samples(stacked, groups=groups, per=per, n_jobs=n_jobs)
     if len(samples) == 0:
         raise InputError("There are no scenarios.")
     return samples
 
 
 def admit_scenarios(
-    scenarios: Batch, groups: ArrayLike | None, n_jobs: int | None, independent: bool
+    scenarios: Batch,
+    groups: ArrayLike | None,
+    n_jobs: int | None,
+    independent: bool,
+    per: Per = "group",
 ) -> Samples:
     """Return the user's scenarios as samples that may be counted."""
-    return admit(as_scenarios(scenarios, groups, n_jobs), independent=independent)
+    return admit(as_scenarios(scenarios, groups, n_jobs, per), independent=independent)
+
+
+def with_drawn_rows(result: Judged, samples: Samples, seed: int) -> Judged:
+    """Return a ``result`` that saw only `for_picking` of ``samples``, with all the rows it fails."""
+    if not samples.have_shares:
+        return result
+    settings = {**result.certificate.settings, "rng": seed}
+    return replace(
+        result,
+        certificate=replace(result.certificate, settings=settings),
+        violated=Rows(failing_rows(samples, type(result)._scores, result)),
+    )
+
+
+def failing_rows(samples: Samples, score: Score, model: object) -> Indices:
+    """Return the rows that fail, ascending. Unless claims are per row, a group fails as a whole."""
+    if not samples.have_shares:
+        return np.sort(samples.rows(scan(samples, score, model).ids))
+    rows = RowsOf(samples)
+    return np.sort(rows.numbers[~(rows.scores(score, model) <= 0)])
 
 
 def _stack_list(leaf: Any) -> Any:

@@ -10,12 +10,14 @@ from numpy.typing import ArrayLike
 
 from riskcert.bounds.checks import as_probabilities
 from riskcert.certificate import Certificate, risk_text
+from riskcert.certificate.record import Per
 from riskcert.compression import CertifiedResult
 from riskcert.compression.alternatives import try_each
 from riskcert.errors import InputError, bad_argument
-from riskcert.samples import Seed
+from riskcert.samples import Seed, seed_of
 from riskcert.samples.batches import Batch
 from riskcert.samples.numbered import probe
+from riskcert.samples.splits import for_picking
 from riskcert.scenario.certified import solve_and_certify
 from riskcert.scenario.cvx.calls import ScenarioConstraints
 from riskcert.scenario.cvx.stated import Objective
@@ -23,7 +25,7 @@ from riskcert.scenario.driver import Driver
 from riskcert.scenario.model import Model
 from riskcert.scenario.objectives import SampleObjective
 from riskcert.scenario.options import Options
-from riskcert.scenario.results import Result, admit_scenarios, as_scenarios
+from riskcert.scenario.results import Result, admit_scenarios, as_scenarios, with_drawn_rows
 from riskcert.scenario.search.discarding import check_discard
 from riskcert.scenario.solvers.faults import UnboundedError
 
@@ -139,6 +141,7 @@ def trade_off(
     time_limit: float | None = None,
     tolerance: float | None = None,
     groups: ArrayLike | None = None,
+    per: Per = "group",
     n_jobs: int | None = None,
     independent: bool = False,
     objective_share: float | None = None,
@@ -162,19 +165,20 @@ def trade_off(
         tolerance=tolerance,
     )
     declared = [replace(common, **{setting: value}) for value in values]
-    samples = admit_scenarios(scenarios, groups, n_jobs, independent)
+    samples, seed = admit_scenarios(scenarios, groups, n_jobs, independent, per), seed_of(rng)
+    drawn = for_picking(samples, seed)
     check_discard(max(options.discard for options in declared), samples)
     model = Model(objective, scenario_constraints, constraints)
-    sampled = model.sample_objective(samples, objective_share, rng)
+    sampled = model.sample_objective(samples, objective_share, seed)
     with model.open_program(probe(samples), common, sampled) as program:
-        driver = Driver(program, samples)
+        driver = Driver(program, drawn)
 
         def solve_one(number: int) -> Result:
             nonlocal driver
             options = declared[number]
             if options.penalty is not None:  # Discards share one driver, and so their rounds.
-                driver = Driver(program.with_penalty(options.penalty), samples, driver.near)
-            result = solve_and_certify(driver, options)
+                driver = Driver(program.with_penalty(options.penalty), drawn, driver.near)
+            result = with_drawn_rows(solve_and_certify(driver, options), samples, seed)
             return result if sampled is None else sampled.add_report(result)
 
         results = dict(try_each(solve_one, range(len(declared)), passing_over=UnboundedError))

@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from riskcert.certificate import Estimate
+from riskcert.certificate.estimate import ShareEstimate
 from riskcert.errors import InputError
 from riskcert.samples import Samples, batches
 from riskcert.samples.block import Block
@@ -45,6 +46,11 @@ class Validation(Estimate):
         return f"{super().__str__()}\nFailed: {'; '.join(counts[:_NAMED])}{more}."
 
 
+@dataclass(frozen=True)
+class ShareValidation(Validation, ShareEstimate):
+    """The same for a claim per row. The counts are of groups with a row that fails."""
+
+
 def shapes_of(samples: Samples) -> Shapes:
     """Return the shape that one scenario has in each of its arrays."""
     first = samples.take(samples.at_ranks(np.arange(1)))
@@ -76,7 +82,7 @@ def with_failures(
         order = np.argsort(-numbers, kind="stable")[: np.count_nonzero(numbers)]
         return {keys[at]: int(numbers[at]) for at in order.tolist()}
 
-    return Validation(
+    return (ShareValidation if isinstance(estimate, ShareEstimate) else Validation)(
         **vars(estimate),
         by_constraint=rank(names, counts[template.width :]),
         by_entry=rank(template.labels, counts[: template.width]),

@@ -36,6 +36,11 @@ class RiskTarget:
         return tolerances.scores(np.where(self.columns, table, met))
 
 
+def sum_of(claims: list[RiskTarget]) -> float:
+    """Return the risk of any violation that the ``claims`` allow together."""
+    return min(sum(claim.risk for claim in claims), 1.0)
+
+
 def claims_of(program: Program, target: Target) -> list[RiskTarget]:
     """Return a claim for each risk in ``target``, in its order."""
     every = np.arange(program.template.width)

@@ -7,11 +7,12 @@ import numpy as np
 
 from riskcert.certificate import Certificate, Rows, Wording
 from riskcert.compression import scan
+from riskcert.compression.targets import Target
 from riskcert.errors import RiskcertError, SolverError, TargetError
-from riskcert.samples import Samples, set_aside
+from riskcert.samples import Samples, as_samples, set_aside
 from riskcert.samples.batches import Indices
 from riskcert.samples.numbered import Pool
-from riskcert.scenario.at_risk.claims import RiskTarget
+from riskcert.scenario.at_risk.claims import RiskTarget, sum_of
 from riskcert.scenario.at_risk.paths import Path, paths_for
 from riskcert.scenario.at_risk.plan import Plan
 from riskcert.scenario.at_risk.refusals import out_of_reach
@@ -19,7 +20,7 @@ from riskcert.scenario.at_risk.uncounted import Uncounted
 from riskcert.scenario.at_risk.walk import Trial, Walk
 from riskcert.scenario.claim import FIXED_MODEL, describe_settings, start_claim, word_violation
 from riskcert.scenario.last_word import LastWord
-from riskcert.scenario.results import Certified, Result, build_result
+from riskcert.scenario.results import Certified, Result, build_result, failing_rows
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.outcome import Solved
 from riskcert.scenario.search.picks import Score
@@ -33,7 +34,7 @@ _MOST_LISTED = 10_000
 
 
 class PathRoutes:
-    """The paths of one plan. Each makes a result at full beta, with the budgets of its share."""
+    """The paths of one plan. Each makes a result with its share of beta."""
 
     def __init__(
         self,
@@ -49,8 +50,8 @@ class PathRoutes:
         spent = program.uncounted
         more = max(plan.uncounted - len(spent), 0)
         aside, self._counted = set_aside(samples.without(spent), more, seed)
-        self._aside = np.append(spent, aside)
-        self._walk = Walk(program, self._counted, claims, list(plan.budgets))
+        self._aside = Pool(samples, np.append(spent, aside))
+        self._walk = Walk(program, self._counted, claims, beta, plan)
         self._first_trials: list[Trial] = []
         self._errors: list[SolverError] = []
         self._unchecked: dict[str, Design] = {}
@@ -78,7 +79,7 @@ class PathRoutes:
         """Check the design of a ``result`` that is to be handed over, if a path made it."""
         if (design := self._unchecked.get(result.certificate.method)) is None:
             return True
-        program, pool = self._program, self._uncounted.pool
+        program, pool = self._program, self._aside
         tightest = scan(pool, program.score, design, _TIGHTEST, above=-np.inf).ids
         try:  # On all samples: a model that was made from them has seen the counted ones.
             require_sound(program, self._samples, Solved(design, tightest))
@@ -96,14 +97,18 @@ class PathRoutes:
     @cached_property
     def _uncounted(self) -> Uncounted:
         aims = (np.array(self._plan.budgets) + 1) / (len(self._counted) + 1)
-        return Uncounted(self._program, Pool(self._samples, self._aside), self._claims, aims)
+        pool = self._aside
+        if pool.have_shares:  # The target is about rows, so each of them shapes the designs.
+            rows = as_samples(pool.held.batch)
+            pool = Pool(rows, rows.ids())
+        return Uncounted(self._program, pool, self._claims, aims)
 
     @cached_property
     def _paths(self) -> list[Path]:
         return paths_for(self._uncounted, self._plan.paths)
 
     def _certify(self, name: str, passed: Trial, solved: list[Trial]) -> Result:
-        program, pool, design = self._program, self._uncounted.pool, passed.design
+        program, pool, design = self._program, self._aside, passed.design
         budgets, method = self._plan.budgets, f"scenario-{name}"
         self._unchecked[method] = design
         parts = (
@@ -113,11 +118,13 @@ class PathRoutes:
         )
         # A design within every budget is within their sum, so that is one more of its tests.
         in_all = min(sum(budgets), len(self._counted))
-        certified = self._confirm(design, program.score, passed.violators, in_all)
+        certified = self._confirm(
+            design, program.score, passed.violators, in_all, sum_of(self._claims)
+        )
         shown = [passed, *(trial for trial in solved if trial is not passed)]
         curve = {
             "cost": [trial.design.cost for trial in shown],
-            "rate": [len(trial.violators) / len(self._counted) for trial in shown],
+            "rate": [trial.rate for trial in shown],
         }
         certificate = replace(
             certified.certificate,
@@ -126,8 +133,8 @@ class PathRoutes:
             notes=(f"{len(pool):,} other {pool.unit}s shaped the design, and are not counted.",),
             details={"allowance": curve},
         )
-        given_up = scan(pool, program.score, design).ids
-        violated = Rows(np.append(certified.violated, pool.rows(given_up)))
+        counted = certificate.support if pool.have_shares else certified.violated
+        violated = Rows(np.append(counted, failing_rows(pool, program.score, design)))
         certified = replace(certified, certificate=certificate, violated=violated)
         return self._with_binding(design, np.sort(passed.violators)[:_MOST_LISTED], certified)
 
@@ -147,7 +154,7 @@ class PathRoutes:
         text = word_violation(self._counted, f"this design's constraints {claim.name!r}")
         event = Wording("violates-named-constraints", text)
         score = partial(claim.score, self._program)
-        return self._confirm(design, score, violators, budget, event).certificate
+        return self._confirm(design, score, violators, budget, claim.risk, event).certificate
 
     def _confirm(
         self,
@@ -155,6 +162,7 @@ class PathRoutes:
         score: Score,
         violators: Indices,
         budget: int,
+        risk: float,
         event: Wording | None = None,
     ) -> Certified:
         """Return ``design`` certified, if the last word finds that only the ``violators`` fail."""
@@ -167,8 +175,12 @@ class PathRoutes:
             event=event or plain.event,
             theorem="design-path",
             budget=budget,
+            shares=self._plan.shares,
             assumptions=[FIXED_MODEL],
         )
+        if samples.have_shares:
+            target = Target(risk, self._beta, self._plan.shares)
+            claim = target.claim_path(replace(claim, budget=None), samples)
         # The event is the one that the walk tested, whatever the counted samples show.
         is_exact = not np.any(design.tolerances.tolerance)
         last_word = LastWord(claim, samples, violators, score, program.tolerance, is_exact)

@@ -46,6 +46,11 @@ class Plan:
     uncounted: int = 0
     budgets: tuple[int, ...] = ()
 
+    @property
+    def shares(self) -> int:
+        """How many routes share beta."""
+        return self.paths + (self.discard is not None)
+
 
 def plan_for(program: Program, samples: Samples, claims: list[RiskTarget], beta: float) -> Plan:
     """Return the plan with the most routes that this many samples afford."""
@@ -65,6 +70,8 @@ def plan_for(program: Program, samples: Samples, claims: list[RiskTarget], beta:
     wanted = int(min(UNCOUNTED_SHARE * n, _MOST_VIOLATIONS / strictest, affordable))
     counted = n - min(max(wanted, _FEWEST_UNCOUNTED, spent), spare)
     budgets = [budget_for(counted, claim.risk, beta, shares=shares) for claim in claims]
+    if samples.have_shares:  # Bets gain from every group, and the budgets only guide the paths.
+        return Plan(paths, extra, n - counted, tuple(budgets))
     # Counted samples that raise no budget would only make the design more cautious.
     needed = (
         int(bounds.holdout_sample_size(budget, claim.risk, own))

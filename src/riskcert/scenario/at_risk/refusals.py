@@ -38,7 +38,7 @@ def out_of_reach(
             "certify this risk. Loosen the constraints, or ask for a higher risk."
         )
     risks = np.array([claim.risk for claim in claims])
-    rates = np.array([list(map(len, trial.by_claim)) for trial in first_trials]) / len(counted)
+    rates = np.array([trial.rates for trial in first_trials])
     safest = rates[np.argmin((rates / risks).max(axis=1))]
     worst = int(np.argmax(safest / risks))
     rate, claim = float(safest[worst]), claims[worst]

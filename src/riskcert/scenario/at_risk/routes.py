@@ -1,18 +1,18 @@
 """Trying each declared route to a target risk, and keeping the cheapest design."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from operator import call
 
 import cvxpy as cp
 
 from riskcert import bounds
 from riskcert.certificate import Rows
 from riskcert.compression import scan
-from riskcert.compression.alternatives import try_each
 from riskcert.errors import SolverError, TargetError
 from riskcert.samples import Samples, Seed, seed_of
+from riskcert.samples.splits import for_picking
 from riskcert.scenario.at_risk.claims import Target, claims_of
 from riskcert.scenario.at_risk.impossible import impossible_among
 from riskcert.scenario.at_risk.path_routes import PathRoutes
@@ -22,7 +22,7 @@ from riskcert.scenario.at_risk.result import TargetResult
 from riskcert.scenario.certified import solve_and_certify
 from riskcert.scenario.driver import Driver
 from riskcert.scenario.options import Options
-from riskcert.scenario.results import Result
+from riskcert.scenario.results import Result, with_drawn_rows
 from riskcert.scenario.search.program import Program
 from riskcert.scenario.solvers.faults import Failure, UnboundedError
 
@@ -37,21 +37,26 @@ def design_for_risk(
     """
     beta, claims, seed = bounds.check_beta(beta), claims_of(program, risk), seed_of(rng)
     plan = plan_for(program, samples, claims, beta)
-    plain = _meet_all(program, samples, beta)
+    drawn = for_picking(samples, seed)
+    plain = _meet_all(program, drawn, beta)
     paths = PathRoutes(program, samples, claims, beta, plan, seed)
     routes: list[Callable[[], Result]] = [partial(paths.result, at) for at in range(plan.paths)]
     if plan.discard is not None:
-        routes.append(
-            partial(_solve_by_discarding, program, samples, beta, plan.discard, plain, paths)
-        )
+
+        def discarding() -> Result:
+            result = _solve_by_discarding(program, drawn, beta, plan.discard or 0, plain, paths)
+            result = result._with_certificate(result.certificate.among(plan.shares))
+            return with_drawn_rows(result, samples, seed)
+
+        routes.append(discarding)
 
     allowed = sum(claim.risk for claim in claims)
     sign = -1 if isinstance(program.objective, cp.Maximize) else 1
-    try:
-        tried = try_each(call, routes, passing_over=(TargetError, SolverError)) if routes else ()
-        results = [result for _, result in tried if result.certificate.risk <= allowed]
-    except (TargetError, SolverError):
-        results = []
+    results = []
+    for route in routes:
+        with suppress(TargetError, SolverError):
+            if (result := route()).certificate.risk <= allowed:
+                results.append(result)
     results.sort(key=lambda result: sign * result.cost)
     if (best := next(filter(paths.is_sound, results), None)) is None:
         raise paths.refusal() if plan.paths else too_few(samples, claims, beta)
@@ -60,10 +65,10 @@ def design_for_risk(
     stated = {claim.name: claim.risk for claim in claims} if isinstance(risk, Mapping) else allowed
     curve, impossible = certificate.details.get("allowance"), best.impossible
     if curve is None or plain is None:
-        violators = scan(samples, type(best)._scores, best).ids
+        violators = scan(drawn, type(best)._scores, best).ids
         curve = curve or {"cost": [best.cost], "rate": [len(violators) / len(samples)]}
         if plain is None:
-            impossible = Rows(samples.rows(impossible_among(program, samples, violators)))
+            impossible = Rows(drawn.rows(impossible_among(program, drawn, violators)))
     allowance = {**curve, "risk": certificate.risk, "plain_cost": plain_cost}
     certificate = replace(
         certificate,

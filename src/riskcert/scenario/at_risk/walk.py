@@ -2,33 +2,48 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
-from functools import partial
+from functools import cached_property, partial
 
 import cvxpy as cp
 import numpy as np
 
 from riskcert.compression import scan
-from riskcert.compression.targets import last_to_pass
+from riskcert.compression.shares import RowsOf
+from riskcert.compression.targets import Target, last_to_pass
 from riskcert.samples import Samples
 from riskcert.samples.batches import Indices
 from riskcert.samples.numbered import Pool
-from riskcert.scenario.at_risk.claims import RiskTarget
+from riskcert.scenario.at_risk.claims import RiskTarget, sum_of
+from riskcert.scenario.at_risk.plan import Plan
 from riskcert.scenario.cvx.residuals import Point
 from riskcert.scenario.cvx.structure import is_whole
+from riskcert.scenario.results import failing_rows
 from riskcert.scenario.search.design import Design
+from riskcert.scenario.search.picks import Score
 from riskcert.scenario.search.program import Program
 
 # Between two designs, the path holds 2**_HALVINGS − 1 evenly spaced blends of them.
 _HALVINGS = 10
+# Bets can do worse on smaller shares, so with them no blend is skipped, and there are fewer.
+_HALVINGS_FOR_BETS = 4
 
 
 @dataclass(frozen=True)
 class Trial:
-    """A design, with the counted samples that violate it: at all, and under each claim."""
+    """A design, with the counted samples that violate it: at all, and under each claim.
+
+    Attributes:
+        rate: The share of the counted samples that violate it; per row, the groups' mean share.
+        rates: The same for each claim.
+        passes: Whether it passes the test of every claim.
+    """
 
     design: Design
     violators: Indices
     by_claim: list[Indices]
+    rate: float
+    rates: list[float]
+    passes: bool
 
 
 class Walk:
@@ -39,19 +54,17 @@ class Walk:
     """
 
     def __init__(
-        self, program: Program, counted: Samples, claims: list[RiskTarget], budgets: list[int]
+        self, program: Program, counted: Samples, claims: list[RiskTarget], beta: float, plan: Plan
     ) -> None:
         self._program, self._counted, self._claims = program, counted, claims
-        self._budgets = budgets
+        self._beta, self._shares, self._budgets = beta, plan.shares, plan.budgets
         self.solved: list[Trial] = []
         self._known: dict[Point, Trial] = {}
 
     def along(self, path: Iterable[Design]) -> Trial | None:
         """Return the last design before the first that is over a budget."""
         self.solved = []
-        return last_to_pass(
-            self._trials(path), lambda trial: list(map(len, trial.by_claim)), self._budgets
-        )
+        return last_to_pass(self._trials(path), lambda trial: not trial.passes, [0])
 
     def _trials(self, path: Iterable[Design]) -> Iterator[Trial]:
         stated = self._program.tolerance
@@ -61,7 +74,8 @@ class Walk:
                 self._known[design.point] = self._trial(judged, self._counted)
             self.solved.append(trial := self._known[design.point])
             if len(self.solved) > 1 and can_blend(self._program, self.solved[-2].design, design):
-                yield from self._between(self.solved[-2], trial, _HALVINGS)
+                halvings = _HALVINGS_FOR_BETS if self._counted.have_shares else _HALVINGS
+                yield from self._between(self.solved[-2], trial, halvings)
             yield trial
 
     def _between(self, safe: Trial, bold: Trial, halvings: int) -> Iterator[Trial]:
@@ -71,7 +85,7 @@ class Walk:
         This is no bisection: violators need not be nested, and no blend that fails is skipped.
         """
         either = map(np.union1d, safe.by_claim, bold.by_claim)
-        if halvings == 0 or np.all(np.less_equal(list(map(len, either)), self._budgets)):
+        if halvings == 0 or (not self._counted.have_shares and self._is_within_budgets(either)):
             return
         suspects = Pool(self._counted, np.union1d(safe.violators, bold.violators))
         middle = self._trial(self._blend_halfway(safe.design, bold.design), suspects)
@@ -81,11 +95,34 @@ class Walk:
 
     def _trial(self, design: Design, suspects: Samples) -> Trial:
         violators = scan(suspects, self._program.score, design).ids
-        if len(self._claims) == 1 or len(violators) == 0:
-            return Trial(design, violators, [violators] * len(self._claims))
-        pool, scores = Pool(suspects, violators), (claim.score for claim in self._claims)
-        by_claim = [scan(pool, partial(score, self._program), design).ids for score in scores]
-        return Trial(design, violators, by_claim)
+        by_claim, n = [violators] * len(self._claims), len(self._counted)
+        scores = [partial(claim.score, self._program) for claim in self._claims]
+        if len(scores) > 1 and len(violators):
+            pool = Pool(suspects, violators)
+            by_claim = [scan(pool, score, design).ids for score in scores]
+        if not self._counted.have_shares:
+            rates, passes = [len(each) / n for each in by_claim], self._is_within_budgets(by_claim)
+            return Trial(design, violators, by_claim, len(violators) / n, rates, passes)
+        tests = [(score, claim.risk) for score, claim in zip(scores, self._claims, strict=True)]
+        if len(tests) > 1:  # The certificate also claims the sum of the targets.
+            tests.append((self._program.score, sum_of(self._claims)))
+        rates, met = zip(*(self._bet(design, suspects, *test) for test in tests), strict=True)
+        return Trial(design, violators, by_claim, rates[-1], list(rates[: len(scores)]), all(met))
+
+    def _is_within_budgets(self, by_claim: Iterable[Indices]) -> bool:
+        return all(len(each) <= most for each, most in zip(by_claim, self._budgets, strict=True))
+
+    def _bet(
+        self, design: Design, suspects: Samples, score: Score, risk: float
+    ) -> tuple[float, bool]:
+        """Return the groups' mean share of rows that fail, and whether the shares meet ``risk``."""
+        failed = np.isin(self._rows.numbers, failing_rows(suspects, score, design))
+        target = Target(risk, self._beta, self._shares)
+        return self._rows.losses(failed).mean(), risk == 1 or target.is_met(self._rows, failed)
+
+    @cached_property
+    def _rows(self) -> RowsOf:
+        return RowsOf(self._counted)
 
     def _blend_halfway(self, first: Design, second: Design) -> Design:
         """Return the mean of two designs, with the wider of their tolerances."""
