@@ -96,7 +96,7 @@ class Walk:
     def _trial(self, design: Design, suspects: Samples) -> Trial:
         violators = scan(suspects, self._program.score, design).ids
         by_claim, n = [violators] * len(self._claims), len(self._counted)
-        scores = [partial(claim.score, self._program) for claim in self._claims]
+        scores: list[Score] = [partial(claim.score, self._program) for claim in self._claims]
         if len(scores) > 1 and len(violators):
             pool = Pool(suspects, violators)
             by_claim = [scan(pool, score, design).ids for score in scores]
@@ -106,8 +106,8 @@ class Walk:
         tests = [(score, claim.risk) for score, claim in zip(scores, self._claims, strict=True)]
         if len(tests) > 1:  # The certificate also claims the sum of the targets.
             tests.append((self._program.score, sum_of(self._claims)))
-        rates, met = zip(*(self._bet(design, suspects, *test) for test in tests), strict=True)
-        return Trial(design, violators, by_claim, rates[-1], list(rates[: len(scores)]), all(met))
+        means, met = zip(*(self._bet(design, suspects, *test) for test in tests), strict=True)
+        return Trial(design, violators, by_claim, means[-1], list(means[: len(scores)]), all(met))
 
     def _is_within_budgets(self, by_claim: Iterable[Indices]) -> bool:
         return all(len(each) <= most for each, most in zip(by_claim, self._budgets, strict=True))
