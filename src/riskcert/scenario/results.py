@@ -190,7 +190,7 @@ def admit_scenarios(
 
 
 def with_drawn_rows(result: Judged, samples: Samples, seed: int) -> Judged:
-    """Return a ``result`` that saw only `for_picking` of ``samples``, with all the rows it fails."""
+    """Return a ``result`` that saw only the drawn rows of ``samples``, with all it fails."""
     if not samples.have_shares:
         return result
     settings = {**result.certificate.settings, "rng": seed}
