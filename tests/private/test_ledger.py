@@ -15,6 +15,7 @@ from sklearn.model_selection import cross_val_score
 
 from riskcert.errors import BudgetError, FileError, InputError
 from riskcert.private import Ledger, RuleClassifier, losses, select, select_by_risk
+from riskcert.private import ledger as ledger_module
 from tests.support import run, run_json
 
 SAMPLE = Path(__file__).parents[1] / "released" / "ledger-1.sqlite"
@@ -144,10 +145,69 @@ def test_a_missing_ledger_is_not_made_anew(ledger):
 )
 def test_a_damaged_ledger_is_refused(change, message, tmp_path):
     path = shutil.copy(SAMPLE, tmp_path)
-    with closing(sqlite3.connect(path, isolation_level=None)) as database:
-        database.execute(change)
+    edit(path, change)
     with pytest.raises(FileError, match=message):
         Ledger(path)
+
+
+def edit(path, script):
+    with closing(sqlite3.connect(path, isolation_level=None)) as database:
+        database.executescript(script)
+
+
+def test_a_charge_reads_no_earlier_one(tmp_path, monkeypatch):
+    path = shutil.copy(SAMPLE, tmp_path)
+    Ledger(path).charge(0.1)
+    with monkeypatch.context() as patched:
+        patched.setattr(ledger_module, "Charge", lambda *_: pytest.fail("read a charge"))
+        select([0], 0.3, ledger=path)
+        with pytest.raises(BudgetError, match=r"has 0\.1 of"):
+            select([0], 0.2, ledger=path)
+    assert Ledger(path).statement().spent == Fraction(14, 10)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        # This is how earlier releases charge.
+        ("INSERT INTO charges VALUES ('', '1/20', 'add-remove row', '')", r"has 0\.05 of"),
+        ("UPDATE charges SET epsilon = '1/5' WHERE rowid = 1", "has 0 of"),
+        ("DELETE FROM charges WHERE rowid = 1", r"has 0\.2 of"),
+        ("UPDATE charges SET epsilon = '-1' WHERE rowid = 1", "damaged"),
+        ("DROP TRIGGER forget_total_on_update; UPDATE charges SET epsilon = NULL", "damaged"),
+        ("UPDATE total SET spent = '0/1'", r"has 0\.1 of"),
+        ("DROP TABLE total", r"has 0\.1 of"),
+        ("DELETE FROM budget", "damaged"),
+    ],
+)
+def test_the_kept_total_hides_no_change(ledger, change, message):
+    ledger.charge(0.1)
+    ledger.charge(0.1)
+    edit(ledger.path, change)
+    with pytest.raises((BudgetError, FileError), match=message):
+        ledger.charge(0.3)
+
+
+def test_a_changed_byte_frees_no_budget_and_is_reported(ledger):
+    ledger.charge(Fraction(2, 7))
+    ledger.path.write_bytes(ledger.path.read_bytes().replace(b"2/7add", b"1/7add"))
+    with pytest.raises(BudgetError):
+        ledger.charge(0.1)
+    with pytest.raises(FileError, match="do not add up"):
+        ledger.statement()
+
+
+def test_a_full_disk_leaves_nothing_in_the_way(tmp_path):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (512, limits[1]))
+    try:
+        with pytest.raises(FileError):
+            Ledger.create(tmp_path / "ledger", 3)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.iterdir())
+    assert Ledger.create(tmp_path / "ledger", 3).statement().remaining == 3
 
 
 def test_the_command_shows_a_saved_ledger():
