@@ -151,7 +151,7 @@ def test_bad_input(name, options, message, tmp_path):
         ("smoker =", "age =", "both bounds and categories"),
         ("smoker =", "outcome =", "cannot also be a feature"),
         ('"well", ', "", "classes must be"),
-        ("version = 1", "version = 2", "version"),
+        ("version = 1", "version = 3", "version"),
         ("version = 1", "version", "line 2"),
     ],
 )

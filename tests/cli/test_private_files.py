@@ -2,7 +2,9 @@
 
 import csv
 import io
+import shutil
 import tomllib
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from riskcert.errors import FileError
-from riskcert.private import Rule, choice
+from riskcert.private import Ledger, Rule, choice
+from riskcert.private.rules import FileFormat
 from riskcert.private.schema import Schema
 from tests.private.conftest import system as system
 from tests.support import run, run_json
@@ -44,11 +47,13 @@ def fit(table, schema, *options):
         ("61,1,seen in March\nfollow up,0\n", "", 1),
         ("61,1,a,b,0\n", "", 1),
         ('61,1,"open,0\n70,1,ok,1\n70,1,"ok",1\n', "", 3),
-        ('61,1,"open,0\n70,1,ok,1\n70,1,5",1\n', "", 3),
+        ('61,1,"open,0\n70,1,ok,1\n70,1,5",1\n', "line_breaks = false", 3),
         ('61,1,"open,0\n70,1,ok,1\n70,1,5",1\n', "line_breaks = true", 1),
-        ('61,1,"open,0\n70,1,5",1\n', "", 2),
+        ('61,1,"open,0\n70,1,5",1\n', "line_breaks = false", 2),
         ('61,1,"a, b\nc, d, e",1\n', "", 1),
-        ('61,1,"open,0\n70,1,5""x,1\n70,1,5",?\n', "", 3),
+        ('61,1,"open,0\n70,1,5""x,1\n70,1,5",?\n', "line_breaks = false", 3),
+        ('61,1,"x,1\n' + "70,1,ok,1\n" * 9 + '70,1,y",0\n', "", 1),
+        ('61,1,"x,1\n' + "70,1,ok,1\n" * 9 + '70,1,y",0,one cell too many\n', "", 1),
         ('61,1,"open\n70,1,5",1\n', "line_breaks = false", 2),
     ],
 )
@@ -68,6 +73,47 @@ def test_what_a_csv_writer_wrote_is_read_record_by_record(tmp_path_factory, note
     schema = Schema(target="ill", classes=[0, 1], bounds={"age": (18, 90)})
     found = schema.records(str(path), []).raw().fill_null("").rows()
     assert found == [tuple(map(str, row)) for row in rows]
+
+
+CELLS = st.lists(st.sampled_from(['"', ",", "\n", "\r", " ", "50,1,x\n", "1"]), max_size=5).map(
+    "".join
+)
+
+
+def read_rows(folder, records, line_breaks=True):
+    """Return the rows that a fit would count."""
+    path = folder / "neighbour.csv"
+    path.write_bytes(("age,ill,note\n" + "".join(records)).encode())
+    file = FileFormat(line_breaks=line_breaks)
+    schema = Schema(target="ill", classes=[0, 1], bounds={"age": (18, 90)}, file=file)
+    return Counter(schema._read(str(path), ["age", "ill"]).rows())
+
+
+def write_record(cells):
+    text = io.StringIO()
+    csv.writer(text).writerow(cells)
+    return text.getvalue()
+
+
+def assert_neighbours(folder, others, added, at, line_breaks=True):
+    without = read_rows(folder, others, line_breaks)
+    with_it = read_rows(folder, [*others[:at], added, *others[at:]], line_breaks)
+    assert without <= with_it
+    assert (with_it - without).total() <= 1
+
+
+@given(st.lists(st.lists(CELLS, max_size=2), min_size=1, max_size=4), st.integers(0, 3))
+def test_a_written_record_of_any_width_adds_one_row_at_most(tmp_path_factory, notes, at):
+    added, *others = (write_record([20 + age, 1, *cells]) for age, cells in enumerate(notes))
+    assert_neighbours(tmp_path_factory.getbasetemp(), others, added, at)
+
+
+@given(st.lists(CELLS, min_size=1, max_size=4), st.integers(0, 3), st.booleans())
+def test_a_malformed_line_adds_one_row_at_most(tmp_path_factory, notes, at, line_breaks):
+    added, *others = (note.replace("\n", "") for note in notes)
+    # Where cells may span lines, that holds as long as no other line is malformed too.
+    others = [write_record([40, 0, note]) if line_breaks else f"40,0,{note}\n" for note in others]
+    assert_neighbours(tmp_path_factory.getbasetemp(), others, f"30,1,{added}\n", at, line_breaks)
 
 
 def test_a_rule_is_applied_to_cells_as_the_fit_read_them():
@@ -136,9 +182,33 @@ def test_a_drafted_schema_fits_its_table_and_runs():
     assert drafted["bounds"] == {"size (m)": [9, 900]}
     assert drafted["categories"] == {"town": ["Köln", 'a "b"', "x\\y"]}
     assert run_json("schema", "check", "t.csv", "--schema", "s.toml")["rows"] == 90
-    assert run("private", "t.csv", "--schema", "s.toml", "--epsilon", 1).exit_code == 0
+    shutil.copy("t.csv", "other.csv")
+    assert run("private", "other.csv", "--schema", "s.toml", "--epsilon", 1).exit_code == 0
     refused = run("schema", "draft", EXAMPLES / "patients.csv", "--target", "nothing")
     assert (refused.exit_code, refused.stdout) == (2, "")
+
+
+@pytest.mark.parametrize("table", ["t.csv", "./t.csv", "link.csv", "copy/t.csv", "moved.csv", "-"])
+def test_a_schema_is_not_used_on_the_rows_that_it_was_drafted_from(table):
+    ledger, refusals, origins = Ledger.create("l", 9), set(), set()
+    options = "--schema", "s.toml", "--epsilon", 1, "--ledger", "l"
+    Path("copy").mkdir()
+    for extra in ("", "44,rare\n"):
+        rows = "age,y\n31,well\n57,ill\n42,well\n" + extra
+        for name in ("t.csv", "copy/t.csv"):
+            Path(name).write_text(rows)
+        run("schema", "draft", "t.csv", "--target", "y", "--out", "s.toml", "--force")
+        origins.add(Schema.load("s.toml").drafted_from)
+        Path("link.csv").unlink(missing_ok=True)
+        Path("link.csv").hardlink_to("t.csv")
+        if table == "moved.csv":
+            Path("t.csv").replace(table)
+        done = run("private", table, *options, stdin=rows)
+        refusals.add((done.exit_code, done.stdout, done.stderr))
+    [(status, printed, message)] = refusals
+    assert (status, printed, len(origins), ledger.statement().spent) == (2, "", 1, 0)
+    assert "--trust-schema" in message
+    assert run("private", table, *options, "--trust-schema", stdin=rows).exit_code == 0
 
 
 def test_a_check_reports_each_kind_of_misfit():

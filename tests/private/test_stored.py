@@ -1,6 +1,7 @@
 """Tables that are not in memory give exactly the fit of the same table in memory."""
 
 import os
+import warnings
 from fractions import Fraction
 from functools import partial
 
@@ -14,6 +15,7 @@ import pytest
 from distributed import Client, LocalCluster
 from scipy.stats import binomtest
 
+from riskcert.errors import BudgetError, FileError, InputError
 from riskcert.private import Ledger, RuleClassifier
 from riskcert.private.holdout import SecretSplit
 
@@ -65,6 +67,75 @@ def test_empty_stored_tables(result, tmp_path):
     expected = result(X[:0], Y[:0])
     assert result(parquet_folder(FRAME[:0], tmp_path), "y") == expected
     assert result(da.from_array(X[:0]), Y[:0]) == expected
+
+
+@pytest.mark.parametrize("as_arrays", [False, True])
+@pytest.mark.parametrize("kind", ["csv", "json"])
+def test_a_lazy_reader_of_text_is_refused_whatever_the_rows(kind, as_arrays, result, tmp_path):
+    path, ledger, refusals = tmp_path / "table", Ledger.create(tmp_path / "ledger", 1), set()
+    for extra in ("", "J. Smith,1\n"):
+        FRAME.write_csv(path) if kind == "csv" else FRAME.write_ndjson(path)
+        frame = getattr(dd, f"read_{kind}")(path)
+        path.write_text(path.read_text() + extra)
+        data = (frame[["x0", "x1"]].values, frame["y"].values) if as_arrays else (frame, "y")
+        with pytest.raises(InputError, match="readers of text") as refusal:
+            result(*data, ledger=ledger)
+        refusals.add(str(refusal.value))
+    assert (len(refusals), ledger.statement().spent) == (1, 0)
+
+
+def test_a_lazy_frame_that_was_read_before_or_is_parquet_is_taken(result, tmp_path):
+    FRAME.write_csv(tmp_path / "t.csv")
+    FRAME.write_parquet(tmp_path / "t.parquet")
+    for frame in (
+        dd.read_csv(tmp_path / "t.csv").persist(),
+        dd.read_parquet(tmp_path / "t.parquet"),
+    ):
+        assert result(frame, "y") == result(frame[["x0", "x1"]].values, Y) == result(X, Y)
+
+
+class Stored:
+    """An array that is read when it is sliced, as those of h5py and Zarr are."""
+
+    shape = X.shape
+
+    def __init__(self, read):
+        self.read = read
+
+    def __getitem__(self, rows):
+        return self.read(X[rows])
+
+
+LAZY = {
+    "array": lambda read: (da.from_array(X, 999).map_blocks(read, meta=X[:0]), Y),
+    "groups": lambda read: (X, Y, da.from_array(Y).map_blocks(read, meta=Y[:0])),
+    "frame": lambda read: (
+        dd.from_pandas(rows := FRAME.to_pandas(), 3).map_partitions(read, meta=rows[:0]),
+        "y",
+    ),
+    "sliced": lambda read: (Stored(read), Y),
+}
+
+
+@pytest.mark.parametrize("source", LAZY.values(), ids=LAZY)
+def test_a_lazy_source_is_read_after_the_charge_and_quotes_nothing(
+    source, result, tmp_path, capfd, recwarn
+):
+    ledger, spent_at_reading = Ledger.create(tmp_path / "ledger", 0.1), []
+
+    def read(rows):
+        spent_at_reading.append(ledger.statement().spent)
+        print("J. Smith")
+        warnings.warn("J. Smith", stacklevel=1)
+        raise ValueError("J. Smith")
+
+    with pytest.raises(FileError, match="stays charged") as failure:
+        result(*source(read), ledger=ledger)
+    assert failure.value.__context__ is None
+    assert "Smith" not in f"{failure.value} {capfd.readouterr()} {[w.message for w in recwarn]}"
+    assert set(spent_at_reading) == {Fraction(1, 10)}
+    with pytest.raises(BudgetError):
+        result(*source(read), ledger=ledger)
 
 
 @pytest.mark.slow

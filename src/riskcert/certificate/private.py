@@ -42,8 +42,9 @@ class PrivateCertificate(Record):
             table has ``min_size``. None unless the theorem covers the fit: one selection, without
             class weights, with a declared size and ``max_rows`` of 1.
         risk: A bound on the chosen candidate's error rate. None without a hold-out.
-        class_risks: Each label, with a bound on the error rate among its rows. These and ``risk``
-            all hold together at ``beta``.
+        class_risks: Each label, with a bound on the error rate among its rows. With groups,
+            that is among rows of which each is picked at random from a new group, and not among
+            all rows. These and ``risk`` all hold together at ``beta``.
         class_weights: Each label, with what an error on it cost in the choice, if those differ.
         tolerance: For regression, an error is a prediction that is off by more than this.
         shares: Each kind of step, with the share of ``epsilon`` that it took from the rows that
@@ -150,10 +151,7 @@ class PrivateCertificate(Record):
             ("rows a group", f"at most {self.max_rows:,}" if self.unit == "group" else ""),
             ("candidates", f"{self.candidates}{size}"),
             ("class weights", ", ".join(f"{k!r}: {weight}" for k, weight in self.class_weights)),
-            *(
-                ("class risk", f"at most {risk_text(risk)} of class {label!r} is misclassified")
-                for label, risk in self.class_risks
-            ),
+            *(("class risk", self._word_class_risk(*each)) for each in self.class_risks),
             ("excess risk", self._word_excess()),
             ("hold-out", held_out if self.holdout else "none, so the risk is not bounded"),
             ("spent on", steps if len(self.shares) > 1 else ""),
@@ -161,6 +159,14 @@ class PrivateCertificate(Record):
             *(("assumes", assumption) for assumption in self.assumptions),
         ]
         return [(label, text) for label, text in facts if text]
+
+    def _word_class_risk(self, label: Label, risk: float) -> str:
+        if self.unit == "row":
+            return f"at most {risk_text(risk)} of class {label!r} is misclassified"
+        return (
+            f"if a row picked at random from a new group is of class {label!r}, it is "
+            f"misclassified with probability at most {risk_text(risk)} (not a rate over all rows)"
+        )
 
     def _word_excess(self) -> str:
         if self.excess_risk is not None:

@@ -85,3 +85,10 @@ def monitor_with_history(content: Content) -> Content:
     """Start an empty list of batches. Version 1 kept only the sketch ``seen``."""
     empty = dict.fromkeys(("lengths", "digests", "recent", "ids", "groups"), "")
     return {**content, **empty, "whole": b64encode(bytes(16)).decode()}
+
+
+def rule_with_line_breaks(content: dict[str, Any]) -> dict[str, Any]:
+    """State that a quoted cell may span lines, where a rule left that open."""
+    if (reading := content.get("reading")) is None or reading.get("line_breaks") is not None:
+        return content
+    return {**content, "reading": {**reading, "line_breaks": True}}

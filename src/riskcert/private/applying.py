@@ -87,7 +87,7 @@ def _whole_records(table: str, file: FileFormat, target: str | None) -> Records:
         layouts.append(replace(lines, names=[name for name in file.names if name != target]))
     faults = []
     for layout in layouts:
-        records = (layout if file.line_breaks is False else layout.joined()).without_blanks()
+        records = (layout.joined() if file.line_breaks else layout).without_blanks()
         if records.whole.all():
             return records
         faults.append(records.numbers[~records.whole][0])

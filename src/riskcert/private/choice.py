@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from numbers import Real
 from operator import add
 from typing import Generic, NamedTuple, Protocol, TypeVar
@@ -106,19 +106,27 @@ class PrivateFit:
 
     Attributes:
         budget: What the choosing rows pay from.
-        split: Which rows those are.
-        passes: The rows, which are read only after `charge`.
     """
 
     def __init__(self, loss: DeclaredLoss, inputs: Inputs, settings: Settings) -> None:
         self._loss, self._settings, self._charged = loss, settings, False
-        certificate = _start_certificate(loss, inputs.groups is not None, settings)
-        self._certificate = certificate
+        certificate = _start_certificate(loss, inputs.is_grouped, settings)
+        self._inputs, self._certificate = inputs, certificate
         self._rate = round_down_epsilon(settings.epsilon) / sensitivity(settings.adjacency)
         random = randomness(settings.random_state)
         self.budget = Budget(self._rate / certificate.max_rows, random)
-        self.split = SecretSplit(certificate.holdout, inputs.groups, certificate.max_rows, random)
-        self.passes = Passes(inputs, loss, self.split)
+
+    @cached_property
+    def split(self) -> SecretSplit:
+        """Which rows choose. That takes a first reading, so it comes after `charge`."""
+        assert self._charged
+        given, groups = self._certificate, self._inputs.groups
+        return SecretSplit(given.holdout, groups, given.max_rows, self.budget.random)
+
+    @cached_property
+    def passes(self) -> Passes:
+        """The rows, to be counted after `charge`."""
+        return Passes(self._inputs, self._loss, self.split)
 
     def charge(self, purpose: str) -> None:
         """Charge the whole fit, unless that is done. It stays charged if reading then fails."""

@@ -11,16 +11,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from riskcert.arrays import Floats
 from riskcert.bounds.selection import Adjacency
 from riskcert.compression.estimators import CertifyingEstimator
+from riskcert.errors import InputError, Option
 from riskcert.private.budget import Amount
+from riskcert.private.catalogue import SINGLE
 from riskcert.private.choice import PrivateFit, Settings
 from riskcert.private.domain import declare
 from riskcert.private.growth import fit_rule
-from riskcert.private.inputs import hiding_cells, over_rows, private_inputs
+from riskcert.private.inputs import Inputs, hiding_cells, over_rows
 from riskcert.private.ledger import LedgerLike, in_lasting_worker
 from riskcert.private.losses import (
     DeclaredLoss,
@@ -29,12 +32,24 @@ from riskcert.private.losses import (
     find_tolerance_ends,
 )
 from riskcert.private.models import Models, ask_each_row
-from riskcert.private.rules import label_array
+from riskcert.private.rules import NO_PROBABILITIES, label_array
 from riskcert.private.values import Value
 from riskcert.samples import Seed
 
+# What other estimators take, and why a private one does not.
+_NOT_TAKEN = {
+    "per": "with groups, its risk is always that of a random row of a new group",
+    "by": "its subgroups would be read from the rows. For a bound in each class, use per_class",
+}
+
 
 class _PrivateEstimator(CertifyingEstimator):
+    def __new__(cls, *_: Any, **settings: Any) -> Self:
+        for name, reason in _NOT_TAKEN.items():
+            if name in settings:
+                raise InputError("A private fit does not take ", Option(name), f": {reason}.")
+        return object.__new__(cls)
+
     def _settings(self) -> Settings:
         given = self.get_params(deep=False)
         return Settings(**{f.name: given[f.name] for f in fields(Settings) if f.name in given})
@@ -62,7 +77,7 @@ class _RuleEstimator(_PrivateEstimator, ABC):
                 and held out, and a row without a group is left out.
         """
         with self._fitting(), hiding_cells(X):
-            loss, inputs = self._loss(), private_inputs(X, y, groups, self.n_jobs)
+            loss, inputs = self._loss(), Inputs(X, y, groups, self.n_jobs)
             domain = declare(inputs.layout, self.bounds, self.categories, loss, self.feature_names)
             chosen = fit_rule(domain, inputs, self._settings(), self.rules, self.bins, self.depth)
             self.rule_, self.certificate_ = chosen.choice, chosen.certificate
@@ -140,6 +155,21 @@ class RuleClassifier(ClassifierMixin, _RuleEstimator):
     ledger: LedgerLike = None
     n_jobs: int | None = None
     random_state: Seed = None
+
+    def _has_probabilities(self) -> bool:
+        rule = getattr(self, "rule_", None)
+        if self.rules in SINGLE if rule is None else rule.points_per_nat is None:
+            raise AttributeError(NO_PROBABILITIES)
+        return True
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> Floats:
+        """Return estimates by [row, class] from a grown model's noisy counts, at no more epsilon.
+
+        They are not certified. One selection has no counts, and so lacks this method.
+        """
+        check_is_fitted(self)
+        return self.rule_.predict_proba(X)
 
     def _loss(self) -> DeclaredLoss:
         return declare_classes(self.classes, self.class_weight)
@@ -229,7 +259,7 @@ class ModelSelector(ClassifierMixin, _PrivateEstimator):
         """Spend ``epsilon`` to choose a model. The arguments are those of `RuleClassifier.fit`."""
         with self._fitting(), hiding_cells(X):
             loss = declare_classes(self.classes, self.class_weight)
-            inputs = private_inputs(X, y, groups, self.n_jobs)
+            inputs = Inputs(X, y, groups, self.n_jobs)
             models = Models(self.candidates, loss.answers, inputs.layout, self.dtypes)
             chosen = PrivateFit(loss, inputs, self._settings()).select(models)
             self.index_, self.certificate_ = chosen.choice, chosen.certificate

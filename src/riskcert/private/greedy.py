@@ -70,9 +70,13 @@ class Tree:
             yield from self.list_paths(half, (*path, 2 * int(self.tests[len(path)][node]) + side))
 
     def make_rule(self) -> Rule:
-        """Return the tree as clauses."""
+        """Return the tree as clauses, and a classifier's points as its probabilities."""
         paths = self.list_paths(self.points.argmax(axis=1))
-        return self.domain.make_rule([(path, int(answer)) for path, answer in paths])
+        rule = self.domain.make_rule([(path, int(answer)) for path, answer in paths])
+        if rule.tolerance is not None:
+            return rule
+        leaves = self.domain.make_sum(self.list_paths(self.points)).terms
+        return replace(rule, leaves=leaves, points_per_nat=POINTS_PER_NAT)
 
 
 def grow(
@@ -99,8 +103,20 @@ def grow(
         counts = passes.add_up(partial(_count_by_leaf, tree))
         tests, in_leaves = _draw_splits(domain, counts, budget, each)
         tree = Tree(domain, (*tree.tests, tests), tree.points.repeat(2, axis=0))
-    label = _label_by_counts if domain.loss.tolerance is None else _label_by_choice
-    return [replace(tree, points=label(tree, in_leaves, budget, share * _LEAVES)), *tops]
+    if domain.loss.tolerance is not None:
+        points = _label_by_choice(tree, in_leaves, budget, share * _LEAVES)
+        return [replace(tree, points=points), *tops]
+    by_level = _label_by_counts(tree, in_leaves, budget, share * _LEAVES)
+    tops = [_keep_answers(top, by_level[len(top.tests)]) for top in tops]
+    return [replace(tree, points=by_level[-1]), *tops]
+
+
+def _keep_answers(tree: Tree, points: Indices) -> Tree:
+    """Return the tree with these points, but for a lead of one for the answers that it drew."""
+    leaves, answers = np.arange(len(points)), tree.points.argmax(axis=1)
+    lifted = points.copy()
+    lifted[leaves, answers] = points.max(axis=1) + 1
+    return replace(tree, points=lifted)
 
 
 def _draw_top(
@@ -163,19 +179,20 @@ def measure_impurity(counts: Indices, loss: DeclaredLoss) -> tuple[Indices, int]
     return scores.astype(np.int64), 4 * int(loss.weights.max())
 
 
-def _label_by_counts(tree: Tree, counts: Indices, budget: Budget, share: Fraction) -> Indices:
-    """Return log-probabilities. A node whose counts drown in the noise follows its parent."""
+def _label_by_counts(tree: Tree, counts: Indices, budget: Budget, share: Fraction) -> list[Indices]:
+    """Return each level's log-probabilities. A node that drowns in noise follows its parent."""
     noisy, scale = budget.release_counts(counts, share, "tree")
     weights = tree.domain.loss.weights
     shares: Floats = 1 / weights[None, :] / np.sum(1 / weights)
+    points = []
     for level in range(len(tree.tests) + 1):
         below = noisy.reshape(2**level, -1, len(weights))
         deviation = scale * math.sqrt(2 * below.shape[1])
         mass = np.maximum(below.sum(axis=1) - deviation, 0)
         mass += (2 * deviation + 2) * shares.repeat(len(mass) // len(shares), axis=0)
         shares = mass / mass.sum(axis=1, keepdims=True)
-    weighted = shares * weights / (shares @ weights)[:, None]
-    points: Indices = np.rint(POINTS_PER_NAT * np.log(weighted + _LEAST_PROBABILITY)).astype(int)
+        weighted = shares * weights / (shares @ weights)[:, None]
+        points.append(np.rint(POINTS_PER_NAT * np.log(weighted + _LEAST_PROBABILITY)).astype(int))
     return points
 
 

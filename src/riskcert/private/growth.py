@@ -6,7 +6,7 @@ on its *strength*: the number of choosing rows times the rate.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
@@ -19,7 +19,7 @@ from riskcert.private.choice import Chosen, Listed, PrivateFit, Settings
 from riskcert.private.domain import Domain
 from riskcert.private.greedy import Tree, grow
 from riskcert.private.inputs import Inputs
-from riskcert.private.rules import Rule
+from riskcert.private.rules import POINTS_PER_NAT, Rule
 from riskcert.samples.batches import Indices
 
 DEEP_TREE = "deep-tree"
@@ -142,7 +142,7 @@ def fit_rule(
     fit = PrivateFit(domain.loss, inputs, settings)
     if settings.min_size is None:
         fit.charge("a rule, sized by a noisy count")
-        count = np.array(fit.split.count_choosing(len(inputs.samples)))
+        count = np.array(fit.split.count_choosing(inputs.count))
         rows = float(fit.budget.release_counts(count, _COUNT_SHARE, "count")[0])
     else:
         rows = settings.min_size * (1 - settings.holdout)
@@ -210,7 +210,9 @@ class Blends(Listed):
         paths = [(path, of_bayes * points) for path, points in self.bayes.list_paths()]
         if of_tree:
             paths += self.trees[0].list_paths(of_tree * self.trees[0].points)
-        return self.domain.make_sum(paths)
+        # Both models estimate the same log-probabilities, so their weighted mean does too.
+        scale = POINTS_PER_NAT * (of_tree + of_bayes)
+        return replace(self.domain.make_sum(paths), points_per_nat=scale)
 
     @property
     def _mixes(self) -> Sequence[tuple[int, int]]:

@@ -5,21 +5,28 @@ import re
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from operator import iadd
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from riskcert.errors import FileError, InputError
+from riskcert.errors import FileError, InputError, Job, UnsoundError
+from riskcert.private.silence import silenced
 from riskcert.private.values import column_at, has_width, identities
 from riskcert.samples import Samples, as_samples
-from riskcert.samples.batches import Batch, Indices, column_names, is_a
-from riskcert.samples.block import NO_INDICES, Block
+from riskcert.samples.batches import Batch, Indices, column_names, is_a, is_frame, is_sparse
+from riskcert.samples.block import Block
 from riskcert.samples.sources import InFileOrder, scan_parquet
+from riskcert.samples.workers import worker_count
+
+T = TypeVar("T")
 
 _UNEVEN = "X, y and groups must have the same number of rows."
 _SHUFFLING = re.compile("[Ss]huffle|Merge|Join|SortValues|SetIndex|DropDuplicates|groupby")
+# How Dask names the steps of its readers of text: in a frame, and fused into an array's tasks.
+_TEXT_READER = re.compile("read-csv-|read_json_")
+_FUSED_TEXT_READER = re.compile(r"\('read-(\w+-)*values-|read_json_")
 
 
 @dataclass(frozen=True)
@@ -44,35 +51,85 @@ class BatchLayout:
         return features, column_at(labels, 0, 1) if len(labels.shape) == 2 else labels
 
 
-@dataclass(frozen=True, repr=False)
-class Inputs:
-    """The rows, how to read them, and each row's group (None where it has none)."""
-
+class _Rows(NamedTuple):
     samples: Samples
-    layout: BatchLayout
     groups: list[Hashable] | None
-    on_dask: bool
 
 
-def private_inputs(X: Any, y: Any, groups: Any, n_jobs: int | None) -> Inputs:
-    """Return what ``fit`` was given. In a frame, ``y`` and ``groups`` may name columns."""
-    X = _as_rows(X)
-    _require_one_order(X, y, groups)
-    on_dask = any(map(_is_dask, (X, y)))
-    samples = _samples(X if isinstance(y, str) else (X, _as_column("y", y)), n_jobs)
-    if _is_stored(X):
-        nothing = samples.take(NO_INDICES)
-        X = nothing if isinstance(y, str) else nothing[0]
-    layout = _layout(X, y, groups)
+class Inputs:
+    """What ``fit`` was given. A lazy source is not read until its rows are asked for.
+
+    Ask only after the charge: reading runs other people's code, which one row can make fail.
+    """
+
+    def __init__(self, X: Any, y: Any, groups: Any, n_jobs: int | None) -> None:
+        """Check the format. In a frame, ``y`` and ``groups`` may name columns."""
+        path, X = X if isinstance(X, str | os.PathLike) else None, _as_rows(X)
+        _require_one_order(X, y, groups)
+        _refuse_text_readers(X, y, groups)
+        worker_count(n_jobs)
+        self._batch = X if isinstance(y, str) else (X, _as_column("y", y))
+        named = isinstance(groups, str | None)
+        self._groups = groups if named else _as_column("groups", groups, flat=True)
+        self._n_jobs, self._path = n_jobs, path
+        self._is_lazy = not all(map(_is_in_memory, (X, y, groups)))
+        if is_a(X, "polars", "LazyFrame"):
+            as_samples(X)  # Refuses it, unread.
+        if isinstance(X, InFileOrder):
+            X = X.frame.clear().collect()
+        self.layout = _layout(X, y, groups)
+        self.is_grouped = groups is not None
+        self.on_dask = any(map(_is_dask, (X, y)))
+        if not self._is_lazy:
+            _ = self._rows  # No row can fail here, and unequal lengths should cost nothing.
+
+    @property
+    def count(self) -> int:
+        """The number of rows."""
+        return len(self._rows.samples)
+
+    @property
+    def groups(self) -> list[Hashable] | None:
+        """Each row's group, which is None where it has none."""
+        return self._rows.groups
+
+    def fold(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+        """Return the results of ``visit`` on each block, merged."""
+        return self._read(partial(self._rows.samples.fold, visit, merge))
+
+    @cached_property
+    def _rows(self) -> _Rows:
+        return self._read(partial(_number_rows, self._batch, self._groups, self._n_jobs))
+
+    def _read(self, reading: Callable[[], T]) -> T:
+        """Return what ``reading`` does, and hide all that a lazy source says of its cells."""
+        if not self._is_lazy:
+            return reading()
+        try:
+            with silenced():
+                return reading()
+        except (InputError, UnsoundError):
+            raise  # Our own, which quote nothing.
+        except Exception:
+            source = "the rows" if self._path is None else f"{self._path} as a Parquet data set"
+        # Raised out here, so that it does not hold the first error as its context.
+        raise FileError(
+            f"Cannot read {source}. The cause is hidden, since it may quote a private cell, and "
+            "the fit stays charged. Try the same reading on made-up rows."
+        )
+
+
+def _number_rows(batch: Batch, groups: Any, n_jobs: int | None) -> _Rows:
+    samples = _samples(batch, n_jobs)
     if groups is None:
-        return Inputs(samples, layout, None, on_dask)
-    if not isinstance(groups, str):
-        labels = identities(_as_column("groups", groups, flat=True))
-    else:
+        return _Rows(samples, None)
+    if isinstance(groups, str):
         labels = samples.fold(partial(_named_identities, groups), iadd)
+    else:
+        labels = identities(groups)
     if len(labels) != len(samples):
         raise InputError(_UNEVEN)
-    return Inputs(samples, layout, labels, on_dask)
+    return _Rows(samples, labels)
 
 
 def over_rows(function: Callable[[Batch], Indices], X: Any, n_jobs: int | None = None) -> Indices:
@@ -117,6 +174,35 @@ def _require_one_order(X: Any, y: Any, groups: Any) -> None:
             "After a merge, a sort, a groupby or a shuffle, Dask orders rows anew at each reading. "
             "Pass one frame, and the name of its column as y."
         )
+
+
+def _refuse_text_readers(*given: Any) -> None:
+    if any(_reads_text(data) for data in given if _is_dask(data)):
+        raise InputError(
+            "Dask's readers of text guess the types, and stop at a row that does not fit. That "
+            "would reveal the row. Store the table as Parquet, or declare it for ",
+            Job("private", "riskcert.tables.read_declared"),
+            ".",
+        )
+
+
+def _reads_text(data: Any) -> bool:
+    if is_a(data, "dask.dataframe", "DataFrame", "Series", "Index"):
+        steps = list(data.expr.walk())
+        delayed = (part for step in steps for part in step.operands if _is_delayed(part))
+        names = [*(step._name for step in steps), *(str(part.key) for part in delayed)]
+        return any(map(_TEXT_READER.match, names))
+    tasks = data.__dask_graph__().items()
+    return any(_FUSED_TEXT_READER.match(str(key)) and callable(task) for key, task in tasks)
+
+
+def _is_delayed(operand: Any) -> bool:
+    return is_a(operand, "dask.delayed", "Delayed")
+
+
+def _is_in_memory(data: Any) -> bool:
+    is_plain = isinstance(data, str | list | tuple | range | np.ndarray | None)
+    return is_plain or is_frame(data) or is_sparse(data)
 
 
 def _is_dask(data: Any) -> bool:

@@ -6,14 +6,11 @@ and one new town renumbers the others. So a row gets types that come from its ow
 """
 
 import copy
-import io
-import logging
 import math
 import re
 import threading
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -38,6 +35,7 @@ from riskcert.certificate.private import SUPPLIED_MODELS
 from riskcert.errors import InputError, bad_argument
 from riskcert.private.choice import Listed
 from riskcert.private.inputs import BatchLayout
+from riskcert.private.silence import silenced
 from riskcert.private.values import Value, codes
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, Indices, is_a, is_sparse
@@ -48,7 +46,8 @@ _SCALERS = (MinMaxScaler, StandardScaler)
 _TREES = (DecisionTreeClassifier, ExtraTreesClassifier, RandomForestClassifier)
 # A matrix product rounds a row differently by its place in the batch, which matters near a tie.
 _LINEAR = (LinearSVC, LogisticRegression, SGDClassifier)
-_SILENCING = threading.RLock()
+# Threads share a model. If it works in a buffer of its own, one row could sway another's answer.
+_ONE_CALL_AT_A_TIME = threading.RLock()
 
 # A leading zero marks a code, such as a postcode.
 _NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?|-?inf|nan")
@@ -113,7 +112,7 @@ def _require_matching(
 
 def ask_each_row(model: Any, classes: Sequence[Value], rows: Batch, dtypes: Any = None) -> Indices:
     """Return the number of the class that ``model`` gives each row alone, or −1 for none."""
-    with _silence():
+    with _ONE_CALL_AT_A_TIME, silenced():
         if _takes_batches(model) and dtypes is None and not isinstance(rows, list):
             return _ask_by_halves(model, classes, rows)
         return _ask_one_by_one(model, classes, rows, partial(retype, dtypes=dtypes))
@@ -150,7 +149,7 @@ def _ask_by_halves(model: Any, classes: Sequence[Value], rows: Batch) -> Indices
 
 def _ask_at_once(model: Any, classes: Sequence[Value], rows: Batch) -> Indices:
     *scalers, last = _list_steps(model)
-    scaled = copy.deepcopy(rows)  # A scaler with copy=False writes into what it is given.
+    scaled = batches.copied(rows)  # A scaler with copy=False writes into what it is given.
     for scaler in scalers:
         scaled = scaler.transform(scaled)
     found = codes(last.predict(scaled), classes)
@@ -175,7 +174,7 @@ def _ask_one_by_one(
     model: Any,
     classes: Sequence[Value],
     rows: Batch,
-    typed: Callable[[Batch], Batch] = copy.deepcopy,
+    typed: Callable[[Batch], Batch] = batches.copied,
 ) -> Indices:
     """Return the answers to single rows. A model that takes batches makes floats of any type."""
     found = [_ask_row(model, rows, row, typed) for row in range(batches.count(rows))]
@@ -190,24 +189,6 @@ def _ask_row(model: Any, rows: Batch, row: int, typed: Callable[[Batch], Batch])
             alone = batches.take(rows, np.array([row]))
         return np.asarray(getattr(model, "predict", model)(typed(alone))).item()
     return None
-
-
-@contextmanager
-def _silence() -> Iterator[None]:
-    """Hide what a model warns, prints or logs about a row. All three are set process-wide."""
-    with (
-        _SILENCING,
-        warnings.catch_warnings(action="ignore"),
-        np.errstate(all="ignore"),
-        redirect_stdout(io.StringIO()),
-        redirect_stderr(io.StringIO()),
-    ):
-        level = logging.root.manager.disable
-        logging.disable()
-        try:
-            yield
-        finally:
-            logging.disable(level)
 
 
 def check_dtypes(dtypes: Any, names: Sequence[str] | None) -> None:
@@ -243,7 +224,7 @@ def retype(row: Batch, dtypes: Any = None) -> Batch:
     elif is_sparse(row):
         row = row.astype(float if _find_float32(row) is None else row.dtype)
     else:
-        row = _retype_array(row) if isinstance(row, np.ndarray) else copy.deepcopy(row)
+        row = _retype_array(row) if isinstance(row, np.ndarray) else batches.copied(row)
     return row if dtypes is None else row.astype(dtypes)
 
 
@@ -280,7 +261,7 @@ def _retype_pandas(column: Any) -> Any:
 
 def _retype_array(row: Any) -> Any:
     if _find_float32(row) is not None or row.dtype.kind not in "iufUTO":
-        return row.copy()
+        return batches.copied(row)
     cells = [_retype_cell(cell) for cell in row.ravel().tolist()]
     alike = all(isinstance(c, int | float) for c in cells) or all(isinstance(c, str) for c in cells)
     return (np.array(cells) if alike else np.fromiter(cells, object)).reshape(row.shape)

@@ -53,7 +53,7 @@ class Passes:
         passes = replace(self, domain=domain)
         # Dask may order rows anew at each reading. A row would then meet another coin, and could
         # both choose and be held out.
-        if not self.inputs.on_dask and len(self.inputs.samples) * len(domain.columns) > _MOST_KEPT:
+        if not self.inputs.on_dask and self.inputs.count * len(domain.columns) > _MOST_KEPT:
             return passes
         blocks = passes.add_up(_put_in_list, iadd)
         kept = []
@@ -67,7 +67,7 @@ class Passes:
         if self.kept is not None:
             return reduce(merge, map(count, self.kept))
         parts_of = partial(_split_block, self.inputs.layout, self.loss, self.split, self.domain)
-        return self.inputs.samples.fold(lambda block: count(parts_of(block)), merge)
+        return self.inputs.fold(lambda block: count(parts_of(block)), merge)
 
 
 def _split_block(

@@ -1,6 +1,7 @@
 """A chosen rule: in words, as versioned JSON, and applied to new rows."""
 
 import json
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, reduce
 from operator import and_
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskcert import formats
-from riskcert.arrays import Mask
+from riskcert.arrays import Floats, Mask
 from riskcert.errors import InputError
 from riskcert.formats.files import PathLike, write_json
 from riskcert.private.inputs import frame_names, over_rows
@@ -27,6 +28,10 @@ RULE_FILE = formats.RULE.file
 # Points are whole, so that no order of adding them can change an answer.
 POINTS_PER_NAT = 100
 _MOST_POINTS = 2**31  # No sum of terms then overflows 64 bits.
+NO_PROBABILITIES = (
+    "This rule holds no noisy counts, so it has no probabilities. Fit a classifier with "
+    "rules='deep-tree', 'naive-bayes' or 'sum'."
+)
 
 
 class FileFormat(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -34,8 +39,7 @@ class FileFormat(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     Attributes:
         names: Every column of a file without a header.
-        line_breaks: Whether a quoted cell may span lines. By default it may, unless those lines
-            look like rows between two stray quotes.
+        line_breaks: Whether a quoted cell may span lines. If not, each line end ends a record.
     """
 
     encoding: str = "utf-8"
@@ -43,7 +47,7 @@ class FileFormat(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     decimal: Literal[".", ","] = "."
     skip_rows: int = 0
     names: tuple[str, ...] | None = None
-    line_breaks: bool | None = None
+    line_breaks: bool = True
 
 
 @dataclass(frozen=True)
@@ -101,6 +105,9 @@ class Rule:
         tolerance: For regression, the error that the certificate allows.
         target: The target's column, if a schema named it.
         reading: How the schema declared the file, which is how `answer_file` reads a new one.
+        leaves: For a tree with noisy counts, which answers by clauses: each leaf's points.
+        points_per_nat: The points of ``terms`` or ``leaves`` that make a class e times as likely.
+            None if the rule has no probabilities.
     """
 
     clauses: tuple[Clause, ...]
@@ -112,31 +119,35 @@ class Rule:
     tolerance: float | None = None
     target: str | None = None
     reading: FileFormat | None = None
+    leaves: tuple[Term, ...] = ()
+    points_per_nat: int | None = None
 
     def __post_init__(self) -> None:
         declared_values("classes", self.classes, 2)
         labels = {self.otherwise, *(clause.label for clause in self.clauses)}
-        if not labels <= set(self.classes) or not set(self.needs) <= set(self.columns):
+        tests = _list_conditions((*self.clauses, *self.terms, *self.leaves))
+        if not labels <= set(self.classes) or not {t.column for t in tests} <= set(self.columns):
             raise InputError("a rule may use only its own classes and columns")
         if not all(clause.conditions for clause in self.clauses):
             raise InputError("each clause needs a condition")
         if self.terms and self.clauses:
             raise InputError("a rule has clauses or terms, and not both")
-        for points in (term.points for term in self.terms):
+        for points in (term.points for term in (*self.terms, *self.leaves)):
             if len(points) != len(self.classes) or max(map(abs, points)) > _MOST_POINTS:
                 raise InputError("each term needs one number of points for each class")
+        if self.points_per_nat is not None and not 0 < self.points_per_nat <= _MOST_POINTS:
+            raise InputError("points_per_nat must be above 0")
         numeric = all(isinstance(answer, float) for answer in self.classes)
         if self.tolerance is not None and not (numeric and self.tolerance > 0):
             raise InputError("a tolerance must be above 0, and its rule must answer floats")
-        for condition in self.conditions:
+        for condition in tests:
             if condition.numeric and not isinstance(condition.value, float):
                 raise InputError(f"the threshold of {condition.column} must be a float")
 
     @property
     def conditions(self) -> list[Condition]:
-        """Every condition that the rule holds, once."""
-        cases: tuple[Clause | Term, ...] = (*self.clauses, *self.terms)
-        return list(dict.fromkeys(condition for case in cases for condition in case.conditions))
+        """Every condition that the rule's answers depend on, once."""
+        return _list_conditions((*self.clauses, *self.terms))
 
     @property
     def needs(self) -> list[str]:
@@ -147,6 +158,16 @@ class Rule:
         """Return a label for each row of ``X``, which may be anything that ``fit`` takes."""
         labels: NDArray[Any] = label_array(self.classes)[over_rows(self._predict_codes, X)]
         return labels
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return estimates by [row, class], from the noisy counts. They are not certified."""
+        from scipy.special import softmax
+
+        if self.points_per_nat is None:
+            raise InputError(NO_PROBABILITIES)
+        points = over_rows(lambda rows: self._add_points(self.terms or self.leaves, rows), X)
+        probabilities: Floats = softmax(points / self.points_per_nat, axis=1)
+        return probabilities
 
     def answers(self, X: Any) -> "pl.DataFrame":
         """Return each row's ``prediction`` in a frame; for regression also ``low`` and ``high``."""
@@ -187,32 +208,37 @@ class Rule:
         return ", ".join(f"{_format_value(label)} {points:+}" for label, points in gains if points)
 
     def _predict_codes(self, rows: Batch) -> Indices:
-        names, everywhere = self._find_names(rows), np.ones(batches.count(rows), bool)
+        if self.terms:
+            return np.asarray(self._add_points(self.terms, rows).argmax(axis=1))
+        find_rows = self._test_rows(self.conditions, rows)
+        found = np.full(batches.count(rows), self.classes.index(self.otherwise))
+        for clause in self.clauses:
+            found[find_rows(clause)] = self.classes.index(clause.label)
+        return found
+
+    def _add_points(self, terms: tuple[Term, ...], rows: Batch) -> Indices:
+        find_rows = self._test_rows(_list_conditions(terms), rows)
+        points = np.zeros((batches.count(rows), len(self.classes)), np.int64)
+        for term in terms:
+            points[np.flatnonzero(find_rows(term))] += term.points
+        return points
+
+    def _test_rows(self, tests: list[Condition], rows: Batch) -> Callable[[Clause | Term], Mask]:
+        """Return the function from a case that is made of ``tests`` to the rows that meet it."""
+        names, everywhere = self._find_names(tests, rows), np.ones(batches.count(rows), bool)
 
         @cache
         def cells(name: str, numeric: bool) -> Any:
             column = column_at(rows, names.index(name), len(names))
             return numbers(column) if numeric else column
 
-        holds = {test: test.holds(cells(test.column, test.numeric)) for test in self.conditions}
+        holds = {test: test.holds(cells(test.column, test.numeric)) for test in tests}
+        return lambda case: reduce(and_, (holds[test] for test in case.conditions), everywhere)
 
-        def find_rows(case: Clause | Term) -> Mask:
-            return reduce(and_, (holds[condition] for condition in case.conditions), everywhere)
-
-        if self.terms:
-            points = np.zeros((len(everywhere), len(self.classes)), np.int64)
-            for term in self.terms:
-                points[np.flatnonzero(find_rows(term))] += term.points
-            return np.asarray(points.argmax(axis=1))
-        found = np.full(len(everywhere), self.classes.index(self.otherwise))
-        for clause in self.clauses:
-            found[find_rows(clause)] = self.classes.index(clause.label)
-        return found
-
-    def _find_names(self, rows: Batch) -> tuple[str, ...]:
+    def _find_names(self, tests: list[Condition], rows: Batch) -> tuple[str, ...]:
         width = len(self.columns)
         if self.named and (names := frame_names(rows)) is not None:
-            if missing := [name for name in self.needs if name not in names]:
+            if missing := [test.column for test in tests if test.column not in names]:
                 raise InputError(f"The rule needs the column {missing[0]!r}, which X lacks.")
             return names
         if isinstance(rows, list):
@@ -227,6 +253,10 @@ class Rule:
 def label_array(classes: tuple[Value, ...]) -> NDArray[Any]:
     """Return declared labels as an array that keeps the type of each."""
     return np.array(classes, dtype=None if len(set(map(type, classes))) == 1 else object)
+
+
+def _list_conditions(cases: Iterable[Clause | Term]) -> list[Condition]:
+    return list(dict.fromkeys(condition for case in cases for condition in case.conditions))
 
 
 def _format_case(conditions: tuple[Condition, ...]) -> str:

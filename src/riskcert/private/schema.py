@@ -3,6 +3,7 @@
 import re
 import tomllib
 from dataclasses import replace
+from pathlib import Path
 from typing import Literal, Self
 
 import msgspec
@@ -10,13 +11,13 @@ import numpy as np
 import polars as pl
 
 from riskcert.arrays import Mask
-from riskcert.errors import FileError, InputError
+from riskcert.errors import Answer, FileError, FileQuestion, InputError, Option
 from riskcert.formats.files import PathLike, read_limited
 from riskcert.private.choice import Chosen, Settings
 from riskcert.private.domain import Domain, declare
 from riskcert.private.files import cells_of, kind_of, lines_of, require_columns
 from riskcert.private.growth import fit_rule
-from riskcert.private.inputs import BatchLayout, hiding_cells, private_inputs, stored_rows
+from riskcert.private.inputs import BatchLayout, Inputs, hiding_cells, stored_rows
 from riskcert.private.losses import DeclaredLoss, declare_classes, declare_tolerance
 from riskcert.private.rules import FileFormat, Rule
 from riskcert.private.values import Value, codes
@@ -29,9 +30,15 @@ _MAX_BYTES = 2**20
 
 
 class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """All that `riskcert private` knows of a table without paying for it."""
+    """All that `riskcert private` knows of a table without paying for it.
 
-    version: Literal[1] = 1
+    Attributes:
+        drafted_from: The absolute path of the table whose cells a draft declared, or "-" for a
+            pipe. Version 1 lacks it.
+    """
+
+    version: Literal[1, 2] = 2
+    drafted_from: str | None = None
     target: str
     classes: list[Value] | None = None
     class_weight: dict[str, float] | None = None
@@ -73,14 +80,18 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
         rules: str,
         bins: int | None,
         depth: int | None,
+        *,
+        trust_schema: bool = False,
     ) -> Chosen[Rule]:
         """Choose a rule privately on the table at this path, or on standard input for "-"."""
+        if self.drafted_from is not None and not trust_schema:
+            _require_other_table(self.drafted_from, table)
         domain = self.domain()
         if group in (self.target, *domain.names):
             raise InputError(f"The group column {group!r} cannot also be the target or a feature.")
         columns = [*domain.names, self.target, *([] if group is None else [group])]
         with hiding_cells(table):
-            inputs = private_inputs(self._read(table, columns), self.target, group, None)
+            inputs = Inputs(self._read(table, columns), self.target, group, None)
             chosen = fit_rule(domain, inputs, settings, rules, bins, depth)
         return replace(chosen, choice=replace(chosen.choice, target=self.target, reading=self.file))
 
@@ -99,10 +110,6 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
         lines = lines_of(table, self.file)
         # Here, lest the column that an error names depend on whether any row spans lines.
         lines.require(columns)
-        if self.file.line_breaks is None:
-            return lines.joined(
-                lambda each: self._are_targets(each.columns({self.target: "text"})[self.target])
-            )
         return lines.joined() if self.file.line_breaks else lines
 
     def _loss(self) -> DeclaredLoss:
@@ -142,3 +149,30 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
         if self.classes is None:
             return plain_numbers(text.str.strip_chars(), self.file.decimal).is_not_null().to_numpy()
         return codes(text, self.classes) >= 0
+
+
+def _require_other_table(drafted_from: str, table: str) -> None:
+    """Ask, unless ``table`` is plainly another than the one that a schema was drafted from.
+
+    Only the paths are compared. A refusal that followed from the contents would reveal a row.
+    """
+    draft, private = Path(drafted_from), Path(table).expanduser().resolve()
+    if table == "-" or not (private.is_file() or private.is_dir()):
+        if table != "-" and not private.exists():
+            return  # Reading it gives the better message.
+        doubt = "and these rows come through a pipe"
+    elif drafted_from == "-" or not draft.exists():
+        doubt = "which is not there to be told from this table"
+    elif draft.samefile(private) or draft.is_relative_to(private) or private.is_relative_to(draft):
+        doubt = "which holds the rows of this table"
+    elif draft.stem == private.stem:
+        doubt = "of which this table may be a copy"
+    else:
+        return
+    origin = "a pipe" if drafted_from == "-" else drafted_from
+    raise FileQuestion(
+        f"The schema was drafted from {origin}, {doubt}. "
+        "A draft copies labels, categories and ranges from single rows, and the rule would publish "
+        "them. Write the schema by hand, or draft it from public or made-up rows.",
+        Answer(Option("trust_schema", True), "nothing in it comes from a private row"),
+    )

@@ -130,8 +130,10 @@ def _private(certificate: PrivateCertificate) -> dict[str, Any]:
             "" if certificate.tolerance is None else f" of an error above {certificate.tolerance:g}"
         )
         headline.append((f"Risk{above} at most", risk_text(certificate.risk)))
+        case = "" if certificate.unit == "row" else ", one random row of a new group,"
         headline += [
-            (f"Class {label} at most", risk_text(risk)) for label, risk in certificate.class_risks
+            (f"Class {label}{case} at most", risk_text(risk))
+            for label, risk in certificate.class_risks
         ]
         headline.append(("Confidence", confidence_text(certificate.beta)))
     if certificate.class_size is not None:

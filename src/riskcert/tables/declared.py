@@ -7,7 +7,7 @@ could change how every other is read, or show in a message.
 import codecs
 import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -104,28 +104,19 @@ class Records:
         """Return the records that hold more than spaces and delimiters."""
         return self._keep((self.text.str.strip_chars(f" \t{self.delimiter}") != "").to_numpy())
 
-    def joined(self, are_rows: Callable[[Self], Mask] | None = None) -> Self:
+    def joined(self) -> Self:
         """Return these records, with the lines joined that a quoted cell runs across.
 
-        A run of lines must close its quote and have one cell for each column, so one stray quote
-        swallows nothing. But two stray quotes can pass for a cell.
-
-        Args:
-            are_rows: Says which lines, once their quotes are removed, would be rows by themselves.
-                A run is not joined if its first and last line each have a row's delimiters, and
-                either both or any line between them would be such a row.
+        Only the quotes decide, and never what a cell holds or how many there are: a note could
+        imitate rows. A quote that is never closed joins nothing, but two stray quotes can pass for
+        a cell.
         """
         if not (runs := self._find_runs()):
             return self
         lines, kept = self.text.to_list(), np.ones(len(self.text), bool)
-        unquoted = replace(self, text=self.text.str.replace_all('"', "", literal=True))
-        is_row = np.zeros_like(kept) if are_rows is None else are_rows(unquoted)
-        is_full = self.delimiters >= len(self.names) - 1
         last_joined = -1
         for first, last in runs:
-            holds_rows = (is_row[first] and is_row[last]) or is_row[first + 1 : last].any()
-            are_separate_rows = is_full[first] and is_full[last] and holds_rows
-            if first > last_joined and not are_separate_rows:
+            if first > last_joined:
                 lines[first] = "\n".join(lines[first : last + 1])
                 kept[first + 1 : last + 1] = False
                 last_joined = last
@@ -136,27 +127,23 @@ class Records:
         return _split_cells(self.text, self.delimiter)
 
     def _find_runs(self) -> list[tuple[int, int]]:
-        """Return the first and the last line of each run that would be one whole record."""
+        """Return the first and the last line of each run whose quotes make it one record."""
         if not self._cells.has_nulls():
             return []
         # A line without a quote neither opens a cell nor closes one.
         quoted = np.flatnonzero(self.text.str.contains('"', literal=True))
         text = self.text.gather(quoted)
-        # How many cells a line has if a cell is open at its end, at its start, or at both. It has
-        # 0 if its quotes do not allow that.
+        # Whether a line's quotes allow a cell to be open at its end, at its start, or at both.
         opening, closing, within = (
-            _split_cells(completed, self.delimiter).list.len().fill_null(0).to_numpy().astype(int)
+            _split_cells(completed, self.delimiter).is_not_null().to_numpy()
             for completed in (text + '"', '"' + text, '"' + text + '"')
         )
         # A run goes from a line that opens a cell to the next that cannot leave one open.
-        firsts, stops = np.flatnonzero(opening), np.flatnonzero(within == 0)
+        firsts, stops = np.flatnonzero(opening), np.flatnonzero(~within)
         firsts = firsts[firsts < stops.max(initial=0)]
         lasts = stops[np.searchsorted(stops, firsts, side="right")]
-        # Each line after the first continues one cell, and adds its others.
-        added = np.cumsum(within - 1)
-        width = opening[firsts] + added[lasts - 1] - added[firsts] + closing[lasts] - 1
-        whole = (closing[lasts] > 0) & (width == len(self.names))
-        return list(zip(quoted[firsts[whole]].tolist(), quoted[lasts[whole]].tolist(), strict=True))
+        firsts, lasts = firsts[closing[lasts]], lasts[closing[lasts]]
+        return list(zip(quoted[firsts].tolist(), quoted[lasts].tolist(), strict=True))
 
     def _keep(self, kept: Mask) -> Self:
         if kept.all():

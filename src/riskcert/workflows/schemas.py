@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -85,11 +86,19 @@ def draft_schema(table: Table, source: str, target: str, tolerance: float | None
             left_out[cells.name] = f"has {len(kinds):,} different texts, like names or notes"
         else:
             declared["categories"][cells.name] = kinds
-    schema = Schema(target=column.name, file=_file_format(table, source), **declared)
+    file = _file_format(table, source)
+    schema = Schema(drafted_from=_locate(source), target=column.name, file=file, **declared)
     schema.domain()
     # The reader of public tables makes numbers of more spellings than the private one does.
     can_reread = Path(source).is_file() and kind_of(source) != "other"
     return Draft(schema, left_out, check_schema(schema, source).misfits if can_reread else [])
+
+
+def _locate(source: str) -> str:
+    """Return the absolute path of a table, as text that TOML can hold, or "-" for a pipe."""
+    path = Path(source).expanduser().resolve()
+    is_stored = source != "-" and (path.is_file() or path.is_dir())
+    return os.fsencode(path).decode(errors="replace") if is_stored else "-"
 
 
 def _distinct(cells: pl.Series) -> list[Value]:

@@ -109,6 +109,14 @@ class PrivateRecipe(Recipe, frozen=True, kw_only=True, tag="private"):
     adjacency: Annotated[
         Adjacency, About("Neighbours", "Which tables count as neighbours.", "choice")
     ] = "add-remove"
+    trust_schema: Annotated[
+        bool,
+        About(
+            "The schema is public",
+            "Vouch that nothing in a drafted schema comes from a private row.",
+            "switch",
+        ),
+    ] = False
     beta: Beta = DEFAULT_BETA
     out: OutFolder = None
     force: Force = False
@@ -129,7 +137,10 @@ class PrivateRecipe(Recipe, frozen=True, kw_only=True, tag="private"):
             per_class=self.per_class,
         )
         schema = Schema.load(self.schema)
-        chosen = schema.fit(self.table, settings, self.group, self.rules, self.bins, self.depth)
+        model = self.rules, self.bins, self.depth
+        chosen = schema.fit(
+            self.table, settings, self.group, *model, trust_schema=self.trust_schema
+        )
         rule, certificate = chosen.choice, chosen.certificate
         return Outcome(
             sentence=certificate.sentence(),
