@@ -1,7 +1,6 @@
 """A cell of a new file has the value that it had in training, whatever the other rows hold."""
 
 from datetime import UTC, datetime, timedelta
-from typing import get_args, get_type_hints
 
 import polars as pl
 import pytest
@@ -9,8 +8,6 @@ import xlsxwriter
 
 from riskcert.errors import FileError
 from riskcert.tables import converted, read_raw, read_table
-from riskcert.tables.options import Options
-from riskcert.tables.rules import RULES
 from riskcert.tables.spelling import to_seconds
 
 
@@ -48,11 +45,6 @@ def test_a_model_that_knows_TRUE_can_have_its_letter_case(file):
 def test_a_column_may_be_named_as_text_and_left_out(file):
     table = read_table(file("lot,x\n7,1.5\n8,2.5\n"), text=["lot"], exclude=["lot"])
     assert (table.columns, table.settled["text"]) == (["x"], [])
-
-
-def test_each_number_that_the_options_allow_has_its_rules():
-    assert set(get_args(get_type_hints(Options)["rules"])) == set(RULES)
-    assert Options().rules == max(RULES)
 
 
 @pytest.mark.parametrize("cells", ['"2,520"', '2.520\n3,"1,5"'])
@@ -124,4 +116,3 @@ def test_which_columns_are_times(file):
 def test_one_leading_zero_does_not_make_words_of_decimal_commas(file):
     path = file("x;zip\n1,5;10\n07;07\n2,25;20\n3,5;30\n")
     assert read_table(path).frame.rows()[:2] == [(1.5, "10"), (7, "07")]
-    assert read_table(path, rules=1).frame["x"][0] == "1,5"

@@ -11,7 +11,6 @@ import polars as pl
 from riskcert.errors import Answer, FileError, Option
 from riskcert.tables import spelling
 from riskcert.tables.options import Decimal, Options, checked
-from riskcert.tables.rules import RULES
 from riskcert.tables.table import Table, counted, folded, list_option
 
 # Up to here, a float holds every integer.
@@ -100,7 +99,7 @@ def converted(
         cells = _tidy_column(table, table.frame.get_column(table.find(name)), options)
         if folded(name) in as_text or folded(cells.name) in as_text:
             values = _to_text(table, cells, options)
-            if RULES[options.rules].spells_text_by_cell and not keep_case:
+            if options.rules > 1 and not keep_case:
                 values = _lower_truth_values(values)
         else:
             values = _to_numbers(table, cells, options)
@@ -123,7 +122,7 @@ def convert_all(table: Table, options: Options) -> Table:
     for cells in table.frame:
         if cells.name in as_text:
             text = _to_text(table, cells, options)
-            by_cell = RULES[options.rules].spells_text_by_cell
+            by_cell = options.rules > 1
             columns.append(_lower_truth_values(text) if by_cell else _spell_by_column(cells, text))
         elif cells.dtype != pl.String and (whole := _try_integers(cells)).dtype == pl.Int64:
             columns.append(whole)  # Only saves time: integers have no NaN and no −0 to look for.
@@ -183,7 +182,7 @@ def _to_numbers(table: Table, cells: pl.Series, options: Options) -> pl.Series:
     values = cells
     if cells.dtype == pl.String:
         values = _parse_numbers(table, cells, options.decimal)
-        if options.missing and RULES[options.rules].matches_missing_by_value:
+        if options.missing and options.rules > 1:
             marks = spelling.numbers(pl.Series(options.missing), options.decimal)
             values = _set_missing(values, marks)
     elif not math.isfinite(values.sum()):

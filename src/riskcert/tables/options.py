@@ -74,7 +74,8 @@ class Options(Form, frozen=True, omit_defaults=True):
         str | None, About("Sheet", "The sheet, or the MATLAB variable.", "text", "NAME")
     ] = None
     code_page: Annotated[str | None, RECORDED] = None
-    # Results of release 0.1.0 are replayed under its rules, which are number 1.
+    # 1 is for results of release 0.1.0, which counted summary rows, kept labels as they were typed,
+    # matched marks for missing cells letter by letter, and spelt a text by its whole column.
     rules: Annotated[Literal[1, 2], RECORDED] = 2
 
     def given(self) -> dict[str, Any]:

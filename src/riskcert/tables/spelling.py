@@ -16,6 +16,9 @@ CODE = r"^(0\d+|\d{16,})$"
 ROWS_THAT_SHOW_CODES = 20
 # 1.5D+01, with its digits and its exponent as groups.
 FORTRAN = r"^([-+]?\d*\.\d*)[dD]([-+]?\d+)$"
+# About this many cells stand for a column, so that a guess takes no longer on a long file.
+CELLS_SAMPLED = 1000
+MARKS: tuple[Decimal, ...] = (".", ",")
 DECIMAL_ANSWERS = (
     Answer(Option("decimal", "."), "this file writes one and a half as 1.5"),
     Answer(Option("decimal", ","), "this file writes one and a half as 1,5"),
@@ -73,14 +76,10 @@ def numbers(cells: pl.Series, decimal: Decimal | None) -> pl.Series:
     return values.scatter(rest.filter(valid), plain_numbers(bare, decimal))
 
 
-def decimal_mark(cells: pl.Series) -> Decimal | None:
-    """Return the mark under which more of ``cells`` are numbers, or None if they do not tell."""
-    if not cells.str.contains(",", literal=True).any():
-        return None
-    with_point, with_comma = numbers(cells, ".").count(), numbers(cells, ",").count()
-    if with_point == with_comma:
-        return None
-    return "." if with_point > with_comma else ","
+def sample_cells(column: pl.Series) -> pl.Series:
+    """Return filled cells, evenly spaced."""
+    filled = column.drop_nulls()
+    return filled.gather_every(max(1, len(filled) // CELLS_SAMPLED))
 
 
 def is_missing_mark(cells: pl.Series) -> pl.Series:

@@ -22,8 +22,6 @@ from riskcert.errors import (
     in_python,
     join_parts,
 )
-from riskcert.tables.options import Options
-from riskcert.tables.rules import RULES
 from riskcert.tables.spelling import are_times, plain_numbers
 
 # A message lists this many names, and this many characters of each, to stay within a few lines.
@@ -203,8 +201,7 @@ class Table:
 
         Raise a question at "Pass" or "pass." among "pass", which would be a class by itself.
         """
-        rules = RULES[self.options.get("rules", Options().rules)]
-        answer = self.options.get("label_case") if rules.asks_about_label_spelling else "keep"
+        answer = "keep" if self.options.get("rules") == 1 else self.options.get("label_case")
         distinct = column.unique()
         if answer == "keep" or _fold_labels(distinct).n_unique() == len(distinct):
             return column

@@ -13,10 +13,11 @@ import polars as pl
 from riskcert.errors import FileError
 from riskcert.tables.cells import find_empty_rows
 from riskcert.tables.layout import refuse_large
-from riskcert.tables.rules import Rules
 
 # The limit for any file. A small archive can unpack to far more.
 MAX_UNPACKED_BYTES = 2**30
+# Later dates are not looked into, since that means reading the sheet again.
+_LONGEST_DURATION = "1970"
 # A sheet's XML starts with the range that it uses. This finds its last column and its last row.
 _USED_RANGE = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 # A cell that holds an error, or a formula that was never calculated. fastexcel leaves both empty.
@@ -63,15 +64,25 @@ class Sheet:
         # Every number can be read as true or false, and text cannot.
         return self._load_as("boolean")[column].is_null()
 
-    def spell_exactly(self, column: str, rules: Rules) -> pl.Series:
+    def spell_exactly(self, column: str) -> pl.Series:
         """Return the `text` of a column, with every digit of its numbers."""
         text, values = self.text[column], self._load_as("float")[column]
         # A huge number is spelt with all its digits and no exponent, and would pass for a code.
         is_huge = (values.abs() > 1e18).fill_null(False)
-        if is_huge.any() and rules.keeps_long_codes:
+        if is_huge.any():
             is_huge &= ~self.find_text_cells(column)
         is_rounded = (text.cast(pl.Float64, strict=False) != values).fill_null(False)
         return values.cast(pl.String).zip_with(is_huge | is_rounded, text).alias(column)
+
+    def holds_durations(self, column: str) -> bool:
+        """Return whether a column's times are times of day, or have a format such as [h]:mm."""
+        # A sheet counts days from the end of 1899, so its text for 28 hours is 1 January 1900.
+        text = self.text[column]
+        rows = text.str.contains(r"^\d{4}-\d\d-\d\d \d\d:").arg_true()
+        if rows.is_empty() or (text.gather(rows) > _LONGEST_DURATION).any():
+            return False
+        cell = self._book.load_sheet(self.name, header_row=None, skip_rows=rows[0], n_rows=1)
+        return cell.to_polars()[column].dtype == pl.Duration or (text.gather(rows) < "1900").all()
 
     def spell_durations(self, column: str) -> pl.Series:
         """Return the dates and times of a column as durations such as 28:48:00. Others are null."""
@@ -98,9 +109,16 @@ def mark_failed_rows(frame: pl.DataFrame, content: bytes, sheet: str) -> pl.Data
 
 def _read_sheet_xml(content: bytes, sheet: str) -> bytes:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
-        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        book = _follow_link(archive, "/", "Type", "officeDocument")
+        sheets = ElementTree.fromstring(archive.read(book[1:])).iterfind(".//{*}sheet")
         entry = next(each for each in sheets if each.get("name") == sheet)
         link = next(value for key, value in entry.items() if key.endswith("}id"))
-        target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
-        return archive.read(posixpath.join("/xl", target).lstrip("/"))
+        return archive.read(_follow_link(archive, book, "Id", link)[1:])
+
+
+def _follow_link(archive: zipfile.ZipFile, part: str, key: str, value: str) -> str:
+    """Return the path to which a ``part`` links, by an id or by the end of the link's type."""
+    folder, name = posixpath.split(part)
+    links = ElementTree.fromstring(archive.read(f"{folder}/_rels/{name}.rels".lstrip("/")))
+    link = next(each for each in links if each.get(key, "").rpartition("/")[2] == value)
+    return posixpath.normpath(posixpath.join(folder, link.attrib["Target"]))

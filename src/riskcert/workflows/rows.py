@@ -10,12 +10,12 @@ from riskcert.certificate.recipe import AnyCertificate, recorded_recipe
 from riskcert.errors import FileError, Option
 from riskcert.formats.files import PathLike
 from riskcert.tables import Table, converted, read_raw
+from riskcert.tables.guessing.decimals import weigh_marks
+from riskcert.tables.guessing.summaries import drop_summaries
 from riskcert.tables.options import checked
-from riskcert.tables.spelling import decimal_mark
 
 # The options that say what a cell means. The others say where one file keeps its cells.
 _OF_CELLS = ("decimal", "missing", "code_page", "header", "label_case")
-_ROWS_THAT_SHOW_THE_MARK = 10_000
 
 
 def reading_of(table: Table) -> dict[str, Any]:
@@ -66,6 +66,7 @@ def read_rows(
     """Return the raw cells of a file, with the options under which a result reads them.
 
     Those are the ``given`` ones, over what the result has ``recorded``, or else its certificate.
+    Summary rows get the question that they got in the first table, since each file has its own.
     """
     recipe = recorded_recipe(certificate) or {}
     reading = recipe.get("reading", {}) if recorded is None else recorded
@@ -73,11 +74,11 @@ def read_rows(
     of_cells = {name: reading[name] for name in _OF_CELLS if name in reading}
     of_cells |= {"code_page": reading["encoding"]} if "encoding" in reading else {}
     table = read_raw(source, **_merge_readings(of_cells, given))
+    table = drop_summaries(table, checked(table.options))
     if recorded is not None or "decimal" in table.options:
         return table
     # A result that records no reading got its decimal mark from the file.
-    cells = table.frame.head(_ROWS_THAT_SHOW_THE_MARK).select(pl.col(pl.String)).get_columns()
-    mark = decimal_mark(pl.concat(cells).str.strip_chars()) if cells else None
+    mark = weigh_marks(table.frame.select(pl.col(pl.String))).settle(table.name)
     return replace(table, options={**table.options, "decimal": mark})
 
 

@@ -1,7 +1,7 @@
 """Everything that is worked out from a file because the user has not said it.
 
 `guess_options` is the one way in. Where a file can be read in two ways, a guess raises a
-`FileQuestion`. A change to what a guess gives needs a new entry in `riskcert.tables.rules`.
+`FileQuestion`.
 """
 
 import re
@@ -11,7 +11,7 @@ from typing import BinaryIO
 import msgspec
 import polars as pl
 
-from riskcert.errors import FileError, RiskcertError
+from riskcert.errors import FileError, Option, RiskcertError
 from riskcert.tables.arrays import JSON_LINES_SUFFIXES, read_json, read_mat, read_npy, read_parquet
 from riskcert.tables.cells import tidy_cells
 from riskcert.tables.guessing.columns import choose_columns, guess_types
@@ -61,7 +61,11 @@ def guess_options(file: BinaryIO, name: str, given: Options, raw: bool) -> tuple
     # The user may name a column that is left out, and the file's format may know its text.
     declared_text = {*map(table.find, options.text), *table.settled.get("text", ())}
     cells = tidy_cells(chosen, options)
-    return cells, guess_types(cells, declared_text, options)
+    options = guess_types(cells, declared_text, options)
+    if options.decimal != given.decimal:
+        note = f"Took {options.decimal!r} as the decimal mark; "
+        cells = cells.with_notes((note, Option("decimal"), " names the other."))
+    return cells, options
 
 
 def _find_cells(file: BinaryIO, name: str, given: Options, raw: bool) -> tuple[Table, Options]:
@@ -69,11 +73,11 @@ def _find_cells(file: BinaryIO, name: str, given: Options, raw: bool) -> tuple[T
     kind = _guess_format(file, name)
     if kind is None:
         return guess_text(file, name, given, raw)
-    content = file.read()
+    content, decimal = file.read(), given.decimal
     try:
         match kind:
             case "xlsx":
-                table = guess_workbook(content, name, given, raw)
+                table, decimal = guess_workbook(content, name, given, raw)
             case "Parquet":
                 table = call_isolated(read_parquet, content, name, given)
             case "mat":
@@ -89,7 +93,7 @@ def _find_cells(file: BinaryIO, name: str, given: Options, raw: bool) -> tuple[T
         reason = str(error).partition("\n")[0][:200] or type(error).__name__
         article = "an" if kind in ("xlsx", "npy") else "a"
         raise FileError(f"Cannot read {name} as {article} {kind} file: {reason}.") from error
-    return table, msgspec.structs.replace(given, code_page=None)
+    return table, msgspec.structs.replace(given, decimal=decimal, code_page=None)
 
 
 def _guess_format(file: BinaryIO, name: str) -> str | None:

@@ -4,16 +4,17 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from riskcert.errors import Answer, FileQuestion, Option
 from riskcert.tables import spelling
 from riskcert.tables.cells import tidied
+from riskcert.tables.guessing.decimals import weigh_marks
 from riskcert.tables.options import Decimal, Options
-from riskcert.tables.rules import RULES, Rules
 from riskcert.tables.table import Table, listed
 
 # What pandas calls a row index that has no name.
 _INDEX_NAMES = ("Unnamed: 0", "__index_level_0__")
-# About this many cells stand for a column, so that a guess takes no longer on a long file.
-_CELLS_SAMPLED = 1000
+# So many rows are hardly in order by chance.
+_ROWS_THAT_SHOW_ORDER = 8
 # Grades and brackets, such as "1st" or ">50K", are seldom more. Measurements seldom are so few.
 _MOST_LABELS = 20
 
@@ -23,15 +24,17 @@ def choose_columns(table: Table, options: Options) -> Table:
     excluded = set(map(table.find, options.exclude))
     if options.columns:
         return table.select(name for name in options.columns if table.find(name) not in excluded)
-    rules, left_out = RULES[options.rules], []
+    left_out = []
     # pandas writes a header whose first cell is empty above its index.
     has_blank_corner = table.columns[0] == "column_1" and "column_2" not in table.columns
     for position, column in enumerate(table.frame, 1):
         is_unnamed = column.name == f"column_{position}"
         may_be_index = column.name in _INDEX_NAMES or (position == 1 and has_blank_corner)
-        if (is_unnamed or rules.drops_named_empty_columns) and _is_empty(column):
+        if column.name in excluded:
+            continue
+        if _is_empty(column):
             reason = "empty"
-        elif may_be_index and table.frame.width > 1 and _holds_whole_numbers(column):
+        elif may_be_index and table.frame.width > 1 and _numbers_rows(column, table.name):
             reason = "row numbers"
         else:
             continue
@@ -47,11 +50,26 @@ def _is_empty(column: pl.Series) -> bool:
     return not any(tidied(part).count() for part in (column.head(9), column))
 
 
-def _holds_whole_numbers(column: pl.Series) -> bool:
+def _numbers_rows(column: pl.Series, name: str) -> bool:
+    """Whether a column without a name is a frame's index. Ask where its values do not tell."""
     if not (column.dtype.is_numeric() or column.dtype == pl.String):
         return False
     values = tidied(column).cast(pl.Float64, strict=False).to_numpy()
-    return bool((values == np.rint(values)).all())
+    if not (values == np.abs(np.rint(values))).all():
+        return False
+    steps = np.diff(values)
+    is_filtered = len(values) >= _ROWS_THAT_SHOW_ORDER and (steps > 0).all()
+    if column.name in _INDEX_NAMES or is_filtered or 2 * (steps == 1).sum() >= len(steps):
+        return True
+    if (distinct := len(np.unique(values))) < 0.9 * len(values):  # Ages, counts and the like recur.
+        return False
+    if values.max() < 2 * distinct:  # The rows were shuffled.
+        return True
+    raise FileQuestion(
+        f"{name}: the first column has no name. Does it only number the rows?",
+        Answer(Option("exclude", ["1"]), "it does"),
+        Answer(Option("columns"), "it is a measurement, and one of the columns to use"),
+    )
 
 
 def guess_types(table: Table, declared_text: set[str], options: Options) -> Options:
@@ -62,41 +80,36 @@ def guess_types(table: Table, declared_text: set[str], options: Options) -> Opti
         declared_text: The columns that the user wants as text.
     """
     strings = [column for column in table.frame if column.dtype == pl.String]
-    number_like = [
-        column
-        for column in strings
-        if column.name not in declared_text and _looks_numeric(column, RULES[options.rules])
-    ]
+    number_like = [c for c in strings if c.name not in declared_text and _looks_numeric(c)]
     decimal = options.decimal
-    if number_like and decimal is None:
-        decimal = spelling.decimal_mark(pl.concat(map(_sample_cells, number_like)))
+    if decimal is None:
+        evidence = weigh_marks(number_like)
+        if evidence.doubt is not None and "," not in evidence.doubt[0]:
+            evidence.settle(table.name)  # An unclear comma gets the question later, with its line.
+        # Fractions that have been parsed already had points.
+        floats = (column for column in table.frame if column.dtype.is_float())
+        if evidence.mark != "," or not any((column % 1 != 0).any() for column in floats):
+            decimal = evidence.mark
     numeric = {column.name for column in number_like if not _holds_labels(column, decimal)}
     text = declared_text | ({column.name for column in strings} - numeric)
     in_order = [name for name in table.columns if name in text]
     return msgspec.structs.replace(options, decimal=decimal, text=in_order)
 
 
-def _sample_cells(column: pl.Series) -> pl.Series:
-    """Return filled cells, evenly spaced."""
-    filled = column.drop_nulls()
-    return filled.gather(np.arange(0, len(filled), max(1, len(filled) // _CELLS_SAMPLED)))
-
-
-def _looks_numeric(column: pl.Series, rules: Rules) -> bool:
+def _looks_numeric(column: pl.Series) -> bool:
     """Whether at least half of the cells look like numbers, and the first ones hold no code."""
-    sample = _sample_cells(column)
+    sample = spelling.sample_cells(column)
     sample = sample.filter(~spelling.is_missing_mark(sample))
     is_number = spelling.looks_like_number(sample)
-    code = spelling.CODE if rules.reads_fortran_numbers else f"{spelling.CODE}|{spelling.FORTRAN}"
-    if column.head(spelling.ROWS_THAT_SHOW_CODES).str.contains(code).any():
+    if column.head(spelling.ROWS_THAT_SHOW_CODES).str.contains(spelling.CODE).any():
         with_comma = (is_number & sample.str.contains(",")).sum()
-        return rules.commas_outweigh_codes and 2 * with_comma > len(sample)
+        return 2 * with_comma > len(sample)
     return 2 * is_number.sum() >= len(sample)
 
 
 def _holds_labels(column: pl.Series, decimal: Decimal | None) -> bool:
     """Whether cells such as "1st" or ">50K" are a few labels, rather than numbers with units."""
-    for cells in (column.head(_CELLS_SAMPLED), column):
+    for cells in (column.head(spelling.CELLS_SAMPLED), column):
         if spelling.numbers(cells, decimal).count():
             return False
     words = column.filter(~spelling.is_missing_mark(column)).drop_nulls()

@@ -36,7 +36,7 @@ _FAILED_READING = re.compile(
 )
 # What people call a column that numbers or dates the rows.
 _NAME_OF_ROW_LABELS = re.compile(r"t|n[or]?\.?|id|index|sample|.*(time|date).*", re.IGNORECASE)
-_UNDERLINE = re.compile(r"[-=_+:*]*[-=_*]{3}[-=_+:*]*")
+UNDERLINE = re.compile(r"[-=_+:*]*[-=_*]{3}[-=_+:*]*")
 # So many rows below a heading are looked at. Looking at all would be slow under a long title.
 _ROWS_AHEAD = 8
 
@@ -53,10 +53,12 @@ def align_top_rows(rows: Sequence[TextRow], shape: Shape) -> list[TextRow]:
     start = find_plain_data(row.cells for row in rows)
     # A row of units may hold figures too, and so pass for the start of the data.
     candidates = rows[:-1] if start is None else rows[: start + 2]
-    return [_align_row(row, shape) for row in takewhile(is_above_data, candidates)]
+    top = list(takewhile(is_above_data, candidates))
+    has_comments = sum(map(is_commented, top)) > 1
+    return [_align_row(row, shape, has_comments) for row in top]
 
 
-def _align_row(row: TextRow, shape: Shape) -> TextRow:
+def _align_row(row: TextRow, shape: Shape, has_comments: bool) -> TextRow:
     """Return a row without its comment sign, and with one cell to a column if it splits so.
 
     A comment that cannot be the header becomes a bare "#", so that its words count for nothing.
@@ -65,8 +67,9 @@ def _align_row(row: TextRow, shape: Shape) -> TextRow:
         return row._replace(cells=["#"])
     cells, text = row.cells, row.text or row.cells[0]
     splits = [_AT_WIDE_GAPS, _AT_SPACES_BUT_BEFORE_UNITS] if shape.splits_at_spaces else []
-    is_hash_a_name = cells[0] == "#" and len(cells) == shape.width
-    if is_commented(row) and not is_hash_a_name:
+    # Unless it stands among other comments, "% fat" is a name.
+    may_be_name = cells[0] == "#" or (cells[0].startswith("%") and not has_comments)
+    if is_commented(row) and not (may_be_name and len(cells) == shape.width):
         first = COMMENT_SIGN.sub("", f"{cells[0]} ", count=1).strip()
         cells = [first, *cells[1:]] if first else cells[1:] or [""]
         cells = [cell.rstrip(",;") for cell in cells]
@@ -102,7 +105,7 @@ def _omits_row_labels(row: TextRow, shape: Shape) -> bool:
 
 def is_heading(row: TextRow, shape: Shape) -> bool:
     """Return whether it holds names, units or remarks, and cannot be a sample that has gaps."""
-    if shape.holds_units(row) or _UNDERLINE.fullmatch(row.cells[0]):
+    if shape.holds_units(row) or UNDERLINE.fullmatch(row.cells[0]):
         return True
     over_numbers = shape.cells_over_numbers(row)
     words = list(filter(is_word, over_numbers))
@@ -111,7 +114,7 @@ def is_heading(row: TextRow, shape: Shape) -> bool:
     if any(is_figure(cell) and not cell.startswith("[") for cell in over_numbers):  # [1] is a unit.
         return False
     pairs = list(zip(row.cells, shape.columns, strict=False))
-    if any(is_word(cell) and _recurs_below(cell, column) for cell, column in pairs):
+    if any(is_word(cell) and recurs_below(cell, column) for cell, column in pairs):
         return False
     # Different words make a heading. One word repeated, such as "float,float", is a heading too,
     # unless a label stands beside it: "S1,broken,broken" is a sample.
@@ -119,7 +122,7 @@ def is_heading(row: TextRow, shape: Shape) -> bool:
     return len(set(words)) > 1 or (shape.width > 1 and not has_label and len(words) > 1)
 
 
-def _recurs_below(cell: str, column: Sequence[str]) -> bool:
+def recurs_below(cell: str, column: Sequence[str]) -> bool:
     """Whether it stands in the column too, but for its digits: S1 above S2."""
     return re.sub(r"\d+", "0", cell) in (re.sub(r"\d+", "0", each) for each in column)
 

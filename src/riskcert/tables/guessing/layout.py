@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
+from operator import not_
 
 from riskcert.errors import Answer, FileError, FileQuestion, Option
 from riskcert.tables.guessing.headers import (
+    UNDERLINE,
     align_top_rows,
     count_title_rows,
     find_names_row,
     is_heading,
+    recurs_below,
 )
 from riskcert.tables.guessing.shape import (
     Shape,
@@ -21,7 +24,6 @@ from riskcert.tables.guessing.shape import (
 )
 from riskcert.tables.layout import Layout, TextRow, refuse_wide
 from riskcert.tables.options import Options
-from riskcert.tables.rules import RULES
 from riskcert.tables.table import listed
 
 # If the first of this many rows is the only one of whole numbers, that is hardly chance.
@@ -42,9 +44,7 @@ def guess_layout(
     shape = Shape(rows, splits_at_spaces)
     refuse_wide(shape.width, name)
     has_header = True if given.header_rows else given.header
-    top = []
-    if RULES[given.rules].finds_header_blocks and has_header is not False:
-        top = align_top_rows(rows, shape)
+    top = [] if has_header is False else align_top_rows(rows, shape)
 
     # A user who has said how many rows to skip has left no title.
     may_have_title = given.skip_rows is None
@@ -64,8 +64,15 @@ def guess_layout(
     if not has_header:
         return Layout(None, start, start, shape.width, shape.width, tuple(notes))
 
-    below = _find_rows_under_names(top[start + 1 :], rows[start + 1 :], shape, given)
+    count = given.header_rows or _count_header_rows(
+        names, top[start + 1 :], rows[start + 1 :], shape
+    )
+    below = [*top, *rows[len(top) :]][start + 1 : start + count]
     data_start = start + 1 + len(below)
+    if not given.header_rows and _names_index(rows[max(data_start - 2, 0) : data_start + 2], shape):
+        index = filled_cells(rows[data_start])
+        names = names._replace(cells=[*index, *names.cells[len(index) :]])
+        data_start += 1
     if data_start == len(rows):
         raise FileError(f"{name} has a header, but no rows.")
     for row in below:
@@ -79,32 +86,45 @@ def guess_layout(
     return Layout(names.cells[:width], start, data_start, width, fewest, tuple(notes))
 
 
-def _find_rows_under_names(
-    aligned: Sequence[TextRow], rest: Sequence[TextRow], shape: Shape, given: Options
-) -> Sequence[TextRow]:
-    """Return the rows of units or remarks between the names and the data.
+def _count_header_rows(
+    names: TextRow, aligned: Sequence[TextRow], rest: Sequence[TextRow], shape: Shape
+) -> int:
+    """Return how many rows the ``names`` and their units or remarks take.
 
-    ``rest`` is all rows below the names. ``aligned`` is its start, as `align_top_rows` gives it.
+    Words alone prove nothing, since "Pilot,pending,not run" is a sample. ``rest`` is all rows below
+    the names. ``aligned`` is its start, as `align_top_rows` gives it.
     """
-    if given.header_rows:
-        return rest[: given.header_rows - 1]
-    below: list[TextRow] = []
+    count, follows_units = 1, False
     for row, written in zip(aligned, rest, strict=False):
-        # Below another heading, a lone word is a remark on one column, and not a sample.
-        is_remark = below and len(filled_cells(row)) == 1 and shape.has_words_over_numbers(row)
+        has_label = bool(row.cells[0]) and 0 not in shape.numeric_columns
+        is_level = count == 1 and (_repeats_names(names) or not (names.cells[0] or row.cells[0]))
+        is_remark = follows_units and not has_label and shape.has_words_over_numbers(row)
         is_comment = is_commented(row) and not (is_figure(row.cells[0]) or shape.is_sample(written))
-        if not (is_remark or is_comment or is_heading(row, shape)):
+        has_units = shape.has_some_units(row) or UNDERLINE.fullmatch(row.cells[0]) is not None
+        if not (is_remark or is_comment or ((has_units or is_level) and is_heading(row, shape))):
             break
-        below.append(row)
-    if not below and len(rest) > 1 and shape.holds_units(rest[0]):
-        return rest[:1]
-    return below
+        count, follows_units = count + 1, follows_units or has_units
+    return count + (count == 1 and len(rest) > 1 and shape.holds_units(rest[0]))
+
+
+def _repeats_names(row: TextRow) -> bool:
+    return len(set(filled_cells(row))) < len(filled_cells(row))
+
+
+def _names_index(rows: Sequence[TextRow], shape: Shape) -> bool:
+    """Whether the third of four rows names the index, as under pandas' columns of two levels."""
+    if len(rows) < 4 or filled_width(rows[0]) < shape.width:
+        return False
+    upper, lower, row, _ = rows
+    are_levels = _repeats_names(upper) or not (upper.cells[0] or lower.cells[0])
+    corner = max(1, len(list(takewhile(not_, lower.cells))))
+    is_name = is_word(row.cells[0]) and not recurs_below(row.cells[0], shape.columns[0])
+    return are_levels and is_name and filled_width(row) <= corner < filled_width(lower)
 
 
 def _join_if_groups(upper: TextRow, lower: TextRow) -> TextRow:
     """Return the names. If those of ``upper`` repeat, they are groups: "in flow", "in p"."""
-    names = filled_cells(upper)
-    if len(set(names)) == len(names):
+    if not _repeats_names(upper):
         return upper
     pairs = zip_longest(upper.cells, lower.cells[: len(upper.cells)], fillvalue="")
     return upper._replace(cells=[" ".join(pair).strip() for pair in pairs])

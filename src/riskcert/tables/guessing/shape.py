@@ -30,10 +30,11 @@ _SHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 _FIGURE = re.compile(
     r"[\W_]*\d[\W\d]*([eET][-+−]?\d[\W\d]*Z?)?|[-+]?(inf(inity)?|\d*\.\d*D[-+]?\d+)", re.IGNORECASE
 )
-# (anything), [anything], or a common unit such as kg/m³.
+# (anything), [anything], a common unit such as kg/m³, or a type.
 _UNIT = re.compile(
     r"[(\[].*[)\]]|(([kMGcmµμunh]?([mgsAKWVNJlLt]|Wh|Pa|Hz|bar)|°[CF]?|[%€$£]|h|min|rpm)"
-    r"[²³23]?[/·]?){1,2}|(?i:units?:?|deg ?[CFT]?|volts?|amps?|sec(onds?)?|ps[ia]|pp[mb])"
+    r"[²³23]?[/·]?){1,2}|(?i:units?:?|deg ?[CFT]?|volts?|amps?|sec(onds?)?|ps[ia]|pp[mb]|"
+    r"(float|int)\d*|double)"
 )
 # One of # % // !, but neither the name "#", nor a name such as "%RH", nor a spreadsheet's error.
 COMMENT_SIGN = re.compile(
@@ -91,13 +92,19 @@ class Shape:
         is_over_numbers = any(cell == "-" or is_word(cell) for cell in self.cells_over_numbers(row))
         return is_over_numbers and all(is_word(cell) and _UNIT.fullmatch(cell) for cell in cells)
 
+    def has_some_units(self, row: TextRow) -> bool:
+        """Return whether half of its words above numbers are units, or it `holds_units`."""
+        units = [bool(_UNIT.fullmatch(x)) for x in self.cells_over_numbers(row) if is_word(x)]
+        return 0 < len(units) <= 2 * sum(units) or self.holds_units(row)
+
     def is_hash_comment(self, row: TextRow) -> bool:
         """Return whether it starts with #, and has not the width of the data."""
         return row.cells[0].startswith("#") and len(row.cells) != self.width
 
     def is_sample(self, row: TextRow) -> bool:
         """Return whether it is data, though its first cell may start as a comment does: #A7."""
-        if len(row.cells) != self.width or re.match(r"[#%/!]+\s", row.text):
+        is_disabled = 0 in self.numeric_columns and re.match(r"[#%/!]+\s", row.text)
+        if len(row.cells) != self.width or is_disabled:
             return False
         return any(map(is_figure, self.cells_over_numbers(row)))
 

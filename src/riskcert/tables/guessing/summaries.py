@@ -2,7 +2,7 @@
 
 A row is a summary if its numbers are statistics of the rows next to it, more exactly than chance
 would have it (`riskcert.tables.guessing.arithmetic`). A label such as "Mean" lowers the evidence
-that is needed, and at either end of the table it is enough.
+that is needed. At either end of the table a bare one is enough, but never "Mean Street".
 """
 
 import re
@@ -20,9 +20,9 @@ from riskcert.tables.guessing.arithmetic import (
     RowNumbers,
     find_by_arithmetic,
 )
+from riskcert.tables.guessing.decimals import weigh_marks
 from riskcert.tables.guessing.shape import is_figure, is_word
 from riskcert.tables.options import Decimal, Options
-from riskcert.tables.rules import RULES
 from riskcert.tables.table import Table, listed
 
 _TOTALS = (
@@ -40,9 +40,12 @@ _LABEL = (
     rf"(?i)^\W*(?:grand )?({_TOTALS}|{_OTHER_STATISTICS})(?:$|[ :.(_])|"
     rf"[ _]({_TOTALS}|mean|average)\W*$"
 )
-_SUBTOTAL_PREFIXES = ("sub", "sous", "zwischen")
-# Three samples and their summary. In a shorter table nothing is looked for.
-_FEWEST_ROWS = 4
+# A cell that is nothing else: "Grand total:", "Mean (n = 5)".
+_BARE_LABEL = rf"(?i)^\W*(?:grand )?(?:{_TOTALS}|{_OTHER_STATISTICS})(?: ?\(.*\))?\W*$"
+# Two samples and their summary. In a shorter table nothing is looked for.
+_FEWEST_ROWS = 3
+# A word as short as N, SD or Max is also an answer, a state or a name.
+_SHORT_WORD = 3
 # Each further column costs a pass over the table.
 _COLUMNS_COMPARED = 4
 # A column of text is compared if most of this many first cells are numbers.
@@ -53,8 +56,7 @@ def drop_summaries(table: Table, options: Options) -> Table:
     """Return ``table`` without rows that summarize others if the user said so, or else ask."""
     # To say that no rows stand below the table is to say that all are samples.
     answer = options.summary_rows or ("keep" if options.skip_footer == 0 else None)
-    is_checked = RULES[options.rules].asks_about_summaries and len(table) >= _FEWEST_ROWS
-    if answer == "keep" or not is_checked:
+    if answer == "keep" or options.rules == 1 or len(table) < _FEWEST_ROWS:
         return table
     is_summary = _find_summaries(table, options.decimal)
     if not is_summary.any():
@@ -73,7 +75,7 @@ def drop_summaries(table: Table, options: Options) -> Table:
 
 def _find_summaries(table: Table, decimal: Decimal | None) -> Mask:
     """Return which rows are summaries: by their numbers, their labels or their neighbours."""
-    labelled = _find_labelled_rows(table.frame)
+    labelled, is_bare = _find_labelled_rows(table.frame)
     found, doubtful = np.zeros((2, len(table)), bool)
     if columns := _take_numeric_columns(table.frame, decimal):
         with np.errstate(all="ignore"):
@@ -81,44 +83,48 @@ def _find_summaries(table: Table, decimal: Decimal | None) -> Mask:
     for word, rows in labelled.items():
         # Rows that share a label are judged together.
         most_add_up = found[rows[:MISSES_ALLOWED]].mean() >= 0.5
-        are_large_totals = re.fullmatch(_TOTALS, word) and _are_large(columns, rows)
-        if most_add_up or are_large_totals or word.startswith(_SUBTOTAL_PREFIXES):
-            found[rows] = True
+        bare = rows[is_bare[rows]]
+        if most_add_up:
+            found[rows if found[rows].sum() > 1 else bare] = True
         elif len(rows) > ROWS_AT_AN_END:  # So common a label is a class, and matched by chance.
             found[rows] = False
-        # A short word such as Max or SD may be a name, so it must stand at the very end.
-        reach = ROWS_AT_AN_END // 2 if len(word) > 3 else 1
-        if len(rows) == 1 and (rows[0] == 0 or rows[0] >= len(table) - reach):
-            found[rows] = True
+        for totals in (bare, rows[-1:]) if re.fullmatch(_TOTALS, word.strip()) else ():
+            found[totals] |= len(totals) > 0 and _are_large(columns, totals)
+        reach = ROWS_AT_AN_END // 2 if len(word) > _SHORT_WORD else 1
+        if len(bare) == 1 and (bare[0] == 0 or bare[0] >= len(table) - reach):
+            found[bare] = True
     if not found.any():
         return found
     # Less evidence is enough in an unbroken run of suspect rows that holds a summary.
     suspect = found | doubtful
     for rows in labelled.values():
         if len(rows) <= 2 * found.sum():
-            suspect[rows] = True
+            suspect[rows] |= is_bare[rows]
     run_numbers = np.cumsum(~suspect)
     return suspect & np.isin(run_numbers, run_numbers[found])
 
 
-def _find_labelled_rows(frame: pl.DataFrame) -> dict[str, RowNumbers]:
-    """Return the rows for each word such as "total", unless it is common enough to be a class."""
+def _find_labelled_rows(frame: pl.DataFrame) -> tuple[dict[str, RowNumbers], Mask]:
+    """Return the rows for each label that is too rare for a class, and which have a bare one."""
     found: dict[str, RowNumbers] = {}
-    for column in frame:
-        if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
-            continue
-        column = column.cast(pl.String)
-        found |= _find_words_among_times(column)
+    is_bare = np.zeros(frame.height, bool)
+    for column in frame.select(pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)):
+        for word, rows in _find_words_among_times(column).items():
+            found[word], is_bare[rows] = rows, True
         if not (column.unique() if is_repetitive(column) else column).str.contains(_LABEL).any():
             continue
-        words = column.str.extract(_LABEL, 1).fill_null(column.str.extract(_LABEL, 2))
+        holds_classes = 2 * column.drop_nulls().n_unique() <= column.count() + 1 > 2
+        # "North total" and "Total hip replacement" do not share a label.
+        words = column.str.extract(_LABEL, 1).fill_null(" " + column.str.extract(_LABEL, 2))
         words = words.str.to_lowercase()
         for word in words.drop_nulls().unique(maintain_order=True):
             rows = (words == word).arg_true().to_numpy()
             # A summary needs two samples, so at most about every third row can be one.
             if 3 * len(rows) <= len(column) + 2:
                 found[word] = np.union1d(found.get(word, rows), rows).astype(np.int64)
-    return found
+                if len(word) > _SHORT_WORD or not holds_classes:
+                    is_bare[rows] |= column.gather(rows).str.contains(_BARE_LABEL).to_numpy()
+    return found, is_bare
 
 
 def _find_words_among_times(column: pl.Series) -> dict[str, RowNumbers]:
@@ -142,7 +148,7 @@ def _take_numeric_columns(frame: pl.DataFrame, decimal: Decimal | None) -> list[
             first = column.head(_CELLS_TRIED).str.strip_chars()
             if not first.str.contains("[0-9]").any():
                 continue
-            mark = decimal or spelling.decimal_mark(first)
+            mark = decimal or weigh_marks([first]).mark
             if 2 * spelling.numbers(first, mark).count() <= len(first):
                 continue
             column = spelling.numbers(column.str.strip_chars(), mark)

@@ -15,17 +15,17 @@ import polars as pl
 from riskcert.errors import Answer, FileError, FileQuestion, Option
 from riskcert.tables import spelling
 from riskcert.tables.cells import drop_empty_rows
+from riskcert.tables.guessing.decimals import weigh_marks
 from riskcert.tables.guessing.layout import guess_layout
 from riskcert.tables.guessing.shape import count_rows_to_inspect, find_plain_data, is_figure
 from riskcert.tables.layout import TextRow
 from riskcert.tables.options import Decimal, Options
-from riskcert.tables.rules import RULES
 from riskcert.tables.table import Table
 from riskcert.tables.text import OTHER_ENCODING, Text, read_text
 
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
-# A table has few letters to judge by. Given every encoding, chardet takes "°C" for Chinese.
-_CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp932")
+# A table has too few letters to tell code pages apart: chardet would take £ for a Polish Ł.
+_CODE_PAGE = "cp1252"
 # The encoding is judged by one block of this size, so that a long file takes chardet no longer.
 _BLOCK_BYTES = 2**17
 
@@ -36,6 +36,8 @@ _NO_DELIMITER = "\x1f"
 _LINES_JUDGED = 30
 _CHARACTERS_JUDGED = 20_000
 
+# A whole quoted cell. If it holds a line break, its second line is no row.
+_QUOTED_CELL = re.compile(r'(^|[,;\t|] ?)"(?:[^"]|"")*+"(?=[,;\t|]|$)', re.MULTILINE)
 _NUMBER = re.compile(r"[-+]?[.,\d]+([eEdD][-+]?\d+)?|nan?", re.IGNORECASE)
 _COMMA_NUMBER = re.compile(r"[-+]?\d+(,\d+([eE][-+]?\d+)?)?")
 # -0,5 and 3,05 and 1,5e3: nobody writes two integers so.
@@ -49,8 +51,7 @@ def guess_text(file: BinaryIO, name: str, given: Options, raw: bool) -> tuple[Ta
 
     Unless the cells must stay ``raw``, columns of plain numbers may come as Float64.
     """
-    code_page = RULES[given.rules].code_page or given.code_page
-    encoding = given.encoding or _guess_encoding(file, name, code_page)
+    encoding = given.encoding or _guess_encoding(file, name, given.code_page)
     # UTF-8 is read where it lies: a copy would take half as long as parsing it.
     if encoding not in ("utf-8", "utf-8-sig") or given.skip_footer:
         file.seek(0)
@@ -68,20 +69,23 @@ def guess_text(file: BinaryIO, name: str, given: Options, raw: bool) -> tuple[Ta
 
 def _guess_utf8(text: Text, given: Options, raw: bool) -> tuple[Table, Decimal | None]:
     """Return the cells, and the decimal mark if the first rows show one."""
-    rules = RULES[given.rules]
     text, head = _split_first_rows(text, given)
     layout = guess_layout(head, text.name, given, splits_at_spaces=text.delimiter == " ")
     first_rows = [row.cells for row in text.fit_rows(head[layout.data_start :], layout)]
     if not first_rows:
         raise FileError(f"{text.name} has no rows.")
     sample = pl.Series([cell for cells in first_rows for cell in cells])
-    decimal = given.decimal or spelling.decimal_mark(sample)
-    as_text = raw or bool(given.text)
+    decimal, as_text = given.decimal, raw or bool(given.text)
+    if not (decimal or as_text) and sample.str.contains(r"^[^\p{L}]*\d,\d").any():
+        # Parsing hides the marks, so unless the first rows settle the matter it waits for all rows.
+        if not (given.columns or given.exclude):
+            decimal = weigh_marks(map(pl.Series, zip(*first_rows, strict=True))).mark
+        as_text = decimal is None
     table = read_text(text, layout, head[layout.data_start], None if as_text else sample, decimal)
-    if rules.skips_repeated_headers and layout.names and not any(map(is_figure, layout.names)):
+    if layout.names and not any(map(is_figure, layout.names)):
         header = head[layout.header_start : layout.data_start]
         table = replace(table, frame=_blank_repeated_header(table.frame, header))
-    if rules.asks_about_thousands_points and decimal is None and text.delimiter != "," and not raw:
+    if decimal is None and text.delimiter != "," and not raw:
         for column, first_cells in zip(table.frame, zip(*first_rows, strict=True), strict=True):
             _ask_about_thousands_points(column, first_cells, text.name)
     return drop_empty_rows(table), decimal
@@ -98,17 +102,13 @@ def as_utf8(content: bytes, name: str, encoding: str | None = None) -> bytes:
 
 
 def _guess_encoding(file: BinaryIO, name: str, code_page: str | None) -> str:
-    """Return chardet's choice among Unicode and ``code_page``, or else the usual code pages."""
-    # ASCII tells nothing, and rows of digits drown out the few letters that do.
+    """Return chardet's choice among Unicode and ``code_page``, or else Windows-1252."""
     blocks = iter(lambda: file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES), b"")
-    if not (content := next(filter(_shows_encoding, blocks), b"")):
+    if not (content := next((b for b in blocks if not b.isascii() or b"\0" in b), b"")):
         return "utf-8"
-    if b"\0" not in content:  # UTF-16, which has such bytes, cannot be cut at single bytes.
-        lines = content.translate(None, b"0123456789.,").splitlines(keepends=True)
-        content = b"".join(dict.fromkeys(line for line in lines if _shows_encoding(line)))
     import chardet
 
-    among = (*_UNICODE, *([code_page] if code_page else _CODE_PAGES))
+    among = (*_UNICODE, code_page or _CODE_PAGE)
     try:
         found = chardet.detect(content, include_encodings=among, max_bytes=len(content))["encoding"]
     except ValueError as error:
@@ -117,10 +117,6 @@ def _guess_encoding(file: BinaryIO, name: str, code_page: str | None) -> str:
     if found is None:
         raise FileError(f"{name} is not text, nor of another format that riskcert reads.")
     return codecs.lookup(found).name.replace("ascii", "utf-8")
-
-
-def _shows_encoding(content: bytes) -> bool:
-    return not content.isascii() or b"\0" in content
 
 
 def _split_first_rows(text: Text, given: Options) -> tuple[Text, list[TextRow]]:
@@ -156,6 +152,8 @@ def _collapse_blanks(content: bytes) -> bytes:
 def _guess_delimiter(numbered: dict[int, str], name: str, given: Options) -> str:
     """Return the delimiter of the first lines, given by number. A space stands for any blanks."""
     lines = [line[:_CHARACTERS_JUDGED] for line in numbered.values()]
+    if any(line.count('"') % 2 for line in lines):
+        lines = _QUOTED_CELL.sub(r'\1"text"', "\n".join(lines)).split("\n")
     # The lower half holds data, unless a long title stands above a short table.
     data = lines[len(lines) // 2 :][-_LINES_JUDGED:]
     data = data[find_plain_data(map(_split_roughly, data)) :]
@@ -165,7 +163,7 @@ def _guess_delimiter(numbered: dict[int, str], name: str, given: Options) -> str
         candidates.remove(",")
     if not candidates:
         return " " if data and _is_split_by_spaces(lines[0], data) else _NO_DELIMITER
-    if RULES[given.rules].finds_aligned_columns and _is_aligned_by_blanks(data, candidates):
+    if _is_aligned_by_blanks(data, candidates):
         return " "
     if candidates == [","] and given.decimal is None:
         is_title = min(numbered) + 1 not in numbered  # A blank line follows the first.

@@ -8,19 +8,22 @@ import polars as pl
 from riskcert.tables import spelling
 from riskcert.tables.arrays import choose_part
 from riskcert.tables.cells import drop_empty_rows, make_column_names
+from riskcert.tables.guessing.decimals import weigh_marks
 from riskcert.tables.guessing.layout import guess_layout
 from riskcert.tables.guessing.shape import count_rows_to_inspect
 from riskcert.tables.layout import TextRow
-from riskcert.tables.options import Options
-from riskcert.tables.rules import RULES
+from riskcert.tables.options import Decimal, Options
 from riskcert.tables.table import Table, listed
 from riskcert.tables.workbooks import Sheet, mark_failed_rows, open_workbook
 
 
-def guess_workbook(content: bytes, name: str, given: Options, raw: bool) -> Table:
-    """Return the cells below the header of one sheet, as text."""
+def guess_workbook(
+    content: bytes, name: str, given: Options, raw: bool
+) -> tuple[Table, Decimal | None]:
+    """Return the cells below the header of one sheet, as text, and their decimal mark."""
     sheet, notes = _choose_sheet(content, name, given.sheet)
-    frame = mark_failed_rows(_spell_cells(sheet, given, raw), content, sheet.name)
+    frame, decimal = _spell_cells(sheet, given, raw)
+    frame = mark_failed_rows(frame, content, sheet.name)
     head = _take_first_rows(frame, given.skip_rows or 0)
     layout = guess_layout(head, name, given, splits_at_spaces=False)
     first_row = head[layout.data_start].line
@@ -28,7 +31,7 @@ def guess_workbook(content: bytes, name: str, given: Options, raw: bool) -> Tabl
     frame.columns = make_column_names(layout.names, frame.width)
     table = Table(frame, name, np.arange(frame.height) + first_row, "row", layout.names is not None)
     table = drop_empty_rows(table.with_notes(*notes, *layout.notes))
-    return table.without_last(given.skip_footer or 0)
+    return table.without_last(given.skip_footer or 0), decimal
 
 
 def _choose_sheet(content: bytes, name: str, wanted: str | None) -> tuple[Sheet, list[str]]:
@@ -49,38 +52,25 @@ def _has_numbers(sheet: Sheet) -> bool:
     return any(spelling.looks_like_number(column).any() for column in sheet.text)
 
 
-def _spell_cells(sheet: Sheet, given: Options, raw: bool) -> pl.DataFrame:
-    """Return every cell as text, with one decimal mark for numbers and those typed as text."""
-    rules, columns = RULES[given.rules], []
-    for text in sheet.text:
-        column = sheet.spell_exactly(text.name, rules)
-        if rules.reads_durations and _holds_durations(text):
-            column = sheet.spell_durations(text.name).fill_null(column)
+def _spell_cells(sheet: Sheet, given: Options, raw: bool) -> tuple[pl.DataFrame, Decimal | None]:
+    """Return every cell as text, and one decimal mark for numbers and those typed as text."""
+    columns = []
+    for each in sheet.text.columns:
+        column = sheet.spell_exactly(each)
+        if sheet.holds_durations(each):
+            column = sheet.spell_durations(each).fill_null(column)
         columns.append(column.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1"))
     decimal = given.decimal
-    if not (decimal or raw) and any(map(_has_number_with_comma, sheet.text)):
-        typed_in = [each.filter(sheet.find_text_cells(each.name)) for each in columns]
-        decimal = spelling.decimal_mark(pl.concat(typed_in))
+    if not (decimal or raw) and any(each.str.contains(r",\d").any() for each in columns):
+        # A true number shows no mark, and only makes its column one of numbers.
+        typed_in = (each.set(~sheet.find_text_cells(each.name), "0") for each in columns)
+        decimal = weigh_marks(typed_in).mark
     if decimal == ",":  # Otherwise the number 1.234 would be read as 1234.
         columns = [
             each.zip_with(sheet.find_text_cells(each.name), each.str.replace(r"\.", ","))
             for each in columns
         ]
-    return pl.DataFrame(columns)
-
-
-def _has_number_with_comma(text: pl.Series) -> bool:
-    return text.str.contains(r"^[^\p{L}]*,\d").any()
-
-
-def _holds_durations(text: pl.Series) -> bool:
-    """Whether a column's dates are all so early that they must be lengths of time.
-
-    A sheet stores a date as the days since the end of 1899, so 28 hours come as 1 January 1900.
-    """
-    dates = text.filter(text.str.contains(r"^\d{4}-\d\d-\d\d \d\d:"))
-    are_calendar_days = dates.str.ends_with("00:00:00").all() and (dates > "1900-02").any()
-    return len(dates) > 0 and (dates < "1930").all() and not are_calendar_days
+    return pl.DataFrame(columns), decimal
 
 
 def _take_first_rows(frame: pl.DataFrame, skipped: int) -> list[TextRow]:
