@@ -97,7 +97,8 @@ def test_other_columns_pass_through_untouched():
     header = "part,rev,lot,phone,tag,flow,pressure,temperature"
     rows = [f"{i:04},1.10,{i}E3,+4420794600{i},{i},44.50,5.9,60.0" for i in range(10, 40)]
     rows += ["Total,,NA, x ,102b,44,6,6e1"]
-    printed = run("apply", SAVED / "0.1.0" / "region-box", "-", stdin=lines(header, rows)).stdout
+    command = ("apply", SAVED / "0.1.0" / "region-box", "-", "--summary-rows", "keep")
+    printed = run(*command, stdin=lines(header, rows)).stdout
     assert [line.rsplit(",", 2)[0] for line in printed.splitlines()] == [header, *rows]
 
 

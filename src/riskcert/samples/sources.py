@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from riskcert.certificate.record import Per
 from riskcert.errors import FileError, InputError, Option, UnsoundError, bad_argument
+from riskcert.formats.parquet import find_index_columns
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, is_a
 from riskcert.samples.datasets import dataset_rows, is_dataset
@@ -51,6 +53,7 @@ def as_samples(
         raise InputError(
             Option("per", "row"), " is about a row of a new group, so it needs ", Option("groups")
         )
+    path = data if isinstance(data, str | os.PathLike) else None
     data = batches.map_leaves(_make_indexable, data)
     n_jobs = jobs_for(data, n_jobs)
     leaves = batches.leaves(data)
@@ -65,13 +68,20 @@ def as_samples(
     if on_dask:
         return OnDask(data, n_jobs)
     if lazy or any(isinstance(leaf, np.memmap) for leaf in leaves):
-        return Stored(data, n_jobs)
+        stored = Stored(data, n_jobs)
+        if path is not None:
+            dated = scan_parquet(path, with_times=True)
+            if dated.collect_schema() != data.collect_schema():
+                stored.dated = Stored(dated, n_jobs)
+        return stored
     return InMemory(data, n_jobs)
 
 
 def _make_indexable(leaf: Any) -> Any:
     if isinstance(leaf, str | os.PathLike):
-        return scan_parquet(leaf)
+        return _refuse_wide_integers(scan_parquet(leaf))
+    if is_a(leaf, "polars", "DataFrame", "Series"):
+        return _refuse_wide_integers(leaf)
     if is_dataset(leaf):
         return dataset_rows(leaf)
     if isinstance(leaf, InFileOrder):
@@ -86,29 +96,56 @@ def _make_indexable(leaf: Any) -> Any:
     return list(leaf) if isinstance(leaf, range) else leaf
 
 
-def scan_parquet(path: str | os.PathLike[str], *, text_partitions: bool = False) -> Any:
+def _refuse_wide_integers(leaf: Any) -> Any:
+    """Return a Polars frame or series, unless it has a type that NumPy lacks."""
+    is_series = is_a(leaf, "polars", "Series")
+    for name, kind in ({leaf.name: leaf.dtype} if is_series else leaf.collect_schema()).items():
+        if kind.is_integer() and str(kind).endswith("128"):
+            raise InputError(
+                f"The column {name!r} holds 128-bit integers, which NumPy lacks. Cast it to Int64, "
+                "or to String if it holds identifiers."
+            )
+    return leaf
+
+
+def scan_parquet(
+    path: str | os.PathLike[str], *, text_partitions: bool = False, with_times: bool = False
+) -> Any:
     """Return a lazy frame of a Parquet file, or of a folder's visible files in order of name.
+
+    An index that pandas stored is left out, as it is no part of the samples.
 
     Args:
         path: Taken literally, never as a pattern.
         text_partitions: Read the values in folder names, such as ``wave=3``, as text. Otherwise
             their type is inferred from all the names. Files may then also differ in their types.
+        with_times: Keep an index of dates or times.
     """
     import polars as pl
 
     folder = Path(path).expanduser()
     try:
         if folder.is_dir():
-            frame = _scan_folder(folder, text_partitions)
-        else:
-            frame = pl.scan_parquet(os.fspath(path), glob=False)
-        frame.collect_schema()
-    except (OSError, pl.exceptions.PolarsError) as error:
-        raise FileError(f"Cannot read {path} as a Parquet data set: {error}") from error
-    return frame
+            return _scan_folder(folder, text_partitions, with_times)
+        return _drop_index(pl.scan_parquet(str(folder), glob=False), str(folder), with_times)
+    except (OSError, ValueError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        reason = str(error)
+        if zone := re.search(r"time zone: ('.*?')", reason):
+            reason = f"Polars does not know its time zone {zone[1]}. Convert the times to UTC."
+        raise FileError(f"Cannot read {path} as a Parquet data set: {reason}") from error
 
 
-def _scan_folder(folder: Path, text_partitions: bool) -> Any:
+def _drop_index(frame: Any, file: str, with_times: bool) -> Any:
+    """Return the ``frame`` of one ``file`` without the index that pandas stored."""
+    import polars as pl
+
+    kinds = frame.collect_schema()
+    index = [name for name in find_index_columns(file) if name in kinds]
+    dropped = [name for name in index if not (with_times and kinds[name].is_temporal())]
+    return frame.drop(pl.selectors.by_name(dropped)) if dropped else frame
+
+
+def _scan_folder(folder: Path, text_partitions: bool, with_times: bool) -> Any:
     import polars as pl
 
     files = sorted(map(str, _visible_files(folder)))
@@ -118,12 +155,35 @@ def _scan_folder(folder: Path, text_partitions: bool) -> Any:
     inner = _partition_keys(Path(files[0]).parent.relative_to(folder))
     types = dict.fromkeys(outer + inner, pl.String) if inner and text_partitions else None
     scan = partial(pl.scan_parquet, glob=False, hive_partitioning=bool(inner), hive_schema=types)
-    frame = scan(files)
+    parts = [_drop_index(scan(file), file, with_times) for file in files]
+    schemas = {tuple(part.collect_schema().items()) for part in parts}
     # A file that was written on its own has types that its own rows chose.
-    if text_partitions and len({tuple(scan(f).collect_schema().items()) for f in files}) > 1:
-        frame = _join_without_widening(list(map(scan, files)))
+    if len(schemas) > 1:
+        frame = _join_without_widening(parts) if text_partitions else _join_alike(parts, files)
+    else:
+        # pandas stores no index where that is a range, so some files may have columns to spare.
+        frame = scan(files, extra_columns="ignore", missing_columns="insert")
+        frame = frame.select(pl.selectors.by_name(parts[0].collect_schema().names()))
     # Polars also makes columns of the folders above this one.
-    return frame.drop(set(outer) - set(inner)) if inner else frame
+    frame = frame.drop(set(outer) - set(inner)) if inner else frame
+    frame.collect_schema()
+    return frame
+
+
+def _join_alike(frames: list[Any], files: list[str]) -> Any:
+    """Return the frames as one, if they differ only in their columns' order and kinds of number."""
+    import polars as pl
+
+    def list_kinds(frame: Any) -> set[tuple[str, str]]:
+        kinds = frame.collect_schema().items()
+        return {(name, "numbers" if kind.is_numeric() else str(kind)) for name, kind in kinds}
+
+    for frame, file in zip(frames, files, strict=True):
+        if odd := list_kinds(frame) ^ list_kinds(frames[0]):
+            raise pl.exceptions.SchemaError(
+                f"{files[0]} and {file} differ in the column {min(odd)[0]!r}, or in its type."
+            )
+    return pl.concat(frames, how="diagonal_relaxed")
 
 
 def _join_without_widening(frames: list[Any]) -> Any:
@@ -192,6 +252,8 @@ def admit(
         raise InputError("There are no samples.")
     if not independent:
         refuse_dependent(samples, source)
+        if isinstance(samples, Stored) and samples.dated is not None:
+            refuse_dependent(samples.dated, source)
     admitted = copy.copy(samples)
     admitted.admission = "vouched" if independent else "screened"
     return admitted

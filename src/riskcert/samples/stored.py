@@ -41,7 +41,13 @@ class _Fetched:
 
 
 class Stored(Samples):
-    """Memory-mapped arrays and Parquet files. Only what ``visit`` returns leaves a piece."""
+    """Memory-mapped arrays and Parquet files. Only what ``visit`` returns leaves a piece.
+
+    Attributes:
+        dated: The same rows beside the times of a pandas index, for the screen.
+    """
+
+    dated: "Stored | None" = None
 
     def __init__(self, batch: Batch, n_jobs: int | None) -> None:
         self._edges, self._pieces = self._split(batch, n_jobs)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import prod
@@ -12,6 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from riskcert.errors import Answer, FileError, FileQuestion, Option
+from riskcert.formats.parquet import find_index_columns
 from riskcert.tables.cells import make_column_names
 from riskcert.tables.layout import refuse_large
 from riskcert.tables.options import Options
@@ -21,10 +23,17 @@ JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 
 
 def read_parquet(content: bytes, name: str, options: Options) -> Table:
-    """Return the cells of a Parquet file."""
+    """Return the cells of a Parquet file. It must run in a process of its own."""
+    os.environ["POLARS_IGNORE_TIMEZONE_PARSE_ERROR"] = "1"  # Polars knows no zone such as +05:30.
     lazy = pl.scan_parquet(io.BytesIO(content))
     refuse_large(lazy.select(pl.len()).collect().item(), len(lazy.collect_schema()), name)
-    return _tabulate(lazy.collect().get_columns(), name, options, has_header=True)
+    columns = lazy.collect().get_columns()
+    for j, column in enumerate(columns):
+        if (getattr(column.dtype, "time_zone", None) or "").startswith(("+", "-")):
+            columns[j] = column.dt.epoch().cast(pl.Datetime("us", "UTC"))
+    table, index = _tabulate(columns, name, options, True), find_index_columns(io.BytesIO(content))
+    names = zip(table.columns, columns, strict=True)
+    return replace(table, index=[tidy for tidy, column in names if column.name in index])
 
 
 def read_npy(content: bytes, name: str, options: Options) -> Table:

@@ -42,6 +42,8 @@ class Table:
         has_header: Whether the names are the file's own, rather than column_1, column_2, ...
         note_parts: The `notes`, each as the parts of a message, since it may mention an option.
         file_columns: The names of all the file's columns, once some are left out.
+        index: The columns that hold a pandas index. They are no part of the samples, but may name
+            groups or show an order in time.
         options: The keywords that `read_table` was given, as JSON values.
         settled: How the cells were in fact read, as keywords of `read_raw`. With them,
             `converted` gives a cell of another file the value that it would have had here.
@@ -56,6 +58,7 @@ class Table:
     file_columns: Sequence[str] = ()
     options: dict[str, Any] = field(default_factory=dict)
     settled: dict[str, Any] = field(default_factory=dict)
+    index: Sequence[str] = ()
 
     def __len__(self) -> int:
         return self.frame.height
@@ -112,6 +115,11 @@ class Table:
         dropped = set(map(self.find, names))
         return self.select(name for name in self.columns if name not in dropped)
 
+    def without_index(self) -> Self:
+        """Return the table without the columns of its `index`, unless it has no others."""
+        others = [name for name in self.columns if name not in self.index]
+        return self.select(others) if self.index and others else self
+
     def without_last(self, count: int) -> Self:
         """Return the table without its last ``count`` rows."""
         kept = max(len(self) - count, 0)
@@ -129,8 +137,8 @@ class Table:
     def numbers(
         self, columns: Iterable[str] | None = None, *, allow_missing: bool = False
     ) -> NDArray[np.float64]:
-        """Return these columns, or all, as a matrix. Missing cells, if allowed, are NaN."""
-        table = self if columns is None else self.select(columns)
+        """Return these columns, or all but an `index`, as a matrix. Allowed gaps are NaN."""
+        table = self.without_index() if columns is None else self.select(columns)
         values = [table._to_floats(column) for column in table.frame]
         if not allow_missing:
             for column in values:
@@ -174,6 +182,8 @@ class Table:
         sentences = [f"Read {size}{names} from {self.name}."]
         if text := [name for name in self.settled.get("text", []) if name in self.columns]:
             sentences.append(f"Read as text: {listed(text)}.")
+        if index := [name for name in self.index if name in self.columns]:
+            sentences.append(f"The index is no part of the samples: {listed(index)}.")
         sentences += [join_parts(parts, spell) for parts in self.note_parts]
         return " ".join(sentences)
 
@@ -203,12 +213,12 @@ class Table:
         """
         answer = "keep" if self.options.get("rules") == 1 else self.options.get("label_case")
         distinct = column.unique()
-        if answer == "keep" or _fold_labels(distinct).n_unique() == len(distinct):
+        if answer == "keep" or fold_labels(distinct).n_unique() == len(distinct):
             return column
         if answer == "merge":  # Not to the commonest spelling, which depends on the other rows.
             column = column.str.to_lowercase()
         commonest = pl.col("label").mode().max().over("folded")
-        spellings = pl.DataFrame({"label": column, "folded": _fold_labels(column)})
+        spellings = pl.DataFrame({"label": column, "folded": fold_labels(column)})
         usual = spellings.select(commonest)["label"]
         if not (odd := column != usual).any():
             return column
@@ -227,7 +237,7 @@ class Table:
             raise self.cell_error(column, column.is_null(), f"{problem} No row is ever dropped.")
 
 
-def _fold_labels(labels: pl.Series) -> pl.Series:
+def fold_labels(labels: pl.Series) -> pl.Series:
     """Return the labels without letter case, doubled spaces and closing punctuation.
 
     Plus and minus signs stay, since A+ and A- are two grades.

@@ -105,7 +105,7 @@ class SavedRegion(Saved):
 
     def points(self, table: Table) -> Floats:
         """Return the coordinates of each row, which are NaN where a cell is missing."""
-        names = self.result.columns or table.columns
+        names = self.result.columns or table.without_index().columns
         return coordinates(table, names, self.result.reading).numbers(allow_missing=True)
 
     def answers(self, table: Table) -> pl.DataFrame:

@@ -268,6 +268,7 @@ class Program:
         if self.columns:
             named = list(self.columns.items())
             return [_find_column(table, *named[j]) for j in self.uncertain.columns]
+        table = table.without_index()
         width = len(table.columns)
         has = f"{table.name} has {counted(width, 'column')}"
         if self.width not in (None, width):

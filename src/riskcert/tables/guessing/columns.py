@@ -1,5 +1,7 @@
 """Which columns are data, and which of those hold numbers."""
 
+from dataclasses import replace
+
 import msgspec
 import numpy as np
 import polars as pl
@@ -12,7 +14,7 @@ from riskcert.tables.options import Decimal, Options
 from riskcert.tables.table import Table, listed
 
 # What pandas calls a row index that has no name.
-_INDEX_NAMES = ("Unnamed: 0", "__index_level_0__")
+_INDEX_NAMES = ("Unnamed: 0", *(f"__index_level_{level}__" for level in range(4)))
 # So many rows are hardly in order by chance.
 _ROWS_THAT_SHOW_ORDER = 8
 # Grades and brackets, such as "1st" or ">50K", are seldom more. Measurements seldom are so few.
@@ -23,6 +25,7 @@ def choose_columns(table: Table, options: Options) -> Table:
     """Return the columns that the user names, or else all but empty ones and row numbers."""
     excluded = set(map(table.find, options.exclude))
     if options.columns:
+        table = replace(table, index=())
         return table.select(name for name in options.columns if table.find(name) not in excluded)
     left_out = []
     # pandas writes a header whose first cell is empty above its index.

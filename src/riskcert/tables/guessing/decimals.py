@@ -55,8 +55,9 @@ def weigh_marks(columns: Iterable[pl.Series]) -> Evidence:
         is_unclear &= has_comma  # Until commas say otherwise, a point is a decimal point.
     unclear = np.bincount(owner, is_unclear)[owner]
     doubted = is_unclear & (unclear > (_SETTLED_BY_ONE_CELL[mark] * count if count > 1 else count))
-    # 5.012 is 5012 only if most of its own column shows commas.
-    doubted |= is_unclear & ~has_comma & (unclear >= np.bincount(owner, shows[","])[owner])
+    # 5.012 is 5012 only if its own column speaks for that too, by cells such as 4,95 or 950.
+    own = np.bincount(owner, shows[","] | cells.str.contains(r"^-?\d{3}$").to_numpy())[owner]
+    doubted |= is_unclear & ~has_comma & ((own < 2) | (unclear > 2 * count))
     if doubted.any():
         first = int(doubted.argmax())
         return Evidence(doubt=cells.slice(first, 1).alias(samples[owner[first]].name))

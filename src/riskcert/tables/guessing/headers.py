@@ -54,7 +54,7 @@ def align_top_rows(rows: Sequence[TextRow], shape: Shape) -> list[TextRow]:
     # A row of units may hold figures too, and so pass for the start of the data.
     candidates = rows[:-1] if start is None else rows[: start + 2]
     top = list(takewhile(is_above_data, candidates))
-    has_comments = sum(map(is_commented, top)) > 1
+    has_comments = sum(is_commented(row) and not shape.is_sample(row) for row in top) > 1
     return [_align_row(row, shape, has_comments) for row in top]
 
 

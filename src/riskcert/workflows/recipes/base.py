@@ -152,7 +152,7 @@ class TableRecipe(ReplayableRecipe, frozen=True, kw_only=True):
         A serial number would make a certificate false: the next row's lies outside any region, in
         a sorted file it gives the label away, and it hides that rows are copies.
         """
-        chance = self.beta * _SERIAL_BY_CHANCE
+        table, chance = table.without_index(), self.beta * _SERIAL_BY_CHANCE
         found = [column.name for column in table.frame if is_serial(column, chance)]
         if self.reading.columns or len(found) in (0, len(table.columns)):
             return table, []
