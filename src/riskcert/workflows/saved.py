@@ -20,8 +20,7 @@ from riskcert.errors import Answer, FileError, Option
 from riskcert.formats.files import PathLike, write_json
 from riskcert.learn.event_table import rule_for
 from riskcert.tables import Table, converted, read_table, spelling
-from riskcert.tables.table import _fold_labels as fold_labels
-from riskcert.tables.table import counted, listed
+from riskcert.tables.table import counted, fold_labels, listed
 from riskcert.workflows.outcome import Listing
 from riskcert.workflows.rows import as_trained, coordinates, labels_of, read_rows
 from riskcert.workflows.running import FrontEnd
