@@ -146,8 +146,9 @@ class _Baseline:
         return ~np.isclose(again, before, 1e-12, share * self._allowed, equal_nan=True)
 
     def _numbers(self, batch: Batch) -> Any:
-        numbers = self._output(batch)
-        table = numbers.tocsr() if is_sparse(numbers) else np.asarray(numbers)
+        # Writing to its rows, or reusing its result's memory, could hide a function's coupling.
+        numbers = self._output(batches.copied(batch))
+        table = numbers.tocsr(copy=True) if is_sparse(numbers) else np.asarray(numbers).copy()
         table = table if table.dtype in (np.float32, np.float64) else table.astype(float)
         return table if table.ndim == 2 else table.reshape(len(table), -1)
 

@@ -126,12 +126,12 @@ def cross_predict(
     """Return pre-training rows with out-of-fold answers. A fold whose answer is None is skipped."""
 
     def answer_held_out(fold: Fold) -> NDArray[Any] | None:
-        return answer(fit(fold.split.for_fit()), fold.held_out.take(fold.held_out_ids))
+        rows = batches.copied(fold.held_out.take(fold.held_out_ids))
+        return batches.copied(answer(fit(fold.split.for_fit()), rows))
 
     found = []
     for fold, answers in evaluate_folds(split, _k_fold_masks(split), answer_held_out):
         if answers is not None:
-            # The rows are taken again, since the model may have changed its copy in place.
             rows = fold.held_out.take(fold.held_out_ids)
             found.append((rows, answers, RowsOf(fold.held_out).samples_of_rows))
         if sum(len(answers) for _, answers, _ in found) >= _ENOUGH_PREDICTIONS:

@@ -13,7 +13,7 @@ from riskcert.certificate.record import Per
 from riskcert.learn.goals.base import GoalOptions, PerClass
 from riskcert.learn.meta_estimator import CertifiedEstimator
 from riskcert.learn.plan import GROWTH, Auto, LoopMethod
-from riskcert.learn.predictors import Thresholds
+from riskcert.learn.predictors import Thresholds, scores_pairs, votes_of_pairs
 from riskcert.samples import Seed
 from riskcert.samples.labelled import Labelled
 
@@ -147,6 +147,8 @@ class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):
         scores = self._call("decision_function", X)
         if not self._lacks_a_class():
             return scores
+        if scores_pairs(self.estimator_):
+            scores = votes_of_pairs(scores, len(self.estimator_.classes_))
         scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
         scores = self._for_all_classes(scores, absent=_LOWEST_SCORE)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores

@@ -1,5 +1,6 @@
 """A claim's event, judged by running the predictor: on the counted samples, and on fresh ones."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -30,10 +31,15 @@ def certify_claim(claim: Claim, predictor: Any, counted: Samples) -> Certificate
 
 @dataclass(frozen=True)
 class Event:
-    """What ``certificate`` says of ``predictor``. Calling it marks the rows that fail."""
+    """What ``certificate`` says of ``predictor``. Calling it marks the rows that fail.
+
+    Attributes:
+        columns: If the counted rows were a frame, the names of its columns.
+    """
 
     predictor: Any
     certificate: Certificate
+    columns: Sequence[str] | None = None
 
     def __call__(self, rows: Labelled) -> Mask:
         return _mark_failures(self.certificate, self.predictor, rows)
@@ -45,6 +51,7 @@ class Event:
             data,
             classify=classify,
             several=True,
+            columns=self.columns,
             groups=groups,
             per=self.certificate.per,
             n_jobs=n_jobs,

@@ -6,7 +6,9 @@ balanced on all rows, or inside a trained model to start from. Each of those is 
 
 import copy
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -30,7 +32,10 @@ _VALIDATION_DETAILS = {
     *("eval_y", "y_val", "sample_weight_val", "sample_weight_eval_set", "base_margin_eval_set"),
     *("eval_names", "eval_sample_weight", "eval_class_weight", "eval_init_score"),
 }
-_EARLY_STOPPING = ("early_stopping_round", "early_stopping_rounds", "od_wait", "use_best_model")
+_EARLY_STOPPING = (
+    *("early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change"),
+    *("od_wait", "od_pval", "use_best_model"),
+)
 _TRAINED_STARTS = {"xgb_model", "init_model", "coef_init"}
 # For validation, the rows are cut into this many runs, of which every fifth is held out.
 _RUNS = 50
@@ -109,9 +114,9 @@ class FitParameters:
 
     def fit(self, model: Any, rows: Labelled, by_row: dict[str, Any]) -> Any:
         """Fit ``model`` on ``rows``, and return it."""
-        # A callback keeps state, and no round may inherit from another.
+        # A fit may change a callback or an array, and no round may inherit from another.
         constants = {
-            name: copy.deepcopy(value) if name.endswith("callbacks") else value
+            name: value if hasattr(value, "write") else copy.deepcopy(value)
             for name, value in self.constants.items()
         }
         if self.balanced:
@@ -121,10 +126,9 @@ class FitParameters:
             held = _mark_validation_rows(rows[1])
             X, y = batches.take(rows, np.flatnonzero(held))
             rows, by_row = batches.take((rows, by_row), np.flatnonzero(~held))
-            constants |= _validation_arguments(
-                self.validation, _transform_for_last_step(model, rows, X), y
-            )
-        model.fit(*rows, **by_row, **constants)
+            constants |= _validation_arguments(self.validation, X, y)
+        with nullcontext() if self.validation is None else _validating_pipelines(model):
+            model.fit(*rows, **by_row, **constants)
         return model
 
 
@@ -195,11 +199,49 @@ def _mark_validation_rows(y: NDArray[Any]) -> Mask:
     return held
 
 
-def _transform_for_last_step(model: Any, training: Labelled, X: Any) -> Any:
-    """Return validation rows transformed, which a pipeline would pass to its last step raw."""
-    if isinstance(model, Pipeline) and len(model) > 1 and not model.transform_input:
-        return clone(model[:-1]).fit(*copy.deepcopy(training)).transform(X)
-    return X
+@contextmanager
+def _validating_pipelines(model: Any) -> Iterator[None]:
+    """Have each pipeline in ``model`` transform validation rows, which it would pass on raw.
+
+    A search fits its own copies of a pipeline, with other settings and rows in each. Only a class
+    reaches those copies, so the pipelines are of a subclass for the time of the fit.
+    """
+    for pipeline in _pipelines_in(model):
+        pipeline.__class__ = _with_validation(type(pipeline))
+    yield
+    for pipeline in _pipelines_in(model):
+        if isinstance(pipeline, _TransformsValidationRows):
+            pipeline.__class__ = type(pipeline).__bases__[1]
+
+
+def _pipelines_in(model: Any) -> Iterator[Any]:
+    for _, step in _nested_estimators(model):
+        if isinstance(step, Pipeline):
+            yield step
+        elif hasattr(step, "best_estimator_"):
+            yield from _pipelines_in(step.best_estimator_)
+
+
+@cache
+def _with_validation(kind: type) -> type:
+    return type(kind.__name__, (_TransformsValidationRows, kind), {})
+
+
+class _TransformsValidationRows:
+    def fit(self: Any, X: Any, y: Any = None, **params: Any) -> Any:
+        """Fit the pipeline, with validation rows that are transformed like the training rows."""
+        names = [name for name in params if name.rpartition("__")[2] in _VALIDATION_ROWS]
+        if names and len(self) > 1 and not self.transform_input:
+            earlier = tuple(f"{name}__" for name, _ in self.steps[:-1])
+            own = {name: copy.deepcopy(params[name]) for name in params if name.startswith(earlier)}
+            front = clone(self[:-1]).fit(*batches.copied((X, y)), **own)
+            for name in names:
+                given = batches.copied(params[name])
+                if name.endswith("eval_set"):
+                    params[name] = [(front.transform(rows), truth) for rows, truth in given]
+                else:
+                    params[name] = front.transform(given)
+        return super().fit(X, y, **params)  # type: ignore[misc]
 
 
 def _validation_arguments(name: str, X: Any, y: NDArray[Any]) -> dict[str, Any]:

@@ -88,9 +88,9 @@ class GaussianProcess(RegressorMixin, BaseEstimator):
         with as_input_errors():
             X = self._standard_rows(validate_data(self, X, dtype=np.float64, reset=False))
         m = len(self.weights_)
-        mean, variance = np.empty(len(X)), np.array(self.kernel_.diag(X), dtype=float)
+        mean, variance = np.empty(len(X)), np.array(self.kernel_.diag(X.copy()), dtype=float)
         for part in gen_batches(len(X), max(64, _VALUES_AT_ONCE // m)):
-            covariance = self.kernel_(self.X_train_, X[part])
+            covariance = _covariance(self.kernel_, self.X_train_, X[part])
             mean[part] = self._in_units_of_y(self.weights_ @ covariance)
             if return_std:
                 variance[part] -= np.square(self._whitener[:m, :m] @ covariance).sum(axis=0)
@@ -103,7 +103,7 @@ class GaussianProcess(RegressorMixin, BaseEstimator):
     def _regression_weights(self, X: Floats, size: int) -> Floats:
         """Return K(X, T) K(T, T)⁻¹, where T is the first ``size`` training rows."""
         whitener = self._whitener[:size, :size]
-        weights: Floats = self.kernel_(X, self.X_train_[:size]) @ whitener.T @ whitener
+        weights: Floats = _covariance(self.kernel_, X, self.X_train_[:size]) @ whitener.T @ whitener
         return weights
 
     def _standard_rows(self, X: Floats) -> Floats:
@@ -128,8 +128,10 @@ class GaussianProcess(RegressorMixin, BaseEstimator):
             )
         X, y = self._standard_rows(X), self._standard_targets(y)
         whitener = self._whitener[:old, :old]
-        shared = whitener @ self.kernel_(self.X_train_, X) if old else np.empty((0, len(X)))
-        own = self.kernel_(X)
+        shared = (
+            whitener @ _covariance(self.kernel_, self.X_train_, X) if old else np.empty((0, len(X)))
+        )
+        own = _covariance(self.kernel_, X)
         own[np.diag_indices_from(own)] += _JITTER
         corner = _inverse_factor(own - shared.T @ shared if old else own)
         rows = np.hstack([-corner @ (shared.T @ whitener), corner])
@@ -140,6 +142,11 @@ class GaussianProcess(RegressorMixin, BaseEstimator):
         self.X_train_, self.y_train_ = np.vstack([self.X_train_, X]), np.append(self.y_train_, y)
         self.weights_ = np.append(self.weights_, np.zeros(len(X))) + (rows @ self.y_train_) @ rows
         return self
+
+
+def _covariance(kernel: Any, *rows: Floats) -> Floats:
+    """Return the kernel's values. The user's own may write to its rows, so it gets copies."""
+    return np.array(kernel(*(each.copy() for each in rows)))
 
 
 def _tune_kernel(kernel: Any, X: Floats, y: Floats) -> Any:
@@ -274,7 +281,9 @@ class _BlockPosterior:
         step = max(16, _VALUES_AT_ONCE // len(self.X))
         for first in range(self._size_refreshed, size, step):
             part = slice(first, min(first + step, size))
-            self._kernel_values[part] = model.kernel_(model.X_train_[part], self._standard)
+            self._kernel_values[part] = _covariance(
+                model.kernel_, model.X_train_[part], self._standard
+            )
         self._reset_to(size, model.weights_ @ self._kernel_values[:size])
 
     def _update(self, model: GaussianProcess) -> None:
@@ -285,7 +294,7 @@ class _BlockPosterior:
             if bytes(pick) not in self._prefetched:
                 rows = np.vstack([pick, *self._likely_picks(model)])
                 explained = model._regression_weights(rows, size) @ self._kernel_values[:size]
-                covariances = model.kernel_(rows, self._standard) - explained
+                covariances = _covariance(model.kernel_, rows, self._standard) - explained
                 self._prefetched.update(zip(map(bytes, rows), covariances, strict=True))
             self._covariances[number - size] = self._prefetched[bytes(pick)]
 

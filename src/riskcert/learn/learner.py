@@ -52,7 +52,7 @@ class Guarded:
                 raise bad_argument(name, "a function", function)
 
     def fit(self, rows: Batch, previous: Any) -> Any:
-        """Return the model for ``rows``. They must be a new batch, since a fit may change them."""
+        """Return the model for ``rows``."""
         return fit_seeded(self.raw_fit, self.seed, rows, previous)
 
     def score(self, model: Any, rows: Batch) -> ArrayLike:
@@ -63,7 +63,7 @@ class Guarded:
         """Refuse a ``model`` under which a probe's value for a row depends on other rows."""
         for probe in self.probes:
             thorough = every_row and probe is self.probes[-1]
-            require_rowwise_on_copies(probe, model, samples, every_row=thorough)
+            require_rowwise(probe, model, samples, every_row=thorough)
 
 
 def fit_seeded(fit: FitFunction, seed: int, rows: Batch, previous: Any = None) -> Any:
@@ -72,7 +72,7 @@ def fit_seeded(fit: FitFunction, seed: int, rows: Batch, previous: Any = None) -
     # The seed is hashed. Otherwise a learner could draw the very numbers that made simulated data.
     seed_global_generators(int(np.random.SeedSequence([seed, count, 1]).generate_state(1)[0]))
     try:
-        model = fit(batches.map_leaves(_copy_held_objects, rows), previous)
+        model = fit(batches.copied(rows), previous)
     except Exception as error:
         if count or isinstance(error, RiskcertError):
             raise
@@ -86,20 +86,13 @@ def fit_seeded(fit: FitFunction, seed: int, rows: Batch, previous: Any = None) -
 
 
 def on_a_copy(score: Score, model: Any, rows: Batch) -> Any:
-    """Return ``score`` on a copy of ``rows``, since a model may change its input in place."""
-    return score(model, batches.copied(rows))
+    """Return ``score`` on a copy of ``rows``, since a model may change its input in place.
 
-
-def require_rowwise_on_copies(
-    output: Score, model: Any, samples: Samples, *, every_row: bool = True
-) -> None:
-    """Refuse a ``model`` whose ``output`` for a row depends on the other rows in its batch."""
-    require_rowwise(partial(on_a_copy, output), model, samples, every_row=every_row)
-
-
-def _copy_held_objects(leaf: Any) -> Any:
-    # Taking rows copies an array, but not the objects that a list or an array of them holds.
-    return batches.copied(leaf) if batches.holds_objects(leaf) else leaf
+    An array that it returns is copied too, since the model may use that memory again.
+    """
+    returned = score(model, batches.copied(rows))
+    is_array = isinstance(returned, np.ndarray) or batches.is_a(returned, "torch", "Tensor")
+    return batches.copied(returned) if is_array else returned
 
 
 def _is_all_nan(model: Any) -> bool:

@@ -31,7 +31,7 @@ from riskcert.learn.refitting import Refitting, make_clonable
 from riskcert.learn.sources import ModelToTrain
 from riskcert.learn.supervised import tags_of
 from riskcert.samples import Samples
-from riskcert.samples.batches import Batch
+from riskcert.samples.batches import Batch, in_order
 from riskcert.samples.labelled import Labelled, as_input_errors, as_labelled, pair_of
 from riskcert.samples.overlap import sketch
 
@@ -74,18 +74,26 @@ class CertifiedEstimator(MetaEstimatorMixin, ValidatingEstimator):
         # An estimator that an earlier release pickled has only the model.
         return getattr(self, "predictor_", self.estimator_)
 
+    @property
+    def _columns(self) -> Any:
+        return getattr(self, "feature_names_in_", None)
+
     def _scores(self, batch: Batch) -> Any:
         return Event(self._predictor, self.certificate_)(batch)
 
     def _samples(self, data: Any, groups: ArrayLike | None, n_jobs: int | None) -> Samples:
-        return Event(self._predictor, self.certificate_).samples(data, groups, n_jobs)
+        return Event(self._predictor, self.certificate_, self._columns).samples(
+            data, groups, n_jobs
+        )
 
     def _judge_of(self, part: Certificate) -> CertifiedResult:
-        return Event(self._predictor, part).as_result()
+        return Event(self._predictor, part, self._columns).as_result()
 
     def _call(self, method: str, X: Any, owner: Any = None) -> NDArray[Any]:
         """Return what a method of ``owner`` gives for ``X``; by default one of ``estimator_``."""
         check_is_fitted(self)
+        # Some models, such as LightGBM's, read a frame's columns by position.
+        X = in_order(X, self._columns)
         with as_input_errors():
             answer: NDArray[Any] = getattr(self.estimator_ if owner is None else owner, method)(X)
         return answer
@@ -105,7 +113,8 @@ class CertifiedEstimator(MetaEstimatorMixin, ValidatingEstimator):
             with as_input_errors():
                 validate_data(self, X, y, skip_check_array=True)
             if given is not None:
-                pair = pair_of("pretrain_data", given)
+                rows, truths = pair_of("pretrain_data", given)
+                pair = in_order(rows, self._columns), truths
                 given = as_labelled(*pair, classify=classify, several=True)
             split = self._split((X, y), groups, given, plan, by_row)
             # By these sketches, certify_model later recognises the rows that this fit has seen.

@@ -1,7 +1,7 @@
 """Any PyTorch module as a learner for `pick_to_learn`."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from riskcert import bounds
 from riskcert.errors import InputError, LearnerError, RiskcertError, bad_argument
+from riskcert.process import SharedChange
 from riskcert.samples.datasets import DatasetRows, is_dataset
 
 try:
@@ -193,12 +194,14 @@ def _check_device(device: str | torch.device) -> torch.device:
         raise bad_argument("device", "one that this PyTorch can use", device) from error
 
 
-@contextmanager
-def _repeatable(device: torch.device) -> Iterator[None]:
+def _repeatable(device: torch.device) -> AbstractContextManager[None]:
     """On CUDA, choose kernels that repeat their results, in full precision whatever the batch."""
-    if device.type != "cuda":
-        yield
-        return
+    return _repeatable_on_cuda if device.type == "cuda" else nullcontext()
+
+
+@SharedChange
+@contextmanager
+def _repeatable_on_cuda() -> Iterator[None]:
     mode = torch.get_deterministic_debug_mode()
     torch.set_deterministic_debug_mode(mode or "warn")
     try:

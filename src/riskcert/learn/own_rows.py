@@ -3,9 +3,12 @@
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csc_array, hstack
 
+from riskcert.arrays import Floats
 from riskcert.errors import UnsoundError
-from riskcert.learn.predictors import last_input
+from riskcert.learn.leaves import Leaves, has_trees, read_leaves
+from riskcert.learn.predictors import last_input, last_step
 from riskcert.learn.supervised import tags_of
 from riskcert.samples import Samples, batches
 from riskcert.samples.keys import row_keys
@@ -17,53 +20,54 @@ _STORES = ("_fit_X", "support_vectors_", "X_train_", "X_fit_")
 # Stored rows are evidence if there are this many, and this share of the test rows is unique.
 _LEAST_STORED = 20
 _LEAST_UNIQUE_SHARE = 0.95
-# Only the first trees of a forest are read, to save time.
-_TREES_READ = 10
-# Their leaves are evidence if this many were grown on only one or two rows.
-_LEAST_SMALL_LEAVES = 100
-# With more test rows than this for each training row, fresh rows could fill all leaves by chance.
-_MOST_ROWS_PER_TRAINED = 2.5
+# The smallest leaves are those that fresh rows would miss most often.
+_LEAVES_TESTED = 500
+# Fresh rows are refused if they fill the leaves and none of these draws does. That happens to at
+# most about one table in e times this many.
+_DRAWS = 5000
+# XGBoost sums its weights in float32.
+_ROUNDING = 1e-3
 
 
 def refuse_own_rows(model: Any, samples: Samples, table: Labelled) -> None:
     """Refuse the rows that ``model`` was fitted on, in any order, as far as that can be seen."""
     # A bound method, such as model.predict, belongs to the same model.
     model = getattr(model, "__self__", model)
-    (X, y), last = table, _last_step(model)
+    (X, y), last = batches.copied(table), last_step(model)
     own = getattr(getattr(last, "certificate", None), "fingerprint", None)
     if own == samples.fingerprint or _is_in_sketches(model, last, X, y):
         advice = "Use its own certificate, or bring fresh rows."
-    elif own is None and _is_evident_in_model(model, last, X):
+    elif own is None and _is_evident_in_model(model, last, X, y):
         advice = "Bring rows that it has never seen, or train with CertifiedClassifier."
     else:
         return
     raise UnsoundError(f"The model was trained on these very rows, or on some of them. {advice}")
 
 
-def _last_step(model: Any) -> Any:
-    last = getattr(model, "best_estimator_", model)
-    return last.steps[-1][1] if hasattr(last, "steps") else last
+def _input_of_last_step(model: Any, X: Any) -> Any:
+    """As `last_input`, but through a pipeline or a search that ends in another."""
+    best = getattr(model, "best_estimator_", model)
+    X = last_input(best, X)
+    return _input_of_last_step(best.steps[-1][1], X) if hasattr(best, "steps") else X
 
 
 def _is_in_sketches(model: Any, last: Any, X: Any, y: Any) -> bool:
     """Return whether these rows are in the sketch that our estimators keep of their data."""
     if not (sketches := getattr(last, "_seen_", ())):
         return False
-    X = last_input(model, X)
+    X = _input_of_last_step(model, X)
     is_detector = tags_of(last).estimator_type == "outlier_detector"
     return any(shared_rows(each, X if is_detector else (X, y)) for each in sketches)
 
 
-def _is_evident_in_model(model: Any, last: Any, X: Any) -> bool:
+def _is_evident_in_model(model: Any, last: Any, X: Any, y: Any) -> bool:
     """Return whether the ``last`` step's stored rows or its leaves show that X trained it."""
     state = getattr(last, "__dict__", {})
     if stored := [state[name] for name in _STORES if hasattr(state.get(name), "shape")]:
-        return _repeats_stored_rows(last_input(model, X), stored[0])
-    parts = [last] if "tree_" in state else state.get("estimators_", [])
-    # A bagging model shows each tree other columns, and has no such method.
-    if not hasattr(last, "apply") or not all(hasattr(part, "tree_") for part in parts):
+        return _repeats_stored_rows(_input_of_last_step(model, X), stored[0])
+    if not has_trees(last):
         return False
-    return _fills_every_leaf(last, [part.tree_ for part in parts[:_TREES_READ]], model, X)
+    return _fills_leaves_beyond_chance(read_leaves(last, _input_of_last_step(model, X), y))
 
 
 def _repeats_stored_rows(X: Any, stored: Any) -> bool:
@@ -76,15 +80,40 @@ def _repeats_stored_rows(X: Any, stored: Any) -> bool:
     return bool(is_evidence and are_many and shared_rows(sketch(stored), X))
 
 
-def _fills_every_leaf(last: Any, trees: list[Any], model: Any, X: Any) -> bool:
-    """Return whether each leaf gets as many rows as it was grown on. Fresh rows miss small ones."""
-    sizes = [np.where(tree.children_left < 0, tree.n_node_samples, 0) for tree in trees]
-    small = sum(np.count_nonzero((size > 0) & (size <= 2)) for size in sizes)
-    rows = batches.count(X)
-    if small < _LEAST_SMALL_LEAVES or rows > _MOST_ROWS_PER_TRAINED * sizes[0].sum():
+def _fills_leaves_beyond_chance(trees: list[Leaves]) -> bool:
+    """Return whether each leaf gets as many rows as it was grown on, and fresh rows would not."""
+    filled = [np.bincount(t.reached, _weights(t), len(t.grown_on)) for t in trees]
+    pairs = list(zip(trees, filled, strict=True))
+    if not trees or any((got < tree.grown_on * (1 - _ROUNDING)).any() for tree, got in pairs):
         return False
-    leaves = last.apply(last_input(model, X)).reshape(rows, -1).T
-    return all(
-        np.all(np.bincount(reached, minlength=len(size)) >= size)
-        for reached, size in zip(leaves, sizes, strict=False)
+    # Where trees were grown on parts of the rows, the least part makes chance look the likeliest.
+    ratio = min(tree.grown_on.sum() / got.sum() for tree, got in pairs)
+    sizes = np.concatenate([tree.grown_on / _weights(tree).mean() for tree in trees])
+    smallest = np.flatnonzero(sizes)[np.argsort(sizes[sizes != 0], kind="stable")[:_LEAVES_TESTED]]
+    members = hstack(list(map(_members, trees)), format="csc")[:, smallest]
+    return len(smallest) > 0 and not _could_fill_by_chance(members, ratio)
+
+
+def _weights(tree: Leaves) -> Floats:
+    return np.broadcast_to(tree.weights, len(tree.reached))
+
+
+def _members(tree: Leaves) -> Any:
+    """Return a matrix of rows by leaves, with each row's weight in its leaf; 1 on average."""
+    weights, rows = _weights(tree), np.arange(len(tree.reached))
+    shape = len(rows), len(tree.grown_on)
+    return csc_array((weights / weights.mean(), (rows, tree.reached)), shape)
+
+
+def _could_fill_by_chance(members: Any, ratio: float) -> bool:
+    """Return whether a sample like these rows ever fills leaves grown on an independent sample.
+
+    That one is ``ratio`` times as large. The surplus in each leaf is then about normal, and leaves
+    that share rows vary together. So a booster's trees, which are often alike, do not count twice.
+    """
+    mean, covariance = (1 - ratio) * members.sum(axis=0), (1 + ratio) * (members.T @ members)
+    surplus = np.random.default_rng(0).multivariate_normal(
+        mean, covariance.toarray(), _DRAWS, check_valid="ignore", method="eigh"
     )
+    # Half a row is the correction for counts, which are whole.
+    return bool((surplus > -0.5).all(axis=1).any())

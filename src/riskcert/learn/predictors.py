@@ -3,15 +3,14 @@
 These hold only arrays, numbers and estimators, so that a saved one answers as the certified one.
 """
 
-import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from riskcert.arrays import Floats
-from riskcert.errors import LearnerError
+from riskcert.errors import InputError, LearnerError
 from riskcert.samples import batches
 
 # With more columns than this, the model of the widths reads only the predictions.
@@ -54,7 +53,7 @@ class Intervals:
         if self.widths is None:
             predicted = as_columns(self.predict(X))
             return predicted, np.ones((*predicted.shape, 2))
-        features = numbers_in(last_input(self.model, X), self.widths.columns)
+        features = self.widths.read_features(last_input(self.model, X))
         predicted = as_columns(self.predict(X))
         return predicted, self.widths.predict_reach(forest_input(features, predicted))
 
@@ -77,6 +76,7 @@ class Widths:
         trust: The weight of the forest's widths, from 0 to 1. A constant width gets the rest.
         skew: How far the signed error moves width from one side to the other, from 0 to 1.
         largest: No width exceeds this many units.
+        names: If the features are columns of a frame, their names. A frame is read by those.
     """
 
     forest: Any
@@ -85,6 +85,16 @@ class Widths:
     trust: float
     skew: float
     largest: float = np.inf
+    names: list[str] | None = None
+
+    def read_features(self, table: Any) -> Floats:
+        """Return the columns of ``table`` that the forest reads."""
+        found = batches.column_names(table)
+        if self.names is None or found is None:
+            return numbers_in(table, self.columns)
+        if missing := [name for name in self.names if name not in found]:
+            raise InputError(f"The intervals need the columns {missing}, which the rows lack.")
+        return numbers_in(table, list(map(found.index, self.names)))
 
     def predict_reach(self, features: Floats) -> Floats:
         """Return the reach below and above each prediction, with shape (rows, outputs, 2)."""
@@ -108,12 +118,20 @@ class Thresholds:
         labels: The labels that have a threshold. The first that reaches its own is the answer.
             Where none does, the answer is the other class with the highest score.
         thresholds: One for each of ``labels``.
+        by_pairs: Whether the model scores each pair of classes, and not each class.
     """
 
     model: Any
     classes: NDArray[Any]
     labels: list[Any]
     thresholds: list[float]
+    by_pairs: bool = False
+
+    @classmethod
+    def unset(cls, model: Any, classes: NDArray[Any], labels: list[Any]) -> Self:
+        """Return ``model`` with an infinite threshold for each of ``labels``."""
+        by_pairs = scores_pairs(model) and not hasattr(model, "predict_proba")
+        return cls(model, classes, labels, [np.inf] * len(labels), by_pairs)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return each row's label."""
@@ -139,6 +157,8 @@ class Thresholds:
     def class_scores(self, X: Any) -> NDArray[Any]:
         """Return a score for each row and class. A lone score is the second class's."""
         scores = as_columns((scoring_method(self.model) or self.model.predict)(X))
+        if self.by_pairs:
+            scores = votes_of_pairs(scores, len(self.classes))
         if scores.dtype.kind != "f" or scores.shape[1] not in self._allowed_widths():
             raise LearnerError(
                 f"A threshold needs a score for each of the classes {self.classes.tolist()}, from "
@@ -153,6 +173,21 @@ class Thresholds:
 def scoring_method(model: Any) -> Any:
     """Return the method whose scores a threshold cuts, if ``model`` has one."""
     return getattr(model, "predict_proba", None) or getattr(model, "decision_function", None)
+
+
+def scores_pairs(model: Any) -> bool:
+    """Return whether ``decision_function`` has a column for each pair of three or more classes."""
+    last = last_step(model)
+    if hasattr(inner := getattr(last, "estimator_", None), "classes_"):
+        return scores_pairs(inner)
+    return getattr(last, "decision_function_shape", None) == "ovo" and len(last.classes_) > 2
+
+
+def votes_of_pairs(margins: Floats, class_count: int) -> Floats:
+    """Return each class's score as scikit-learn's "ovr" gives it: its wins, graded by margins."""
+    first, second = np.eye(class_count)[np.array(np.triu_indices(class_count, 1))]
+    wins, sums = (margins >= 0) @ first + (margins < 0) @ second, margins @ (first - second)
+    return np.asarray(wins + sums / (3 * (np.abs(sums) + 1)))
 
 
 def scored_classes(model: Any) -> NDArray[Any]:
@@ -172,12 +207,19 @@ def worst_output(values: NDArray[Any]) -> NDArray[Any]:
     return values if values.ndim == 1 else np.asarray(values.max(axis=1))
 
 
+def last_step(model: Any) -> Any:
+    """Return the last step of a pipeline, or of the best one of a search, or else ``model``."""
+    if hasattr(model, "best_estimator_"):
+        return last_step(model.best_estimator_)
+    return last_step(model.steps[-1][1]) if hasattr(model, "steps") else model
+
+
 def last_input(model: Any, X: Any) -> Any:
     """Return ``X`` as it reaches the last step of a pipeline, or of the best one of a search."""
     model = getattr(model, "best_estimator_", model)
     if len(getattr(model, "steps", ())) > 1 and hasattr(model[:-1], "transform"):
         # A step may change its input in place, and the prediction is still to come.
-        return model[:-1].transform(copy.deepcopy(X))
+        return model[:-1].transform(batches.copied(X))
     return X
 
 
@@ -192,11 +234,11 @@ def numeric_columns(table: Any) -> list[int]:
 
 
 def numbers_in(table: Any, columns: list[int]) -> Floats:
-    """Return those ``columns`` of an array, a sparse matrix, a frame or a list of rows."""
+    """Return a copy of those ``columns`` of an array, a sparse matrix, a frame or a list."""
     if not columns:
         return np.empty((batches.count(table), 0))
     if batches.is_a(table, "pandas", "DataFrame"):
-        return np.asarray(table.iloc[:, columns].to_numpy(float, na_value=np.nan))
+        return np.array(table.iloc[:, columns].to_numpy(float, na_value=np.nan))
     if batches.is_sparse(table):
         return batches.dense(table.tocsr()[:, columns], float)
     return np.asarray((table if batches.is_frame(table) else np.asarray(table))[:, columns], float)

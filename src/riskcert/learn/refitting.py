@@ -57,7 +57,7 @@ class Refitting:
                 model = self.parameters.fit(clone(self.template), *prepare())
                 if may_need_more_rows:
                     # Nearest neighbours, for one, fit on too few rows and raise only here.
-                    model.predict(copy.deepcopy(batches.take(X, slice(1))))
+                    model.predict(batches.copied(batches.take(X, slice(1))))
             except Exception as error:
                 errors.append(error)
             else:
@@ -81,7 +81,7 @@ class Refitting:
             if len(absent := _absent_labels(y, self.template)):
                 repairs.insert(1, (_ROWS_FOR_FOLDS, absent))
         # A fit may change its rows in place before it fails, and a repair needs them intact.
-        yield lambda: copy.deepcopy((rows, by_row)) if repairs else (rows, by_row)
+        yield lambda: batches.copied((rows, by_row)) if repairs else (rows, by_row)
         for least, labels in repairs:
             yield partial(self._repair, rows, by_row, least, labels)
 

@@ -25,7 +25,9 @@ from riskcert.learn.predictors import scored_classes, scoring_method
 from riskcert.learn.pretraining import Split
 from riskcert.learn.refitting import Refitting
 from riskcert.learn.result import Learned
+from riskcert.learn.wrappers import Function, Network
 from riskcert.process import global_generators_borrowed
+from riskcert.samples import batches
 from riskcert.samples.labelled import Labelled
 
 # From a model and rows to an answer for each row, or to None if that model has none.
@@ -190,17 +192,19 @@ class TrainedModel(ModelSource):
         if len(split.pretraining) == 0:
             return None
         with blamed_on("predict", 0):
-            answers = answer(self.model, split.training_rows())
+            answers = batches.copied(answer(self.model, batches.copied(split.rows)))
         owners = RowsOf(split.pretraining).samples_of_rows
         return None if answers is None else Unseen(split.rows, answers, owners)
 
     def score_classes(self, model: Any, target: Any, split: Split) -> NDArray[Any]:
         is_order_known = self.are_classes_given or scoring_method(model) is not None
         if not is_order_known and len(self.classes) == 2 and self.classes[0] == target:
+            if _is_trained_on_numbers(model, self.classes):
+                return self.classes
             # A function that gives one score a row scores the target. `Thresholds` reads such a
             # score as the second class's, so the target must come second.
             X, _ = split.counted.take(split.counted.at_ranks(np.arange(1)))
-            if np.size(model.predict(X)) == 1:
+            if np.size(model.predict(batches.copied(X))) == 1:
                 return self.classes[::-1]
         return self.classes
 
@@ -208,3 +212,12 @@ class TrainedModel(ModelSource):
         count, unit = len(split.pretraining), split.counted.unit
         notes = [f"{count:,} further {unit}s were set aside, uncounted."] if split.share else []
         return notes, {"seed": self.plan.seed, "pretrain": split.share}
+
+
+def _is_trained_on_numbers(model: Any, classes: NDArray[Any]) -> bool:
+    """Return whether these are a booster's or a like model's own labels, of which it scores 1."""
+    if isinstance(model, Function):
+        is_trained = hasattr(getattr(model.function.function, "__self__", None), "predict")
+    else:
+        is_trained = not isinstance(model, Network)
+    return is_trained and classes.tolist() in ([0, 1], [-1, 1])

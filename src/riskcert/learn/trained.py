@@ -53,21 +53,25 @@ class ModelCertificate(ValidatingCertificate):
 
     def predict(self, X: Any) -> Any:
         """Return the predictions that this certificate is about."""
-        return self.predictor.predict(X)
+        return self.predictor.predict(self._in_order(X))
 
     def predict_interval(self, X: Any) -> Any:
         """Return the lower and upper end of each row's interval."""
-        return self._predictor_of(Intervals).predict_interval(X)
+        return self._predictor_of(Intervals).predict_interval(self._in_order(X))
 
     def score_samples(self, X: Any) -> Any:
         """Return each row's score, which is compared with `threshold`."""
-        return self._predictor_of(Thresholds).score_samples(X)
+        return self._predictor_of(Thresholds).score_samples(self._in_order(X))
+
+    def _in_order(self, X: Any) -> Any:
+        # A function, or a model such as LightGBM's, may read a frame's columns by position.
+        return batches.in_order(X, self._event.columns)
 
     def _samples(self, data: Any, groups: ArrayLike | None, n_jobs: int | None) -> Samples:
         return self._event.samples(data, groups, n_jobs)
 
     def _judge_of(self, part: Certificate) -> ValidatingCertificate:
-        return Event(self.predictor, part).as_result()
+        return Event(self.predictor, part, self._event.columns).as_result()
 
     @property
     def _event(self) -> Event:
@@ -167,7 +171,8 @@ def certify_model(
     result = goal.certify(source, split, y)
     if isinstance(result.certificate, LossCertificate):
         return result.certificate
-    return ModelCertificate.of(result.certificate, Event(result.predictor, result.certificate))
+    event = Event(result.predictor, result.certificate, batches.column_names(X))
+    return ModelCertificate.of(result.certificate, event)
 
 
 def _predicts_labels(

@@ -18,6 +18,8 @@ _ROWS_AT_ONCE = 1024
 
 def with_predict(model: Any, labels: NDArray[Any] | None, *, picks_largest: bool) -> Any:
     """Return ``model``, wrapped if it has no ``predict``. The options are those of `Network`."""
+    if batches.is_a(model, "xgboost", "Booster"):
+        return Function(Portable(model.inplace_predict))  # Its predict takes only a DMatrix.
     if hasattr(model, "predict") and not isinstance(model, type):
         return model
     if batches.is_a(model, "torch.nn", "Module"):

@@ -44,7 +44,27 @@ def dense(value: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
 
 def column_names(batch: Batch) -> tuple[str, ...] | None:
     """Return a frame's column names as text, and None for anything else."""
+    if is_a(batch, "pyarrow", "Table", "RecordBatch"):
+        return tuple(batch.column_names)
     return tuple(map(str, batch.columns)) if hasattr(batch, "columns") else None
+
+
+def in_order(batch: Batch, names: Sequence[str] | None) -> Batch:
+    """Return the columns ``names`` of a frame that has them all, and anything else as it is."""
+    found = column_names(batch := from_arrow(batch))
+    if found is None or names is None or found == tuple(names) or not set(names) <= set(found):
+        return batch
+    labels = dict(zip(found, batch.columns, strict=True))
+    return batch[[labels[name] for name in names]]
+
+
+def from_arrow(leaf: Any) -> Any:
+    """Return an Arrow table as a Polars frame, a column as an array, and anything else as it is."""
+    if is_a(leaf, "pyarrow", "Table", "RecordBatch"):
+        import polars as pl
+
+        return pl.from_arrow(leaf)
+    return np.asarray(leaf) if is_a(leaf, "pyarrow", "Array", "ChunkedArray") else leaf
 
 
 def leaves(batch: Batch) -> list[Any]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskcert.errors import InputError, UnsoundError
-from riskcert.samples.batches import Indices, is_a, leaves
+from riskcert.samples.batches import Indices, copied, is_a, leaves
 
 # So many values of each part of an item, such as an image, are kept for the screen.
 _VALUES_KEPT = 16
@@ -44,7 +44,8 @@ class DatasetRows:
     def __getitem__(self, rows: Any) -> Any:
         if isinstance(rows, Integral):
             source, index = self.places[int(rows)].tolist()
-            return self.datasets[source][index]
+            # An item may be a view of the dataset's memory, and a learner may write to it.
+            return copied(self.datasets[source][index])
         return DatasetRows(self.datasets, self.places[rows], self.summaries[rows])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[np.void]:

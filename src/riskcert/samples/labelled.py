@@ -1,6 +1,6 @@
 """Features and targets, checked but left in the form that the user's estimator expects."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -33,10 +33,19 @@ def as_input_errors() -> Iterator[None]:
 
 
 def labelled_samples(
-    data: Any, *, classify: bool, several: bool = False, **options: Any
+    data: Any,
+    *,
+    classify: bool,
+    several: bool = False,
+    columns: Sequence[str] | None = None,
+    **options: Any,
 ) -> Samples:
-    """Number a pair ``(X, y)`` as samples. The ``options`` are those of `as_samples`."""
-    pair = pair_of("The samples", data)
+    """Number a pair ``(X, y)`` as samples. The ``options`` are those of `as_samples`.
+
+    A frame that has the named ``columns`` is put in their order.
+    """
+    X, y = pair_of("The samples", data)
+    pair = batches.in_order(X, columns), y
     return as_samples(as_labelled(*pair, classify=classify, several=several), **options)
 
 
@@ -55,6 +64,7 @@ def as_labelled(X: Any, y: Any, *, classify: bool, several: bool = False) -> Lab
     if y is None:
         raise InputError("This requires y to be passed, but the target y is None.")
     with as_input_errors():
+        X, y = batches.from_arrow(X), batches.from_arrow(y)
         X, table = _as_rows(X), batches.dense(y)
         is_table = several and table.ndim == 2 and table.shape[1] > 1
         y = table if is_table else column_or_1d(y, warn=True)

@@ -219,7 +219,7 @@ class Grouped(InMemory):
         if np.isscalar(groups):
             raise bad_argument("groups", "one label for each row", groups)
         is_plain = isinstance(groups, tuple | range) and all(map(np.isscalar, groups))
-        labels = equality_keys(np.asarray(groups) if is_plain else groups)
+        labels = equality_keys(np.asarray(groups) if is_plain else batches.from_arrow(groups))
         if len(labels) != (row_count := batches.count(batch)):
             raise InputError(f"groups has {len(labels)} labels, but there are {row_count} rows.")
         _, first_rows, group_of_row = np.unique(labels, return_index=True, return_inverse=True)

@@ -93,7 +93,7 @@ def _make_indexable(leaf: Any) -> Any:
         )
     if batches.is_sparse(leaf):
         return leaf.tocsr()
-    return list(leaf) if isinstance(leaf, range) else leaf
+    return list(leaf) if isinstance(leaf, range) else batches.from_arrow(leaf)
 
 
 def _refuse_wide_integers(leaf: Any) -> Any:

@@ -25,6 +25,7 @@ from riskcert.compression.estimators import (
 )
 from riskcert.compression.last_word import certify_result
 from riskcert.errors import InputError
+from riskcert.process import warnings_ignored
 from riskcert.samples import Samples, admit, batches, seed_of
 from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.block import NO_INDICES
@@ -122,7 +123,7 @@ class SupportVectorMachine(ValidatingEstimator):
         self.certificate_ = None
         self.certificate_, _ = certify_result(
             counted,
-            partial(self._misses, solved.tolerance),
+            partial(self._misses_of_validated, solved.tolerance),
             np.setdiff1d(marked, pilot_ids, assume_unique=True),
             Claim(
                 beta=self.beta,
@@ -157,6 +158,11 @@ class SupportVectorMachine(ValidatingEstimator):
         data = X if y is None else (X, y)
         is_marked[rows] = self._mark_rows(solved, gram, data, in_pilot, counted.unit == "sample")
         return solved, is_marked
+
+    def _misses_of_validated(self, tolerance: float | None, batch: Batch) -> Any:
+        # Validation has made a frame into an array, whose lack of names scikit-learn warns of.
+        with warnings_ignored(UserWarning):
+            return self._misses(tolerance, batch)
 
     def _search(self, seed: int, X: Any, y: Any, groups: Any, pilot_rows: Any) -> None:
         """Fit each declared setting, and take over the fitted state of the least bound."""
@@ -233,7 +239,7 @@ class SupportVectorMachine(ValidatingEstimator):
         """Return ``X`` as points or, for a preprocessor, in any form whose rows can be taken."""
         sparse = False if kind == "precomputed" else "csr"
         form = {"accept_sparse": sparse, "dtype": np.float64, "order": "C"}
-        is_raw = preprocessor is not None
+        X, is_raw = batches.from_arrow(X), preprocessor is not None
         with as_input_errors():
             X = validate_data(self, X, reset=reset, skip_check_array=is_raw, **form)
         if batches.is_sparse(X):

@@ -172,7 +172,7 @@ def _sparse_rbf(gamma: float, right: Points) -> Callable[[Points], Floats]:
 def _call_users_kernel(function: Any, left: Points, right: Points) -> Floats:
     shape = (left.shape[0], right.shape[0])
     try:
-        matrix = dense(function(left, right))
+        matrix = dense(function(*batches.copied((left, right)))).copy()
     except Exception as error:
         raise LearnerError(f"The kernel raised {type(error).__name__}: {error}") from error
     if matrix.shape != shape or not np.isfinite(matrix).all():

@@ -1,6 +1,5 @@
 """The pilot: uncounted samples, from which comes everything that depends on data as a whole."""
 
-import copy
 from typing import Any
 
 import numpy as np
@@ -72,7 +71,7 @@ def fit_on_first_pilot(preprocessor: Any, samples: Samples, pilots: list[Indices
     Only rows inside a pilot decide that it grows, so the rest stay independent of it.
     """
     for pilot in pilots:
-        rows = samples.take(pilot)
+        rows = batches.copied(samples.take(pilot))
         try:
             preprocessor.fit(*rows if isinstance(rows, tuple) else (rows, None))
         except Exception as error:
@@ -94,6 +93,7 @@ def preprocess(preprocessor: Any, X: Batch) -> Points:
             accept_sparse="csr",
             dtype=np.float64,
             order="C",
+            copy=True,  # A step may use the memory of its result again.
             input_name="X, preprocessed,",
         )
     if points.shape[0] != batches.count(X):
@@ -109,9 +109,8 @@ def require_rowwise_preprocessor(preprocessor: Any, X: Batch) -> None:
 
 def _transform_copy(preprocessor: Any, X: Batch) -> Any:
     """Transform a copy of ``X``: by writing into it, a step could hide a coupling."""
-    batch = batches.take(X, np.arange(batches.count(X)))
     try:
-        return preprocessor.transform(copy.deepcopy(batch) if isinstance(batch, list) else batch)
+        return preprocessor.transform(batches.copied(X))
     except Exception as error:
         raise LearnerError(
             f"The preprocessor raised {type(error).__name__}: {error}\nIt is fitted on the pilot "

@@ -1,5 +1,6 @@
 """Rough solutions to start from: libsvm's or liblinear's, through scikit-learn, in bounded time."""
 
+import threading
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ _MOST_ITERATIONS = 2**31 - 1
 _MANY_ROWS = 1500
 _ROWS_PER_COLUMN = 4
 _FEW_COLUMNS = 1000
+# liblinear shuffles by one generator for the whole process, so threads take turns.
+_liblinear_lock = threading.Lock()
 
 
 def libsvm_start(
@@ -33,7 +36,8 @@ def libsvm_start(
     if machine.max_iter == -1:
         machine.max_iter = _LIBSVM_ITERATIONS_PER_ROW * len(gram) + _LIBSVM_BASE_ITERATIONS
     machine.max_iter = min(machine.max_iter, _MOST_ITERATIONS)
-    kernel = gram.kernel
+    # Without a seed, even a machine that needs none draws one from NumPy's global generator.
+    kernel, machine.random_state = gram.kernel, 0
     machine.kernel = kernel.kind if gram.matrix is None else "precomputed"
     machine.gamma, machine.degree, machine.coef0 = kernel.gamma, kernel.degree, kernel.coef0
     _fit(machine, gram.points if gram.matrix is None else gram.matrix, y, sample_weight)
@@ -59,7 +63,9 @@ def liblinear_start(
     points = gram.own_points
     machine.max_iter, machine.random_state = _LIBLINEAR_PASSES, 0
     # It penalises the intercept, which centring makes small.
-    _fit(machine, points if issparse(points) else points - points.mean(axis=0), y, sample_weight)
+    centred = points if issparse(points) else points - points.mean(axis=0)
+    with _liblinear_lock:
+        _fit(machine, centred, y, sample_weight)
     order = np.argsort(-program.bends(points @ machine.coef_.ravel()))
     coefficients, room = program.low.copy(), (program.high - program.low)[order]
     coefficients[order] += np.clip(program.imbalance(program.low) - room.cumsum() + room, 0, room)

@@ -38,6 +38,7 @@ def change_probability(
         beta: The probability that the interval misses.
     """
     bounds.check_beta(beta)
+    samples, fresh = batches.map_leaves(batches.from_arrow, (samples, fresh))
     n, tries = batches.count(samples), batches.count(fresh)
     bounds.check_count("the number of fresh samples", tries, least=1)
     kept = np.array(BoundCompression(compress, samples).kept(range(n)), np.int64)
@@ -75,6 +76,7 @@ def certify_compression(
     bounds.check_beta(beta)
     if expected_k is not None and not preferent:
         raise bad_argument("expected_k", "None unless the compression is preferent", expected_k)
+    samples = batches.map_leaves(batches.from_arrow, samples)
     n = batches.count(samples)
     bounds.check_count("the number of samples", n, least=1)
     counted = admit(samples, independent=independent)

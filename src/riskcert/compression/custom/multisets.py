@@ -24,8 +24,8 @@ class BoundCompression:
 
     def __init__(self, compress: Compress, samples: Batch) -> None:
         self.compress = compress
-        self.samples = samples
-        self.keys: list[int] = equality_keys(samples).tolist()
+        self.samples = batches.map_leaves(batches.from_arrow, samples)
+        self.keys: list[int] = equality_keys(self.samples).tolist()
         self.calls = 0
 
     def kept(self, rows: Sequence[int]) -> RowList:
@@ -35,7 +35,7 @@ class BoundCompression:
         self.calls += 1
         try:
             selection = batches.take(self.samples, np.array(rows, np.int64))
-            returned = self.compress(batches.map_leaves(_reset_index, selection))
+            returned = self.compress(batches.map_leaves(_reset_index, batches.copied(selection)))
         except RiskcertError:
             raise
         except Exception as error:

@@ -17,6 +17,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 from riskcert.arrays import Floats
 from riskcert.certificate.display import rounded
 from riskcert.certificate.wording import BEYOND_TOLERANCE, NEW_CASE
+from riskcert.compression import require_rowwise
 from riskcert.compression.loop import blamed_on
 from riskcert.compression.shares import RowsOf
 from riskcert.compression.targets import Target, check_target, each_score
@@ -25,7 +26,7 @@ from riskcert.learn.cross_validation import Unseen
 from riskcert.learn.event_table import OUTSIDE
 from riskcert.learn.events import certify_claim
 from riskcert.learn.goals.base import CertifiedPredictor, Goal
-from riskcert.learn.learner import on_a_copy, require_rowwise_on_copies
+from riskcert.learn.learner import on_a_copy
 from riskcert.learn.predictors import (
     Intervals,
     Widths,
@@ -39,6 +40,7 @@ from riskcert.learn.pretraining import Split
 from riskcert.learn.sources import ModelSource
 from riskcert.learn.supervised import predict_ends, predict_values
 from riskcert.samples import Samples
+from riskcert.samples.batches import column_names
 from riskcert.samples.labelled import Labelled
 
 # With fewer uncounted rows, every row gets the same width.
@@ -116,7 +118,10 @@ def _choose_proportions(
     reach = best.reach_from(out_of_bag)
     if mean_width(reach) >= _WIDTH_TO_BEAT * mean_width(np.ones_like(reach) * units[:, None]):
         return constant
-    return Intervals(model, 1.0, replace(best, largest=float((reach / units[:, None]).max())))
+    largest, found = float((reach / units[:, None]).max()), column_names(table)
+    # Where two columns have one name, only their positions tell them apart.
+    names = [found[at] for at in columns] if found and len(set(found)) == len(found) else None
+    return Intervals(model, 1.0, replace(best, largest=largest, names=names))
 
 
 def _fit_error_forest(features: Floats, errors: Floats, risk: float, seed: int) -> Any:
@@ -137,7 +142,7 @@ def _fit_error_forest(features: Floats, errors: Floats, risk: float, seed: int) 
 
 def _scale_to_target(unscaled: Intervals, counted: Samples, target: Target) -> Intervals:
     """Return the least multiple of these intervals that meets the ``target``."""
-    require_rowwise_on_copies(predict_ends, unscaled, counted)
+    require_rowwise(predict_ends, unscaled, counted)
     factor = target.threshold(counted, partial(on_a_copy, _factor_for_rows), unscaled)
     if not math.isfinite(factor):
         raise TargetError(

@@ -9,8 +9,8 @@ from riskcert.arrays import Floats, Mask
 from riskcert.certificate.wording import MISCLASSIFIED, NEW_CASE
 from riskcert.learn.goals.base import CertifiedPredictor, Goal
 from riskcert.learn.goals.classes import classes_to_certify, with_class_parts, with_class_shares
-from riskcert.learn.learner import NoModel
-from riskcert.learn.predictors import worst_output
+from riskcert.learn.learner import NoModel, on_a_copy
+from riskcert.learn.predictors import scores_pairs, votes_of_pairs, worst_output
 from riskcert.learn.pretraining import Split
 from riskcert.learn.sources import Criterion, ModelSource
 from riskcert.learn.supervised import predict_labels
@@ -40,7 +40,7 @@ def _score_labels(model: Any, rows: Labelled) -> Floats:
 
     The score rises with the wrong class's lead over the true one, so those rows are picked first.
     """
-    failed = _is_wrong(model, rows)
+    failed = on_a_copy(_is_wrong, model, rows)
     wrong, scores = np.flatnonzero(failed), np.full(len(failed), -1.0)
     if len(wrong):
         scores[wrong] = 1 + np.fmax(_lead_over_truth(model, batches.take(rows, wrong)), 0)
@@ -74,6 +74,8 @@ def _lead_over_truth(model: Any, rows: Labelled) -> Floats:
     if y.ndim > 1 or (method := _margin_method(model)) is None:
         return np.zeros(len(y))
     scores = np.asarray(method(X), dtype=float)
+    if scores_pairs(model) and hasattr(model, "decision_function"):
+        scores = votes_of_pairs(scores, len(model.classes_))
     if scores.ndim == 1:
         scores = np.column_stack([-scores, scores])
     is_true = y[:, None] == np.asarray(model.classes_)

@@ -104,7 +104,7 @@ def _plan_path(source: ModelSource, split: Split, label: Any, risk: float) -> li
         classes = source.score_classes(model, label, split)
         if label not in classes.tolist():
             return None
-        return Thresholds(model, classes, [label], []).scores_for(label, rows[0])
+        return Thresholds.unset(model, classes, [label]).scores_for(label, rows[0])
 
     if (unseen := source.predict_unseen(split, score_label)) is None:
         raise TargetError(

@@ -1,6 +1,5 @@
 """What the goals that cut a class's score at a threshold have in common."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from riskcert.arrays import Floats
 from riskcert.certificate import Claim
+from riskcert.compression import require_rowwise
 from riskcert.compression.loop import blamed_on
 from riskcert.compression.shares import RowsOf
 from riskcert.compression.targets import check_target
@@ -18,7 +18,7 @@ from riskcert.errors import InputError, Option, TargetError
 from riskcert.learn.events import certify_claim, require_rate_for_rows
 from riskcert.learn.goals.base import CertifiedPredictor, PerClass
 from riskcert.learn.goals.classes import class_counts, classes_to_certify, require_one_label
-from riskcert.learn.learner import on_a_copy, require_rowwise_on_copies
+from riskcert.learn.learner import on_a_copy
 from riskcert.learn.predictors import Thresholds
 from riskcert.learn.pretraining import Split
 from riskcert.learn.sources import ModelSource
@@ -63,8 +63,8 @@ def start_thresholds(source: ModelSource, split: Split, labels: list[Any]) -> Th
         classes = source.score_classes(model, labels[0], split)
         if missing := [label for label in labels if label not in classes.tolist()]:
             raise TargetError(f"The model has no score for {missing[0]!r}: it saw no such row.")
-        rule = Thresholds(model, classes, labels, [math.inf] * len(labels))
-        require_rowwise_on_copies(_class_scores, rule, split.counted)
+        rule = Thresholds.unset(model, classes, labels)
+        require_rowwise(_class_scores, rule, split.counted)
     return rule
 
 

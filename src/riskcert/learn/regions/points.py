@@ -9,7 +9,7 @@ from riskcert.arrays import Floats
 from riskcert.compression import scan
 from riskcert.errors import InputError
 from riskcert.samples import Samples
-from riskcert.samples.batches import Batch, column_names, is_sparse, leaves
+from riskcert.samples.batches import Batch, column_names, in_order, is_sparse, leaves
 
 # Sums and differences of values up to this stay finite.
 LARGEST = 1e300
@@ -18,11 +18,9 @@ _TEMPORAL = re.compile("date|time|duration|period", re.IGNORECASE)
 
 def as_points(batch: Batch, columns: Sequence[str] | None = None) -> Floats:
     """Return the rows as points. From a frame, take the named ``columns`` in their order."""
-    if columns is not None and (names := column_names(batch)) not in (None, tuple(columns)):
-        labels = dict(zip(names or (), batch.columns, strict=True))
-        if missing := [name for name in columns if name not in labels]:
-            raise InputError(f"The region needs the columns {missing}, which the rows lack.")
-        batch = batch[[labels[name] for name in columns]]
+    names = column_names(batch := in_order(batch, columns))
+    if names is not None and (missing := [name for name in columns or () if name not in names]):
+        raise InputError(f"The region needs the columns {missing}, which the rows lack.")
     parts = [_as_matrix(leaf) for leaf in leaves(batch)]
     return parts[0] if len(parts) == 1 else np.hstack(parts)
 
