@@ -145,3 +145,27 @@ def test_a_comparison_makes_one_kind_of_claim():
     goals = {k: rc.CertifiedClassifier(v, target_risk={True: 0.1}) for k, v in goals.items()}
     made = rc.audit.compare(goals, X, Y > 0, groups=GROUPS, per="row").certificate
     assert (made.risk, made.mismatches()) == (0.1, [])
+
+
+def test_false_alarms_allow_for_the_same_groups_having_set_the_threshold():
+    options = {"target_risk": {True: 0.1}, "groups": GROUPS, "per": "row"}
+    made = certify_model(lambda X: X[:, 0], X, Y > 0, **options)
+    (alarms,), flagged = made.parts, made.predict(NEW_X)
+    assert (alarms.theorem, alarms.shares, made.mismatches()) == ("share-threshold", 2 * 64, [])
+    assert alarms.n == len(set(GROUPS[Y <= 0]))
+    assert 1 < alarms.risk / mean_share(flagged, NEW_GROUPS, NEW_Y <= 0) < 1.4
+    useless = certify_model(lambda X: 0 * X[:, 0], X, Y > 0, **options)
+    assert (useless.parts[0].risk, useless.mismatches()) == (1, [])
+
+
+def test_several_thresholds_are_each_set_on_groups_of_their_own():
+    labels, new_labels = (np.digitize(y, [-0.5, 0.5]) for y in (Y, NEW_Y))
+    model = rc.CertifiedClassifier(LogisticRegression(), per="row", target_risk={0: 0.3, 2: 0.3})
+    made = model.fit(X, labels, groups=GROUPS).certificate_
+    claims, answers = [made, *made.parts], model.predict(NEW_X)
+    groups = [group for claim in claims for group in set(GROUPS[claim.support])]
+    assert len(groups) == len(set(groups)) > 100
+    assert sum(claim.n for claim in claims) <= 450
+    assert made.mismatches() == []
+    for claim, label in zip(claims, [0, 2, 1], strict=True):
+        assert mean_share(answers != label, NEW_GROUPS, new_labels == label) < claim.risk

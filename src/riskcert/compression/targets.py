@@ -33,6 +33,10 @@ from riskcert.samples.block import Block
 
 Step = TypeVar("Step")
 
+# The bounds that `claim_at_any_threshold` may state. They are evenly spaced in standard errors of a
+# rate, and rounded to the digits that a sentence shows. More of them would each get less of beta.
+_LEVELS = [float(f"{math.sin(step * math.pi / 130) ** 2:.3g}") for step in range(1, 65)]
+
 
 @dataclass(frozen=True)
 class Target:
@@ -115,6 +119,23 @@ class Target:
     def _beta_for_shares(self) -> float:
         # A hair stricter than the certificate's own test, which must pass on any processor.
         return self.beta / self.shares * (1 - 1e-7)
+
+
+def claim_at_any_threshold(claim: Claim, shares_failing: ArrayLike) -> Claim:
+    """Return a claim per row that holds even if these same groups chose the threshold.
+
+    The failures must be nested in that one threshold. A test with fixed stakes against a fixed
+    level then holds for all thresholds at once, as in `Target.threshold`. The levels share beta,
+    and the least that passes is stated.
+    """
+    claim = replace(claim, shares=claim.shares * len(_LEVELS), theorem="share-threshold")
+    targets = (Target(level, claim.beta, claim.shares) for level in _LEVELS)
+    met = (
+        t for t in targets if bounds.proves_mean_below(shares_failing, t.risk, t._beta_for_shares)
+    )
+    # If none is met, the certificate's own test fails too, and it states a bound of 1.
+    least = next((target.risk for target in met), _LEVELS[-1])
+    return replace(claim, method="betting at every threshold", target=least)
 
 
 def check_target(name: str, risk: object) -> float:

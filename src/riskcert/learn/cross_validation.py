@@ -127,7 +127,8 @@ def cross_predict(
 
     def answer_held_out(fold: Fold) -> NDArray[Any] | None:
         rows = batches.copied(fold.held_out.take(fold.held_out_ids))
-        return batches.copied(answer(fit(fold.split.for_fit()), rows))
+        answers = answer(fit(fold.split.for_fit()), rows)
+        return None if answers is None else answers.copy()
 
     found = []
     for fold, answers in evaluate_folds(split, _k_fold_masks(split), answer_held_out):

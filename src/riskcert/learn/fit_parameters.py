@@ -207,7 +207,8 @@ def _validating_pipelines(model: Any) -> Iterator[None]:
     reaches those copies, so the pipelines are of a subclass for the time of the fit.
     """
     for pipeline in _pipelines_in(model):
-        pipeline.__class__ = _with_validation(type(pipeline))
+        kind: type = type(pipeline)
+        pipeline.__class__ = _with_validation(kind)
     yield
     for pipeline in _pipelines_in(model):
         if isinstance(pipeline, _TransformsValidationRows):

@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskcert.arrays import Floats
+from riskcert.certificate import Claim
 from riskcert.compression.loop import blamed_on
-from riskcert.compression.targets import Target
+from riskcert.compression.targets import Target, claim_at_any_threshold
 from riskcert.errors import Option, TargetError
 from riskcert.learn.event_table import FALSE_ALARM, word_among_rows
+from riskcert.learn.events import certify_claim
 from riskcert.learn.goals import thresholds
 from riskcert.learn.goals.base import CertifiedPredictor, Goal
 from riskcert.learn.goals.classes import for_class, for_each_class
@@ -20,7 +22,7 @@ from riskcert.learn.learner import on_a_copy
 from riskcert.learn.predictors import Thresholds
 from riskcert.learn.pretraining import Split
 from riskcert.learn.sources import ModelSource
-from riskcert.samples import Samples
+from riskcert.samples import Samples, set_aside
 from riskcert.samples.labelled import Labelled
 
 
@@ -41,23 +43,47 @@ class MissRateGoal(Goal):
         others = thresholds.other_classes_to_certify(self.options.per_class, labels, split, y)
         rule = thresholds.start_thresholds(source, split, labels)
 
-        # Only the targets' own rows set the thresholds, so all other rows are a hold-out.
         counted, shares = split.counted, len(labels) + (2 if others else 1)
         event = word_among_rows(FALSE_ALARM, counted.case, labels=" or ".join(map(repr, labels)))
         holdout = replace(source.holdout_claim(split, event), shares=shares)
+        has_other_rows = not np.isin(y[counted.rows(counted.ids())], labels).all()
+        further = [holdout] if has_other_rows else []
+        further += for_each_class(holdout, others, counted)
+        # Only the targets' own rows set the thresholds, so any other single rows are a hold-out.
+        # But a group's rows of one class depend on its rows of another. So with several thresholds,
+        # each is set on groups of its own, and the further claims are tested on yet others.
+        parts = [counted] * (len(labels) + 1)
+        if counted.have_shares and len(labels) > 1:
+            parts = _deal(counted, len(labels) + bool(further), source.plan.seed)
         claims = []
         for place, (label, risk) in enumerate(risks.items()):
-            in_class = counted.only(np.flatnonzero(y == label))
+            in_class = parts[place].only(np.flatnonzero(y == label))
             of = f"{'groups with a row' if counted.have_shares else 'samples'} of class {label!r}"
-            target = Target(risk, holdout.beta, shares, split.counted_share, of)
+            counted_share = split.counted_share * len(parts[place]) / len(counted)
+            target = Target(risk, holdout.beta, shares, counted_share, of)
             # A later threshold cannot take a row from an earlier label, so this one stays valid.
             rule.thresholds[place] = _find_threshold(rule, place, in_class, target)
             claim = target.claim_threshold(holdout, in_class)
             claims.append(for_class(claim, label, counted))
-        if not np.isin(y[counted.rows(counted.ids())], labels).all():
-            claims.append(holdout)
-        claims += for_each_class(holdout, others, counted)
-        return thresholds.certify_thresholds(rule, claims, split, y)
+        if counted.have_shares and len(labels) == 1:
+            further = [_whatever_the_threshold(claim, rule, counted) for claim in further]
+        tested_on = parts[: len(labels)] + parts[-1:] * len(further)
+        return thresholds.certify_thresholds(rule, claims + further, split, y, tested_on)
+
+
+def _deal(samples: Samples, count: int, seed: int) -> list[Samples]:
+    """Return ``samples`` in ``count`` random parts of about equal size."""
+    if count == 1:
+        return [samples]
+    _, rest = set_aside(samples, len(samples) // count, seed)
+    return [samples.without(rest.ids()), *_deal(rest, count - 1, seed)]
+
+
+def _whatever_the_threshold(claim: Claim, rule: Thresholds, counted: Samples) -> Claim:
+    """Return a hold-out's ``claim`` as one that holds though these groups set the threshold."""
+    with blamed_on("predict", 0):
+        shares_failing = certify_claim(claim, rule, counted).losses
+    return claim_at_any_threshold(claim, shares_failing) if len(shares_failing) else claim
 
 
 def _find_threshold(rule: Thresholds, place: int, in_class: Samples, target: Target) -> float:

@@ -23,6 +23,7 @@ from riskcert.learn.predictors import Thresholds
 from riskcert.learn.pretraining import Split
 from riskcert.learn.sources import ModelSource
 from riskcert.learn.supervised import predict_labels
+from riskcert.samples import Samples
 from riskcert.samples.labelled import Labelled
 
 # In another batch, rounding may lower a row's score by this many units in the last place.
@@ -75,12 +76,19 @@ def just_below(scores: NDArray[Any]) -> Floats:
 
 
 def certify_thresholds(
-    rule: Thresholds, claims: Sequence[Claim], split: Split, y: NDArray[Any]
+    rule: Thresholds,
+    claims: Sequence[Claim],
+    split: Split,
+    y: NDArray[Any],
+    tested_on: Sequence[Samples] = (),
 ) -> CertifiedPredictor:
-    """Return ``rule`` with a certificate of the first of ``claims``, whose parts are the others."""
-    main, *others = claims
+    """Return ``rule`` with a certificate of the first of ``claims``, whose parts are the others.
+
+    ``tested_on`` holds each claim's samples, if those are not all the counted ones.
+    """
+    (main, own), *others = zip(claims, tested_on or [split.counted] * len(claims), strict=True)
     with blamed_on("predict", 0):
-        parts = [certify_claim(_as_part(claim), rule, split.counted) for claim in others]
+        parts = [certify_claim(_as_part(claim), rule, samples) for claim, samples in others]
         rows = RowsOf(split.counted)
         wrong = rows.numbers[rows.scores(partial(on_a_copy, _is_wrong), rule) > 0]
         main = replace(
@@ -92,7 +100,7 @@ def certify_thresholds(
                 "classes": class_counts(y, split.counted, wrong),
             },
         )
-        return CertifiedPredictor(rule.model, rule, certify_claim(main, rule, split.counted))
+        return CertifiedPredictor(rule.model, rule, certify_claim(main, rule, own))
 
 
 def _as_part(claim: Claim) -> Claim:
