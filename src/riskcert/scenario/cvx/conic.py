@@ -276,6 +276,20 @@ class Compiled:
         )
 
 
+def compile_for(problem: cp.Problem, solver: str, options: dict[str, Any]) -> tuple[Any, Any, Any]:
+    """Return what ``problem.get_problem_data`` does, without the bounds that CVXPY would infer.
+
+    It bounds its auxiliary variables by interval arithmetic, in which 0 times infinity can end as
+    the interval [0, 0]. In ``cp.pos(2 * (z @ x))`` that cuts the optimum off.
+    """
+    chain = problem._construct_chain(
+        solver=solver, ignore_dpp=True, canon_backend=choose_backend(problem), solver_opts=options
+    )
+    chain.solver_context.solver_supports_bounds = False
+    data, inverse = chain.apply(problem)
+    return data, chain, inverse
+
+
 def choose_backend(problem: cp.Problem) -> str | None:
     """Return the backend with which CVXPY should compile ``problem``, or None for its default.
 

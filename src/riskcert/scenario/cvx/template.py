@@ -54,6 +54,7 @@ class Template:
         parameters: Their parameters.
         is_polyhedral: Whether the constraints are piecewise linear in the variables.
         has_matrices: Whether any is a matrix inequality.
+        matrix_load: The numbers that a solver keeps for one scenario's matrix inequalities.
         has_equalities: Whether any is an equality.
         is_one_by_one: Whether the callable makes constraints for each scenario in turn.
         width: How many residuals a scenario has.
@@ -70,6 +71,7 @@ class Template:
         (few, first), (many, second) = trial.made.items()
         self.is_polyhedral: bool = cp.Problem(cp.Minimize(0), first).is_lp()
         self.has_matrices = any(isinstance(each, kinds.PSD) for each in first)
+        self.matrix_load = sum(map(_count_dense_entries, first)) // few
         self.has_equalities = any(isinstance(each, kinds.Zero | kinds.Equality) for each in first)
         self.is_one_by_one = len(first) != len(second)
         self._shapes = [_residual_shape(constraint)[1:] for constraint in second]
@@ -277,6 +279,14 @@ def _residual_shape(constraint: cp.Constraint) -> tuple[int, ...]:
         return tuple(constraint.expr.shape)
     shape = tuple(constraint.args[0].shape)
     return shape[:-2] if isinstance(constraint, kinds.PSD) else shape
+
+
+def _count_dense_entries(constraint: cp.Constraint) -> int:
+    """Return the size of the dense blocks that an interior-point method has for ``constraint``."""
+    if not isinstance(constraint, kinds.PSD):
+        return 0
+    side = constraint.args[0].shape[-1]
+    return int(math.prod(_residual_shape(constraint)) * (side * (side + 1) // 2) ** 2)
 
 
 def _count_residuals(pieces: list[Piece]) -> int:
