@@ -15,7 +15,7 @@ import pytest
 from distributed import Client, LocalCluster
 from scipy.stats import binomtest
 
-from riskcert.errors import BudgetError, FileError, InputError
+from riskcert.errors import BudgetError, FileError, InputError, UnsoundError
 from riskcert.private import Ledger, RuleClassifier
 from riskcert.private.holdout import SecretSplit
 
@@ -117,9 +117,10 @@ LAZY = {
 }
 
 
+@pytest.mark.parametrize("error", [ValueError, UnsoundError])
 @pytest.mark.parametrize("source", LAZY.values(), ids=LAZY)
 def test_a_lazy_source_is_read_after_the_charge_and_quotes_nothing(
-    source, result, tmp_path, capfd, recwarn
+    source, error, result, tmp_path, capfd, recwarn
 ):
     ledger, spent_at_reading = Ledger.create(tmp_path / "ledger", 0.1), []
 
@@ -127,7 +128,7 @@ def test_a_lazy_source_is_read_after_the_charge_and_quotes_nothing(
         spent_at_reading.append(ledger.statement().spent)
         print("J. Smith")
         warnings.warn("J. Smith", stacklevel=1)
-        raise ValueError("J. Smith")
+        raise error("J. Smith")
 
     with pytest.raises(FileError, match="stays charged") as failure:
         result(*source(read), ledger=ledger)

@@ -11,18 +11,21 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from riskcert.errors import FileError, InputError, Job, UnsoundError
+from riskcert.errors import FileError, InputError, Job, RiskcertError
 from riskcert.private.silence import silenced
-from riskcert.private.values import column_at, has_width, identities
+from riskcert.private.values import NESTED_GROUPS, column_at, has_width, identities
 from riskcert.samples import Samples, as_samples
 from riskcert.samples.batches import Batch, Indices, column_names, is_a, is_frame, is_sparse
 from riskcert.samples.block import Block
 from riskcert.samples.sources import InFileOrder, scan_parquet
+from riskcert.samples.stored import DATA_CHANGES
 from riskcert.samples.workers import worker_count
 
 T = TypeVar("T")
 
 _UNEVEN = "X, y and groups must have the same number of rows."
+# Any other error may quote a cell, even one of ours from a step that the user wrote.
+_SAFE_MESSAGES = (_UNEVEN, NESTED_GROUPS, DATA_CHANGES)
 _SHUFFLING = re.compile("[Ss]huffle|Merge|Join|SortValues|SetIndex|DropDuplicates|groupby")
 # How Dask names the steps of its readers of text: in a frame, and fused into an array's tasks.
 _TEXT_READER = re.compile("read-csv-|read_json_")
@@ -108,9 +111,9 @@ class Inputs:
         try:
             with silenced():
                 return reading()
-        except (InputError, UnsoundError):
-            raise  # Our own, which quote nothing.
-        except Exception:
+        except Exception as error:
+            if isinstance(error, RiskcertError) and str(error) in _SAFE_MESSAGES:
+                raise
             source = "the rows" if self._path is None else f"{self._path} as a Parquet data set"
         # Raised out here, so that it does not hold the first error as its context.
         raise FileError(

@@ -24,6 +24,8 @@ Value = str | bool | int | float
 _TRUTH = {"true": 1.0, "false": 0.0}
 _WHOLE_NUMBER = re.compile("0|-?[1-9][0-9]{0,99}")
 
+NESTED_GROUPS = "groups must hold numbers or text. Join its parts into one text."
+
 
 def meaning(cell: object) -> float | str | None:
     """Return a number if the cell spells one, else its trimmed text, or None if it is missing."""
@@ -104,7 +106,7 @@ def identities(column: Any) -> list[Hashable]:
     """
     if is_a(column, "polars", "Series"):
         if column.dtype.is_nested():
-            raise InputError("groups must hold numbers or text. Join its parts into one text.")
+            raise InputError(NESTED_GROUPS)
         if column.dtype.is_temporal():
             column = column.to_physical()  # Python's dates end in 9999, and a later one raises.
     return [_identity(cell) for cell in _cells(column)]

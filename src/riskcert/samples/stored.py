@@ -26,7 +26,7 @@ _BLOCKS_PER_PIECE = 16
 # Dask merges results in a tree with this many branches, so that no worker holds them all.
 _MERGED_AT_ONCE = 8
 # Private fits may raise this too, so it gives no count.
-_DATA_CHANGES = (
+DATA_CHANGES = (
     "The data differs from one pass to the next: it is shuffled, drawn or rewritten as it is "
     "read. Store it, or persist it, first."
 )
@@ -81,7 +81,7 @@ class Stored(Samples):
 
     def confirm(self, ids: Indices, keys: Keys) -> None:
         if len(ids) and not np.array_equal(row_keys(self.take(ids)), keys):
-            raise UnsoundError(_DATA_CHANGES)
+            raise UnsoundError(DATA_CHANGES)
 
     def _guard_lengths(self, tasks: Sequence[Task[T]]) -> list[Task[T]]:
         lengths = np.diff(self._edges).tolist()
@@ -178,7 +178,7 @@ def _join_rows(first: Batch, second: Batch) -> Batch:
 def _apply_if_unchanged(length: int, function: Callable[[Batch], T], batch: Batch) -> T:
     """Apply ``function``, unless the piece no longer has the ``length`` that was counted."""
     if any(batches.count(leaf) != length for leaf in batches.leaves(batch)):
-        raise UnsoundError(_DATA_CHANGES)
+        raise UnsoundError(DATA_CHANGES)
     return function(batch)
 
 
