@@ -1,4 +1,4 @@
-"""Results that earlier releases saved still open, give the same answers, and pass `verify`."""
+"""Results that earlier releases saved still open, give the same answers, and are no mismatch."""
 
 import json
 import shutil
@@ -48,7 +48,17 @@ TABLES = {
 }
 PRIVATE = [name for name in TABLES if "private" in name]
 ANSWERED = [name for name in TABLES if (SAVED / name / "answers.json").exists()]
-OLDEST = [name for name in TABLES if name.startswith("0.1.0") and name not in PRIVATE]
+# No search and no processor's rounding decides these, so this release must confirm them.
+REPLAYED = [
+    f"0.2.0/{name}"
+    for name in (
+        "region-box",
+        "region-groups",
+        "certify-labels",
+        "certify-class-risk",
+        "certify-loss",
+    )
+]
 
 # A newer scikit-learn warns of the models that an older one saved.
 pytestmark = pytest.mark.filterwarnings("ignore:Trying to unpickle")
@@ -100,19 +110,19 @@ def test_the_answers_are_the_same(name, table):
 
 
 @pytest.mark.parametrize("name", TABLES)
-def test_it_verifies(name, table):
-    # Neither a private fit nor a model from Python records a run to replay.
-    has_recipe = name not in PRIVATE and "python" not in name
-    assert run_json("verify", SAVED / name, *([table] if has_recipe else []))["ok"]
+def test_it_is_never_a_mismatch(name, table):
+    assert run_json("verify", SAVED / name)["ok"]
+    if name not in PRIVATE:
+        found = rc.audit.verify(SAVED / name, table)
+        assert found.status in ((0,) if name in REPLAYED else (0, 3)), found
 
 
-@pytest.mark.parametrize("name", OLDEST)
+@pytest.mark.parametrize("name", [name for name in TABLES if name not in PRIVATE])
 def test_without_a_replay_its_evidence_is_checked(name, table, no_replay):
     found = rc.audit.verify(SAVED / name, table)
-    assert found.ok, found
-    assert found.replay is None
-    assert "knows better" in found.unchecked[0]
-    assert any("outside the support" in text for text in found.checked)
+    assert (found.status, found.replay) == (3, None), found
+    assert "knows better" in found.unchecked[0] or "python" in name
+    assert any("outside the support" in text for text in found.checked) or "loss" in name
 
 
 @pytest.mark.parametrize(

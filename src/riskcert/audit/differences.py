@@ -15,6 +15,21 @@ def differences(stated: Any, replayed: Any, name: str, within: float = ROUNDING)
     return list(islice(_walk(stated, replayed, name, within, 0.0), _SHOWN))
 
 
+def claim_differences(
+    stated: dict[str, Any], replayed: dict[str, Any], remarks: tuple[str, ...]
+) -> list[str]:
+    """Return where two certificates' JSON differs, but for the ``remarks`` and the release."""
+    claimed, earned = _keep_claim(stated, remarks), _keep_claim(replayed, remarks)
+    return [each for name in earned for each in differences(claimed[name], earned[name], name)]
+
+
+def _keep_claim(certificate: dict[str, Any], remarks: tuple[str, ...]) -> dict[str, Any]:
+    kept = {name: value for name, value in certificate.items() if name not in (*remarks, "release")}
+    # A monitor reads from the settings which class a claim is about.
+    kept["class"] = certificate["settings"].get("class")
+    return {**kept, "parts": [_keep_claim(part, remarks) for part in certificate["parts"]]}
+
+
 def _walk(stated: Any, replayed: Any, name: str, within: float, scale: float) -> Iterator[str]:
     if stated == replayed:
         return

@@ -5,41 +5,59 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from riskcert.audit.replay import Replay
-from riskcert.certificate.recipe import AnyCertificate
+from riskcert.certificate.loading import SavedRecord
 from riskcert.errors import Question, RiskcertError, in_words, join_parts
-from riskcert.workflows.outcome import Listing
+from riskcert.workflows.outcome import Listing, Status
 
 
 @dataclass(repr=False)
 class Verification:
-    """What was checked, what did not match, and what could not be checked. True if all matched.
+    """What was checked, what did not match, and what could not be checked.
+
+    It is true if nothing mismatches and, where there was data, a replay confirms the claim.
 
     Attributes:
         certificate: The certificate as it stands.
         checked: Each check that passed, in words.
         mismatches: Each that failed.
         unchecked: What remains on trust.
-        replay: What a second run gave, if there was one.
+        replay: The second run that confirms it, if one does.
+        has_data: Whether it was checked on data.
         is_other_data: Whether the data's fingerprint is not the recorded one.
     """
 
-    certificate: AnyCertificate
+    certificate: SavedRecord
     checked: list[str] = field(default_factory=list)
     mismatches: list[str] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
     replay: Replay | None = None
+    has_data: bool = False
     is_other_data: bool = False
 
     @property
+    def status(self) -> Status:
+        """What ``riskcert verify`` exits with: 1 on a mismatch, 3 if data did not confirm it."""
+        if self.mismatches:
+            return Status.FAILED
+        return Status.UNCONFIRMED if self.has_data and self.replay is None else Status.PASSED
+
+    @property
     def ok(self) -> bool:
-        """Whether nothing that was checked is amiss."""
-        return not self.mismatches
+        """Whether the `status` is 0."""
+        return self.status is Status.PASSED
+
+    @property
+    def shown(self) -> SavedRecord:
+        """The certificate to quote: the replay's, which no one can have edited, if there is one."""
+        return self.certificate if self.replay is None else self.replay.certificate
 
     @property
     def verdict(self) -> str:
         """What all the checks come to, in a sentence."""
-        if not self.ok:
+        if self.status is Status.FAILED:
             return "Do not rely on this certificate."
+        if self.status is Status.UNCONFIRMED:
+            return "Not confirmed: nothing contradicts it, but only a replay can confirm a claim."
         return "The replay confirms it." if self.replay else "No mismatch, but no replay either."
 
     def __bool__(self) -> bool:
@@ -48,7 +66,8 @@ class Verification:
     def to_dict(self) -> dict[str, Any]:
         """Return the findings as JSON values."""
         lists = {name: getattr(self, name) for name in ("checked", "mismatches", "unchecked")}
-        return {"ok": self.ok, "replayed": self.replay is not None, **lists}
+        replayed = self.replay is not None
+        return {"ok": self.ok, "status": int(self.status), "replayed": replayed, **lists}
 
     def listing(self) -> Listing:
         """Return each check behind the mark that says how it went."""
@@ -67,9 +86,13 @@ class Verification:
             )
             for mark, text in self.listing().cells
         ]
-        if not self.ok:
+        if self.status is Status.FAILED:
             return "\n".join([self.verdict, "", *lines])
-        return "\n".join([self.certificate.sentence(), "", *lines, "", self.verdict])
+        claims = [self.shown, *getattr(self.shown, "parts", ())]
+        sentences = [claim.sentence() for claim in claims]
+        if self.status is Status.UNCONFIRMED:
+            return "\n".join([self.verdict, "", *lines, "", "The file states:", *sentences])
+        return "\n".join([*sentences, "", *lines, "", self.verdict])
 
     __repr__ = __str__
 
@@ -79,6 +102,24 @@ class Verification:
         if not faults:
             self.checked.append(passed)
         return not faults
+
+    def add_fingerprint(self, fingerprint: str | None, given: str) -> bool:
+        """Record and return whether the data, which ``given`` describes, is the recorded data."""
+        recorded = getattr(self.certificate, "fingerprint", None)
+        self.is_other_data = fingerprint != recorded
+        fault = (
+            f"The {given} have the fingerprint {fingerprint!r}, not {recorded!r}: a value, "
+            "the order of the rows or the choice of columns differs."
+        )
+        passed = f"The {given} have the recorded fingerprint, in the columns that the run uses."
+        return self.add_check([fault] if self.is_other_data else [], passed)
+
+    def add_all(self, other: "Verification") -> None:
+        """Record all that ``other`` found."""
+        self.checked += other.checked
+        self.mismatches += other.mismatches
+        self.unchecked += other.unchecked
+        self.is_other_data = other.is_other_data
 
 
 def quote(error: RiskcertError) -> str:

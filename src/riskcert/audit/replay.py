@@ -4,14 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from riskcert.arrays import Mask
 from riskcert.audit.differences import ROUNDING, differences
-from riskcert.certificate import Certificate
-from riskcert.certificate.recipe import AnyCertificate, recorded_recipe
+from riskcert.certificate import Certificate, PrivateCertificate
+from riskcert.certificate.base import Record
+from riskcert.certificate.recipe import recorded_recipe
+from riskcert.certificate.tracking import TrackingCertificate
 from riskcert.compression import scan
 from riskcert.compression.last_word import VOUCHED
 from riskcert.errors import FileError, bad_argument
@@ -23,13 +25,17 @@ from riskcert.tables.options import checked
 from riskcert.workflows.registry import read_recipe
 from riskcert.workflows.saved import Saved, SavedModel, SavedRegion, SavedResult
 
+if TYPE_CHECKING:
+    from riskcert.online import Tracked
+
 
 @dataclass(frozen=True)
 class Replay:
     """What a second run gave: its certificate and, if we know its kind, what that is about."""
 
-    certificate: Certificate
+    certificate: Certificate | TrackingCertificate
     saved: Saved | None = None
+    tracked: "Tracked | None" = None
 
     @property
     def result(self) -> "SavedResult | None":
@@ -37,9 +43,9 @@ class Replay:
         return None if self.saved is None else self.saved.result
 
 
-def open_data(certificate: AnyCertificate, data: Any, reading: Mapping[str, Any] | None) -> Any:
+def open_data(certificate: Record, data: Any, reading: Mapping[str, Any] | None) -> Any:
     """Return ``data``, or if it is a path the table there, read as the certificate records."""
-    if data is not None and certificate.kind == "private":
+    if data is not None and isinstance(certificate, PrivateCertificate):
         raise FileError(
             "A private certificate holds no trace of its table, and came from secret noise, so it "
             "cannot be replayed. Leave the table out."
@@ -64,6 +70,7 @@ def replay_region(certificate: Certificate, data: Any, groups: Any) -> Replay:
         certificate.settings.get("shape", ""),
         beta=certificate.beta,
         groups=groups,
+        per=certificate.per,
         risk=certificate.settings.get("risk"),
         rng=certificate.settings.get("seed", 0),
         expected_k=certificate.expected_k,
@@ -72,8 +79,11 @@ def replay_region(certificate: Certificate, data: Any, groups: Any) -> Replay:
     return Replay(found.certificate.among(certificate.shares), SavedRegion(found.region))
 
 
-def replay_procedure(procedure: Any, data: Any, groups: Any) -> Replay:
-    """Fit a copy of the user's estimator, or call the user's function."""
+def replay_procedure(procedure: Any, data: Any, groups: Any, saved: Saved | None) -> Replay:
+    """Fit a copy of the user's estimator, or call the user's function.
+
+    What it makes is returned in the form of the ``saved`` result, so that the two can be compared.
+    """
     if hasattr(procedure, "fit"):
         from sklearn.base import clone
 
@@ -90,6 +100,14 @@ def replay_procedure(procedure: Any, data: Any, groups: Any) -> Replay:
         raise bad_argument(
             "what the procedure returns", "a certificate, or a result with one", made
         )
+    if isinstance(saved, SavedModel):
+        from riskcert.workflows.models.table_model import predictor_of
+
+        if hasattr(predictor := predictor_of(made), "predict"):
+            model = replace(saved.result, predictor=predictor, tolerance=certificate.tolerance)
+            return Replay(certificate, SavedModel(model))
+    if isinstance(region := getattr(made, "region", None), Region):
+        return Replay(certificate, SavedRegion(region))
     return Replay(certificate)
 
 
@@ -128,7 +146,11 @@ def _count_other_answers(saved: Saved, replayed: Saved, data: Any) -> int:
         from riskcert.workflows.models.table_model import differing
 
         model = replace(saved.result, reading=replayed.result.reading)
-        return int(differing(model.answers(data), replayed.answers(data), ROUNDING).sum())
+        one, other = (
+            each.answers(data) if isinstance(data, Table) else each.answers_to(data[0])
+            for each in (model, replayed.result)
+        )
+        return int(differing(one, other, ROUNDING).sum())
     return 0
 
 

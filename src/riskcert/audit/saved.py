@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from riskcert.audit.findings import Verification, quote
-from riskcert.audit.replay import saved_differences
+from riskcert.audit.replay import Replay, saved_differences
 from riskcert.certificate.recipe import AnyCertificate, recorded_recipe
 from riskcert.errors import FileError, RiskcertError
 from riskcert.workflows.results import open_file, result_format
@@ -32,6 +32,7 @@ class Beside:
     saved: Saved | None = None
     damage: str | None = None
     excuse: str | None = None
+    is_unreadable: bool = False
 
 
 def open_beside(
@@ -49,23 +50,25 @@ def open_beside(
         saved = open_file(path)
     except FileError as error:
         if other_maker and other_maker.package == "scikit-learn" and zipfile.is_zipfile(path):
-            return Beside(name, excuse=f"{name}, which {other_maker} saved: {error}")
+            return Beside(
+                name, excuse=f"{name}, which {other_maker} saved: {error}", is_unreadable=True
+            )
         return Beside(name, damage=str(error))
     if saved.FORMAT is not saved_as:
         return Beside(name, damage=f"{path} holds no {saved_as.noun}.")
     return Beside(name, saved)
 
 
-def check_beside(found: Verification, beside: Beside, data: Any) -> None:
-    """Compare the saved result with the replay's, or say why not."""
+def check_beside(found: Verification, beside: Beside, replay: Replay | None, data: Any) -> None:
+    """Compare the saved result with that of the ``replay``, or say why not."""
     name, saved = beside.name, beside.saved
     if saved is None:
         return
-    if found.replay is None or (replayed := found.replay.saved) is None:
+    if replay is None or (replayed := replay.saved) is None:
         found.unchecked.append(f"That {name} is what was certified: that takes a replay.")
         return
     try:
-        is_from_python = recorded_recipe(found.replay.certificate) is None
+        is_from_python = recorded_recipe(replay.certificate) is None
         clauses = saved_differences(saved, name, replayed, is_from_python, data)
     except RiskcertError as error:
         clauses = [f"{name} cannot answer this table: {quote(error)}"]

@@ -85,8 +85,10 @@ def tallies_in_table(saved: Saved, certificate: Certificate, table: Table) -> li
     if isinstance(saved, SavedDesign):
         found = read_recipe(recorded_recipe(certificate) or {}).recount(table, saved, certificate)
         _refuse_own_rows(whole := found.samples.whole, certificate)
+        score = found.score
+        assert score is not None, "A saved design judges any row."
         scores = (
-            RowsOf(whole).scores(lambda name, batch: found.score(batch, name), each)
+            RowsOf(whole).scores(lambda name, batch: score(batch, name), each)
             for each in [None, *_constraint_names(certificate)]
         )
         losses = [rows.losses(~(each <= 0)) for each in scores]

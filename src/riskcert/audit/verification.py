@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -10,8 +11,8 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from riskcert import formats
-from riskcert.audit.differences import differences
-from riskcert.audit.evidence import find_misstatements, find_uncounted_failures, is_rebuilt
+from riskcert.audit.differences import claim_differences, differences
+from riskcert.audit.evidence import check_evidence
 from riskcert.audit.findings import Verification, quote
 from riskcert.audit.replay import (
     Replay,
@@ -21,38 +22,64 @@ from riskcert.audit.replay import (
     replay_region,
 )
 from riskcert.audit.saved import Beside, Maker, check_beside, open_beside
-from riskcert.certificate import Certificate, PrivateCertificate, read_certificate
+from riskcert.certificate import Certificate, PrivateCertificate
 from riskcert.certificate.base import Record
+from riskcert.certificate.loading import SavedRecord, read_record
 from riskcert.certificate.recipe import AnyCertificate, recorded_recipe
+from riskcert.certificate.tracking import TrackingCertificate
 from riskcert.certificate.wording import INDEPENDENCE
 from riskcert.errors import (
     InputError,
     Option,
     RiskcertError,
+    SamplingQuestion,
     SolverError,
+    TargetError,
     UnsoundError,
     bad_argument,
 )
 from riskcert.formats.files import PathLike
 from riskcert.samples import as_samples
 from riskcert.tables import Table
-from riskcert.workflows.recipes.base import Recount
 from riskcert.workflows.recipes.region import region_recount
-from riskcert.workflows.registry import read_recipe
+from riskcert.workflows.recount import Recount
+from riskcert.workflows.registry import RecipeError, read_recipe
+from riskcert.workflows.saved import Saved, SavedModel
 
 # These fields claim nothing, so a replay may fill them otherwise.
 _REMARKS = ("notes", "settings", "details")
-# Another release may word these otherwise, and then their ids stand for them.
-_WORDS = ("event", "assumptions", "method", "release")
+# A release that made a certificate cannot refuse the same run on the same data.
+_REFUSALS = (RecipeError, SamplingQuestion, TargetError, UnsoundError)
 
 _ASSUMPTIONS = "The assumptions, such as independent samples: no data can prove them."
 _ONE_RUN = "That this run was not picked as the best of several on the same data."
 _NO_DATA = "That the evidence and the wording came from a real run: that takes the data."
 _NO_PROCEDURE = (
-    "The support and the violations: the certificate was made in Python, so a replay takes the "
-    "same procedure, as in rc.audit.verify(certificate, data, procedure=...)."
+    "A replay: the certificate was made in Python, so that takes the same procedure, as in "
+    "rc.audit.verify(certificate, data, procedure=...)."
 )
 _SECRET = "The bound on the error rate and the choice itself: they came from secret noise."
+
+
+@dataclass(frozen=True)
+class _Run:
+    """The ways to check a run on its data.
+
+    Attributes:
+        data: The table, or the samples as Python gave them.
+        given: That data in words.
+        beta: What the run asked for.
+        replay: Runs it again, if that can be tried.
+        recount: Gives the evidence for a claim about a saved result, if the run's kind is known.
+        failures: The errors by which a replay fails. Any other is the checker's own bad input.
+    """
+
+    data: Any
+    given: str
+    beta: float
+    replay: Callable[[], Replay] | None
+    recount: Callable[[Saved | None, Certificate], Recount] | None
+    failures: tuple[type[RiskcertError], ...]
 
 
 def verify(
@@ -65,7 +92,8 @@ def verify(
 ) -> Verification:
     """Recompute a certificate's bound and, given its data, replay its run.
 
-    No code is ever taken from a certificate. A mismatch is reported, not raised.
+    No code is ever taken from a certificate. A mismatch is reported, not raised. With data, the
+    result is true only if a replay gives the same claim.
 
     Args:
         certificate: A certificate, its file, or the folder that a command wrote. A region, model
@@ -79,21 +107,30 @@ def verify(
             in another way.
     """
     record, folder = open_certificate(certificate)
-    recipe, found = recorded_recipe(record), Verification(record)
     data = open_data(record, data, reading)
     if data is None and procedure is not None:
         raise InputError("A procedure can be replayed only on the data. Give that too.")
-    if recipe is not None and (procedure is not None or groups is not None):
+    if recorded_recipe(record) is not None and (procedure is not None or groups is not None):
         raise InputError("This certificate records its own recipe. Give no procedure or group.")
+    found = Verification(record, has_data=data is not None)
     faults = _check_arithmetic(record) + _check_assumptions(record)
     if not found.add_check(faults, _describe_arithmetic(record)):
         return found
-    beside = open_beside(record, folder, _other_maker(record))
+    if data is None:
+        found.unchecked.append(_SECRET if isinstance(record, PrivateCertificate) else _NO_DATA)
+    if isinstance(record, TrackingCertificate):
+        if data is not None:
+            from riskcert.audit.tracking import check_tracking
+
+            check_tracking(found, record, data, procedure)
+        return found
+    beside = open_beside(record, folder, _find_other_maker(record))
     if data is None or isinstance(record, PrivateCertificate):
-        found.unchecked.append(_SECRET if record.kind == "private" else _NO_DATA)
-        check_beside(found, beside, data)
-    else:
-        _check_run(found, record, beside, data, procedure, groups)
+        check_beside(found, beside, None, data)
+    elif (recipe := recorded_recipe(record)) is not None:
+        _check_run(found, record, beside, _plan_command(record, recipe, data))
+    elif run := _plan_python(found, record, beside.saved, data, procedure, groups):
+        _check_run(found, record, beside, run)
     if beside.damage:
         found.mismatches.append(beside.damage)
     if beside.excuse:
@@ -102,15 +139,15 @@ def verify(
     return found
 
 
-def open_certificate(certificate: Record | PathLike) -> tuple[AnyCertificate, Path | None]:
+def open_certificate(certificate: Record | PathLike) -> tuple[SavedRecord, Path | None]:
     """Return the certificate as it stands, and the folder that it lies in, if any."""
-    if isinstance(certificate, AnyCertificate):
+    if isinstance(certificate, SavedRecord):
         return certificate, None
     if not isinstance(certificate, str | os.PathLike):
         raise bad_argument("certificate", "a certificate, or the path of one", certificate)
     path = Path(certificate)
     path = path / formats.CERTIFICATE.file if path.is_dir() else path
-    return read_certificate(path), path.parent
+    return read_record(path), path.parent
 
 
 def _check_arithmetic(record: Record) -> list[str]:
@@ -120,8 +157,8 @@ def _check_arithmetic(record: Record) -> list[str]:
         return [f"Its evidence is impossible: {quote(error)}"]
 
 
-def _check_assumptions(record: AnyCertificate) -> list[str]:
-    if isinstance(record, PrivateCertificate):
+def _check_assumptions(record: SavedRecord) -> list[str]:
+    if not isinstance(record, Certificate):
         return []
     stated = len(record.assumption_ids) == len(record.assumptions)
     if record.release == formats.RELEASE:
@@ -131,49 +168,19 @@ def _check_assumptions(record: AnyCertificate) -> list[str]:
     return [f"It does not say all that it assumes, such as independent {record.unit}s."]
 
 
-def _describe_arithmetic(record: AnyCertificate) -> str:
+def _describe_arithmetic(record: SavedRecord) -> str:
     if isinstance(record, PrivateCertificate):
         return "Its settings are valid, and give the excess risk that it states, if any."
+    if isinstance(record, TrackingCertificate):
+        return "Its counts fit one another, and its failures are within what it allows."
     return (
         f"The bound follows from n = {record.n:,}, k = {record.k:,} and beta = {record.beta:g}, "
         f"by the theorem {record.theorem!r}."
     )
 
 
-def _check_run(
-    found: Verification, record: Certificate, beside: Beside, data: Any, procedure: Any, groups: Any
-) -> None:
-    """Replay the run. If other software made it and this differs, check its evidence instead."""
-    recipe, other_maker = recorded_recipe(record), _other_maker(record)
-    trial = Verification(record, [*found.checked]) if other_maker else found
-    if recipe is not None:
-        _check_recipe(trial, record, recipe, data)
-    else:
-        data, groups = _as_given(record, data, groups)
-        _check_python_run(trial, record, data, procedure, groups)
-    check_beside(trial, beside, data)
-    if trial is found or trial.ok:
-        vars(found).update(vars(trial))
-        return
-    # The evidence is checked against the fingerprint as the other release made it.
-    how = "" if trial.is_other_data else f" {trial.mismatches[0]}"
-    found.unchecked.append(f"A replay: {other_maker} made it, and this one runs otherwise.{how}")
-    if recipe is None and record.kind != "region":
-        _check_python_run(found, record, data, None, groups)
-        return
-    try:
-        if recipe is None:
-            recount_of = partial(region_recount, as_samples(data, groups=groups), beside.saved)
-        else:
-            recount_of = partial(read_recipe(recipe).recount, data, beside.saved)
-        beta = record.beta if recipe is None else recipe["beta"]
-        _check_evidence(found, record, recount_of, beta, beside)
-    except RiskcertError as error:
-        found.mismatches.append(f"Its evidence cannot be found in this data: {quote(error)}")
-
-
-def _other_maker(record: AnyCertificate) -> Maker | None:
-    """Return the software that made the certificate, unless it is what runs here."""
+def _find_other_maker(record: AnyCertificate) -> Maker | None:
+    """Return the software that the certificate says made it, unless it is what runs here."""
     if isinstance(record, PrivateCertificate):
         return None
     library = (recorded_recipe(record) or {}).get("scikit_learn")
@@ -184,117 +191,127 @@ def _other_maker(record: AnyCertificate) -> Maker | None:
     return None
 
 
-def _check_evidence(
-    found: Verification,
-    record: Certificate,
-    recount_of: Callable[[Certificate], Recount],
-    beta: float,
-    beside: Beside,
-) -> None:
-    """Check the recorded counts and support against the data and the saved result."""
-    samples = (recount := recount_of(record)).samples
-    given = f"{samples.total:,} {samples.unit}s"
-    if not _check_fingerprint(found, record, samples.fingerprint, given):
-        return
-    faults = find_misstatements(record, recount, beta)
-    found.add_check(faults, "Its event, method and n fit the recorded run.")
-    if beside.saved is None:
-        found.unchecked.append("The support: that takes the saved result, beside the certificate.")
-        return
-    if record.loss_range is not None:
-        found.unchecked.append("The recorded losses: they take a replay.")
-        return
-    faults = find_uncounted_failures(record, recount)
-    if record.kind == "learner":
-        for part in record.parts:
-            faults += find_uncounted_failures(part, recount_of(part))
-    found.add_check(
-        faults, f"{beside.name} fails on no counted {samples.unit} outside the support."
-    )
-    if (rebuilt := is_rebuilt(record, recount)) is not None:
-        faults = [] if rebuilt else [f"The support alone does not give {beside.name}"]
-        found.add_check(faults, f"The support alone gives {beside.name} again.")
-
-
-def _check_recipe(
-    found: Verification, record: Certificate, recipe: dict[str, Any], table: object
-) -> None:
+def _plan_command(record: Certificate, recipe: dict[str, Any], table: object) -> _Run:
     if not isinstance(table, Table):
         raise bad_argument("data", "a table's path, for a certificate from a command", table)
-    try:
-        replay = replay_recipe(recipe, table)
-    except RiskcertError as error:
-        found.mismatches.append(f"The recorded run fails on this table: {quote(error)}")
-        return
-    given = f"{len(table):,} rows" + (f", read with {table.options}," if table.options else "")
-    if _check_fingerprint(found, record, replay.certificate.fingerprint, given):
-        _check_replay(found, replay)
+    return _Run(
+        table,
+        f"{len(table):,} rows" + (f", read with {table.options}," if table.options else ""),
+        recipe.get("beta") or record.beta,
+        lambda: replay_recipe(recipe, table),
+        lambda saved, claim: read_recipe(recipe).recount(table, saved, claim),
+        failures=(RiskcertError,),
+    )
 
 
-def _as_given(record: Certificate, data: Any, groups: Any) -> tuple[Any, Any]:
-    """Return the samples and the group labels that a run in Python would have been given."""
+def _plan_python(
+    found: Verification,
+    record: Certificate,
+    saved: Saved | None,
+    data: Any,
+    procedure: Any,
+    groups: Any,
+) -> _Run | None:
+    """Return the ways to check a run in Python, or None if this is not its data."""
     if record.unit == "group" and groups is None:
         raise InputError("This certificate counts groups. Give them too, as ", Option("groups"))
-    if not isinstance(data, Table):
-        return data, groups
-    if isinstance(groups, str):
-        return data.drop([groups]).frame, data.labels(groups)
-    return data.frame, groups
+    if isinstance(data, Table) and isinstance(groups, str):
+        data, groups = data.drop([groups]), data.labels(groups)
+    recount: Callable[[Saved | None, Certificate], Recount] | None = None
+    rows: Any
+    if isinstance(saved, SavedModel):
+        from riskcert.audit.python_models import as_fitted, read_labelled, recount_saved_model
 
-
-def _check_python_run(
-    found: Verification, record: Certificate, data: Any, procedure: Any, groups: Any
-) -> None:
-    samples = as_samples(data, groups=groups)
-    # Without a fingerprint, only a replay can tie a certificate to its data.
-    if record.fingerprint is not None or procedure is None:
-        given = f"{len(samples):,} {samples.unit}s"
-        if not _check_fingerprint(found, record, samples.fingerprint, given):
-            return
-    if procedure is None and record.kind != "region":
-        if max(claim.n for claim in (record, *record.parts)) > len(samples):
-            found.mismatches.append(f"It counts more {samples.unit}s than the data holds.")
-        found.unchecked.append(_NO_PROCEDURE)
-        return
-    try:
-        if procedure is None:
-            replay = replay_region(record, data, groups)
-        else:
-            replay = replay_procedure(procedure, data, groups)
-    except (UnsoundError, SolverError) as error:
-        found.mismatches.append(f"The run is refused on this data: {quote(error)}")
+        data = read_labelled(saved.result, data) if isinstance(data, Table) else data
+        rows = as_fitted(saved.result, data)
+        recount = partial(recount_saved_model, record, rows, groups)
     else:
-        _check_replay(found, replay)
+        rows = data = data.frame if isinstance(data, Table) else data
+    samples = as_samples(rows, groups=groups, per="group" if groups is None else record.per)
+    given = f"{len(samples):,} {samples.unit}s"
+    # Without a fingerprint, only a replay can tie a certificate to its data.
+    is_tied = record.fingerprint is not None or procedure is None
+    if is_tied and samples.fingerprint != record.fingerprint:
+        found.add_fingerprint(samples.fingerprint, given)
+        return None
+    if max(claim.n for claim in (record, *record.parts)) > len(samples) and is_tied:
+        found.mismatches.append(f"It counts more {samples.unit}s than the data holds.")
+        return None
+    replay = None
+    if record.kind == "region":
+        replay = partial(replay_region, record, data, groups)
+        shape, risk, seed = (record.settings.get(name) for name in ("shape", "risk", "seed"))
+        recount = partial(
+            region_recount, samples, shape=shape, risk=risk, seed=seed, expected_k=record.expected_k
+        )
+    if procedure is not None:
+        replay = partial(replay_procedure, procedure, data, groups, saved)
+    elif replay is None and recount is None:
+        found.add_fingerprint(samples.fingerprint, given)
+    return _Run(data, given, record.beta, replay, recount, (SolverError, *_REFUSALS))
 
 
-def _check_fingerprint(
-    found: Verification, record: Certificate, fingerprint: str | None, given: str
-) -> bool:
-    """Return whether the data, which ``given`` describes, has the recorded fingerprint."""
-    found.is_other_data = fingerprint != record.fingerprint
-    fault = (
-        f"The {given} have the fingerprint {fingerprint!r}, not {record.fingerprint!r}: a value, "
-        "the order of the rows or the choice of columns differs."
-    )
-    passed = f"The {given} have the recorded fingerprint, in the columns that the run uses."
-    return found.add_check([fault] if found.is_other_data else [], passed)
+def _check_run(found: Verification, record: Certificate, beside: Beside, run: _Run) -> None:
+    """Confirm the claim by a replay. Failing that, look for what contradicts it.
+
+    The file says which software made it. That can turn a mismatch into "not confirmed", and can
+    never confirm anything.
+    """
+    maker, replay = _find_other_maker(record), None
+    if run.replay is None:
+        found.unchecked.append(_NO_PROCEDURE)
+    else:
+        try:
+            replay = run.replay()
+        except run.failures as error:
+            failure = f"The recorded run fails: {quote(error)}"
+            if maker is None and isinstance(error, _REFUSALS):
+                found.mismatches.append(failure)
+                return
+            found.unchecked.append(f"A replay. {failure}")
+            if isinstance(error, RecipeError):
+                return
+    if replay is not None:
+        compared = _compare(record, replay, beside, run)
+        if not compared.mismatches or maker is None:
+            found.add_all(compared)
+            if not (found.mismatches or beside.damage or beside.is_unreadable):
+                found.replay = replay
+            return
+        how = "" if compared.is_other_data else f" {compared.mismatches[0]}"
+        found.unchecked.append(f"A replay: {maker} made it, and this one runs otherwise.{how}")
+    _recount(found, record, beside, run, replay)
 
 
-def _check_replay(found: Verification, replay: Replay) -> None:
-    stated, replayed = found.certificate.to_dict(), replay.certificate.to_dict()
-    remarks = _REMARKS if stated["release"] == replayed["release"] else (*_REMARKS, *_WORDS)
-    claimed, earned = _without(stated, remarks), _without(replayed, remarks)
-    clauses = [each for name in claimed for each in differences(claimed[name], earned[name], name)]
-    rows = "failures" if replay.certificate.counts_failures else "support, violations"
-    found.replay = replay
-    if found.add_check(clauses, f"A replay gives the same event, assumptions, {rows} and bound."):
-        for name in (name for name in remarks if name != "release"):
+def _compare(record: Certificate, replay: Replay, beside: Beside, run: _Run) -> Verification:
+    """Return how the certificate and its saved result compare with those of the ``replay``."""
+    found, again = Verification(record), replay.certificate
+    assert isinstance(again, Certificate)
+    if not found.add_fingerprint(again.fingerprint, run.given):
+        return found
+    stated, replayed = record.to_dict(), again.to_dict()
+    rows = "failures" if again.counts_failures else "support, violations"
+    passed = f"A replay gives the same event, assumptions, {rows} and bound."
+    if found.add_check(claim_differences(stated, replayed, _REMARKS), passed):
+        for name in _REMARKS:
             if other := differences(stated[name], replayed[name], name):
-                why = "which are no part of the claim" if name in _REMARKS else "as worded then"
-                found.unchecked.append(f"Its {name}, {why}: {other[0]}.")
+                found.unchecked.append(f"Its {name}, which are no part of the claim: {other[0]}.")
+    check_beside(found, beside, replay, run.data)
+    return found
 
 
-def _without(certificate: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
-    """Return a certificate's JSON, and that of its parts, without these entries."""
-    kept = {name: value for name, value in certificate.items() if name not in names}
-    return {**kept, "parts": [_without(part, names) for part in certificate["parts"]]}
+def _recount(
+    found: Verification, record: Certificate, beside: Beside, run: _Run, replay: Replay | None
+) -> None:
+    """Check all that the data and the saved result can show without a replay that matches."""
+    if run.recount is None:
+        return
+    saved, name, again = beside.saved, beside.name or "the result", None
+    if replay is not None and isinstance(replay.certificate, Certificate):
+        again = replay.certificate
+    try:
+        if saved is None and replay is not None and run.recount(None, record).is_given:
+            saved, name = replay.saved, "The given column"
+        check_evidence(found, record, partial(run.recount, saved), run.beta, again, name)
+    except RiskcertError as error:
+        found.mismatches.append(f"Its evidence cannot be found in this data: {quote(error)}")

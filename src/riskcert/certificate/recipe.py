@@ -5,8 +5,10 @@ from typing import Annotated, Any
 import msgspec
 
 from riskcert import formats
+from riskcert.certificate.base import Record
 from riskcert.certificate.private import PrivateCertificate
 from riskcert.certificate.record import Certificate
+from riskcert.certificate.tracking import TrackingCertificate
 from riskcert.errors import FileError
 from riskcert.fields import RECORDED, Form, fields_of
 from riskcert.fields.shared import DEFAULT_BETA, Beta
@@ -33,11 +35,14 @@ class RecordedSettings(Form, frozen=True, kw_only=True, tag_field="name"):
         )
 
 
-def recorded_recipe(certificate: AnyCertificate | None) -> dict[str, Any] | None:
+def recorded_recipe(certificate: Record | None) -> dict[str, Any] | None:
     """Return the recipe that a command recorded, in the current version. Otherwise None."""
-    match certificate.settings.get("recipe") if isinstance(certificate, Certificate) else None:
+    has_settings = isinstance(certificate, Certificate | TrackingCertificate)
+    match certificate.settings.get("recipe") if has_settings else None:  # type: ignore[union-attr]
         case None:
             return None
         case {"name": str(), "reading": dict()} as recipe:
+            if isinstance(certificate, TrackingCertificate):
+                return dict(recipe)  # It has no version apart from its certificate's.
             return formats.RECIPE.migrated(dict(recipe), "The recorded recipe")
     raise FileError("The recorded recipe is damaged: it needs a name and reading options.")

@@ -217,14 +217,17 @@ class Certificate(Record):
         if self.theorem != "betting" and self.loss_range is not None:
             found.append("it states a range of losses, but its theorem bounds a probability")
         found += [mismatch for part in self.parts for mismatch in part.mismatches()]
+        if self.sum_spent_beta() > self.beta * (1 + 1e-12):
+            found.append("its parts spend more than its beta")
+        return found
+
+    def sum_spent_beta(self) -> float:
+        """Return how much of beta this claim and its parts use together."""
         # A design on a path passes all its tests or none, so its claims spend beta only once.
         claims = (self, *self.parts)
         is_joint = all(claim.theorem in ("design-path", "share-path") for claim in claims)
         betas = [claim.beta / claim.shares for claim in claims]
-        spent = max(betas) if is_joint else sum(betas)
-        if spent > self.beta * (1 + 1e-12):
-            found.append("its parts spend more than its beta")
-        return found
+        return max(betas) if is_joint else sum(betas)
 
     def sentence(self) -> str:
         """Return the claim in plain words, with the risk rounded up."""

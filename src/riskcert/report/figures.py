@@ -2,20 +2,25 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 from matplotlib.figure import Figure
 
 from riskcert.certificate import Certificate
+from riskcert.certificate.record import SHARE_THEOREMS
 from riskcert.errors import FileError
 from riskcert.learn.regions import CertifiedRegion, Region
 from riskcert.plots import inline_svg
 from riskcert.plots.path import plot_path
 from riskcert.plots.sensitivity import plot_sensitivity
+from riskcert.plots.shares import plot_shares
 from riskcert.plots.trade_off import plot_allowance, plot_trade_off
 from riskcert.tables import Table
+
+if TYPE_CHECKING:
+    from riskcert.online import Tracked
 
 _POINTS = 40
 
@@ -69,7 +74,22 @@ def pictures(certificate: Certificate, result: object, data: Any) -> list[Pictur
         raise FileError(f"The certificate's details are damaged: {error}.") from error
     if isinstance(result, Region) and data is not None and len(result.names) > 1:
         of_run.append(_of_region(CertifiedRegion(result, certificate), data))
+    if certificate.theorem in SHARE_THEOREMS:
+        # The bound rests on each group's share, and not on their count.
+        return [*of_run, _against_beta(certificate), _of_shares(certificate)]
     return [*of_run, _against_beta(certificate), _against_k(certificate)]
+
+
+def draw_tracking(tracked: "Tracked") -> Picture:
+    """Return the record within its limits, as a replay gave them."""
+    caption = "Each case's limits come from earlier cases alone."
+    return Picture("The limits, and the running count of failures", caption, tracked.plot())
+
+
+def _of_shares(certificate: Certificate) -> Picture:
+    caption = f"The bound is on the mean of these shares. It counts {certificate.n:,} groups."
+    figure = plot_shares(certificate.losses, certificate.risk)
+    return Picture("The share of each group's rows that fail", caption, figure)
 
 
 def _against_beta(certificate: Certificate) -> Picture:

@@ -3,30 +3,39 @@
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 from numpy.typing import ArrayLike
 
 from riskcert import formats
-from riskcert.audit import load_result, verify
+from riskcert.audit import Verification, load_result, verify
 from riskcert.audit.replay import open_data
 from riskcert.audit.verification import open_certificate
 from riskcert.certificate import Certificate, PrivateCertificate, confidence_text, risk_text
 from riskcert.certificate.base import Record
 from riskcert.certificate.recipe import recorded_recipe
+from riskcert.certificate.record import SHARE_THEOREMS
+from riskcert.certificate.tracking import TrackingCertificate
 from riskcert.compression import CertifiedResult
 from riskcert.errors import FileError
 from riskcert.formats.files import PathLike, json_text, write_atomically
 from riskcert.learn.regions import CertifiedRegion
 from riskcert.report.designs import design_listings
 from riskcert.report.rows import deciding_rows
+from riskcert.workflows.outcome import Status
 from riskcert.workflows.results import result_file
 from riskcert.workflows.saved import DesignFile
+
+if TYPE_CHECKING:
+    from riskcert.online import Tracked
 
 # These facts have a section of their own.
 _SHOWN_ELSEWHERE = {"and", "assumes", "rows, from 0"}
 _SETTINGS_SHOWN = 20_000
+_EMPTY: dict[str, Any] = dict.fromkeys(
+    ("parts", "assumptions", "listings", "rows", "figures", "settings")
+) | {"listings": (), "figures_title": "How the bound came about"}
 _HOW_TO_VERIFY = {
     "private": {
         "text": "This checks its arithmetic. A private run cannot be replayed.",
@@ -55,35 +64,55 @@ def render(
 ) -> str:
     """Return a certificate as one HTML page, with no script and nothing to fetch.
 
-    The arguments are those of `riskcert.audit.verify`, which runs first: a certificate that fails
-    it gets no page. With ``data``, the page shows the values of the rows that decide the result.
+    The arguments are those of `riskcert.audit.verify`, which runs first: a certificate with a
+    mismatch gets no page, and one that ``data`` does not confirm says so at its top.
+    With ``data``, the page shows the values of the rows that decide the result.
     Given a result in place of its certificate, it shows the design or the region too.
     """
+    return render_checked(certificate, data, procedure=procedure, groups=groups, reading=reading)[0]
+
+
+def render_checked(
+    certificate: Record | CertifiedResult | PathLike,
+    data: Any,
+    *,
+    procedure: Any = None,
+    groups: ArrayLike | str | None,
+    reading: Mapping[str, Any] | None,
+) -> tuple[str, Verification]:
+    """Return the page of `render`, and what was found when its certificate was checked."""
     given = None
     if isinstance(certificate, CertifiedResult):
         given, certificate = certificate, certificate.certificate
-    record, folder = open_certificate(certificate)
-    data = open_data(record, data, reading)
+    stated, folder = open_certificate(certificate)
+    data = open_data(stated, data, reading)
     verification = verify(certificate, data, procedure=procedure, groups=groups)
-    if not verification:
+    if verification.mismatches:
         raise FileError(f"The certificate does not verify. {' '.join(verification.mismatches)}")
-    result = _shown_result(given, result_file(record, folder))
-    if verification.replay is not None:
-        # The replay makes the same claim, and no one can have edited its notes or its plots.
-        record, result = verification.replay.certificate, verification.replay.result or result
-    content = _public(record, result, data) if isinstance(record, Certificate) else _private(record)
+    # A replay makes the same claim, and no one can have edited its notes or its plots.
+    record, replay, result = verification.shown, verification.replay, None
+    if isinstance(record, TrackingCertificate):
+        content = _tracking(record, replay.tracked if replay else None)
+    else:
+        result = (replay and replay.result) or _shown_result(given, result_file(record, folder))
+        is_public = isinstance(record, Certificate)
+        content = _public(record, result, data) if is_public else _private(record)  # type: ignore[arg-type]
+        # A design has tables of its own.
+        result = None if record.kind == "scenario" else result
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
-    return template.render(
+    page = template.render(
         certificate=record,
         verification=verification,
-        result="" if result is None or record.kind == "scenario" else str(result),
+        result="" if result is None else str(result),
+        is_unconfirmed=verification.status is Status.UNCONFIRMED,
         facts=[fact for fact in record.facts() if fact[0] not in _SHOWN_ELSEWHERE],
         version=formats.RELEASE,
-        **content,
+        **_EMPTY | content,
     )
+    return page, verification
 
 
 def save(
@@ -101,26 +130,52 @@ def _public(certificate: Certificate, result: object, data: Any) -> dict[str, An
 
     counted = "Failures" if certificate.counts_failures else "Support"
     is_rate = certificate.loss_range is None
-    settings = json_text(certificate.settings)
-    if len(settings) > _SETTINGS_SHOWN:
-        settings = f"{settings[:_SETTINGS_SHOWN]}\n… The certificate holds the rest."
     headline = [
         ("Risk at most" if is_rate else "Mean loss at most", certificate.bound_text),
         ("Confidence", confidence_text(certificate.beta)),
         (f"{certificate.unit.capitalize()}s counted, n", f"{certificate.n:,}"),
     ]
+    if certificate.theorem in SHARE_THEOREMS:
+        counted = "Groups with a failure"
     if is_rate:
         headline.append((f"{counted}, k", f"{certificate.k:,}"))
     return {
         "title": "Risk certificate",
         "headline": headline,
         "parts": certificate.parts,
+        "assumptions": certificate.assumptions,
         "listings": design_listings(certificate, result) if certificate.kind == "scenario" else [],
         "rows": deciding_rows(certificate, data) if is_rate else None,
         "figures": pictures(certificate, result, data) if is_rate else [],
-        "settings": settings if certificate.settings else "",
-        "how": _HOW_TO_VERIFY["python" if recorded_recipe(certificate) is None else "command"],
+        **_describe_run(certificate),
     }
+
+
+def _tracking(certificate: TrackingCertificate, tracked: "Tracked | None") -> dict[str, Any]:
+    from riskcert.report.figures import draw_tracking
+
+    return {
+        "title": "Tracking certificate",
+        "headline": [
+            ("Share that may fail", risk_text(certificate.risk)),
+            ("Slack", f"{certificate.slack:,}"),
+            ("Cases", f"{certificate.cases:,}"),
+            ("Failures", f"{certificate.failures:,}"),
+            ("Without a limit", f"{certificate.without_limit:,}"),
+        ],
+        "figures": [] if tracked is None else [draw_tracking(tracked)],
+        "figures_title": "The record",
+        **_describe_run(certificate),
+    }
+
+
+def _describe_run(certificate: Certificate | TrackingCertificate) -> dict[str, Any]:
+    """Return the recorded settings, and how to replay them."""
+    settings = json_text(certificate.settings) if certificate.settings else ""
+    if len(settings) > _SETTINGS_SHOWN:
+        settings = f"{settings[:_SETTINGS_SHOWN]}\n… The certificate holds the rest."
+    made_by = "python" if recorded_recipe(certificate) is None else "command"
+    return {"settings": settings, "how": _HOW_TO_VERIFY[made_by]}
 
 
 def _private(certificate: PrivateCertificate) -> dict[str, Any]:
@@ -141,11 +196,7 @@ def _private(certificate: PrivateCertificate) -> dict[str, Any]:
     return {
         "title": "Private certificate",
         "headline": headline,
-        "parts": (),
-        "listings": (),
-        "rows": None,
-        "figures": (),
-        "settings": "",
+        "assumptions": certificate.assumptions,
         "how": _HOW_TO_VERIFY["private"],
     }
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from riskcert.audit.recipes.verify import VerifyRecipe
 from riskcert.fields import About
 from riskcert.fields.shared import Force
-from riskcert.report.page import render
+from riskcert.report.page import render_checked
 from riskcert.workflows.folders import REPORT_FILE
 from riskcert.workflows.outcome import Outcome
 from riskcert.workflows.running import Destination, FrontEnd
@@ -38,11 +38,14 @@ class ReportRecipe(VerifyRecipe, frozen=True, kw_only=True, tag="report"):
         return Destination(page.parent, [page.name], self.force)
 
     def perform(self, front: FrontEnd) -> Outcome:
-        html = render(self.certificate, self.table, groups=self.group, reading=self.reading.given())
+        html, found = render_checked(
+            self.certificate, self.table, groups=self.group, reading=self.reading.given()
+        )
+        doubt = [] if found else [f"{found.verdict} The page says so at its top."]
         return Outcome(
             sentence="The report is written.",
-            paragraphs=[f"Wrote {self._page()}."],
-            figures={"report": str(self._page())},
+            paragraphs=[f"Wrote {self._page()}.", *doubt],
+            figures={"report": str(self._page())} | ({} if found else {"confirmed": False}),
             writers=[lambda path: path.write_text(html, "utf-8")],
         )
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import polars as pl
 
-    from riskcert.certificate.recipe import AnyCertificate
+    from riskcert.certificate.base import Record
 
 Writer = Callable[[Path], object]
 
@@ -56,7 +56,7 @@ class Outcome:
     tables: Sequence[Listing] = ()
     paragraphs: Sequence[object]
     figures: Mapping[str, Any]
-    certificate: "AnyCertificate | None" = None
+    certificate: "Record | None" = None
     rows: "pl.DataFrame | None" = None
     writers: Sequence[Writer] = ()
     status: Status = Status.PASSED

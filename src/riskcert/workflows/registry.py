@@ -5,12 +5,20 @@ A certificate can name only these, so replaying one runs no code from it.
 
 from collections.abc import Mapping
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from riskcert.errors import InputError
 
 if TYPE_CHECKING:
     from riskcert.workflows.recipes.base import ReplayableRecipe
+    from riskcert.workflows.running import Recipe
+
+_Recorded = TypeVar("_Recorded", bound="Recipe")
+_UNREADABLE = "This riskcert cannot read the recorded recipe: "
+
+
+class RecipeError(InputError):
+    """A recorded recipe is damaged, or names what only another release knows."""
 
 
 class Command(NamedTuple):
@@ -50,15 +58,19 @@ def recorded_type(name: str) -> "type[ReplayableRecipe] | None":
 
 def read_recipe(recorded: Mapping[str, Any]) -> "ReplayableRecipe":
     """Return the recipe that a certificate records. It names no file to read or write."""
+    if (kind := recorded_type(name := recorded["name"])) is None:
+        raise RecipeError(_UNREADABLE, f"{name[:40]!r} is unknown.")
+    return build_recorded(kind, recorded)
+
+
+def build_recorded(kind: type[_Recorded], recorded: Mapping[str, Any]) -> _Recorded:
+    """Return the recipe of this ``kind`` from its ``recorded`` settings, if they name no file."""
     from riskcert.fields import build, fields_of
 
-    settings = dict(recorded)
-    name = settings.pop("name")
+    settings = {name: value for name, value in recorded.items() if name != "name"}
     try:
-        if (kind := recorded_type(name)) is None:
-            raise InputError(f"{name[:40]!r} is unknown.")
         if any(field.is_local and field.name in settings for field in fields_of(kind)):
             raise InputError("it names a file.")
         return build(kind, settings)
     except InputError as error:
-        raise InputError("This riskcert cannot read the recorded recipe: ", *error.parts) from error
+        raise RecipeError(_UNREADABLE, *error.parts) from error

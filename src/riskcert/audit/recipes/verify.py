@@ -10,7 +10,7 @@ from riskcert.fields.shared import (
     Group,
 )
 from riskcert.tables.options import Options
-from riskcert.workflows.outcome import Outcome, Status
+from riskcert.workflows.outcome import Outcome
 from riskcert.workflows.running import FrontEnd, Recipe
 
 
@@ -18,8 +18,8 @@ class VerifyRecipe(Recipe, frozen=True, kw_only=True, tag="verify"):
     """Check a certificate, and with its TABLE replay the whole run.
 
     CERTIFICATE is a certificate.json, or its folder. The table is read and grouped as the
-    certificate records, so the options are rarely needed. Exits 1 on any mismatch, and 2 on input
-    that cannot be read.
+    certificate records, so the options are rarely needed. Exits 1 on any mismatch, 2 on input that
+    cannot be read, and 3 if no replay on the TABLE confirms it, though nothing contradicts it.
     """
 
     EXAMPLES = ("riskcert verify envelope/certificate.json examples/pumps.csv",)
@@ -38,6 +38,6 @@ class VerifyRecipe(Recipe, frozen=True, kw_only=True, tag="verify"):
             tables=[found.listing()],
             paragraphs=[found],
             figures=found.to_dict(),
-            certificate=found.certificate,
-            status=Status.of(found.ok),
+            certificate=found.shown,
+            status=found.status,
         )

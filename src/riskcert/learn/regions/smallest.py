@@ -150,7 +150,7 @@ def smallest_region(
             counted = for_picking(counted, seed)
             claim = replace(claim, settings={"shape": shape, "seed": seed})
         region, support = _smallest(counted, shape)
-        claim = replace(claim, expected_k=expected_k, largest_k=_largest_k(shape, columns))
+        claim = replace(claim, expected_k=expected_k, largest_k=largest_k_of(shape, columns))
     else:
         from riskcert.learn.regions.at_risk import region_at_risk
 
@@ -174,7 +174,7 @@ def smallest_region(
     return CertifiedRegion(region, certificate)
 
 
-def _largest_k(shape: Shape, columns: int) -> int | None:
+def largest_k_of(shape: Shape, columns: int) -> int | None:
     """Return how many samples always suffice to fix the region: its number of parameters.
 
     An ellipsoid has no such limit, since the samples that were picked for its flat may count too.

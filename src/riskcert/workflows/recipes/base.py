@@ -1,6 +1,6 @@
 """What the recipes share that a certificate records, and that `verify` replays."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import log
@@ -9,13 +9,12 @@ from typing import Annotated, Any, ClassVar, Self
 import msgspec
 import numpy as np
 import polars as pl
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from riskcert.arrays import Floats
 from riskcert.bounds.roots import UNSPENT
 from riskcert.certificate import Certificate
 from riskcert.certificate.recipe import RecordedSettings
-from riskcert.certificate.record import Kind
 from riskcert.errors import Answer, FileError, Option, SamplingQuestion
 from riskcert.fields import RECORDED
 from riskcert.fields.shared import Force, Group, Independent, OutFolder, Per, TableFile, doubt_beta
@@ -28,6 +27,7 @@ from riskcert.tables.options import Options
 from riskcert.tables.spelling import plain_numbers
 from riskcert.tables.table import listed
 from riskcert.workflows.outcome import Listing, Outcome
+from riskcert.workflows.recount import Recount
 from riskcert.workflows.running import FrontEnd, Recipe, load_table
 from riskcert.workflows.saved import Saved
 
@@ -63,26 +63,6 @@ class CertifiedOutcome(Outcome):
             tables=[*saved.tables(), *tables],
             writers=[certificate.save, saved.result.save],
         )
-
-
-@dataclass(frozen=True)
-class Recount:
-    """What a table says of a certificate without a replay.
-
-    Attributes:
-        kinds: The kinds of certificate that the run can make.
-        samples: The samples that the run counted, or more of them.
-        score: Above 0, or NaN, for each row of a batch on which the saved result fails. A
-            design's also takes the ``name`` of one constraint.
-        rebuilds: Whether these samples alone give the saved result again, if that can be asked.
-        least_k: How many samples the saved result or the record of its run shows to be needed.
-    """
-
-    kinds: tuple[Kind, ...]
-    samples: Samples
-    score: Callable[..., ArrayLike]
-    rebuilds: Callable[[Samples], bool] | None = None
-    least_k: int = 0
 
 
 class ReplayableRecipe(RecordedSettings, Recipe, frozen=True, kw_only=True):

@@ -1,11 +1,13 @@
 """The recipe of ``riskcert certify``."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from riskcert.certificate import Certificate
+from riskcert.certificate.record import Theorem
 from riskcert.errors import Answer, InputError, InputQuestion, Option, find_mentions
 from riskcert.fields import About
 from riskcert.fields.shared import Positive
@@ -13,8 +15,12 @@ from riskcert.tables import Table
 from riskcert.tables.table import listed
 from riskcert.workflows.models.columns import Columns
 from riskcert.workflows.models.given import Given
-from riskcert.workflows.recipes.base import CertifiedOutcome, Recount
+from riskcert.workflows.recipes.base import CertifiedOutcome
 from riskcert.workflows.recipes.labelled import LabelledRecipe, Task, by_label, label_of
+from riskcert.workflows.recount import (
+    HOLDOUTS,
+    Recount,
+)
 from riskcert.workflows.rows import labels_of, reading_of
 from riskcert.workflows.saved import Saved
 
@@ -105,7 +111,11 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
     def recount(self, table: Table, saved: Saved | None, certificate: Certificate) -> Recount:
         table = self.as_recorded(table)
         rows = self._columns(table).inputs(table), self.truths(table, self._task())
-        return self.recount_of(table, saved, certificate, rows, self._share_set_aside())
+        found = self.recount_of(table, saved, certificate, rows, self._share_set_aside())
+        if self.target_risk or self.target_precision:
+            return replace(found, kinds=("learner",))
+        theorems: tuple[Theorem, ...] = ("betting",) if self.loss or self.cost else HOLDOUTS
+        return replace(found, kinds=("learner",), theorems=theorems, is_given=True)
 
     def _share_set_aside(self) -> float:
         from riskcert.learn.trained import SET_ASIDE

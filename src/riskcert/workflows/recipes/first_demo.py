@@ -10,8 +10,11 @@ from riskcert.samples import as_samples, set_aside
 from riskcert.samples.splits import share_of
 from riskcert.tables import Table
 from riskcert.tables.options import Options
-from riskcert.workflows.recipes.base import CertifiedOutcome, Recount, ReplayableRecipe
+from riskcert.workflows.recipes.base import CertifiedOutcome, ReplayableRecipe
 from riskcert.workflows.recipes.region import region_recount
+from riskcert.workflows.recount import (
+    Recount,
+)
 from riskcert.workflows.saved import Saved
 
 _COLUMNS = ["mean radius", "mean texture", "mean smoothness"]
@@ -32,4 +35,6 @@ class FirstDemoRecipe(ReplayableRecipe, frozen=True, kw_only=True, tag="demo"):
     def recount(self, table: Table, saved: Saved | None, certificate: Certificate) -> Recount:
         samples = as_samples(table.numbers(_COLUMNS))
         counted = set_aside(samples, share_of(samples, _SHARE_SET_ASIDE), self.seed)[1]
-        return replace(region_recount(counted, saved), kinds=("scenario",))
+        return replace(
+            region_recount(counted, saved, certificate, shape="box"), kinds=("scenario",)
+        )

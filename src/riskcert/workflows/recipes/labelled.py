@@ -1,6 +1,7 @@
 """What the recipes for a table with a target share: the claims on offer, and the last word."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -16,16 +17,23 @@ from riskcert.compression.shares import RowsOf
 from riskcert.errors import Answer, InputError, InputQuestion, Option, UnsoundError, find_mentions
 from riskcert.fields import RECORDED, About
 from riskcert.fields.shared import Positive, Probability, Seed
-from riskcert.samples import Samples, as_samples, batches, set_aside
-from riskcert.samples.keys import row_keys
+from riskcert.learn.event_table import IN_CLASS, WRONGLY_FLAGGED
+from riskcert.samples import Samples, as_samples, set_aside
 from riskcert.samples.splits import for_picking, share_of
 from riskcert.tables import Table
 from riskcert.tables.spelling import plain_numbers
 from riskcert.tables.table import NAMES_SHOWN, listed
 from riskcert.workflows.observed import Observed
-from riskcert.workflows.recipes.base import CertifiedOutcome, Recount, TableRecipe
+from riskcert.workflows.recipes.base import CertifiedOutcome, TableRecipe
+from riskcert.workflows.recount import (
+    HOLDOUTS,
+    PATHS,
+    THRESHOLDS,
+    Recount,
+    recount_model,
+)
 from riskcert.workflows.rows import labels_of
-from riskcert.workflows.saved import Failures, Saved, SavedModel
+from riskcert.workflows.saved import Saved, SavedModel
 
 if TYPE_CHECKING:
     from riskcert.workflows.models.table_model import TableModel
@@ -34,6 +42,8 @@ Task = Literal["classification", "regression"]
 
 # With more, a column is most likely a measurement or a name.
 _MOST_CLASSES = 200
+# Support vector regression adds its solver's margin to the tolerance, by less than this factor.
+_SOLVERS_MARGIN = 1.01
 
 
 class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
@@ -167,19 +177,25 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
             as_samples(rows, groups=self.group_labels(table), per=self.per), share
         )
         model = saved.result if isinstance(saved, SavedModel) else None
+        found = recount_model(model, claim, rows, samples, self.seed)
+        if self.tolerance is not None:
+            found = replace(found, most_tolerance=self.tolerance * _SOLVERS_MARGIN)
+        if not (self.target_risk or self.target_precision):
+            return found
+        # The claims that come with a target, such as its false alarms, are plain counts.
+        meets_it = PATHS if self.target_precision else THRESHOLDS
+        target = self._find_target(claim, rows[1])
+        return replace(found, theorems=meets_it if target else HOLDOUTS, target=target)
 
-        def judge(batch: Any) -> Failures:
-            assert model is not None, "Without the saved model, no row is judged."
-            return SavedModel(model).judge(claim, model.answers_to(batch[0]), pl.Series(batch[1]))
-
-        if model is not None and claim.loss_range is None:
-            samples = samples.only(np.flatnonzero(judge(rows).about))
-        return Recount(
-            ("learner", "support-vectors"),
-            samples,
-            lambda batch: judge(batch).failed,
-            least_k=_least_k(model, claim, rows[0]),
-        )
+    def _find_target(self, claim: Certificate, y: NDArray[Any]) -> float | None:
+        """Return the risk that was asked of ``claim``, if any was."""
+        if isinstance(self.target_risk, float):
+            return self.target_risk
+        risk, precision = self.class_targets(y).values()
+        asked = {IN_CLASS.id: risk or {}}
+        asked[WRONGLY_FLAGGED.id] = {label: 1 - share for label, share in (precision or {}).items()}
+        by_class = asked.get(claim.event_id, {}).items()
+        return next((one for label, one in by_class if label == claim.settings.get("class")), None)
 
     def conclude(
         self,
@@ -217,21 +233,6 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
         return CertifiedOutcome.of(
             saved, certificate, [seen, certificate], figures, [seen.listing()]
         )
-
-
-def _least_k(model: "TableModel | None", claim: Certificate, X: Any) -> int:
-    """Return how many samples shaped the model, which need not fail on them."""
-    if path := claim.details.get("path"):
-        try:
-            return int(path["picked"][path["kept"]])
-        except (LookupError, TypeError, ValueError, OverflowError):
-            return 0
-    machine: Any = getattr(model, "predictor", None)
-    if claim.unit != "sample" or not hasattr(machine, "pilot_rows_"):
-        return 0
-    vectors = np.setdiff1d(machine.support_, machine.pilot_rows_)
-    # Copies may share a weight that one of them could carry.
-    return len(np.unique(row_keys(batches.take(X, vectors[vectors < batches.count(X)]))))
 
 
 def by_label(values: Mapping[str, float], y: NDArray[Any]) -> dict[Any, float]:

@@ -7,6 +7,7 @@ import msgspec
 import polars as pl
 
 from riskcert.certificate import Certificate, risk_text
+from riskcert.certificate.record import Kind, Theorem
 from riskcert.compression.comparison import Comparison, Entry, compare
 from riskcert.errors import InputError, Option, find_mentions
 from riskcert.fields import About
@@ -16,8 +17,14 @@ from riskcert.tables.spelling import plain_numbers
 from riskcert.tables.table import listed
 from riskcert.workflows.models.columns import Columns
 from riskcert.workflows.outcome import Listing
-from riskcert.workflows.recipes.base import CertifiedOutcome, Recount
+from riskcert.workflows.recipes.base import CertifiedOutcome
 from riskcert.workflows.recipes.labelled import LabelledRecipe, Task
+from riskcert.workflows.recount import (
+    HOLDOUTS,
+    REGRESSION_EVENTS,
+    THRESHOLDS,
+    Recount,
+)
 from riskcert.workflows.rows import reading_of
 from riskcert.workflows.saved import Saved, SavedModel
 
@@ -28,6 +35,11 @@ Method = Literal["holdout", "p2l", "svm", "compare"]
 ModelName = Literal["auto", "linear", "forest", "boosting"]
 
 _MOST_NUMBERED_CLASSES = 20
+_PICKS: Theorem = "preferent-compression"
+_KINDS: dict[Method, tuple[Kind, ...]] = {
+    "svm": ("support-vectors",),
+    "compare": ("learner", "support-vectors"),
+}
 _TASK_INFERRED = (
     "The task was read off the target's values, so classification and regression share beta. "
     "Naming the task gives a slightly tighter bound."
@@ -111,11 +123,29 @@ class LearnRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="learn"):
             X = HashedColumns(*msgspec.structs.astuple(columns)[:3]).matrix(table.frame)
         else:
             X = columns.inputs(table)
-        is_regression = certificate.event_id in ("beyond-tolerance", "outside-interval")
+        is_regression = certificate.event_id in REGRESSION_EVENTS
         y = self.truths(table, "regression" if is_regression else "classification")
-        return self.recount_of(
-            table, saved, certificate, (X, y), self._share_set_aside(certificate)
-        )
+        share = self._share_set_aside(certificate)
+        found = self.recount_of(table, saved, certificate, (X, y), share)
+        if not (self.target_risk or self.target_precision):
+            found = replace(found, theorems=self._list_theorems(certificate, is_regression))
+        kinds = _KINDS.get(self.method, ("learner",))
+        return replace(found, kinds=kinds, alternatives=self._count_alternatives(table))
+
+    def _list_theorems(self, claim: Certificate, is_regression: bool) -> tuple[Theorem, ...]:
+        """Return the theorems that a run can use, if no target was named."""
+        if claim.kind == "support-vectors":
+            return (_PICKS,)
+        # Pick-to-Learn is a hold-out where its training rows show that picks will not pay.
+        theorems = HOLDOUTS if self.method == "holdout" else (*HOLDOUTS, _PICKS)
+        return (*theorems, *THRESHOLDS) if is_regression and self.tolerance is None else theorems
+
+    def _count_alternatives(self, table: Table) -> int:
+        """Return among how many runs, at least, every release has shared beta."""
+        is_numeric = table.frame[self.target_column(table)].dtype.is_numeric()
+        tasks = 2 if is_numeric and not self.asked_task() else 1
+        models = 2 if self.model == "auto" and self.method != "svm" else 1
+        return tasks * models * (2 if self.method == "compare" else 1)
 
     def _share_set_aside(self, certificate: Certificate) -> float:
         """Return the share of the samples that the run set aside."""

@@ -1,23 +1,31 @@
 """The recipe of ``riskcert region``."""
 
+import math
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
 from riskcert import formats
-from riskcert.arrays import Mask
 from riskcert.certificate import Certificate
+from riskcert.compression.targets import check_target
 from riskcert.errors import FileError
 from riskcert.fields import About
 from riskcert.fields.shared import Probability, Seed
-from riskcert.learn.regions import Region, Shape, smallest_region
-from riskcert.samples import Samples, as_samples, set_aside
-from riskcert.samples.batches import Batch
+from riskcert.learn.regions import Shape, smallest_region
+from riskcert.learn.regions.points import as_points
+from riskcert.learn.regions.smallest import largest_k_of
+from riskcert.samples import Samples, as_samples, seed_of, set_aside
 from riskcert.tables import Table
 from riskcert.tables.spelling import plain_numbers
 from riskcert.tables.table import listed
-from riskcert.workflows.recipes.base import CertifiedOutcome, Recount, TableRecipe
+from riskcert.workflows.recipes.base import CertifiedOutcome, TableRecipe
+from riskcert.workflows.recount import (
+    COMPRESSIONS,
+    LAST_DIGITS,
+    THRESHOLDS,
+    Recount,
+)
 from riskcert.workflows.rows import coordinates, reading_of
 from riskcert.workflows.saved import Saved, SavedRegion
 
@@ -64,9 +72,9 @@ class RegionRecipe(TableRecipe, frozen=True, kw_only=True, tag="region"):
         else:
             names = self._choose_columns(table)[0].columns
         points = coordinates(table, names, reading_of(table)).numbers()
-        return region_recount(
-            as_samples(points, groups=self.group_labels(table), per=self.per), saved, certificate
-        )
+        samples = as_samples(points, groups=self.group_labels(table), per=self.per)
+        asked: dict[str, Any] = {"shape": self.shape, "risk": self.target_risk, "seed": self.seed}
+        return region_recount(samples, saved, certificate, **asked)
 
     def _choose_columns(self, table: Table) -> tuple[Table, list[str]]:
         """Return the columns that make the region, and notes on the others."""
@@ -98,29 +106,40 @@ class RegionRecipe(TableRecipe, frozen=True, kw_only=True, tag="region"):
 
 
 def region_recount(
-    samples: Samples, saved: Saved | None, certificate: Certificate | None = None
+    samples: Samples,
+    saved: Saved | None,
+    certificate: Certificate,
+    *,
+    shape: Any,
+    risk: Any = None,
+    seed: Any = None,
+    expected_k: int | None = None,
 ) -> Recount:
-    """Return the evidence for the smallest region around ``samples``."""
-
-    def region() -> Region:
-        assert isinstance(saved, SavedRegion), "Without the saved region, no row is judged."
-        return saved.result
-
-    def is_outside(rows: Batch) -> Mask:
-        return ~region().contains(rows)
+    """Return the evidence for the region that `smallest_region` makes with these options."""
+    found = Recount(("region",), samples, None, seed=seed_of(seed), guesses_k=[expected_k])
+    columns = as_points(samples.take(samples.ids()[:1])).shape[1]
+    if risk is None:
+        largest = largest_k_of(shape, columns) or math.inf
+        found = replace(found, theorems=COMPRESSIONS, least_largest_k=largest)
+    else:
+        # Releases choose the pilot's size in their own ways, and its size decides its rows.
+        pilot = min(max(len(samples) - certificate.n, 0), len(samples) - 1)
+        counted, target = set_aside(samples, pilot, found.seed)[1], check_target("risk", risk)
+        found = replace(found, samples=counted, theorems=THRESHOLDS, target=target)
+    if not isinstance(saved, SavedRegion):
+        return found
+    region = saved.result
+    if region.shape != shape or region.shape not in certificate.event:
+        raise FileError(f"The saved {region.shape} is not the shape that was asked for and named.")
 
     def rebuilds(support: Samples) -> bool:
-        rows = support.take(support.at_ranks(np.arange(len(support))))
-        again = smallest_region(rows, region().shape, independent=True)  # type: ignore[arg-type]
-        ends = np.array(region().extent())
+        again = smallest_region(support.take(support.ids()), shape, independent=True)
+        ends = np.array(region.extent())
         gaps = np.abs(ends - again.region.extent())
         return bool(np.all(gaps <= _REBUILT_WITHIN * np.ptp(ends, axis=0) + 1e-12 * np.abs(ends)))
 
-    if certificate is None or not certificate.meets_target:
-        return Recount(("region",), samples, is_outside, rebuilds)
-    aside = max(len(samples) - certificate.n, 0)
-    counted = set_aside(samples, aside, certificate.settings.get("seed", 0))[1]
-    return Recount(("region",), counted, is_outside)
+    found = replace(found, score=region.distance, rounding=LAST_DIGITS)
+    return replace(found, rebuilds=rebuilds) if risk is None else found
 
 
 def _columns_without_numbers(table: Table) -> list[str]:

@@ -16,7 +16,14 @@ from riskcert.scenario.programs.recipe import ProgramSettings
 from riskcert.tables import Table
 from riskcert.tables.table import listed
 from riskcert.workflows.outcome import Listing, Outcome
-from riskcert.workflows.recipes.base import CertifiedOutcome, Recount, ReplayableRecipe
+from riskcert.workflows.recipes.base import CertifiedOutcome, ReplayableRecipe
+from riskcert.workflows.recount import (
+    COMPRESSIONS,
+    LAST_DIGITS,
+    PATHS,
+    THRESHOLDS,
+    Recount,
+)
 from riskcert.workflows.running import FrontEnd, load_table
 from riskcert.workflows.saved import DesignFile, Saved, SavedDesign
 
@@ -26,6 +33,8 @@ if TYPE_CHECKING:
 # A design counts as rebuilt if its objective agrees to this share, or to this much around 0.
 _SAME_OBJECTIVE = 1e-5
 _SAME_AS_ZERO = 1e-9
+# No release has chosen a tolerance above this share of the largest number in the program's rows.
+_WIDEST_TOLERANCE = 1e-3
 
 _PROGRAM = About(
     "Program", "The objective and constraints.", "program", "PROGRAM", first=True, positional=True
@@ -89,7 +98,10 @@ class ScenarioRecipe(ProgramSettings, ReplayableRecipe, frozen=True, kw_only=Tru
         program = parse_program(self.program)
         design = {} if saved is None else saved.result.to_dict()
 
-        def score(rows: Batch, name: str | None = None) -> Any:
+        named = self.target_risk if isinstance(self.target_risk, dict) else {}
+        own = next((name for name in named if certificate.event.endswith(f" {name!r}")), None)
+
+        def score(rows: Batch, name: str | None = own) -> Any:
             residuals = program.uncertain.largest_residuals(np.array(design["x"]), rows, name)
             return residuals - (certificate.tolerance or 0)
 
@@ -100,7 +112,31 @@ class ScenarioRecipe(ProgramSettings, ReplayableRecipe, frozen=True, kw_only=Tru
                 again.objective, design["objective"], rel_tol=_SAME_OBJECTIVE, abs_tol=_SAME_AS_ZERO
             )
 
-        # Which of the support were given up is not recorded.
-        gives_up = self.discard or self.target_risk
         samples = scenarios_of(program, table, self.group, self.per)
-        return Recount(("scenario",), samples, score, None if gives_up else rebuilds)
+        found = Recount(
+            ("scenario",),
+            samples,
+            None,
+            seed=self.seed,
+            alternatives=len(program.rhos) * len(program.taus),
+            guesses_k=[self.expected_k],
+            theorems=(*COMPRESSIONS, "two-sided-compression") if self.two_sided else COMPRESSIONS,
+        )
+        if self.target_risk:
+            # Routes to a target set scenarios aside in their own ways, and may guess k from them.
+            target = named.get(own or "") if named else self.target_risk
+            theorems = (*COMPRESSIONS, *PATHS, *THRESHOLDS)
+            found = replace(found, theorems=theorems, target=target, least_n=0, guesses_k=None)  # type: ignore[arg-type]
+        if saved is None:
+            return found
+        rows = samples.take(samples.ids())
+        residuals = program.uncertain.largest_residuals(np.array(design["x"]), rows, None)
+        size = max(np.abs(each).max(initial=0) for each in (residuals, rows, design["x"]))
+        return replace(
+            found,
+            score=score,
+            # Which of the support were given up is not recorded.
+            rebuilds=None if self.discard or self.target_risk else rebuilds,
+            rounding=LAST_DIGITS * size,
+            most_tolerance=max(self.tolerance or 0, _WIDEST_TOLERANCE * size),
+        )

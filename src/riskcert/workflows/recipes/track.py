@@ -116,9 +116,9 @@ class TrackRecipe(Recipe, frozen=True, kw_only=True, tag="track"):
         settings = to_plain({"recipe": recipe, "continues": continues})
         return _to_outcome(table, tracked, replace(tracked.certificate, settings=settings))
 
-    def replay(self, table: Table) -> TrackingCertificate:
-        """Return the certificate that ``table`` earns as a whole record, with no earlier state."""
-        return msgspec.structs.replace(self, state=None)._extend(self._new_log(), table).certificate
+    def replay(self, table: Table) -> Tracked:
+        """Return the limits that ``table`` gets as a whole record, with no earlier state."""
+        return msgspec.structs.replace(self, state=None)._extend(self._new_log(), table)
 
     def _settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _SETTINGS}

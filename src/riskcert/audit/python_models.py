@@ -1,0 +1,56 @@
+"""The rows and the evidence of a model that was fitted in Python, and saved by `save_model`."""
+
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from riskcert.certificate import Certificate
+from riskcert.errors import bad_argument
+from riskcert.samples import as_samples, batches, seed_of, set_aside
+from riskcert.samples.labelled import as_labelled
+from riskcert.samples.splits import share_of
+from riskcert.tables import Table, converted
+from riskcert.workflows.recount import Recount, recount_model
+from riskcert.workflows.rows import as_trained, labels_of
+from riskcert.workflows.saved import Saved, SavedModel
+
+if TYPE_CHECKING:
+    from riskcert.workflows.models.table_model import TableModel
+
+
+def read_labelled(model: "TableModel", table: Table) -> tuple[Any, Any]:
+    """Return the (X, y) that ``model`` was fitted on, from the columns of its own names."""
+    X, features = model.inputs(table), [table.find(name) for name in model.columns.names]
+    others = [name for name in table.columns if name not in features]
+    # Unless `save_model` was told the target's name, the one other column holds the truth.
+    target = others[0] if len(others) == 1 else table.find(model.target)
+    kind = model.answers_to(batches.take(X, slice(1)))["prediction"].dtype
+    as_text = [] if kind.is_numeric() else [target]
+    cells = converted(as_trained(table, model.reading), [target], text=as_text, keep_case=True)
+    truth = labels_of(cells, target)
+    if kind == pl.Boolean:
+        truth = truth.str.to_lowercase().is_in(["true", "1"])
+    elif kind.is_integer() and (truth == truth.round()).all():
+        truth = truth.cast(kind)
+    return X, truth.to_numpy()
+
+
+def as_fitted(model: "TableModel", data: Any) -> tuple[Any, Any]:
+    """Return ``data`` (X, y) as a certified estimator takes it, and so fingerprints it."""
+    if not isinstance(data, tuple) or len(data) != 2:
+        raise bad_argument("data", "a table or (X, y), for a saved model", data)
+    predicted = model.answers_to(batches.take(data[0], slice(1)))["prediction"]
+    return as_labelled(*data, classify=not predicted.dtype.is_float())
+
+
+def recount_saved_model(
+    record: Certificate, data: Any, groups: Any, saved: Saved | None, claim: Certificate
+) -> Recount:
+    """Return the evidence for ``claim``, which is ``record`` or a part, in ``data`` (X, y)."""
+    samples = as_samples(data, groups=groups, per=record.per)
+    seed = seed_of(record.settings.get("seed", record.settings.get("random_state")))
+    if isinstance(share := record.settings.get("pretrain"), Real) and 0 < float(share) < 1:
+        samples = set_aside(samples, share_of(samples, float(share)), seed)[1]
+    model = saved.result if isinstance(saved, SavedModel) else None
+    return recount_model(model, claim, data, samples, seed)
