@@ -106,3 +106,16 @@ def test_a_vertex_at_which_every_scenario_is_tight_is_certified(seed):
     x = cp.Variable(10)
     rc.scenario.solve(cp.Maximize(cp.sum(x)), lambda z: [z @ x <= z @ vertex], z)
     assert x.value == pytest.approx(vertex, abs=1e-8)
+
+
+def test_a_largest_k_that_only_refuted_matrices_showed_is_not_replaced_by_another():
+    x = cp.Variable()
+
+    def solve(z):
+        def rule(z):
+            return [np.where(z == 7.5, 9.0, z) * x <= 1]
+
+        return rc.scenario.solve(cp.Maximize(x), rule, z).certificate
+
+    assert (solve(Z).largest_k, solve(Z).shares) == (1, 1)
+    assert (solve(RARE).largest_k, solve(RARE).shares) == (None, 2)

@@ -77,10 +77,7 @@ def claim_for(
         claim = replace(claim, shares=2 * claim.shares)
     is_plain = not (options.discard or options.two_sided) and program.penalty is None
     if uses_largest_k and is_plain and program.has_unique_optimum:
-        if any(reason is Declined.MISMATCH for _, reason in evidence.declined):
-            program = program.without_form()  # What the matrices show is not so.
-        one = samples.take(samples.at_ranks(np.arange(1)))
-        claim = replace(claim, largest_k=largest_support(program, len(samples), one))
+        claim = _add_largest_k(claim, program, samples, evidence)
     return claim
 
 
@@ -133,6 +130,19 @@ def _ask_for_interval(
         return replace(claim, theorem="two-sided-compression", assumptions=assumptions)
     note = f"There is no lower bound, because {obstacle}."
     return replace(claim, shares=shares, notes=[*claim.notes, note])
+
+
+def _add_largest_k(claim: Claim, program: Program, samples: Samples, evidence: Evidence) -> Claim:
+    """Return ``claim`` with the a priori bound, if the model shows a largest k."""
+    one = samples.take(samples.at_ranks(np.arange(1)))
+    largest = largest_support(program, len(samples), one)
+    is_refuted = any(reason is Declined.MISMATCH for _, reason in evidence.declined)
+    if not is_refuted or largest == largest_support(program.without_form(), len(samples), one):
+        return replace(claim, largest_k=largest)
+    # Only the matrices showed that k. Its share of beta is spent on the data sets that do not
+    # refute them, so it cannot go to another a priori bound. The compression's even part is left.
+    shares = 2 if claim.expected_k is None else 2 * _SHARES_UNDER_A_GUESS
+    return replace(claim, shares=shares * claim.shares, expected_k=None)
 
 
 def _price_fall_back(program: Program, samples: Samples, options: Options) -> int:

@@ -83,6 +83,8 @@ class Driver:
                 is_same = not discard and self._has_same_optimum_without_form(program)
                 program = program.without_form()
                 waiting = list(SEARCHES) if is_same else _only_picks(SEARCHES)
+            elif outcome is Declined.NOT_ACTIVE:  # Any search for a support ends at that design.
+                waiting = _only_picks(waiting)
         raise no_optimum(Failure.INACCURATE, len(self.samples))
 
     def _attempt(

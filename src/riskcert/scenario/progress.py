@@ -5,25 +5,65 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+
+from riskcert.process import SharedChange
 
 # Work that ends sooner than this shows no progress at all.
 _SECONDS_BETWEEN_LINES = 2.0
 
 
-class _Occasional(logging.Handler):
-    """Shows a step now and then, and passes on the records that the user's logging asks for."""
+class _Display:
+    """Shows a step of one piece of work now and then."""
 
-    def __init__(self, show: Callable[[str], None], passed_from: int) -> None:
-        super().__init__()
-        self._show, self._passed_from = show, passed_from
+    def __init__(self, show: Callable[[str], None]) -> None:
+        self._show = show
         self._started = self._shown = time.monotonic()
+
+    def offer(self, record: logging.LogRecord) -> None:
+        if (now := time.monotonic()) - self._shown >= _SECONDS_BETWEEN_LINES:
+            self._shown = now
+            self._show(f"[{now - self._started:.0f} s] {record.getMessage()}")
+
+
+_display: ContextVar[_Display | None] = ContextVar("display", default=None)
+
+
+class _Steps(logging.Handler):
+    """Gives steps to their thread's display, and passes on what the user's logging asks for."""
+
+    def __init__(self, passed_from: int) -> None:
+        super().__init__()
+        self._passed_from = passed_from
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= self._passed_from:
             logging.root.handle(record)
-        elif (now := time.monotonic()) - self._shown >= _SECONDS_BETWEEN_LINES:
-            self._shown = now
-            self._show(f"[{now - self._started:.0f} s] {record.getMessage()}")
+        elif display := _display.get():
+            display.offer(record)
+
+
+@contextmanager
+def _listen_to_steps() -> Iterator[None]:
+    logger = logging.getLogger("riskcert")
+    if logger.level or logger.isEnabledFor(logging.INFO):
+        yield
+        return
+    propagates = logger.propagate
+    handler = _Steps(logger.getEffectiveLevel() if propagates else logging.CRITICAL)
+    logger.propagate = False
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        if logger.level == logging.INFO:  # Otherwise the user has set a level meanwhile.
+            logger.setLevel(logging.NOTSET)
+        logger.removeHandler(handler)
+        logger.propagate = propagates
+
+
+_listening = SharedChange(_listen_to_steps)
 
 
 def _on_standard_error(text: str) -> None:
@@ -37,18 +77,9 @@ def shown_progress(show: Callable[[str], None] = _on_standard_error) -> Iterator
 
     Where the logger ``riskcert`` has a level of its own, or logs its steps already, that decides.
     """
-    logger = logging.getLogger("riskcert")
-    if logger.level or logger.isEnabledFor(logging.INFO):
-        yield
-        return
-    propagates = logger.propagate
-    handler = _Occasional(show, logger.getEffectiveLevel() if propagates else logging.CRITICAL)
-    logger.setLevel(logging.INFO)
-    logger.addHandler(handler)
-    logger.propagate = False
+    token = _display.set(_display.get() or _Display(show))
     try:
-        yield
+        with _listening:
+            yield
     finally:
-        logger.propagate = propagates
-        logger.removeHandler(handler)
-        logger.setLevel(logging.NOTSET)
+        _display.reset(token)

@@ -23,6 +23,7 @@ from riskcert.scenario.solvers.solution import Solution
 _EVENTS = {
     "sample": Wording("no-recourse", "a new scenario comes for which no recourse exists"),
     "group": Wording("no-recourse", "a new group holds a scenario for which no recourse exists"),
+    "row": Wording("no-recourse", "a random scenario of a new group has no recourse"),
 }
 # The default tolerance is the largest of: shares of the usual and of the largest terms in the
 # constraints that bind, which follow the accuracy of a simplex and of an interior-point method...
@@ -143,7 +144,7 @@ class RecourseProgram(Program):
 
 def word_for_recourse(certificate: Certificate) -> Certificate:
     """Return ``certificate`` with its event in the terms of a two-stage program."""
-    event, tolerance = _EVENTS[certificate.unit], certificate.tolerance
+    event, tolerance = _EVENTS[certificate.case], certificate.tolerance
     within = f" (to within {tolerance:g})" if tolerance else ""
     return certificate.recomputed(event=Wording(event.id, f"{event}{within}"))
 

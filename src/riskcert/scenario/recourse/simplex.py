@@ -63,10 +63,11 @@ class Simplex:
         self._A, self._integers, (height, width) = A, integers, A.shape
         self._no_lower_limits = np.full(height, -np.inf)
         is_shortfall = np.arange(width) == width - 1
+        self._row_factors, self._units = _choose_units(A, integers)
         self._model = highs.Model(
             is_shortfall.astype(float),
             (np.where(is_shortfall, 0, -np.inf), np.full(width, np.inf)),
-            sparse.csr_array(A),
+            sparse.csr_array(self._row_factors[:, None] * A * self._units),
             (self._no_lower_limits, -self._no_lower_limits),
             own_options=True,
             presolve="off",
@@ -76,7 +77,7 @@ class Simplex:
 
     def solve(self, limits: Array) -> tuple[Array, Array] | None:
         """Return the optimum and its duals, or None if HiGHS finds none."""
-        model, count = self._model, len(self._integers)
+        model, count, limits = self._model, len(self._integers), self._row_factors * limits
         scale = (
             1.0
             if count
@@ -91,7 +92,7 @@ class Simplex:
             model.forget_basis()
             if model.run():
                 return None
-        return model.values() / scale, -model.row_duals()
+        return self._units * model.values() / scale, -self._row_factors * model.row_duals()
 
     def basis(self, optimum: Array) -> Basis | None:
         """Return the basis of the last solve, or None if it cannot serve other scenarios."""
@@ -149,6 +150,19 @@ class Simplex:
         best = None if model.run() else np.round(model.values()[columns])
         model.set_integer(columns, False)
         return best
+
+
+def _choose_units(A: Array, integers: Array) -> tuple[Array, Array]:
+    """Return powers of two for the rows and the columns, which bring the entries of ``A`` near 1.
+
+    The user's rows hold the shortfall, and keep its unit. The other rows are bounds, and take the
+    unit of their variable.
+    """
+    is_bound = A[:, -1] == 0
+    largest = np.abs(A[~is_bound]).max(axis=0, initial=0)
+    largest[integers] = 1
+    units = np.exp2(-np.round(np.log2(np.where(largest > 0, largest, 1))))
+    return 1 / np.where(is_bound, np.abs(A) @ units, 1), units
 
 
 def typical_size(limits: Array) -> float:

@@ -49,8 +49,15 @@ class Rounds(ABC, Generic[MayDecline]):
     def solve(self, samples: Samples, earlier: Indices) -> Solved | MayDecline:
         """Return the design for ``samples``. It may go on from the ``earlier`` round's picks."""
 
-    def choose_removals(self, samples: Samples, solved: Solved) -> tuple[Indices, Indices]:
-        """Return the samples to count for a round, and those of them that may go, in order."""
+    def choose_removals(
+        self, samples: Samples, solved: Solved
+    ) -> tuple[Indices, Indices] | MayDecline:
+        """Return the samples to count for a round, and those that may go, in order.
+
+        Those that do go are counted too.
+        """
+        if len(solved.ids) == 0:
+            return NO_INDICES, NO_INDICES
         # Early picks are mostly slack by the end, so the tighter half goes.
         picks, half = Pool(samples, solved.ids), (len(solved.ids) + 1) // 2
         return solved.ids, scan(picks, self.score, solved.design, half, above=-np.inf).ids
@@ -104,13 +111,16 @@ def discard_in_rounds(
                 return solved
             earlier = solved.ids
             seen = removed = NO_INDICES
-            if left > 0 and len(solved.ids):
-                seen, removable = rounds.choose_removals(samples, solved)
+            if left > 0:
+                if not isinstance(chosen := rounds.choose_removals(samples, solved), tuple):
+                    return chosen
+                seen, removable = chosen
                 removed = removable[: min(left, len(samples) - 1)]
             if len(removed) == 0:
                 counted = np.union1d(counted, np.union1d(seen, solved.ids))
                 return Evidence(solved, counted, discarded, impossible)
-        counted, discarded = np.union1d(counted, seen), np.union1d(discarded, removed)
+        discarded = np.union1d(discarded, removed)
+        counted = np.union1d(counted, np.append(seen, removed))
         samples = samples.without(removed)
         _log.info("%d of %d scenarios discarded", len(discarded), max(budget, len(discarded)))
 

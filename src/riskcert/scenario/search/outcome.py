@@ -48,6 +48,7 @@ class Declined(Enum):
     NOT_SHARED = "real scenarios lack the limits that all made-up ones share"
     UNCONFIRMED = "no smaller subset gave the same decision at the solver's precision"
     NO_TOLERANCE = "scenarios miss by rounding, beyond the tolerance that the support shows"
+    NOT_ACTIVE = "beside the size of the terms, active scenarios cannot be told from slack ones"
     NO_CULPRIT = "the rows that were taken as hard are infeasible, and belong to no one scenario"
 
 

@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from riskcert.compression import scan
 from riskcert.samples import Samples
 from riskcert.samples.batches import Indices
 from riskcert.samples.block import NO_INDICES
-from riskcert.samples.numbered import Pool, by_content
-from riskcert.scenario.cvx.linear import entries
-from riskcert.scenario.cvx.residuals import Array
+from riskcert.samples.numbered import by_content
+from riskcert.scenario.search.active import ActiveLimits, are_tight
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.discarding import NO_CONFLICT, Conflict, Rounds
 from riskcert.scenario.search.outcome import Declined, Solved
@@ -16,9 +14,6 @@ from riskcert.scenario.search.program import Program
 from riskcert.scenario.search.row_picks import solve_by_picks
 from riskcert.scenario.search.searches import Search
 from riskcert.scenario.solvers.faults import InfeasibleError
-
-# A residual is flat at a design if scenarios move it by less than this share of its terms.
-_FLAT = 1e-9
 
 
 class ProgramRounds(Rounds[Declined]):
@@ -32,7 +27,7 @@ class ProgramRounds(Rounds[Declined]):
         self._program, self._search, self.near = program, search, near
         self.score = program.score
         self._solved: dict[bytes, Solved | Declined] = {}
-        self._removable: dict[bytes, tuple[Indices, Indices]] = {}
+        self._removable: dict[bytes, tuple[Indices, Indices] | Declined] = {}
 
     def solve(self, samples: Samples, earlier: Indices) -> Solved | Declined:
         if (key := samples.left_out.tobytes()) not in self._solved:
@@ -45,31 +40,40 @@ class ProgramRounds(Rounds[Declined]):
             self.near = solved.design
         return solved
 
-    def choose_removals(self, samples: Samples, solved: Solved) -> tuple[Indices, Indices]:
+    def choose_removals(
+        self, samples: Samples, solved: Solved
+    ) -> tuple[Indices, Indices] | Declined:
         if solved.by_picks:
             return super().choose_removals(samples, solved)
         if (key := samples.left_out.tobytes()) not in self._removable:
-            self._removable[key] = self._choose_from_support(samples, solved)
+            self._removable[key] = self._choose_active(samples, solved)
         return self._removable[key]
 
     def find_conflict(self, samples: Samples) -> Conflict:
         return find_conflict(self._program, samples)
 
-    def _choose_from_support(self, samples: Samples, solved: Solved) -> tuple[Indices, Indices]:
-        """Return the samples to count, and the support less those that only hold flat limits."""
+    def _choose_active(
+        self, samples: Samples, solved: Solved
+    ) -> tuple[Indices, Indices] | Declined:
+        """Return the samples to count, and those that are active, in the order of their content."""
         program = self._program
-        counted = support = solved.ids
-        design = solved.design.tightened()
-        flat = _mark_flat_residuals(program, solved.design)
-        design = design.within(np.where(flat, np.inf, design.tolerances.tolerance))
-        if scan(samples.without(support), program.quick_score, design, 1).violators:
-            # More scenarios are active than the support holds, so several supports may give the
-            # design. Which one a search finds depends on uncounted rows, but picks do not.
+        if program.template.has_equalities:
+            # An equality, or a second stage's shortfall, is 0 in every scenario that is met. Picks
+            # show which of them hold the design, and depend on no uncounted row.
             picks = solve_by_picks(program, samples)
-            counted, support = picks.ids, picks.with_duals(samples)
-        if flat.any() and len(support):
-            support = scan(Pool(samples, support), program.quick_score, design).ids
-        return counted, by_content(samples, support) if len(support) else support
+            holding = picks.with_duals(samples)
+            return picks.ids, by_content(samples, holding) if len(holding) else holding
+        limits = ActiveLimits.at(program, solved.design.point)
+        active = limits.choose(samples)
+        holding = solved.with_duals(samples)
+        if len(active) == 0:
+            is_clear = len(holding) == 0 or not limits.quotas.all()
+        else:
+            spare = np.setdiff1d(active, holding)
+            is_clear = len(spare) == 0 or are_tight(
+                program, solved.design, samples.take(spare), samples
+            )
+        return (solved.ids, active) if is_clear else Declined.NOT_ACTIVE
 
 
 def find_conflict(program: Program, samples: Samples) -> Conflict:
@@ -88,16 +92,3 @@ def find_conflict(program: Program, samples: Samples) -> Conflict:
             ]
             return Conflict(picks, conflict[alone] if any(alone) else conflict, any(alone))
     return NO_CONFLICT
-
-
-def _mark_flat_residuals(program: Program, design: Design) -> Array:
-    """Return a mask of the residuals that are the same in every scenario at ``design``.
-
-    A generator that is idle, and takes no share of the wind's error, has such a lower limit.
-    Discarding a scenario cannot loosen it.
-    """
-    if (form := program.form) is None:
-        return np.zeros(program.template.width, bool)
-    v = entries(design.point, program.variables)
-    slopes, terms = np.abs(form.at(v)[:, 1:]), form.sizes(v)[:, 1:]
-    return ~form.largest(np.asarray((slopes > _FLAT * terms).any(axis=1))[:, None])[:, 0]

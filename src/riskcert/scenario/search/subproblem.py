@@ -12,9 +12,8 @@ from riskcert.errors import InputError
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch
 from riskcert.scenario.cvx.residuals import Array, Point, relax, tighten
-from riskcert.scenario.cvx.stated import (
-    value_of,
-)
+from riskcert.scenario.cvx.stated import round_whole, value_of
+from riskcert.scenario.cvx.structure import is_whole
 from riskcert.scenario.cvx.template import Piece
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.tolerances import NO_TOLERANCES, PERTURBATION, measured_tolerances
@@ -217,8 +216,8 @@ class Subproblem:
 
 def _freeze(variable: cp.Variable, value: Any, rounded: bool = True) -> Array:
     value = np.array(batches.dense(value))
-    if rounded and (variable.attributes["integer"] or variable.attributes["boolean"]):
-        value = np.array(variable.project(value), float)
+    if rounded and is_whole(variable):
+        value = round_whole(variable, value)
     value.setflags(write=False)
     return np.asarray(value)
 

@@ -31,6 +31,9 @@ _LEAST_POOLS_IN_DATA = 8
 _PILOT_SHARE = 1 / 6
 _SMALLEST_PILOT = 500
 _LARGEST_PILOT = 200_000
+# A round adds matrix inequalities whose dense blocks hold at most so many numbers, so that
+# compiling and factoring it take about a second.
+_MOST_MATRIX_LOAD = 2**22
 
 
 class Generate(Protocol):
@@ -81,7 +84,8 @@ def choose_batch_size(program: Program, samples: Samples) -> int:
         per_variable = 0.6  # Compiling each scenario costs more than another pass over the data.
     elif program.is_linear and len(samples) > 20 * program.dimension**2:
         per_variable = 5.0  # A pass over the data costs more than a larger simplex run.
-    return max(8, math.ceil(per_variable * program.dimension / math.sqrt(program.template.width)))
+    size = max(8, math.ceil(per_variable * program.dimension / math.sqrt(program.template.width)))
+    return min(size, max(1, _MOST_MATRIX_LOAD // max(program.template.matrix_load, 1)))
 
 
 def choose_start(program: Program, samples: Samples, near: Design | None) -> Indices:

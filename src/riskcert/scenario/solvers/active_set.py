@@ -1,6 +1,5 @@
 """DAQP's dual active-set method, for dense linear and quadratic programs of moderate size."""
 
-import warnings
 from typing import Any
 
 import daqp
@@ -8,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack, lu_factor, lu_solve
 
+from riskcert.process import warnings_ignored
 from riskcert.scenario.cvx.conic import Conic
 from riskcert.scenario.cvx.residuals import Array, snap_to_zero
 from riskcert.scenario.solvers import limits
@@ -122,17 +122,13 @@ class DenseProgram:
             if not self.is_strictly_convex:
                 settings["primal_start"] = x / units
         settings["time_limit"] = min(limits.seconds_left(), _INFINITY)
-        y, _, flag, info = limits.run_interruptibly(
-            lambda: daqp.solve(
-                None if hessian is None else hessian / weight,
-                costs / weight,
-                rows,
-                *np.clip([upper, lower], -_INFINITY, _INFINITY),
-                (_EQUALITY * equal).astype(np.int32),
-                **settings,
-            ),
-            lambda: None,
-            long=rows.size * len(units) > _QUICK_WORK,
+        y, _, flag, info = _run(
+            None if hessian is None else hessian / weight,
+            costs / weight,
+            rows,
+            np.clip([upper, lower], -_INFINITY, _INFINITY),
+            (_EQUALITY * equal).astype(np.int32),
+            settings,
         )
         limits.seconds_left()
         if flag != _SOLVED:
@@ -160,7 +156,7 @@ class DenseProgram:
             return None
         rows = np.vstack([self._A, added])[tight]
         sizes, units, *_, failed = lapack.dgeequ(rows)
-        with warnings.catch_warnings(action="ignore"):
+        with warnings_ignored():
             factors = lu_factor(rows * np.outer(sizes, units), check_finite=False)
         if failed or not lapack.dgecon(factors[0], len(rows))[0] > _LEAST_PIVOT:
             return None
@@ -198,6 +194,34 @@ class DenseProgram:
         missed = np.where(np.pad(self._equal, (0, len(added))), np.abs(missed), missed)
         terms = np.abs(rows) @ np.abs(x) + np.where(b == 0, 0.1 * np.abs(rows) @ units, np.abs(b))
         return bool(np.all(missed <= _PRECISION * terms))
+
+
+def _run(
+    hessian: Array | None,
+    costs: Array,
+    rows: Array,
+    sides: Array,
+    kinds: Array,
+    settings: dict[str, Any],
+) -> Any:
+    """Return what `daqp.solve` does. A long run ends on Ctrl-C."""
+    if rows.size * len(costs) <= _QUICK_WORK:
+        return daqp.solve(hessian, costs, rows, *sides, kinds, **settings)
+    # Only a model can be stopped from outside: it reads its limit of iterations at each step.
+    model = daqp.Model()
+    starts = {name: settings.pop(name, None) for name in ("primal_start", "dual_start")}
+    model.settings = settings
+    if hessian is None:  # A model needs one. With these proximal steps, it is solved as linear.
+        hessian, model.settings = np.zeros((len(costs), len(costs))), {"eps_prox": 1.0}
+
+    def work() -> Any:
+        flag, _ = model.setup(hessian, costs, rows, *sides, kinds, **starts)
+        return (None, None, flag, None) if flag < 0 else model.solve()
+
+    def cancel() -> None:
+        model.settings = {"iter_limit": 0}
+
+    return limits.run_interruptibly(work, cancel, long=True)
 
 
 def _is_definite(hessian: Array) -> bool:

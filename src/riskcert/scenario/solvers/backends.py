@@ -15,6 +15,7 @@ from riskcert.scenario.cvx.conic import Compiled, Conic
 from riskcert.scenario.cvx.residuals import Array, snap_to_zero
 from riskcert.scenario.solvers import limits
 from riskcert.scenario.solvers.balancing import balance, find_remote_rows, recentre
+from riskcert.scenario.solvers.big_m import solve_with_small_ms
 from riskcert.scenario.solvers.by_cvxpy import as_our_errors
 from riskcert.scenario.solvers.faults import Failure
 from riskcert.scenario.solvers.methods import branch_and_bound, interior_point, simplex
@@ -101,6 +102,12 @@ def snap_to_bounds(A: Any, b: Array, x: Array, duals: Array) -> Array:
 
 
 def _solve(given: Conic, solver: str | None, break_ties: bool) -> Solution:
+    if len(given.integers):
+        return solve_with_small_ms(given, lambda safer: _try_methods(safer, solver, False))
+    return _try_methods(given, solver, break_ties)
+
+
+def _try_methods(given: Conic, solver: str | None, break_ties: bool) -> Solution:
     """Try each method in balanced units, and then in the given ones, until one has an answer."""
     methods = _choose_methods(given, solver)
     for conic, method in product((balance(given), given), methods):

@@ -1,23 +1,27 @@
 """The adaptor for the solvers that CVXPY calls: SCIP, and any that the user names."""
 
-import warnings
+import math
+import signal
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from importlib.util import find_spec
 from itertools import pairwise
 from typing import Any
 
+import clarabel
 import cvxpy as cp
 import numpy as np
 
 from riskcert.errors import InputError, RiskcertError, SolverError, bad_argument
+from riskcert.process import warnings_ignored
 from riskcert.samples.batches import dense
-from riskcert.scenario.cvx.conic import Conic, choose_backend, dual_values
+from riskcert.scenario.cvx.conic import Conic, choose_backend, compile_for, dual_values
 from riskcert.scenario.cvx.residuals import generic_point, snap_to_zero
 from riskcert.scenario.cvx.stated import INFEASIBLE_OR_UNBOUNDED, value_of
 from riskcert.scenario.solvers import limits
 from riskcert.scenario.solvers.faults import Failure
+from riskcert.scenario.solvers.highs import own_scheduler
 from riskcert.scenario.solvers.solution import Solution
 
 # What these solvers are asked for, since their defaults of 1e-3 to 1e-6 would hide violations.
@@ -34,6 +38,8 @@ _TIME_LIMIT_OPTIONS = {
     cp.SCIP: "limits/time",
     cp.GUROBI: "TimeLimit",
 }
+# A program's class chooses between HiGHS and SCIP, so SCIP takes HiGHS's names for the gap too.
+_SCIP_NAMES = {"mip_rel_gap": "limits/gap", "mip_abs_gap": "limits/absgap"}
 # An objective with a smaller slope is scaled up, since the solvers' gaps are absolute.
 _LEAST_VISIBLE_SLOPE = 1e-2
 
@@ -61,26 +67,20 @@ def require_scip() -> str:
 def solve_by_name(problem: cp.Problem, hard: list[cp.Constraint], solver: str) -> Solution:
     """Solve through CVXPY's own interface to ``solver``, and leave the optimum in the variables."""
     problem, factor = _enlarge_cost(problem)
-    options = {**_TIGHT_OPTIONS.get(solver, {}), **limits.user_options()}
-    if solver in _TIME_LIMIT_OPTIONS and np.isfinite(left := limits.seconds_left()):
-        options[_TIME_LIMIT_OPTIONS[solver]] = left
     try:
-        with as_our_errors():
-            problem.solve(solver, warm_start=False, ignore_dpp=True, **options)
+        status = _run(problem, solver, _TIGHT_OPTIONS.get(solver, {}))
     except (KeyError, TypeError, ValueError) as error:
         if not limits.user_options():
             raise
         raise InputError(f"{solver} does not take these solver_options: {error}") from error
-    finally:
-        limits.seconds_left()
-    if problem.status == INFEASIBLE_OR_UNBOUNDED and problem.objective.variables():
+    if status == INFEASIBLE_OR_UNBOUNDED and problem.objective.variables():
         feasibility = solve_by_name(cp.Problem(cp.Minimize(0), problem.constraints), [], solver)
         return Solution.failed(feasibility.failure or Failure.UNBOUNDED)
     for failure in (Failure.INFEASIBLE, Failure.UNBOUNDED):
-        if failure.value in problem.status:
+        if failure.value in status:
             return Solution.failed(failure)
-    if problem.status != cp.OPTIMAL:
-        limits.refuse_if_stopped(problem.status)
+    if status != cp.OPTIMAL:
+        limits.refuse_if_stopped(status)
         return Solution.failed(Failure.INACCURATE)
     for variable in problem.variables():
         if isinstance(variable.value, np.ndarray | float):
@@ -91,16 +91,25 @@ def solve_by_name(problem: cp.Problem, hard: list[cp.Constraint], solver: str) -
 
 def find_optimal_value(problem: cp.Problem) -> float:
     """Return the optimal value at CVXPY's default accuracy, or NaN if the solver fails."""
-    solver = cp.HIGHS if problem.is_lp() else None
     try:
         with as_our_errors():
-            return float(problem.solve(solver, canon_backend=choose_backend(problem)))
+            if not problem.is_lp():
+                return float(problem.solve(canon_backend=choose_backend(problem)))
+        with limits.limited({}, math.inf):
+            _run(problem, cp.HIGHS, {})
+        return float(problem.value)
     except RiskcertError:
         return np.nan
 
 
 def solve_by_scip(conic: Conic) -> Solution:
     """Solve a program with integer columns, a linear cost and second-order cones."""
+    if not all(isinstance(cone, clarabel.SecondOrderConeT) for cone in conic.cones[2:]):
+        raise InputError(
+            "A recourse with integer variables goes to SCIP, to which CVXPY passes only linear "
+            "constraints and second-order cones: no exp, log, power cone or matrix inequality. "
+            "Write a piecewise linear bound in its place, or use rc.scenario.solve_with."
+        )
     x = cp.Variable(len(conic.q), integer=(conic.integers,))
     slack, edges = conic.b - conic.A @ x, np.cumsum([0, *(cone.dim for cone in conic.cones)])
     constraints = [slack[: edges[1]] == 0] if edges[1] else []
@@ -108,12 +117,8 @@ def solve_by_scip(conic: Conic) -> Solution:
     constraints += [
         cp.SOC(slack[start], slack[start + 1 : end]) for start, end in pairwise(edges[2:])
     ]
-    limits.seconds_left()
-    try:
-        cp.Problem(cp.Minimize(conic.q @ x), constraints).solve(cp.SCIP)
-    except cp.SolverError:
-        return Solution.failed(Failure.INACCURATE)
-    if (found := x.value) is None:
+    status = _run(cp.Problem(cp.Minimize(conic.q @ x), constraints), cp.SCIP, {})
+    if status != cp.OPTIMAL or (found := x.value) is None:
         return Solution.failed(Failure.INACCURATE)
     found[conic.integers] = np.round(found[conic.integers])
     return Solution.optimal(found, 0 * conic.b)
@@ -122,12 +127,55 @@ def solve_by_scip(conic: Conic) -> Solution:
 @contextmanager
 def as_our_errors() -> Iterator[None]:
     """Silence CVXPY's warnings, and raise its failures as ours."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Every status that CVXPY warns about is handled.
+    with warnings_ignored():  # Every status that CVXPY warns about is handled.
         try:
             yield
         except cp.SolverError as error:
             raise SolverError(f"CVXPY could not solve the program: {error}") from error
+
+
+def _run(problem: cp.Problem, solver: str, defaults: dict[str, Any]) -> str:
+    """Solve within the user's limits, and return CVXPY's status. A stop at the gap is optimal.
+
+    These are the steps of ``problem.solve``, which would hide why the solver stopped.
+    """
+    renamed = _SCIP_NAMES if solver == cp.SCIP else {}
+    given = {renamed.get(name, name): value for name, value in limits.user_options().items()}
+    options = defaults | given
+    is_verbose = bool(options.pop("verbose", False))
+    with as_our_errors():
+        data, chain, inverse = compile_for(problem, solver, options)
+        if np.isfinite(left := limits.seconds_left()) and solver in _TIME_LIMIT_OPTIONS:
+            options[_TIME_LIMIT_OPTIONS[solver]] = left
+        with own_scheduler() if solver == cp.HIGHS else nullcontext():
+            found = chain.solve_via_data(problem, data, False, is_verbose, options)
+        if (reason := _read_reason(solver, found)) in ("userinterrupt", "interrupted"):
+            # The solver caught the signal, so the process's own handler has not seen it yet.
+            signal.raise_signal(signal.SIGINT)
+            raise KeyboardInterrupt
+        limits.seconds_left()
+        try:
+            problem.unpack_results(found, chain, inverse)
+        except AssertionError as error:
+            if cp.perspective not in problem.atoms():
+                raise
+            raise InputError(
+                f"With {solver}, CVXPY evaluates cp.perspective at a scale of 0. Give it "
+                "f_recession=, or leave the solver to us."
+            ) from error
+    return str(cp.OPTIMAL if reason == "gaplimit" else problem.status)
+
+
+def _read_reason(solver: str, found: Any) -> str | None:
+    """Return the solver's own word for why it stopped, if it is one that catches Ctrl-C."""
+    match solver:
+        case cp.SCIP:
+            return str(found["scip_status"])
+        case cp.SCS:
+            return str(found["info"]["status"])
+        case cp.OSQP:
+            return str(found.info.status)
+    return None
 
 
 def _enlarge_cost(problem: cp.Problem) -> tuple[cp.Problem, float]:

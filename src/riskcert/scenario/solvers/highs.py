@@ -1,5 +1,7 @@
 """The adaptor for HiGHS, and a conic form in it that keeps its basis while rows are added."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import highspy
@@ -12,10 +14,18 @@ from riskcert.scenario.solvers import limits
 from riskcert.scenario.solvers.bounds import Bounds
 from riskcert.scenario.solvers.faults import Failure, unknown_option
 
+# HiGHS drops entries of the matrix up to this size, and allows no lower setting.
+_SMALLEST_ENTRY = 1e-12
+# A dropped entry does no harm below this share of both its row and its column, which is the
+# feasibility tolerance...
+_NEGLIGIBLE = 1e-9
+# ...or below this share of either, where it is the rounding error of a 0.
+_ROUNDING = 1e-14
 # Tighter than HiGHS's defaults (1e-7 for feasibility, 1e-4 for the gap), which hide violations.
 _OPTIONS = {
     "output_flag": False,
-    "small_matrix_value": 1e-12,
+    "threads": 1,
+    "small_matrix_value": _SMALLEST_ENTRY,
     "primal_feasibility_tolerance": 1e-9,
     "mip_feasibility_tolerance": 1e-9,
     "mip_rel_gap": 1e-6,
@@ -51,45 +61,47 @@ class Model:
         own_options: bool = False,
         **options: Any,
     ) -> None:
-        self._highs = highspy.Highs()
+        self._highs, self._is_as_given = highspy.Highs(), True
         for name, value in (_OPTIONS | options).items():
-            self._highs.setOptionValue(name, value)
+            if self._highs.setOptionValue(name, value) != highspy.HighsStatus.kOk:
+                raise unknown_option("HiGHS", name, value)
         if not own_options:
             self._set_user_options()
-        if "threads" in limits.user_options():  # HiGHS keeps the number that it first ran with.
-            self._highs.resetGlobalScheduler(True)
         if A.format == "csc":
-            self._highs.addRows(A.shape[0], *sides, 0, [], [], [])
-            self._highs.addCols(len(costs), costs, *bounds, A.nnz, A.indptr, A.indices, A.data)
+            self._check(self._highs.addRows(A.shape[0], *sides, 0, [], [], []))
+            entries = A.nnz, A.indptr, A.indices, A.data
+            self._check(self._highs.addCols(len(costs), costs, *bounds, *entries), A)
         else:
             self.add_columns(costs, bounds)
             self.add_rows(A, sides)
 
     def add_columns(self, costs: Array, bounds: Range) -> None:
         """Add variables that are in no row yet."""
-        self._highs.addCols(len(costs), costs, *bounds, 0, [], [], [])
+        self._check(self._highs.addCols(len(costs), costs, *bounds, 0, [], [], []))
 
     def add_rows(self, A: Any, sides: Range) -> None:
         """Add the rows of a CSR matrix."""
-        self._highs.addRows(A.shape[0], *sides, A.nnz, A.indptr, A.indices, A.data)
+        self._check(self._highs.addRows(A.shape[0], *sides, A.nnz, A.indptr, A.indices, A.data), A)
 
     def set_bounds(self, columns: Indices, bounds: Range) -> None:
         """Change the bounds of these variables."""
-        self._highs.changeColsBounds(len(columns), columns.astype(np.int32), *bounds)
+        self._check(self._highs.changeColsBounds(len(columns), columns.astype(np.int32), *bounds))
 
     def set_sides(self, sides: Range) -> None:
         """Change the limits of all rows."""
         count = len(sides[0])
-        self._highs.changeRowsBounds(count, np.arange(count, dtype=np.int32), *sides)
+        self._check(self._highs.changeRowsBounds(count, np.arange(count, dtype=np.int32), *sides))
 
     def set_integer(self, columns: Indices, is_integer: bool) -> None:
         """Make these variables integer, or continuous again."""
         kinds = np.full(len(columns), is_integer, np.uint8)
-        self._highs.changeColsIntegrality(len(columns), columns.astype(np.int32), kinds)
+        self._check(
+            self._highs.changeColsIntegrality(len(columns), columns.astype(np.int32), kinds)
+        )
 
     def forget_basis(self) -> None:
         """Make the next run start from cold."""
-        self._highs.clearSolver()
+        self._check(self._highs.clearSolver())
 
     def run(self, *, long: bool = False, if_unsure: Failure = Failure.UNBOUNDED) -> Failure | None:
         """Solve within the time that is left, and return why there is no optimum, if there is none.
@@ -98,15 +110,18 @@ class Model:
             long: Expect a long run, however small the matrix is.
             if_unsure: What to return where HiGHS says only "unbounded or infeasible".
         """
+        if not self._is_as_given:
+            return Failure.INACCURATE
         highs = self._highs
         highs.setOptionValue("time_limit", highs.getRunTime() + limits.seconds_left())
-        limits.run_interruptibly(
-            highs.run,
+        outcome = limits.run_interruptibly(
+            own_scheduler()(highs.run),
             lambda: highs.setOptionValue("time_limit", 0.0),
             long=long or highs.getNumNz() > _QUICK_ENTRIES,
         )
         limits.seconds_left()
-        match status := highs.getModelStatus().name:
+        has_failed = outcome == highspy.HighsStatus.kError
+        match status := (outcome if has_failed else highs.getModelStatus()).name:
             case "kOptimal":
                 return None
             case "kInfeasible":
@@ -137,6 +152,15 @@ class Model:
             return None
         return basic[basic >= 0], -1 - basic[basic < 0]
 
+    def _check(self, status: Any, A: Any = None) -> None:
+        """Note if HiGHS has refused a change, or has dropped entries of ``A`` that matter.
+
+        It would go on to solve another program than ours, so every later run is inaccurate.
+        """
+        has_dropped = status == highspy.HighsStatus.kWarning and A is not None
+        if status == highspy.HighsStatus.kError or (has_dropped and _needs_small_entries(A)):
+            self._is_as_given = False
+
     def _set_user_options(self) -> None:
         for name, value in limits.user_options().items():
             known = "output_flag" if name == "verbose" else name
@@ -146,6 +170,30 @@ class Model:
                 is_set = False
             if not is_set:
                 raise unknown_option("HiGHS", name, value)
+
+
+@contextmanager
+def own_scheduler() -> Iterator[None]:
+    """Give HiGHS a new pool of workers in this thread, and leave none behind.
+
+    It keeps a pool for each thread that calls it, and refuses a later run that asks for another
+    number of workers. With no pool left, the user's next run makes its own.
+    """
+    highspy.Highs.resetGlobalScheduler(True)
+    try:
+        yield
+    finally:
+        highspy.Highs.resetGlobalScheduler(True)
+
+
+def _needs_small_entries(A: Any) -> bool:
+    """Return whether some entry that is too small for HiGHS counts, in its row or its column."""
+    entries = abs(A).tocoo()
+    small = (entries.data > 0) & (entries.data <= _SMALLEST_ENTRY)
+    of_row = entries.data / entries.max(axis=1).toarray().ravel()[entries.row].clip(1e-300)
+    of_column = entries.data / entries.max(axis=0).toarray().ravel()[entries.col].clip(1e-300)
+    is_rounding = np.minimum(of_row, of_column) < _ROUNDING
+    return bool(np.any(small & ~is_rounding & (np.maximum(of_row, of_column) > _NEGLIGIBLE)))
 
 
 def cost_unit(costs: Array) -> float:
