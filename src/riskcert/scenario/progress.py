@@ -57,7 +57,7 @@ def _listen_to_steps() -> Iterator[None]:
     try:
         yield
     finally:
-        if logger.level == logging.INFO:  # Otherwise the user has set a level meanwhile.
+        if logger.getEffectiveLevel() == logging.INFO:  # Else the user has set another since.
             logger.setLevel(logging.NOTSET)
         logger.removeHandler(handler)
         logger.propagate = propagates

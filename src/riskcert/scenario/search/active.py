@@ -69,7 +69,7 @@ class ActiveLimits:
         # No discard loosens a flat limit, such as the lower limit of a generator that is idle and
         # takes no share of the wind's error. Of parallel limits, one is enough.
         is_moved = (np.abs(coefficients) > _FLAT * terms)[:, 1:].any(axis=1)
-        quotas = is_moved * np.where(form.has_fixed_slopes, 1, program.dimension)
+        quotas = np.where(is_moved, np.where(form.has_fixed_slopes, 1, program.dimension), 0)
         return cls(partial(_mark_by_matrices, coefficients, share * terms), quotas)
 
     def choose(self, samples: Samples) -> Indices:

@@ -1,5 +1,6 @@
 """DAQP's dual active-set method, for dense linear and quadratic programs of moderate size."""
 
+from threading import Event
 from typing import Any
 
 import daqp
@@ -208,7 +209,7 @@ def _run(
     if rows.size * len(costs) <= _QUICK_WORK:
         return daqp.solve(hessian, costs, rows, *sides, kinds, **settings)
     # Only a model can be stopped from outside: it reads its limit of iterations at each step.
-    model = daqp.Model()
+    model, is_cancelled = daqp.Model(), Event()
     starts = {name: settings.pop(name, None) for name in ("primal_start", "dual_start")}
     model.settings = settings
     if hessian is None:  # A model needs one. With these proximal steps, it is solved as linear.
@@ -216,9 +217,12 @@ def _run(
 
     def work() -> Any:
         flag, _ = model.setup(hessian, costs, rows, *sides, kinds, **starts)
+        if is_cancelled.is_set():  # The set-up puts the settings back.
+            cancel()
         return (None, None, flag, None) if flag < 0 else model.solve()
 
     def cancel() -> None:
+        is_cancelled.set()
         model.settings = {"iter_limit": 0}
 
     return limits.run_interruptibly(work, cancel, long=True)
