@@ -111,9 +111,10 @@ def _could_fill_by_chance(members: Any, ratio: float) -> bool:
     That one is ``ratio`` times as large. The surplus in each leaf is then about normal, and leaves
     that share rows vary together. So a booster's trees, which are often alike, do not count twice.
     """
-    mean, covariance = (1 - ratio) * members.sum(axis=0), (1 + ratio) * (members.T @ members)
+    filled = members.sum(axis=0)
+    covariance = (members.T @ members).toarray() - np.outer(filled, filled) / members.shape[0]
     surplus = np.random.default_rng(0).multivariate_normal(
-        mean, covariance.toarray(), _DRAWS, check_valid="ignore", method="eigh"
+        (1 - ratio) * filled, (1 + ratio) * covariance, _DRAWS, check_valid="ignore", method="eigh"
     )
     # Half a row is the correction for counts, which are whole.
     return bool((surplus > -0.5).all(axis=1).any())
