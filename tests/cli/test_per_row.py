@@ -49,3 +49,16 @@ def test_it_needs_a_group(visits):
     done = run("region", visits, "--per", "row")
     assert done.exit_code == 2
     assert "--per row is about a row of a new group, so it needs --group" in done.output
+
+
+@pytest.mark.parametrize("targets", [["low=0.3"], ["low=0.3", "high=0.3"]])
+def test_thresholds_for_groups_are_saved_and_confirmed(tmp_path, targets):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=1500).round(4)
+    level = np.array(["low", "mid", "high"])[np.digitize(x + rng.normal(0, 0.4, 1500), [-0.5, 0.5])]
+    table, out = tmp_path / "levels.csv", tmp_path / "out"
+    pl.DataFrame({"patient": np.arange(1500) // 3, "x": x, "level": level}).write_csv(table)
+    options = ["--target", "level", "--group", "patient", "--per", "row", "--model", "linear"]
+    options += [word for target in targets for word in ("--target-risk", target)]
+    assert run_json("learn", table, *options, "--out", out)["certificate"]["risk"] == 0.3
+    assert run("verify", out, table).exit_code == 0

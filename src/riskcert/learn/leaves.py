@@ -17,6 +17,7 @@ from riskcert.samples.batches import is_a
 
 # Only this many trees, or rounds of boosting, are read, to save time.
 _TREES_READ = 20
+_HISTOGRAM_BOOSTERS = ("HistGradientBoostingClassifier", "HistGradientBoostingRegressor")
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def read_leaves(model: Any, X: Any, y: NDArray[Any]) -> list[Leaves]:
         return _of_xgboost(model, X, y)
     if is_a(model, "catboost", "CatBoost"):
         return _of_catboost(model, X)
-    if hasattr(model, "_predictors"):
+    if is_a(model, "sklearn.ensemble", *_HISTOGRAM_BOOSTERS):
         return _of_histograms(model, X)
     # An ensemble's trees were fitted without the columns' names.
     with warnings_ignored(UserWarning):
@@ -58,7 +59,7 @@ def has_trees(model: Any) -> bool:
         is_a(model, "lightgbm", "Booster", "LGBMModel")
         or is_a(model, "xgboost", "Booster", "XGBModel")
         or is_a(model, "catboost", "CatBoost")
-        or hasattr(model, "_predictors")
+        or is_a(model, "sklearn.ensemble", *_HISTOGRAM_BOOSTERS)
         or bool(_plain_trees(model))
     )
 

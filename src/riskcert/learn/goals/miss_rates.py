@@ -46,15 +46,9 @@ class MissRateGoal(Goal):
         counted, shares = split.counted, len(labels) + (2 if others else 1)
         event = word_among_rows(FALSE_ALARM, counted.case, labels=" or ".join(map(repr, labels)))
         holdout = replace(source.holdout_claim(split, event), shares=shares)
-        has_other_rows = not np.isin(y[counted.rows(counted.ids())], labels).all()
-        further = [holdout] if has_other_rows else []
+        further = [holdout] if _has_other_rows(counted, y, labels) else []
         further += for_each_class(holdout, others, counted)
-        # Only the targets' own rows set the thresholds, so any other single rows are a hold-out.
-        # But a group's rows of one class depend on its rows of another. So with several thresholds,
-        # each is set on groups of its own, and the further claims are tested on yet others.
-        parts = [counted] * (len(labels) + 1)
-        if counted.have_shares and len(labels) > 1:
-            parts = _deal(counted, len(labels) + bool(further), source.plan.seed)
+        parts = samples_for_claims(counted, y, labels, source.plan.seed)
         claims = []
         for place, (label, risk) in enumerate(risks.items()):
             in_class = parts[place].only(np.flatnonzero(y == label))
@@ -69,6 +63,24 @@ class MissRateGoal(Goal):
             further = [_whatever_the_threshold(claim, rule, counted) for claim in further]
         tested_on = parts[: len(labels)] + parts[-1:] * len(further)
         return thresholds.certify_thresholds(rule, claims + further, split, y, tested_on)
+
+
+def samples_for_claims(
+    counted: Samples, y: NDArray[Any], labels: list[Any], seed: int
+) -> list[Samples]:
+    """Return the samples that set each label's threshold. The last also test any further claim.
+
+    Only a target's own rows set its threshold, so other single rows are independent of that. But a
+    group's rows of one class depend on its rows of another. So each of several thresholds is set
+    on groups of its own, and the further claims are tested on yet others.
+    """
+    if not counted.have_shares or len(labels) == 1:
+        return [counted] * len(labels)
+    return _deal(counted, len(labels) + _has_other_rows(counted, y, labels), seed)
+
+
+def _has_other_rows(counted: Samples, y: NDArray[Any], labels: list[Any]) -> bool:
+    return not np.isin(y[counted.rows(counted.ids())], labels).all()
 
 
 def _deal(samples: Samples, count: int, seed: int) -> list[Samples]:

@@ -197,6 +197,16 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
         by_class = asked.get(claim.event_id, {}).items()
         return next((one for label, one in by_class if label == claim.settings.get("class")), None)
 
+    def tested_on(self, claim: Certificate, counted: Samples, y: NDArray[Any]) -> Samples:
+        """Return those of the ``counted`` samples that the run sets apart for ``claim``, or all."""
+        if not (counted.have_shares and isinstance(self.target_risk, dict)):
+            return counted
+        from riskcert.learn.goals.miss_rates import samples_for_claims
+
+        labels, label = list(by_label(self.target_risk, y)), claim.settings.get("class")
+        parts = samples_for_claims(counted, y, labels, self.seed)
+        return parts[labels.index(label) if label in labels else -1]
+
     def conclude(
         self,
         table: Table,
@@ -217,6 +227,7 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
         if certificate.loss_range is None:
             for claim in (certificate, *certificate.parts):
                 failed = saved.judge(claim, answers, pl.Series(y)).failed[rows]
+                failed &= np.isin(owners, self.tested_on(claim, counted, y).ids())
                 if len(set(owners[failed & ~np.isin(rows, claim.support)])) > pilot:
                     raise UnsoundError(
                         "The saved model fails on counted rows that the fitted one got right, so "
