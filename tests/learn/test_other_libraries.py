@@ -49,6 +49,7 @@ def native_lightgbm(X, y):
         (lambda X, y: xgboost.XGBRegressor(**EXTREME).fit(X, y).get_booster(), 2),
         (make_pipeline(StandardScaler(), xgboost.XGBClassifier(**EXTREME)).fit, 2),
         (catboost_fit, 2),
+        (catboost_fit, 3),
     ],
 )
 def test_a_booster_is_not_certified_on_its_own_rows_even_among_others(fit, classes):

@@ -5,6 +5,8 @@ import json
 import re
 import sys
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -101,7 +103,17 @@ def _of_lightgbm(booster: Any, X: Any) -> list[Leaves]:
 
 
 def _of_catboost(model: Any, X: Any) -> list[Leaves]:
-    sizes = np.split(model.get_leaf_weights(), np.cumsum(model.get_tree_leaf_counts())[:-1])
+    counts = model.get_tree_leaf_counts()
+    if len(model.get_leaf_values()) == counts.sum():
+        sizes = np.split(model.get_leaf_weights(), np.cumsum(counts)[:-1])
+    elif model.get_text_feature_indices() or model.get_embedding_feature_indices():
+        return []  # Such a model cannot be exported.
+    else:
+        # With several outputs, only an export gives the leaves' weights.
+        with TemporaryDirectory() as folder:
+            model.save_model(str(path := Path(folder, "model.json")), format="json")
+            trees = json.loads(path.read_bytes()).get("oblivious_trees", [])
+        sizes = [np.array(tree["leaf_weights"]) for tree in trees]
     reached = model.calc_leaf_indexes(X, ntree_end=min(_TREES_READ, model.tree_count_))
     return [Leaves(*each) for each in zip(sizes, reached.astype(int).T, strict=False)]
 

@@ -211,6 +211,8 @@ def last_step(model: Any) -> Any:
     """Return the last step of a pipeline, or of the best one of a search, or else ``model``."""
     if hasattr(model, "best_estimator_"):
         return last_step(model.best_estimator_)
+    if batches.is_a(model, "sklearn.frozen", "FrozenEstimator"):
+        return last_step(model.estimator)
     return last_step(model.steps[-1][1]) if hasattr(model, "steps") else model
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from riskcert.arrays import Floats
 from riskcert.errors import Answer, InputError, InputQuestion, Option, UnsoundError, bad_argument
 from riskcert.samples import batches
-from riskcert.samples.batches import Batch, Indices, is_a
+from riskcert.samples.batches import Batch, Indices, from_arrow, is_a
 from riskcert.samples.screen import neighbours
 from riskcert.samples.screen.columns import INDEX, as_floats, chosen_columns, parts_of
 
@@ -49,6 +49,7 @@ class Record:
     @classmethod
     def of(cls, data: Batch, time: Any = None) -> "Record":
         """Return ``data`` sorted by ``time``: a column's name, the times, or else its own dates."""
+        data, time = from_arrow(data), from_arrow(time)
         data = batches.map_leaves(lambda x: np.asarray(x) if isinstance(x, list) else x, data)
         rows = np.arange(batches.count(data))
         name, seconds = find_times(data, time)
