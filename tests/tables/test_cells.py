@@ -32,7 +32,6 @@ def test_other_rows_change_no_value(file, others):
 def test_one_gap_leaves_the_truth_values_as_they_are(file):
     path = file("ok,x\nTRUE,1\nFALSE,2\nNA,3\n")
     assert read_table(path).frame["ok"].to_list() == ["true", "false", "NA"]
-    assert read_table(path, rules=1).frame["ok"].to_list() == ["TRUE", "FALSE", "NA"]
 
 
 def test_a_model_that_knows_TRUE_can_have_its_letter_case(file):

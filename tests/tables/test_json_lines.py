@@ -56,6 +56,11 @@ def test_a_bad_line_is_named(tmp_path, last, message):
         read_table(tmp_path / "t.jsonl")
 
 
+def test_half_a_character_does_not_spoil_the_file(tmp_path):
+    (tmp_path / "t.jsonl").write_text('{"said": "cut \\ud83d"}')
+    assert read_table(tmp_path / "t.jsonl").frame[0, 0] == "cut ?"
+
+
 def test_an_empty_file_has_no_rows(tmp_path):
     (tmp_path / "t.jsonl").write_text("\n")
     with pytest.raises(FileError, match="has no rows"):

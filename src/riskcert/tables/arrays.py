@@ -65,15 +65,13 @@ def read_json(content: bytes, name: str, options: Options) -> Table:
     if name.lower().endswith(JSON_LINES_SUFFIXES):
         return _read_json_lines(text, name, options)
     data, end = json.JSONDecoder().raw_decode(text, len(text) - len(text.lstrip()))
-    if text[end:].strip():
+    is_one_row = isinstance(data, dict) and list not in map(type, data.values())
+    if text[end:].strip() or (is_one_row and "\n" not in text.strip()):
         return _read_json_lines(text, name, options)
     if isinstance(data, dict):
         lists = {key: value for key, value in data.items() if isinstance(value, list)}
-        if not lists and "\n" not in text.strip():
-            return _read_json_lines(text, name, options)
         tables = [key for key, rows in lists.items() if rows and isinstance(rows[0], list | dict)]
-        are_columns = lists and not (tables or options.sheet)
-        if are_columns:
+        if lists and not (tables or options.sheet):  # Each list is a column.
             if len(set(map(len, lists.values()))) > 1:
                 raise _ask_which(f"The lists in {name} differ in length.", list(lists), "list")
             return _tabulate_json(lists, name, options, has_header=True)
@@ -118,9 +116,8 @@ def _read_json_lines(text: str, name: str, options: Options) -> Table:
 def _flatten(row: dict[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
     """Yield the cells of an object. Those of a nested one get names such as score.f1."""
     for key, cell in row.items():
-        yield from (
-            _flatten(cell, f"{prefix}{key}.") if type(cell) is dict else [(prefix + key, cell)]
-        )
+        name = prefix + key
+        yield from _flatten(cell, f"{name}.") if isinstance(cell, dict) else [(name, cell)]
 
 
 def _gather_columns(rows: list[dict[str, object]], name: str) -> dict[str, list[object]]:
@@ -135,16 +132,17 @@ def _tabulate_json(
     def spell(cell: object) -> str | None:
         if isinstance(cell, float):  # Under a decimal comma, 1.234 would be read as 1234.
             return repr(cell).replace(".", options.decimal or ".")
-        return (
-            cell if cell is None or isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)
-        )
+        text = cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)
+        # A text that was cut short may end in half a character.
+        return None if cell is None else text.encode(errors="replace").decode()
 
     series = []
     for key, cells in columns.items():
         kinds = set(map(type, cells)) - {type(None)}
-        if float in kinds and kinds <= {int, float}:
+        # A float would round a long identifier.
+        if kinds <= {int, float} and (float in kinds or all(len(str(x)) < 16 for x in cells)):
             series.append(pl.Series(key, cells, pl.Float64, strict=False))
-        else:  # Whole numbers too, since a float would round a long identifier.
+        else:
             series.append(pl.Series(key, list(map(spell, cells)), pl.String))
     return _tabulate(series, name, options, has_header)
 

@@ -121,9 +121,7 @@ def convert_all(table: Table, options: Options) -> Table:
     as_text, columns = set(options.text), []
     for cells in table.frame:
         if cells.name in as_text:
-            text = _to_text(table, cells, options)
-            by_cell = options.rules > 1
-            columns.append(_lower_truth_values(text) if by_cell else _spell_by_column(cells, text))
+            columns.append(_lower_truth_values(_to_text(table, cells, options)))
         elif cells.dtype != pl.String and (whole := _try_integers(cells)).dtype == pl.Int64:
             columns.append(whole)  # Only saves time: integers have no NaN and no −0 to look for.
         else:
@@ -164,17 +162,6 @@ def _lower_truth_values(text: pl.Series) -> pl.Series:
     """Return ``text`` with true for TRUE and True, as Excel, R and Python spell the same value."""
     is_truth = text.str.contains("^(?i-u:true|false)$").fill_null(False)
     return text.str.to_lowercase().zip_with(is_truth, text) if is_truth.any() else text
-
-
-def _spell_by_column(cells: pl.Series, text: pl.Series) -> pl.Series:
-    """Return ``text`` as release 0.1.0 spelt it, where each cell depended on its whole column.
-
-    7.0 becomes 7 only if all numbers are whole, and TRUE becomes true only if all are truth values.
-    """
-    if cells.dtype != pl.String:
-        return _try_integers(text.cast(pl.Float64)).cast(pl.String)
-    lower = text.str.to_lowercase()
-    return lower if lower.is_in(["true", "false"]).all() else text
 
 
 def _to_numbers(table: Table, cells: pl.Series, options: Options) -> pl.Series:

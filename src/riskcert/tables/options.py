@@ -75,7 +75,7 @@ class Options(Form, frozen=True, omit_defaults=True):
     ] = None
     code_page: Annotated[str | None, RECORDED] = None
     # 1 is for results of release 0.1.0, which counted summary rows, kept labels as they were typed,
-    # matched marks for missing cells letter by letter, and spelt a text by its whole column.
+    # and matched marks for missing cells letter by letter.
     rules: Annotated[Literal[1, 2], RECORDED] = 2
 
     def given(self) -> dict[str, Any]:

@@ -32,7 +32,7 @@ def read_table(source: PathLike, **options: Any) -> Table:
             (counts), ``summary_rows`` ("drop" or "keep"), ``label_case`` ("merge" or "keep"),
             ``columns``, ``exclude`` and ``text`` (lists of names to keep, to leave out and to
             keep as text), ``missing`` (a list of marks that stand for a missing cell), and
-            ``rules`` (1 gives cells the values that release 0.1.0 gave them).
+            ``rules`` (1 for a result of release 0.1.0).
     """
     cells, settled = _open_and_guess(source, checked(options), raw=False)
     names = ("header", "text", "missing", "decimal", "code_page")

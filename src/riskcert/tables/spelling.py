@@ -18,7 +18,6 @@ ROWS_THAT_SHOW_CODES = 20
 FORTRAN = r"^([-+]?\d*\.\d*)[dD]([-+]?\d+)$"
 # About this many cells stand for a column, so that a guess takes no longer on a long file.
 CELLS_SAMPLED = 1000
-MARKS: tuple[Decimal, ...] = (".", ",")
 DECIMAL_ANSWERS = (
     Answer(Option("decimal", "."), "this file writes one and a half as 1.5"),
     Answer(Option("decimal", ","), "this file writes one and a half as 1,5"),

@@ -10,7 +10,7 @@ from riskcert.certificate.recipe import AnyCertificate, recorded_recipe
 from riskcert.errors import FileError, Option
 from riskcert.formats.files import PathLike
 from riskcert.tables import Table, converted, read_raw
-from riskcert.tables.guessing.decimals import weigh_marks
+from riskcert.tables.guessing.decimals import guess_decimal
 from riskcert.tables.guessing.summaries import drop_summaries
 from riskcert.tables.options import checked
 
@@ -78,7 +78,7 @@ def read_rows(
     if recorded is not None or "decimal" in table.options:
         return table
     # A result that records no reading got its decimal mark from the file.
-    mark = weigh_marks(table.frame.select(pl.col(pl.String))).settle(table.name)
+    mark = guess_decimal(table.frame.select(pl.col(pl.String)), table.name)
     return replace(table, options={**table.options, "decimal": mark})
 
 

@@ -9,7 +9,7 @@ import polars as pl
 from riskcert.errors import Answer, FileQuestion, Option
 from riskcert.tables import spelling
 from riskcert.tables.cells import tidied
-from riskcert.tables.guessing.decimals import weigh_marks
+from riskcert.tables.guessing.decimals import guess_decimal
 from riskcert.tables.options import Decimal, Options
 from riskcert.tables.table import Table, listed
 
@@ -84,15 +84,10 @@ def guess_types(table: Table, declared_text: set[str], options: Options) -> Opti
     """
     strings = [column for column in table.frame if column.dtype == pl.String]
     number_like = [c for c in strings if c.name not in declared_text and _looks_numeric(c)]
-    decimal = options.decimal
-    if decimal is None:
-        evidence = weigh_marks(number_like)
-        if evidence.doubt is not None and "," not in evidence.doubt[0]:
-            evidence.settle(table.name)  # An unclear comma gets the question later, with its line.
-        # Fractions that have been parsed already had points.
-        floats = (column for column in table.frame if column.dtype.is_float())
-        if evidence.mark != "," or not any((column % 1 != 0).any() for column in floats):
-            decimal = evidence.mark
+    decimal = options.decimal or guess_decimal(number_like, table.name)
+    floats = (column for column in table.frame if column.dtype.is_float())
+    if decimal == "," and not options.decimal and any((each % 1 != 0).any() for each in floats):
+        decimal = None  # The fractions that are parsed already had points.
     numeric = {column.name for column in number_like if not _holds_labels(column, decimal)}
     text = declared_text | ({column.name for column in strings} - numeric)
     in_order = [name for name in table.columns if name in text]

@@ -5,7 +5,7 @@ factor of 1,000. Only columns of numbers have a say, and a few odd cells never s
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import get_args
 
 import numpy as np
 import polars as pl
@@ -19,30 +19,20 @@ from riskcert.tables.options import Decimal
 _SETTLED_BY_ONE_CELL = {".": 2, ",": 20}
 
 
-class Evidence(NamedTuple):
-    """The ``mark`` that the cells show, and a ``doubt``: an unclear cell of a named column."""
+def guess_decimal(columns: Iterable[pl.Series], name: str | None = None) -> Decimal | None:
+    """Return the mark that these columns of text show, or None if they leave it in doubt.
 
-    mark: Decimal | None = None
-    doubt: pl.Series | None = None
-
-    def settle(self, name: str) -> Decimal | None:
-        """Return the mark, or ask about the unclear cell of the file ``name``."""
-        if self.doubt is None:
-            return self.mark
-        seen = f"{name}, column {self.doubt.name!r}: {self.doubt[0]!r} has a decimal or a thousands"
-        raise FileQuestion(f"{seen} mark.", *spelling.DECIMAL_ANSWERS)
-
-
-def weigh_marks(columns: Iterable[pl.Series]) -> Evidence:
-    """Return what these columns of text show of the decimal mark. Those of words are ignored."""
+    Without a mark, an unclear comma raises a question once it is converted, but a point passes. So
+    a doubt about a point is raised here, given the file's ``name``.
+    """
     if not (samples := list(map(spelling.sample_cells, columns))):
-        return Evidence()
+        return None
     cells = pl.concat(samples).str.strip_chars()
     has_comma = cells.str.contains(",", literal=True).to_numpy()
     if not has_comma.any():
-        return Evidence()
+        return None
     owner = np.repeat(np.arange(len(samples)), list(map(len, samples)))
-    point, comma = (spelling.numbers(cells, mark).to_numpy() for mark in spelling.MARKS)
+    point, comma = (spelling.numbers(cells, mark).to_numpy() for mark in get_args(Decimal))
     is_number = ~np.isnan(point) | ~np.isnan(comma)
     is_word = ~is_number & ~(spelling.is_missing_mark(cells) | (cells == "")).to_numpy()
     is_number &= (np.bincount(owner, is_number) >= np.bincount(owner, is_word))[owner]
@@ -58,9 +48,9 @@ def weigh_marks(columns: Iterable[pl.Series]) -> Evidence:
     # 5.012 is 5012 only if its own column speaks for that too, by cells such as 4,95 or 950.
     own = np.bincount(owner, shows[","] | cells.str.contains(r"^-?\d{3}$").to_numpy())[owner]
     doubted |= is_unclear & ~has_comma & ((own < 2) | (unclear > 2 * count))
-    if doubted.any():
-        first = int(doubted.argmax())
-        return Evidence(doubt=cells.slice(first, 1).alias(samples[owner[first]].name))
+    if name and (points := np.flatnonzero(doubted & ~has_comma).tolist()):
+        seen = f"{name}, column {samples[owner[points[0]]].name!r}: {cells[points[0]]!r} has a"
+        raise FileQuestion(f"{seen} decimal or a thousands point.", *spelling.DECIMAL_ANSWERS)
     # One cell is no rule for the rows of another file.
     is_shown = is_unclear.any() or (count > 1 and (is_number & has_comma).any())
-    return Evidence(mark if is_shown else None)
+    return mark if is_shown and not doubted.any() else None

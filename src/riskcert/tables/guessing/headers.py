@@ -30,9 +30,8 @@ _AT_SPACES_BUT_BEFORE_UNITS = r"\s+(?![(\[])"
 _AT_SPACES = r"\s+"
 # What instruments and laboratories write in place of a reading.
 _FAILED_READING = re.compile(
-    r"#.*[!?]|[<>].*|err(or)?|fail(ed)?|fault|bad|invalid|over(flow|load|range)?|ovf|ol|bdl|"
-    r"n\.?d\.?|no data|timeout|offline",
-    re.IGNORECASE,
+    r"(?i)#.*[!?]|[<>].*|err(or)?|fail(ed)?|fault|bad|invalid|over(flow|load|range)?|ovf|ol|bdl|"
+    r"n\.?d\.?|no data|timeout|offline"
 )
 # What people call a column that numbers or dates the rows.
 _NAME_OF_ROW_LABELS = re.compile(r"t|n[or]?\.?|id|index|sample|.*(time|date).*", re.IGNORECASE)
@@ -209,13 +208,7 @@ def count_title_rows(rows: Sequence[TextRow], shape: Shape, has_header: bool | N
     # A row with a cell over every column may be the header. What stands above that is the title.
     full = [i for i, row in enumerate(top) if shape.fills_columns(row) and not is_directive(row)]
     if full and has_header is not False:
-        worded = [i for i in full if shape.has_words_over_numbers(top[i])]
-        # The settings of an export can be as wide as the table, but an empty row follows them.
-        after_gap = [i for i in worded if i > 0 and top[i].line > top[i - 1].last_line + 1]
-        if after_gap or not _is_poor_header(top[full[0]], shape):
-            return (after_gap or full)[0]
-        good = [i for i in worded if not _is_poor_header(top[i], shape)]
-        return (good or worded[-1:] or full)[0]
+        return next((i for i in full if not _is_poor_header(top[i], shape)), full[0])
     # With no header among them, these rows may be samples with gaps, so only sure titles count.
     count = len(list(takewhile(lambda row: _is_surely_title(row, shape), top)))
     # If the user says that there is a header, one of these rows must be left for it.

@@ -94,8 +94,9 @@ class Shape:
 
     def has_some_units(self, row: TextRow) -> bool:
         """Return whether half of its words above numbers are units, or it `holds_units`."""
-        units = [bool(_UNIT.fullmatch(x)) for x in self.cells_over_numbers(row) if is_word(x)]
-        return 0 < len(units) <= 2 * sum(units) or self.holds_units(row)
+        words = list(filter(is_word, self.cells_over_numbers(row)))
+        units = [word for word in words if _UNIT.fullmatch(word) or re.search(r"[/^°%]", word)]
+        return 0 < len(words) <= 2 * len(units) or self.holds_units(row)
 
     def is_hash_comment(self, row: TextRow) -> bool:
         """Return whether it starts with #, and has not the width of the data."""

@@ -20,7 +20,7 @@ from riskcert.tables.guessing.arithmetic import (
     RowNumbers,
     find_by_arithmetic,
 )
-from riskcert.tables.guessing.decimals import weigh_marks
+from riskcert.tables.guessing.decimals import guess_decimal
 from riskcert.tables.guessing.shape import is_figure, is_word
 from riskcert.tables.options import Decimal, Options
 from riskcert.tables.table import Table, listed
@@ -148,7 +148,7 @@ def _take_numeric_columns(frame: pl.DataFrame, decimal: Decimal | None) -> list[
             first = column.head(_CELLS_TRIED).str.strip_chars()
             if not first.str.contains("[0-9]").any():
                 continue
-            mark = decimal or weigh_marks([first]).mark
+            mark = decimal or guess_decimal([first])
             if 2 * spelling.numbers(first, mark).count() <= len(first):
                 continue
             column = spelling.numbers(column.str.strip_chars(), mark)

@@ -14,8 +14,8 @@ import polars as pl
 
 from riskcert.errors import Answer, FileError, FileQuestion, Option
 from riskcert.tables import spelling
-from riskcert.tables.cells import drop_empty_rows
-from riskcert.tables.guessing.decimals import weigh_marks
+from riskcert.tables.cells import drop_empty_rows, make_column_names
+from riskcert.tables.guessing.decimals import guess_decimal
 from riskcert.tables.guessing.layout import guess_layout
 from riskcert.tables.guessing.shape import count_rows_to_inspect, find_plain_data, is_figure
 from riskcert.tables.layout import TextRow
@@ -78,8 +78,11 @@ def _guess_utf8(text: Text, given: Options, raw: bool) -> tuple[Table, Decimal |
     decimal, as_text = given.decimal, raw or bool(given.text)
     if not (decimal or as_text) and sample.str.contains(r"^[^\p{L}]*\d,\d").any():
         # Parsing hides the marks, so unless the first rows settle the matter it waits for all rows.
-        if not (given.columns or given.exclude):
-            decimal = weigh_marks(map(pl.Series, zip(*first_rows, strict=True))).mark
+        names = make_column_names(layout.names, layout.width)
+        frame = pl.DataFrame(first_rows, names, orient="row")
+        first = Table(frame, text.name, np.arange(0), has_header=layout.names is not None)
+        used = {*map(first.find, given.columns or names)} - {*map(first.find, given.exclude)}
+        decimal = guess_decimal(column for column in frame if column.name in used)
         as_text = decimal is None
     table = read_text(text, layout, head[layout.data_start], None if as_text else sample, decimal)
     if layout.names and not any(map(is_figure, layout.names)):

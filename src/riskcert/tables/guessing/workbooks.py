@@ -5,14 +5,14 @@ from itertools import islice, tee
 import numpy as np
 import polars as pl
 
-from riskcert.tables import spelling
 from riskcert.tables.arrays import choose_part
 from riskcert.tables.cells import drop_empty_rows, make_column_names
-from riskcert.tables.guessing.decimals import weigh_marks
+from riskcert.tables.guessing.decimals import guess_decimal
 from riskcert.tables.guessing.layout import guess_layout
 from riskcert.tables.guessing.shape import count_rows_to_inspect
 from riskcert.tables.layout import TextRow
 from riskcert.tables.options import Decimal, Options
+from riskcert.tables.spelling import looks_like_number
 from riskcert.tables.table import Table, listed
 from riskcert.tables.workbooks import Sheet, mark_failed_rows, open_workbook
 
@@ -43,13 +43,9 @@ def _choose_sheet(content: bytes, name: str, wanted: str | None) -> tuple[Sheet,
     shown = [each for each, sheet in sheets.items() if sheet.is_shown]
     if len(shown) <= 1:
         return sheets[choose_part(shown or book.sheet_names, None, name, "sheet")], []
-    numeric = [each for each in shown if _has_numbers(sheets[each])]
+    numeric = [x for x in shown if any(looks_like_number(cells).any() for cells in sheets[x].text)]
     chosen = choose_part(numeric or shown, None, name, "sheet")
     return sheets[chosen], [f"Chose the sheet {listed([chosen])}."]
-
-
-def _has_numbers(sheet: Sheet) -> bool:
-    return any(spelling.looks_like_number(column).any() for column in sheet.text)
 
 
 def _spell_cells(sheet: Sheet, given: Options, raw: bool) -> tuple[pl.DataFrame, Decimal | None]:
@@ -64,7 +60,7 @@ def _spell_cells(sheet: Sheet, given: Options, raw: bool) -> tuple[pl.DataFrame,
     if not (decimal or raw) and any(each.str.contains(r",\d").any() for each in columns):
         # A true number shows no mark, and only makes its column one of numbers.
         typed_in = (each.set(~sheet.find_text_cells(each.name), "0") for each in columns)
-        decimal = weigh_marks(typed_in).mark
+        decimal = guess_decimal(typed_in)
     if decimal == ",":  # Otherwise the number 1.234 would be read as 1234.
         columns = [
             each.zip_with(sheet.find_text_cells(each.name), each.str.replace(r"\.", ","))
