@@ -8,6 +8,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from cvxpy import constraints as kinds
+from scipy import sparse
 
 import riskcert
 from riskcert.scenario.cvx import structure, tracing
@@ -134,3 +135,17 @@ def test_ids_come_from_one_counter_that_can_be_moved_forward():
     first = structure.skip_ids_below(0)
     assert cp.Variable().id == first
     assert structure.skip_ids_below(first + 50) == first + 50 == cp.Variable().id
+
+
+def test_a_constant_keeps_a_copy_of_its_array():
+    for array in (np.ones(2), np.ones(2, complex), sparse.csc_array(np.ones((1, 2)))):
+        constant = cp.Constant(array)
+        array *= 5
+        assert constant.value.sum() == 2
+
+
+def test_whole_entries_are_marked_however_they_were_declared():
+    some = cp.Variable((2, 2), integer=[(0, 1)], boolean=[(1, 1)])
+    assert structure.mark_whole(some).tolist() == [[False, True], [False, True]]
+    assert structure.mark_whole(cp.Variable(boolean=True))
+    assert not structure.mark_whole(cp.Variable(3)).any()

@@ -137,6 +137,17 @@ def test_no_design_of_a_trade_off_is_shaped_by_the_cost_report_of_another():
         assert result.design[x] == pytest.approx(z[list(result.objective_rows)].max(axis=0) + 1)
 
 
+def test_a_solver_and_minimax_make_claims_per_row_from_one_drawn_row_of_each_group():
+    z, options = uniform(600, seed=2), {"groups": np.arange(600) // 6, "per": "row"}
+    own = solve_with(lambda z: z.max(initial=0), lambda x, z: z - x, z, **options)
+    x = cp.Variable()
+    worst = minimax(lambda z: z + x, z, [x == 0], **options)
+    for result in (own, worst):
+        assert "a random scenario of a new group" in result.certificate.sentence()
+        assert (result.certificate.n, result.certificate.per) == (100, "row")
+        assert result.violated == np.flatnonzero(z > own.design).tolist() != []
+
+
 def shortage_problem():
     z, x, t = 10 * uniform(60, 2), cp.Variable(2, nonneg=True), cp.Variable()
     cost = cp.Minimize(cp.sum(x) + 5 * t)

@@ -30,6 +30,8 @@ _ROWS_CORRELATED = 512
 _SLICES_CORRELATED = 16
 # Matches count once chance would give them less than once in 10 to this power.
 _DIGITS_BEYOND_CHANCE = 7
+# Models hold fractions such as thirds and twelfths, and so do the means of whole numbers.
+_LARGEST_DENOMINATOR = 12
 # Two numbers match if they agree to this share, which allows for another order of summation.
 _SAME_WITHIN = 1e-12
 
@@ -95,7 +97,7 @@ class FixedNumbers:
     def _match_beyond_chance(self, values: Array) -> bool:
         """Return whether more digits of ``values`` recur than chance explains."""
         found = np.unique(values[(values > 0) & (self._count_matches(values) > 0)])[:100]
-        digits = [len(f"{value:.10e}".split("e")[0].rstrip("0")) - 1 for value in found]
+        digits = [_count_digits(value) for value in found]
         by_chance = np.log10(len(self._sizes) * max(len(values), 1))
         return bool(np.maximum(np.array(digits) - by_chance, 0).sum() >= _DIGITS_BEYOND_CHANCE)
 
@@ -151,6 +153,12 @@ class FixedNumbers:
             ):
                 return True
         return False
+
+
+def _count_digits(value: float) -> int:
+    """Return how many digits it takes to write ``value``, or a small multiple: 2/3 has one."""
+    multiples = value * np.arange(1, _LARGEST_DENOMINATOR + 1)
+    return min(len(f"{each:.10e}".split("e")[0].rstrip("0")) - 1 for each in multiples)
 
 
 def _shifts_and_scales(at_zero: Array, slope: Array) -> Array:

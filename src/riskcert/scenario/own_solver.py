@@ -9,16 +9,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riskcert.certificate import Wording
+from riskcert.certificate.record import Per
 from riskcert.compression import require_rowwise
 from riskcert.errors import LearnerError, UnsoundError, bad_argument
-from riskcert.samples import Samples, batches
+from riskcert.samples import Samples, Seed, batches, seed_of
 from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.numbered import probe
+from riskcert.samples.splits import for_picking
 from riskcert.scenario.claim import start_claim
 from riskcert.scenario.cvx.residuals import Array, finite_part
 from riskcert.scenario.last_word import LastWord
 from riskcert.scenario.options import Options
-from riskcert.scenario.results import Certified, admit_scenarios
+from riskcert.scenario.results import Certified, admit_scenarios, with_drawn_rows
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.discarding import Rounds, check_discard, discard_in_rounds
 from riskcert.scenario.search.outcome import Solved
@@ -113,8 +115,10 @@ def solve_with(
     discard: int = 0,
     expected_k: int | None = None,
     groups: ArrayLike | None = None,
+    per: Per = "group",
     n_jobs: int | None = None,
     independent: bool = False,
+    rng: Seed = 0,
 ) -> Certified:
     """Certify the design of any deterministic solver, by the number of scenarios that it is given.
 
@@ -130,7 +134,8 @@ def solve_with(
         if not callable(function):
             raise bad_argument(name, "a callable", function)
     options = Options(beta=beta, tolerance=tolerance, discard=discard, expected_k=expected_k)
-    samples = admit_scenarios(scenarios, groups, n_jobs, independent)
+    given, seed = admit_scenarios(scenarios, groups, n_jobs, independent, per), seed_of(rng)
+    samples = for_picking(given, seed)
     own = _OwnSolver(solver, residuals, options.tolerance)
     evidence = discard_in_rounds(samples, _OwnRounds(own), check_discard(options.discard, samples))
     settings = {"tolerance": options.tolerance, "discard": options.discard}
@@ -140,4 +145,4 @@ def solve_with(
         assumptions=[_ASSUMPTION],
     )
     last_word = LastWord(claim, samples, evidence.counted, own.score, options.tolerance)
-    return last_word.certify(evidence.last.design)
+    return with_drawn_rows(last_word.certify(evidence.last.design), given, seed)

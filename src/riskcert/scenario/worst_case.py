@@ -16,6 +16,11 @@ from riskcert.scenario.results import Result
 
 # The certificate's sentence gives the worst cost to so many digits.
 _DIGITS = 6
+_SUBJECTS = {
+    "sample": "a new scenario",
+    "group": "a scenario of a new group",
+    "row": "a random scenario of a new group",
+}
 
 
 def minimax(
@@ -58,7 +63,7 @@ def minimax(
     result = solve(cp.Minimize(worst), within_worst, scenarios, constraints, beta, **options)
     certificate = result.certificate
     within = f" (to within {certificate.tolerance:g})" if result._event_tolerance else ""
-    subject = "a new scenario" if certificate.unit == "sample" else "a scenario of a new group"
+    subject = _SUBJECTS[certificate.case]
     limit = f"{float(rounded(result.cost, _DIGITS)):,.15g}"
     if certificate.lower is not None:  # Rounding up keeps an upper bound true, but no lower one.
         limit = f"{result.cost:,}"

@@ -25,6 +25,8 @@ Array = NDArray[Any]
 # How far, relatively, a design may lie outside an atom's domain: the solvers' own feasibility
 # tolerance.
 _DOMAIN_PRECISION = 1e-9
+# The atoms that leave some entries of their argument out, by the names of their classes.
+_INDEXING = {"index", "special_index"}
 # A perspective at s = 0 is its limit, for which its value at this s stands.
 _SMALLEST_SCALE = 1e-30
 # CVXPY keeps values in its variables and parameters, which all threads share.
@@ -66,6 +68,8 @@ class Point:
             return self._evaluate_perspective(expression, *arguments)
         if _is_euclidean_norm(expression):
             return _norms(dense(arguments[0]), expression.axis).reshape(expression.shape)
+        if type(expression).__name__ in _INDEXING and not expression.is_affine():
+            return _select_with_domain(expression, arguments[0])
         if expression.is_atom_affine():
             return expression.numeric(arguments)
         return self._evaluate_within_domain(expression, arguments)
@@ -304,6 +308,19 @@ def _norms(vectors: Array, axis: int) -> Array:
     # Several times faster than np.linalg.norm, which CVXPY calls.
     vectors = np.moveaxis(vectors, axis, -1)
     return np.asarray(np.sqrt(np.vecdot(vectors, vectors).real))
+
+
+def _select_with_domain(atom: Any, argument: Array) -> Any:
+    """Return the entries that ``atom`` selects, with NaN for a scenario that has it in any other.
+
+    A solver keeps all of ``cp.log(z - x)`` in its domain, even if only ``[:, 0]`` is used. The
+    scenario's axis is one of those that the selection keeps whole.
+    """
+    if not (undefined := np.isnan(argument := dense(argument))).any():
+        return atom.numeric([argument])
+    kept = (atom.numeric([along]) for along in np.indices(argument.shape))
+    cut = [axis for axis, at in enumerate(kept) if len(np.unique(at)) < argument.shape[axis]]
+    return atom.numeric([np.where(undefined.any(tuple(cut), keepdims=True), np.nan, argument)])
 
 
 def _mark_undefined_entries(atom: cp.Expression, outside: Array) -> Array:

@@ -17,7 +17,7 @@ from riskcert.samples import batches
 from riskcert.samples.batches import Batch, dense
 from riskcert.scenario.cvx.placeholders import Misuse, Placeholder, flat, product, with_rank
 from riskcert.scenario.cvx.residuals import Array, Point, least_eigenvalues
-from riskcert.scenario.cvx.structure import REARRANGING
+from riskcert.scenario.cvx.structure import REARRANGING, has_domain
 
 # By the name of the atom's class. Any other atom is evaluated row by row.
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
@@ -93,7 +93,7 @@ class _BatchEvaluator:
         if kind in _ELEMENTWISE:
             aligned = (with_rank(self._value(each), expression.ndim) for each in arguments)
             return np.asarray(_ELEMENTWISE[kind](*aligned))
-        if kind in REARRANGING:
+        if kind in REARRANGING and not has_domain(expression):
             return self._apply_rearrangement(expression)
         if kind == "MulExpression" and all(each.ndim in (1, 2) for each in arguments):
             return product(*map(self._value, arguments)).reshape(-1, *expression.shape)
