@@ -177,6 +177,7 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
             as_samples(rows, groups=self.group_labels(table), per=self.per), share
         )
         model = saved.result if isinstance(saved, SavedModel) else None
+        samples = self.tested_on(claim, samples, rows[1])
         found = recount_model(model, claim, rows, samples, self.seed)
         if self.tolerance is not None:
             found = replace(found, most_tolerance=self.tolerance * _SOLVERS_MARGIN)
@@ -185,7 +186,15 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
         # The claims that come with a target, such as its false alarms, are plain counts.
         meets_it = PATHS if self.target_precision else THRESHOLDS
         target = self._find_target(claim, rows[1])
-        return replace(found, theorems=meets_it if target else HOLDOUTS, target=target)
+        others = HOLDOUTS
+        if (
+            samples.have_shares
+            and isinstance(self.target_risk, dict)
+            and len(self.target_risk) == 1
+        ):
+            # But these groups set the threshold too, so the bound must hold at every threshold.
+            others = THRESHOLDS if claim.n else HOLDOUTS
+        return replace(found, theorems=meets_it if target else others, target=target)
 
     def _find_target(self, claim: Certificate, y: NDArray[Any]) -> float | None:
         """Return the risk that was asked of ``claim``, if any was."""
