@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 from scipy.signal import lfilter
 from scipy.sparse import csr_array
+from scipy.stats import norm, qmc
 
 
 def series(rng, n, correlation, columns=1):
@@ -127,5 +128,58 @@ ORDERED = {
     "units of 2 rows": lambda rng, n: units(rng, n, 2),
     "named, noisy units": lambda rng, n: pl.DataFrame(units(rng, n, 20, 0.6)).with_columns(
         which=pl.Series([f"U{i // 20}" for i in range(n)])
+    ),
+}
+
+
+def returns(rng, n, columns=3):
+    """Return a record with no correlation in time, whose size moves slowly."""
+    return np.exp(0.7 * series(rng, n, 0.99)) * rng.normal(size=(n, columns))
+
+
+def _by_month(rng, n):
+    return np.column_stack([series(rng, n, 0.85), np.arange(n) * 18 // n % 12])
+
+
+def _voices(rng, n):
+    who, vowel = np.arange(n) // 60, np.arange(n) % 10
+    return rng.normal(size=(n // 60, 10, 3))[who, vowel] + 0.3 * rng.normal(size=(n, 3)), vowel
+
+
+def _antithetic(rng, n):
+    z = rng.normal(size=(n // 2, 2))
+    return np.stack([z, -z])
+
+
+def _sobol(rng, n):
+    return norm.ppf(qmc.Sobol(3, rng=rng).random_base2(n.bit_length())[:n])
+
+
+ORDERED |= {
+    "with a month column": _by_month,
+    "classes in a cycle": _voices,
+    "dated returns": lambda rng, n: pd.DataFrame(returns(rng, n), index=hours(n)),
+    "undated returns": returns,
+}
+
+PAIRED = {
+    "antithetic, in halves": lambda rng, n: _antithetic(rng, n).reshape(n, 2),
+    "antithetic, in turn": lambda rng, n: np.hstack(_antithetic(rng, n)).reshape(n, 2),
+    "antithetic, lognormal": lambda rng, n: np.exp(_antithetic(rng, n).reshape(n, 2)),
+    "Sobol points": _sobol,
+}
+
+UNITS = {
+    "scattered patients": lambda rng, n: beside(rng, rng.integers(n // 6, size=n), "patient_id"),
+    "scattered machines": lambda rng, n: pl.DataFrame(
+        {
+            "machine": (which := rng.integers(20, size=n)),
+            "v": rng.normal(rng.normal(size=20)[which]),
+        }
+    ),
+    "a panel with gaps": lambda rng, n: (
+        beside(rng, [f"c{j // 12}" for j in range(n)], "country")
+        .with_columns(year=2000 + np.arange(n) % 12)
+        .filter(rng.random(n) < 0.7)
     ),
 }

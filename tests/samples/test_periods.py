@@ -1,3 +1,5 @@
+import tracemalloc
+
 import cvxpy as cp
 import numpy as np
 import pandas as pd
@@ -136,3 +138,14 @@ def test_a_duration_needs_times_and_a_short_record_is_called_short():
         periods(np.zeros(500), "1d")
     with pytest.raises(UnsoundError, match="too short"):
         periods(np.arange(100.0))
+
+
+def test_periods_need_little_more_memory_than_their_record():
+    record = np.random.default_rng(0).normal(size=(20_000, 10))
+    tracemalloc.start()
+    try:
+        assert len(rc.samples.periods(record)) == len(record)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 4 * record.nbytes

@@ -8,19 +8,27 @@ from sklearn import datasets
 from sklearn.linear_model import LogisticRegression
 
 import riskcert as rc
-from riskcert.errors import Option, SamplingQuestion, UnsoundError
+from riskcert.errors import Job, Option, SamplingQuestion, UnsoundError
 from riskcert.samples import Source, admit, as_samples
 from riskcert.samples.keys import row_keys
 from riskcert.tables import Table
-from tests.samples.made_up import CLOCKS, COPIED, INDEPENDENT, ORDERED, series, units
+from tests.samples.made_up import CLOCKS, COPIED, INDEPENDENT, ORDERED, PAIRED, UNITS, series, units
 from tests.support import run
 
 SIGNS = {
     **dict.fromkeys(COPIED, r"exact copies.*row \d+ repeats row \d+.*groups="),
-    **dict.fromkeys(CLOCKS, "is a clock or a counter.*Leave that column out"),
-    **dict.fromkeys(ORDERED, "like the one before it.*periods"),
-    "drift": "column 0 drifts.*periods",
-    "named, noisy units": "same value in column 'which'.*groups=",
+    **dict.fromkeys(CLOCKS, "is a clock or a counter.*give them without it"),
+    **dict.fromkeys(ORDERED, "depends on the one before it"),
+    **dict.fromkeys(PAIRED, "as antithetic pairs do"),
+    **dict.fromkeys(["dated returns", "undated returns"], "calm and wild stretches"),
+    "Sobol points": "as Sobol points do",
+    "drift": "(column 0 drifts|before it in column 0)",
+    "five rows a day": "one value of column 'c', use groups=",
+    "three series in turn": "one value of column 'share', use groups=",
+    "named, noisy units": "one value of column 'which', use groups=",
+    "scattered patients": "one value of column 'patient_id', use groups=",
+    "scattered machines": "one value of column 'machine', use groups=",
+    "a panel with gaps": "one value of column 'country', use groups=",
 }
 
 
@@ -40,8 +48,10 @@ def test_independent_rows_pass(kind, rng):
 @pytest.mark.parametrize("kind", SIGNS)
 @pytest.mark.parametrize("n", [600, 6000, 60_000])
 def test_dependent_rows_are_refused_with_what_was_seen(kind, n, rng):
-    data = (COPIED | CLOCKS | ORDERED)[kind](rng, n)
-    with pytest.raises(SamplingQuestion, match=f"(?s){SIGNS[kind]}.*independent=True"):
+    data = (COPIED | CLOCKS | ORDERED | PAIRED | UNITS)[kind](rng, n)
+    with pytest.raises(
+        SamplingQuestion, match=f"(?s){SIGNS[kind]}.*track.*periods.*independent=True"
+    ):
         admit(data)
     assert admit(data, independent=True).admission == "vouched"
 
@@ -129,7 +139,7 @@ DOORS = {
 @pytest.mark.parametrize("door", DOORS)
 def test_a_record_is_refused_at_each_door_unless_vouched_for(door, rng):
     record = series(rng, 500, 0.97, 2)
-    with pytest.raises(UnsoundError, match="as in a time series"):
+    with pytest.raises(UnsoundError, match="depends on the one before it"):
         DOORS[door](record)
     assert "vouched-independent" in DOORS[door](record, independent=True).assumption_ids
 
@@ -152,10 +162,32 @@ def test_a_few_runs_are_classes_unless_their_name_says_units(rng):
         return admit(points, source=Source(Table(frame, "t.csv", np.arange(600)), ["a", "b"]))
 
     assert len(admitted("species")) == 600
-    with pytest.raises(SamplingQuestion, match=r"t\.csv.*same value in column 'machine'") as asked:
+    with pytest.raises(SamplingQuestion, match=r"t\.csv.*column 'machine'") as asked:
         admitted("machine")
     offered = [answer.use for answer in asked.value.answers]
-    assert offered == [Option("group", "machine"), Option("independent", True)]
+    assert offered == [
+        Option("group", "machine"),
+        Job("track", "riskcert.online.track"),
+        Job("periods", "riskcert.samples.periods"),
+        Option("independent", True),
+    ]
+    assert Option("per", "row") in asked.value.seen
+
+
+@pytest.mark.parametrize("name", ["speaker", "c"])
+def test_nobody_is_advised_to_drop_a_column_that_is_evidence(name, rng):
+    clock = pl.DataFrame({name: np.arange(600), "v": series(rng, 600, 0.9)[:, 0]})
+    speakers = pl.DataFrame({name: np.arange(600) // 40, "v": units(rng, 600, 40)[:, 0]})
+    for frame in (clock, speakers):
+        with pytest.raises(SamplingQuestion) as asked:
+            admit(frame.sample(fraction=1, shuffle=True, seed=0))
+        assert "without it" not in str(asked.value)
+
+
+def test_categories_and_counts_that_are_named_like_units_pass(rng):
+    site, family = rng.integers(3, size=2000), rng.geometric(0.4, 2000)
+    frame = {"site": site, "family": family, "v": rng.normal(site + family % 2)}
+    assert len(admit(pl.DataFrame(frame).with_columns(patient=rng.integers(2, size=2000)))) == 2000
 
 
 @pytest.mark.parametrize(("rows", "status"), [(30, 2), (60, 0)])

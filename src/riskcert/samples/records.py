@@ -10,7 +10,15 @@ from typing import Any
 import numpy as np
 
 from riskcert.arrays import Floats
-from riskcert.errors import Answer, InputError, InputQuestion, Option, UnsoundError, bad_argument
+from riskcert.errors import (
+    Answer,
+    InputError,
+    InputQuestion,
+    Job,
+    Option,
+    UnsoundError,
+    bad_argument,
+)
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, Indices, from_arrow, is_a
 from riskcert.samples.screen import neighbours
@@ -55,8 +63,8 @@ class Record:
         name, seconds = find_times(data, time)
         if name is not None:
             data = batches.map_leaves(lambda leaf: _drop_column(leaf, name), data)
-        if seconds is None:
-            return cls(data, rows, None)
+        if seconds is None or (seconds[1:] >= seconds[:-1]).all():
+            return cls(data, rows, seconds)
         order = np.argsort(seconds, kind="stable")
         return cls(batches.take(data, order), order, seconds[order])
 
@@ -158,17 +166,17 @@ def periods(
         300
     """
     ordered = Record.of(record, time)
-    titles, values = _take_measurements(ordered.rows)
+    columns = _take_measurements(ordered.rows)
     refusal = ""
     if length is not None:
         if not _parse_span("length", length)[0]:
             raise bad_argument("length", "more than 0", length)
-        if isinstance(found := _try_periods(ordered, titles, values, length, gap), Periods):
+        if isinstance(found := _try_periods(ordered, columns, length, gap), Periods):
             return found
         refusal = f"Periods of {_describe_span(length)} will not do: {found}. "
     failures = []
     for other in _list_lengths(ordered, gap):
-        found = _try_periods(ordered, titles, values, other, gap)
+        found = _try_periods(ordered, columns, other, gap)
         if isinstance(found, Periods):
             if length is None:
                 return found
@@ -180,7 +188,9 @@ def periods(
     if length is None:
         refusal += f" With the longest, {failures[-1]}."
     raise UnsoundError(
-        f"{refusal} Changes from one step to the next, or the errors of a forecast, may do."
+        f"{refusal} Changes from one step to the next, or the errors of a forecast, may do. ",
+        Job("track", "riskcert.online.track"),
+        " needs no independence.",
     )
 
 
@@ -203,68 +213,87 @@ def _list_lengths(record: Record, gap: Span) -> Iterator[Span]:
 
 
 def _try_periods(
-    record: Record, titles: list[str], values: Floats, length: Span, gap: Span
+    record: Record, columns: list[tuple[str, Floats]], length: Span, gap: Span
 ) -> Periods | str:
     """Return the periods, or why they will not do."""
-    places, (width, pause) = record.measured("length and gap", length, gap)
-    number, within = np.divmod(places, width + pause)
-    kept = np.flatnonzero(within < width)
-    _, groups, sizes = np.unique(number[kept], return_inverse=True, return_counts=True)
-    if len(sizes) > 2:
-        # The record may begin or end inside a period.
-        is_part = np.isin(groups, [0, len(sizes) - 1]) & (sizes[groups] < np.median(sizes))
-        kept = kept[~is_part]
-    _, starts, groups = np.unique(number[kept], return_index=True, return_inverse=True)
+    kept, starts = _cut(record, length, gap)
     if len(starts) < FEWEST_PERIODS:
         return f"only {len(starts):,} remain, and fewer than {FEWEST_PERIODS} cannot be judged"
-    correlation, seen = _find_largest_correlation(titles, values[:, kept], starts)
+    correlation, seen = max(
+        (strength, f"the {summary} of {title} {how}")
+        for title, values in columns
+        for summary, ranks in _rank_summaries(values[kept], starts)
+        for strength, how in _find_correlations(ranks)
+    )
     if correlation > _CORRELATION_ALLOWED:
         return (
             f"{seen} (rank correlation {correlation:.2f}, where {_CORRELATION_ALLOWED} is allowed)"
         )
+    groups = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(kept)))
     return Periods(batches.take(record.rows, kept), groups, record.order[kept], length, correlation)
 
 
-def _find_largest_correlation(
-    titles: list[str], values: Floats, starts: Indices
-) -> tuple[float, str]:
-    """Return the largest rank correlation, and a clause that says where it was found.
+def _cut(record: Record, length: Span, gap: Span) -> tuple[Indices, Indices]:
+    """Return the rows that lie in a period, and where among those each period starts."""
+    places, (width, pause) = record.measured("length and gap", length, gap)
+    kept = np.flatnonzero(places % (width + pause) < width)
+    starts = np.flatnonzero(np.diff(places[kept] // (width + pause), prepend=-1))
+    if len(starts) > 2:
+        # The record may begin or end inside a period.
+        sizes = np.diff(starts, append=len(kept))
+        usual = np.median(sizes)
+        if sizes[-1] < usual:
+            kept, starts = kept[: starts[-1]], starts[:-1]
+        if sizes[0] < usual:
+            kept, starts = kept[sizes[0] :], starts[1:] - sizes[0]
+    return kept, starts
 
-    Each period's mean, extremes and spread are compared with those of earlier ones, and with time.
-    """
-    present, count = ~np.isnan(values), len(starts)
-    with np.errstate(all="ignore"):
-        sums = np.add.reduceat(np.where(present, values, 0), starts, axis=1)
-        means = sums / np.add.reduceat(present, starts, axis=1, dtype=float)
-    extremes = (each.reduceat(values, starts, axis=1) for each in (np.fmax, np.fmin))
-    ranks = neighbours.ranked(np.vstack([means, *extremes]), np.zeros(3 * len(values), bool))
+
+def _rank_summaries(values: Floats, starts: Indices) -> Iterator[tuple[str, Floats]]:
+    """Yield the centred ranks of each period's mean, spread and extremes, one after another."""
+
+    def rank(summary: Floats) -> Floats:
+        return np.asarray(neighbours.ranked(summary[None], np.zeros(1, bool))[0])
+
+    if are_single_rows := len(starts) == len(values):
+        ranks = rank(values)
+    else:
+        with np.errstate(all="ignore"):
+            sums = np.add.reduceat(np.where(np.isnan(values), 0, values), starts)
+            ranks = rank(sums / np.add.reduceat(~np.isnan(values), starts, dtype=float))
+    yield "mean", ranks
     # Calm and wild stretches show in how far a mean lies from the middle.
-    ranks = np.vstack([ranks, np.abs(ranks[: len(values)])])
-    ranks -= ranks.mean(axis=1, keepdims=True)
-    pairs = [(ranks[:, :-lag], ranks[:, lag:]) for lag in range(1, _LAGS + 1)]
-    pairs.append((ranks, np.linspace(-1, 1, count)[None]))
-    found = np.abs([neighbours.correlations(*pair)[0] for pair in pairs])
-    lag, row = divmod(int(found.argmax()), len(ranks))
-    summary = ("mean", "largest value", "least value", "spread")[row // len(values)]
-    how = "drifts" if lag == _LAGS else "depends on earlier periods"
-    return float(found.max()), f"the {summary} of {titles[row % len(values)]} {how}"
+    yield "spread", np.abs(ranks) - np.abs(ranks).mean()
+    if not are_single_rows:
+        yield "largest value", rank(np.fmax.reduceat(values, starts))
+        yield "least value", rank(np.fmin.reduceat(values, starts))
 
 
-def _take_measurements(rows: Batch) -> tuple[list[str], Floats]:
-    """Return the titles and values of all columns but times.
+def _find_correlations(ranks: Floats) -> Iterator[tuple[float, str]]:
+    """Yield the size of the correlation with each earlier period and with time, and its meaning."""
+    pairs = [(ranks[:-lag], ranks[lag:]) for lag in range(1, _LAGS + 1)]
+    for lag, (before, after) in enumerate([(ranks, np.linspace(-1, 1, len(ranks))), *pairs]):
+        size = abs(before @ after) / (np.sqrt((before @ before) * (after @ after)) + 1e-300)
+        yield float(size), "depends on earlier periods" if lag else "drifts"
+
+
+def _take_measurements(rows: Batch) -> list[tuple[str, Floats]]:
+    """Return the title and the values of each column but times.
 
     A column of text only says whether each row has its commonest value.
     """
-    titles, columns = [], []
+    columns = []
     for part, numbers in chosen_columns(list(parts_of(rows))) if batches.count(rows) else ():
         for number, values, kind in zip(numbers, *as_floats(part, numbers), strict=True):
-            if kind in ("number", "text"):
-                titles.append(part.title(number))
-                is_words = np.array([kind == "text"])
-                columns.append(neighbours.ranked(values[None], is_words)[0] if is_words else values)
+            if kind == "text":
+                columns.append(
+                    (part.title(number), neighbours.ranked(values[None], np.ones(1, bool))[0])
+                )
+            elif kind == "number":
+                columns.append((part.title(number), values))
     if not columns:
         raise InputError("The record holds no measurements.")
-    return titles, np.array(columns)
+    return columns
 
 
 def find_times(data: Batch, time: Any) -> tuple[str | None, Floats | None]:
@@ -276,7 +305,7 @@ def find_times(data: Batch, time: Any) -> tuple[str | None, Floats | None]:
             raise InputError(f"The record has no column {time!r}.")
     else:
         parts = list(parts_of(time if batches.is_frame(time) else np.asarray(time)))[-1:]
-    read = [(part, *as_floats(part, first)) for part in parts if len(part.cells)]
+    read = ((part, *as_floats(part, first)) for part in parts if len(part.cells))
     allowed = ("date", "time") if time is None else ("date", "time", "number")
     timed = [(part, values[0]) for part, values, (kind,) in read if kind in allowed]
     if not timed and time is None:

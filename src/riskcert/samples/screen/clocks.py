@@ -1,4 +1,4 @@
-"""Clocks and counters: columns whose values are spread more evenly than chance spreads them.
+"""Values that are more even than chance makes them: clocks, counters, grids and mirror images.
 
 The tests sort a column first, so the order of the rows hides nothing.
 """
@@ -14,6 +14,8 @@ from riskcert.bounds.repeats import FINE_LEVELS, log_tail
 _LOG_CHANCE = log(1e-9)
 # Two gaps side by side are within a factor of 2 in a third of all cases, or on a grid in up to 42%.
 _ALIKE_BY_CHANCE = 0.45
+# Above a half, since neighbouring comparisons share a gap.
+_MIRRORED_BY_CHANCE = 0.65
 _GAPS_AT_FIRST = 128
 
 
@@ -49,6 +51,22 @@ def _is_regular(ascending: Floats) -> bool:
         return False
     likeliest = 1.2 / sqrt(2 * pi * np.median(equal))
     return log_tail(len(equal), len(counts) - 1, likeliest) < _LOG_CHANCE
+
+
+def mirrored(ascending: Floats) -> list[int]:
+    """Return the sorted columns whose lower half mirrors the upper, as antithetic pairs do.
+
+    Whether one gap exceeds the next is a toss of a coin, and a smooth transformation keeps it.
+    """
+    start = max(0, ascending.shape[1] // 2 - _GAPS_AT_FIRST * 2 // 3)
+    bends = np.sign(np.diff(ascending[:, start : ascending.shape[1] - start], 2))
+    agreements = (bends * -bends[:, ::-1])[:, : bends.shape[1] // 2]
+    agreeing = np.count_nonzero(agreements > 0, axis=1)
+    return [
+        j
+        for j in np.flatnonzero(agreeing > 0.9 * agreements.shape[1]).tolist()
+        if log_tail(int(agreeing[j]), agreements.shape[1], _MIRRORED_BY_CHANCE) < _LOG_CHANCE
+    ]
 
 
 def _alike(gaps: Floats) -> NDArray[np.bool_]:

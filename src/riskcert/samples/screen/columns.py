@@ -17,7 +17,7 @@ from riskcert.samples.keys import matrices
 
 # A "date" has that type, and a "time" is text that spells one.
 Kind = Literal["number", "text", "date", "time"]
-Meaning = Literal["timestamp", "clock", "counter", "unit", "label", "birth"] | None
+Meaning = Literal["timestamp", "clock", "counter", "id", "unit", "place", "label", "birth"] | None
 
 MOST_COLUMNS = 128
 INDEX = "the index"
@@ -29,11 +29,16 @@ _QUALIFIERS = re.compile(
 _MEANINGS: dict[Meaning, str] = {
     "birth": r".*\b(birth\w*|dob|born)\b.*",
     "timestamp": r".*\b(timestamp|time stamp|datetime|date time|unix|posix)\b.*",
-    "unit": r"(.* )?(unit|patient|subject|participant|person|user|customer|batch|lot|machine|"
-    r"device|engine|run|trial|session|episode|trajectory|specimen|site|station|sensor)( id)?",
-    "clock": r"t|ts|time|clock|epoch|elapsed( \w+)?|time elapsed|(.* )?date|created|updated|"
-    r"uptime|year|month|week|day|hour|minute|seconds?|zeit|datum|fecha|tiempo|temps",
-    "counter": r"(.* )?id|index|idx|serial|seq|sequence|counter|ticket|step|frame|unnamed 0",
+    "unit": r"(.* )?(patient|subj(ect)?|participant|person|individual|speaker|user|customer|"
+    r"client|animal|episode|trajectory|specimen|question|prompt) ?(id)?",
+    # Such a name may also be that of a category, or of a measurement.
+    "place": r"(.* )?(unit|batch|lot|machine|device|engine|run|trial|session|site|station|sensor|"
+    r"school|hospital|clinic|cent(er|re)|firm|family|household|plot|plate|litter|cluster)",
+    "clock": r"t|ts|time|clock|epoch|elapsed( \w+)?|time elapsed|(.* )?date|created|updated|uptime|"
+    r"year|yr|quarter|mo?nth|week|day|hour|minute|seconds?|period|wave|visit|zeit|datum|fecha|"
+    r"tiempo|temps",
+    "id": r"(.* )?id|(school|child|fam|pat|h+|p)id",
+    "counter": r"index|idx|serial|seq|sequence|counter|ticket|step|frame|unnamed 0",
     "label": r"(.* )?(label|class|target|category)|y",
 }
 

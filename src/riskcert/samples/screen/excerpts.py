@@ -1,10 +1,10 @@
 """The rows that the screen looks at: all of a small table, and stretches of a large one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from operator import iadd
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.block import Block
 from riskcert.samples.keys import Keys
 from riskcert.samples.numbered import Samples
+from riskcert.samples.screen import neighbours
 from riskcert.samples.screen.columns import (
     INDEX,
     MOST_COLUMNS,
@@ -30,6 +31,10 @@ from riskcert.samples.screen.columns import (
 if TYPE_CHECKING:
     from riskcert.tables import Table
 
+# From some samples to how wrong a given model is on each row.
+Errors = Callable[[Batch], Floats]
+
+ERROR = "the model's error"
 STRETCHES = 8
 KEYS_KEPT = 2**14
 _CELLS, _FEWEST_ROWS = 2**15, 480
@@ -72,7 +77,21 @@ class Column:
         """What its name or its place says that it holds."""
         if self.is_target and self.kind == "text":
             return "label"
-        return meaning_of(self.part.name) if self.part.name is not INDEX else None
+        return None if self.part.name in (None, INDEX) else meaning_of(self.part.name)
+
+    @property
+    def may_be_time(self) -> bool:
+        """Whether its type or its name says that it holds the time of each row."""
+        is_typed = self.kind in ("date", "time") and self.meaning != "birth"
+        return is_typed or (self.meaning in ("timestamp", "clock") and not self.is_target)
+
+
+class Evidence(NamedTuple):
+    """What was seen, as a clause; the column that may name the units; or a mere counter."""
+
+    seen: str
+    unit: Column | None = None
+    counter: Column | None = None
 
 
 @dataclass(frozen=True)
@@ -90,6 +109,24 @@ class Excerpt:
     values: Floats
     means: Floats
 
+    @cached_property
+    def ascending(self) -> Floats:
+        """Each row of ``means``, sorted."""
+        return np.sort(self.means)
+
+    @cached_property
+    def levels(self) -> Indices:
+        """How many different values each row of ``means`` holds."""
+        rises = self.ascending[:, 1:] > self.ascending[:, :-1]
+        return np.asarray(rises.view(np.uint8).sum(axis=1, dtype=np.uint32).astype(np.int64) + 1)
+
+    def quantile(self, share: float) -> Floats:
+        """Return this quantile of each row of ``means``, as a column."""
+        if not np.isnan(self.ascending[:, -1]).any():
+            return self.ascending[:, int(share * len(self.ids)), None]
+        present = np.count_nonzero(~np.isnan(self.ascending), axis=1, keepdims=True)
+        return np.take_along_axis(self.ascending, (share * present).astype(np.int64), 1)
+
     def in_order(self, order: Indices) -> Self:
         """Return the samples at these positions."""
         arrays = {name: getattr(self, name)[..., order] for name in ("ids", "keys", "values")}
@@ -98,6 +135,10 @@ class Excerpt:
     def where(self, *kinds: Kind) -> NDArray[np.bool_]:
         """Return which columns are used, and of one of these ``kinds``."""
         return np.array([column.used and column.kind in kinds for column in self.columns], bool)
+
+    def ranks(self, tested: Indices) -> Floats:
+        """Return the centred ranks of these columns."""
+        return neighbours.ranked(self.means[tested], self.where("text")[tested])
 
 
 class Reader:
@@ -108,16 +149,16 @@ class Reader:
         some_keys: The keys below a limit: a random share of the samples, with all their copies.
     """
 
-    def __init__(self, samples: Samples, source: Source | None) -> None:
-        self.samples, self.source = samples, source
+    def __init__(self, samples: Samples, source: Source | None, errors: Errors | None) -> None:
+        self.samples, self.source, self._errors = samples, source, errors
         total = len(samples)
         width = len(source.table.columns) if source else samples.width or MOST_COLUMNS
         length = min(max(_FEWEST_ROWS, _CELLS // width), KEYS_KEPT)
         ranks = np.arange(min(total, length))
         if total > length:
-            # Stretches start at multiples of 12, which keeps runs of 2, 3 or 4 rows in step.
-            each = length // STRETCHES // 12 * 12
-            starts = np.linspace(0, total - each, STRETCHES).astype(np.int64) // 12 * 12
+            # The second half is read at the same places as the first, since it may mirror it.
+            each, starts = length // STRETCHES // 8 * 8, np.arange(4) * (total // 64 * 8)
+            starts = np.append(starts, starts + total // 2)
             ranks = (starts[:, None] + np.arange(each)).ravel()
         limit = np.uint64(min(2**64 - 1, 2**64 * KEYS_KEPT // total))
         self.first, self.some_keys = self._read(samples.at_ranks(ranks), limit)
@@ -126,19 +167,29 @@ class Reader:
         """Return whether ``excerpt`` holds every sample."""
         return len(excerpt.ids) == len(self.samples)
 
-    def whole(self) -> Excerpt:
-        """Return every sample."""
-        if self.is_whole(self.first):
-            return self.first
-        return self._read(self.samples.at_ranks(np.arange(len(self.samples))))[0]
+    def for_claim(self, excerpt: Excerpt) -> Excerpt:
+        """Return ``excerpt``; or, for a given model, one in which only its errors are used."""
+        if self._errors is None:
+            return excerpt
+        errors = self._errors(
+            _spread_rows(self._block(excerpt.ids, self.samples.take(excerpt.ids)))
+        )
+        errors = errors.reshape(1, len(excerpt.ids), -1)
+        columns = [replace(column, used=False) for column in excerpt.columns]
+        columns.append(Column(Part(errors, 1, None, ERROR), 0, "number", True, True))
+        values = np.vstack([excerpt.values, errors[..., 0]])
+        means = np.vstack([excerpt.means, errors.mean(axis=2)])
+        return replace(excerpt, columns=columns, values=values, means=means)
 
     def bands(self, column: int, size: int) -> Excerpt:
         """Return about ``size`` samples: all whose value in ``column`` lies in some narrow bands.
 
         So a sample comes with its copies and with its neighbours in that column's order.
         """
-        if len(self.samples) <= max(size, len(self.first.ids)):
-            return self.whole()
+        if self.is_whole(self.first):
+            return self.first
+        if len(self.samples) <= size:
+            return self._read(self.samples.at_ranks(np.arange(len(self.samples))))[0]
         known = self.first.values[column]
         starts = (np.arange(STRETCHES) + 0.5) / (STRETCHES + 1)
         ends = starts + min(size / len(self.samples) / STRETCHES, 0.1)
@@ -148,23 +199,23 @@ class Reader:
         else:
             every = self.samples.at_ranks(np.arange(len(self.samples)))
             frame = self.source.table.frame.select(self.first.columns[column].part.name)
-            (ids,) = _in_bands(0, low, high, self._block(every, frame))
-        return self._read(ids[: 2 * size])[0] if len(ids) else self.first
+            (ids,) = _in_bands(0, low, high, self._block(every, frame[self.samples.rows(every)]))
+        return self._read(ids[: 4 * size])[0] if len(ids) else self.first
 
     def _read(self, ids: Indices, limit: np.uint64 | None = None) -> tuple[Excerpt, Keys]:
         visit = partial(_gather, ids, limit or np.uint64(0), self.source is None)
         rows, keys, below = zip(*self.samples.fold_with_fingerprint(visit, iadd), strict=True)
         if self.source is not None:
-            batch = _spread_rows(self._block(ids, self.source.table.frame))
+            batch = _spread_rows(self._block(ids, self.source.table.frame[self.samples.rows(ids)]))
         else:
             found = [each for each in rows if each is not None]
             batch = found[0] if len(found) == 1 else batches.concatenate(found)
         return self._excerpt(ids, np.concatenate(keys), batch), np.concatenate(below)
 
-    def _block(self, ids: Indices, frame: Any) -> Block:
+    def _block(self, ids: Indices, rows: Batch) -> Block:
         edges = np.append(0, np.cumsum(self.samples.sizes(ids)))
         is_grouped = self.samples.unit == "group"
-        return Block(ids, frame[self.samples.rows(ids)], edges if is_grouped else None)
+        return Block(ids, rows, edges if is_grouped else None)
 
     def _excerpt(self, ids: Indices, keys: Keys, batch: Batch) -> Excerpt:
         parts, columns, matrices = list(parts_of(batch)), [], [np.empty((0, batches.count(batch)))]

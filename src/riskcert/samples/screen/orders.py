@@ -1,31 +1,22 @@
 """The orders in which rows are compared with their neighbours, and what may explain an order."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
-from itertools import islice
-
 import numpy as np
 
 from riskcert.arrays import Floats, Mask
 from riskcert.bounds.repeats import FINE_LEVELS
-from riskcert.samples.batches import Indices
 from riskcert.samples.screen import neighbours
-from riskcert.samples.screen.excerpts import Column, Excerpt
-from riskcert.samples.screen.neighbours import Dependence
+from riskcert.samples.screen.excerpts import ERROR, Excerpt
 
-_MOST_SORT_KEYS = 4
+# The least effects that count. Sorting explains much: within their classes, standard tables reach a
+# rank correlation of 0.56. It explains nothing in time, and little in a model's errors.
+_CORRELATION = {"runs": 0.6, "file": 0.4, "time": 0.3, "errors": 0.2}
+_DRIFT = {"runs": 0.3, "file": 0.25, "time": 0.15, "errors": 0.1}
+_SIZES_IN_FILE, _SIZES_IN_TIME = 0.08, 0.02
+# A value is large or small if it lies in the outer sixth of its column.
+_OUTER = 1 / 6
+_BLOCKS = 16
+# A category may stand in so many stretches, as in sorted files one below the other.
 _STRETCHES_OF_A_CLASS = 12
-_AS_IN_A_RECORD = 0.9
-_SERIES_TRIED = 3
-_SHORTEST_SERIES = 24
-
-
-@dataclass(frozen=True)
-class Finding:
-    """A dependence among the columns of an excerpt, and the column that marks its ``runs``."""
-
-    seen: Dependence
-    runs: Column | None = None
 
 
 def is_sorted(values: Floats, breaks: Mask | None = None) -> bool:
@@ -35,110 +26,91 @@ def is_sorted(values: Floats, breaks: Mask | None = None) -> bool:
     return more > 0 and fewer <= min(more // 10, FINE_LEVELS)
 
 
-def in_given_order(excerpt: Excerpt, counters: Collection[int]) -> Finding | None:
-    """Look for dependence that no sorting by a label or by a measurement explains."""
-    flagged = neighbours.suspects(excerpt.means)
-    tested = flagged[excerpt.where("number", "text")[flagged]]
-    if not len(tested):
+def find_dependence(excerpt: Excerpt, counters: list[int], in_time: bool = False) -> str | None:
+    """Return a dependence in the rows' order that no sorting explains."""
+    judged = excerpt.where("number", "text") & [not each.may_be_time for each in excerpt.columns]
+    fine = judged & excerpt.where("number") & (excerpt.levels > FINE_LEVELS)
+    # Where the least value is also the median, it counts as low.
+    median = np.fmax(excerpt.quantile(0.5), np.nextafter(excerpt.ascending[:, :1], np.inf))
+    flagged, is_even = neighbours.quick_look(np.less(excerpt.means, median, order="C"))
+    if (is_even := is_even & fine).any():
+        title = excerpt.columns[is_even.argmax()].title
+        return f"any few in a row cover the range of {title} too evenly, as Sobol points do"
+    flagged[counters] = fine[counters] = False
+    # Tables are commonly sorted by their categories, so those count only where there is no more.
+    tested = np.flatnonzero(flagged & (fine if fine.any() and not in_time else judged))
+    sizes = _sizes(excerpt, fine, _SIZES_IN_TIME if in_time else _SIZES_IN_FILE)
+    if not len(tested) and not sizes:
         return None
-    ranks, breaks = _ranks(excerpt, tested), np.zeros(len(excerpt.ids) - 1, bool)
-    candidates = [j for j in flagged.tolist() if j not in counters]
-    keys = list(islice(_sort_keys(excerpt, candidates), _MOST_SORT_KEYS))
-    for key, breaks in keys:
-        column, runs, others = excerpt.columns[key], breaks.sum() + 1, tested != key
-        if runs > 0.75 * len(breaks):
-            if key != keys[0][0] or column.kind != "number":
-                return None
-            numbers = excerpt.where("number")[tested]
-            values = excerpt.means[tested[numbers]]
-            seen = neighbours.beside_sorted(values, ranks[numbers], excerpt.means[key])
-            return _finding(seen, tested[numbers])
-        # Where rows are sorted by several measurements, those jump between runs as units do.
-        may_jump = column.kind == "number" and any(
-            j != key and excerpt.columns[j].kind == "number" for j, _ in keys
-        )
-        may_be_units = column.meaning == "unit" or (
-            runs > FINE_LEVELS and column.meaning != "label" and not may_jump
-        )
-        if may_be_units and (seen := neighbours.alike_within_units(ranks[others], breaks)):
-            return _finding(seen, tested[others], column)
-    seen = neighbours.dependence(ranks, breaks)
-    labelled = [j for j, c in enumerate(excerpt.columns) if c.is_target and c.kind == "text"]
-    if seen and labelled and len(np.unique(labels := excerpt.values[labelled[0]])) <= FINE_LEVELS:
-        # Classes may stand in stretches, as in two sorted files one below the other.
-        is_stretched = _changes(labels).sum() < _STRETCHES_OF_A_CLASS * len(np.unique(labels))
-        if is_stretched or seen.strength < _AS_IN_A_RECORD:
-            seen = neighbours.dependence(neighbours.about_class_means(ranks, labels), breaks)
-    elif seen and not breaks.any() and (classes := neighbours.unseen_classes(ranks)) is not None:
-        seen = neighbours.dependence(ranks, classes)
-    return _finding(seen, tested)
+    keys, breaks = _sort_keys(excerpt, flagged & (not in_time))
+    order, sizes = "time" if in_time else "runs" if keys else "file", None if keys else sizes
+    if not len(tested):
+        return sizes
+    order = "errors" if excerpt.columns[-1].title == ERROR else order
+    ranks, titles = excerpt.ranks(tested), [excerpt.columns[j].title for j in tested]
+    if breaks.mean() > 0.75:
+        # The rows are sorted by a measurement, which leaves no runs to compare within.
+        moving = neighbours.beside_sorted(excerpt.means[tested], excerpt.means[keys[0]])
+        return _within_runs(ranks * moving[:, None], np.zeros_like(breaks), titles, order)
+    seen = _within_runs(ranks, breaks, titles, order)
+    if seen and order == "file" and (classes := neighbours.unseen_classes(ranks)).any():
+        return _within_runs(ranks, classes, titles, "runs")
+    return seen or sizes
 
 
-def in_time_order(excerpt: Excerpt, time: int) -> Finding | None:
-    """Look for any dependence in time: of the whole, or of each of several series in one table."""
-    # Rows of one time stand in the order of their keys, since the file's order may be a sorting.
-    order = np.lexsort((excerpt.keys, excerpt.values[time]))
-    excerpt = excerpt.in_order(order[~np.isnan(excerpt.values[time, order])])
-    for key in [None, *_series_keys(excerpt)]:
-        each, breaks = excerpt, np.zeros(len(excerpt.ids) - 1, bool)
-        if key is not None:
-            each = excerpt.in_order(np.argsort(excerpt.values[key], kind="stable"))
-            breaks = _changes(each.values[key])
-        flagged = neighbours.suspects(each.means)
-        tested = flagged[each.where("number", "text")[flagged]]
-        if len(tested) and (seen := neighbours.dependence(_ranks(each, tested), breaks)):
-            return _finding(seen, tested)
+def _within_runs(ranks: Floats, breaks: Mask, titles: list[str], order: str) -> str | None:
+    centred, place, length = neighbours.within_runs(ranks, breaks)
+    centred *= length >= neighbours.SHORTEST_RUN
+    alike = neighbours.correlations(centred[:, :-1] * ~breaks, centred[:, 1:] * ~breaks)
+    if abs(alike[j := abs(alike).argmax()]) >= _CORRELATION[order]:
+        return f"each depends on the one before it in {titles[j]} (rank correlation {alike[j]:.2f})"
+    # Within the many runs of a rounded measurement, rows may be sorted by its lost digits.
+    shares = neighbours.drift(centred, place * 8 // length, _DRIFT[order])
+    if shares[j := shares.argmax()] and breaks.sum() < FINE_LEVELS:
+        return f"{titles[j]} drifts ({shares[j]:.0%} of its ranks' variance lies between stretches)"
     return None
 
 
-def _series_keys(excerpt: Excerpt) -> Iterator[int]:
-    """Yield the first few columns that may say which series a row belongs to."""
-    named = (j for j, c in enumerate(excerpt.columns) if c.kind == "text" or c.meaning == "unit")
-    for j in islice(named, _SERIES_TRIED):
-        if 1 < len(np.unique(excerpt.values[j])) <= len(excerpt.ids) // _SHORTEST_SERIES:
-            yield j
+def _sizes(excerpt: Excerpt, fine: Mask, least: float) -> str | None:
+    """Return whether large and small values come in stretches, as in the returns of shares."""
+    values = excerpt.means
+    far = (values < excerpt.quantile(_OUTER)) | (values > excerpt.quantile(1 - _OUTER))
+    sizes = far[fine].view(np.uint8).sum(axis=0, dtype=np.uint8)[None]
+    block = np.arange(sizes.size) * _BLOCKS // sizes.size
+    (share,) = neighbours.drift(sizes - sizes.mean(), block, least)
+    return (
+        f"calm and wild stretches alternate ({share:.0%} of the variance in size)"
+        if share
+        else None
+    )
 
 
-def _sort_keys(excerpt: Excerpt, candidates: list[int]) -> Iterator[tuple[int, Mask]]:
-    """Yield each column that the rows are sorted by, with the breaks between the runs so far."""
-    breaks = np.zeros(len(excerpt.ids) - 1, bool)
-    while (key := _next_key(excerpt, candidates, breaks)) is not None:
-        breaks = breaks | _changes(excerpt.means[key])
-        yield key, breaks
+def by_class(excerpt: Excerpt) -> Excerpt:
+    """Return the rows class by class if the classes take turns in a cycle, or else as they are."""
+    for j, column in enumerate(excerpt.columns):
+        if (
+            column.is_target
+            and column.kind == "text"
+            and 1 < (count := excerpt.levels[j]) < len(excerpt.ids) / 2
+        ):
+            labels = excerpt.values[j]
+            if np.mean(labels[count:] == labels[:-count]) > 0.9 > np.mean(np.diff(labels) == 0):
+                return excerpt.in_order(labels.argsort(kind="stable"))
+    return excerpt
 
 
-def _next_key(excerpt: Excerpt, candidates: list[int], breaks: Mask) -> int | None:
-    """Return the coarsest column by which the rows of each run are sorted or gathered."""
-    changes = {j: _changes(excerpt.means[j]) & ~breaks for j in candidates}
-    for j in sorted(candidates, key=lambda j: np.count_nonzero(changes[j])):
-        column, values = excerpt.columns[j], excerpt.means[j]
-        if not changes[j].any() or (column.kind == "number" and column.meaning == "clock"):
+def _sort_keys(excerpt: Excerpt, candidates: Mask) -> tuple[list[int], Mask]:
+    """Return the columns that the rows are sorted by, coarsest first, and where runs end."""
+    values, breaks = excerpt.means, np.zeros(len(excerpt.ids) - 1, bool)
+    changes = (values[:, 1:] != values[:, :-1]) & ~np.isnan(np.fmax(values[:, 1:], values[:, :-1]))
+    keys: list[int] = []
+    for j in sorted(np.flatnonzero(candidates).tolist(), key=lambda j: changes[j].sum()):
+        column, count, levels = excerpt.columns[j], np.sum(changes[j] & ~breaks), excerpt.levels[j]
+        if not count or (column.kind == "number" and column.meaning == "clock"):
             continue
-        if column.kind != "text" and is_sorted(values, breaks):
-            return j
-        if changes[j].mean() < 0.6 and _is_gathered(values, changes[j], breaks):
-            return j
-    return None
-
-
-def _is_gathered(values: Floats, changes: Mask, breaks: Mask) -> bool:
-    """Whether equal values stand together, within each run."""
-    starts = np.append(0, np.flatnonzero(changes | breaks) + 1)
-    run = np.append(0, np.cumsum(breaks))[starts]
-    return len(np.unique(run + 1j * np.nan_to_num(values[starts], nan=np.pi))) == len(starts)
-
-
-def _changes(values: Floats) -> Mask:
-    missing = np.isnan(values)
-    changes: Mask = (values[1:] != values[:-1]) & ~(missing[1:] & missing[:-1])
-    return changes
-
-
-def _ranks(excerpt: Excerpt, tested: Indices) -> Floats:
-    return neighbours.ranked(excerpt.means[tested], excerpt.where("text")[tested])
-
-
-def _finding(
-    seen: Dependence | None, tested: Indices, runs: Column | None = None
-) -> Finding | None:
-    return Finding(replace(seen, column=int(tested[seen.column])), runs) if seen else None
+        most = min(_STRETCHES_OF_A_CLASS * levels, len(breaks) / neighbours.SHORTEST_RUN)
+        is_category = column.kind == "text" or levels <= FINE_LEVELS
+        is_gathered = is_category and count < min(max(most, levels), 0.6 * len(breaks))
+        if is_gathered or (column.kind != "text" and is_sorted(values[j], breaks)):
+            keys, breaks = [*keys, j], breaks | changes[j]
+    return keys, breaks
