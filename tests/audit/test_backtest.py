@@ -59,3 +59,31 @@ def test_a_backtest_that_can_test_nothing_says_why():
 def test_periods_in_place_of_rows_say_what_to_pass(call):
     with pytest.raises(InputError, match=r"their \.scenarios, or their \.rows"):
         call(rc.samples.periods(np.diff(WALK), 2))
+
+
+def test_a_claim_per_row_is_measured_by_the_groups_shares():
+    rng = np.random.default_rng(0)
+    labels = np.repeat(np.arange(600), rng.integers(1, 9, 600))
+    values, fitted = rng.normal(size=len(labels)).round(6), []
+
+    def fit(past, groups):
+        fitted.append(box(past, groups=groups, per="row", risk=0.2))
+        return fitted[-1]
+
+    (stretch,) = backtest(values, fit, test=len(labels), groups=labels).stretches
+    later = slice(stretch.start, None)
+    shares = pd.Series(~fitted[0].contains(values[later])).groupby(labels[later]).mean()
+    assert (stretch.cases, stretch.rate) == (len(shares), pytest.approx(shares.mean()))
+    assert 0 < stretch.rate < np.mean(shares > 0)
+
+
+def test_ctrl_c_ends_a_backtest_and_is_no_refusal():
+    calls = []
+
+    def interrupted(past):
+        calls.append(past)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        backtest(WALK, interrupted)
+    assert len(calls) == 1

@@ -73,6 +73,21 @@ def test_a_program_and_a_saved_model_are_backtested(rng):
     assert run_json("backtest", "turned.csv", "--like", "model", "--test", "300")["rate"] > 0.9
 
 
+def test_a_column_of_predictions_is_backtested_by_row_and_by_group(rng):
+    forecast, error = rng.normal(size=(2, 800)).round(6)
+    day = np.sort(rng.integers(200, size=800))
+    written("t.csv", day=day, forecast=forecast, load=forecast + error)
+    asked = ("backtest", "t.csv", "--target", "load", "--prediction", "forecast", "--test", "400")
+    failed = pd.Series(abs(error) > 1.5)
+    assert run_json(*asked, "--tolerance", "1.5")["rate"] == failed[400:].mean()
+    by_day = failed.groupby(day).mean()[lambda shares: shares.index > day[399]]
+    found = run_json(*asked, "--tolerance", "1.5", "--group", "day", "--per", "row")
+    assert found["rate"] == pytest.approx(by_day.mean())
+    assert run_json(*asked, "--target-risk", "0.1")["bound"] <= 0.1
+    assert "--tolerance" in run(*asked).stderr
+    assert "goes with --target" in run("backtest", "t.csv", "--prediction", "forecast").stderr
+
+
 def test_the_monitor_remembers_and_exits_1_from_an_alarm_on(rng):
     box = run_json("region", written("t.csv", a=rng.random(500)), "--out", "box")["region"]
     assert "shaped the result" in run("monitor", "box", "t.csv").stderr

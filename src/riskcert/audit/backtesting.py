@@ -138,7 +138,8 @@ def backtest(
         expanding: Fit on all of the past, of which ``train`` is then the least.
         time: As in `riskcert.samples.periods`.
         groups: One label for each row. ``procedure`` then gets ``groups=`` too, and a group goes
-            wholly where its first row does.
+            wholly where its first row does. If it certifies with ``per="row"``, a stretch is
+            measured by the mean of its groups' shares of failing rows.
     """
     ordered = Record.of(record, time)
     if groups is not None and len(np.asarray(groups)) != len(ordered):

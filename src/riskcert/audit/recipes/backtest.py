@@ -10,17 +10,14 @@ from riskcert.certificate import load_certificate
 from riskcert.certificate.recipe import recorded_recipe
 from riskcert.errors import FileError, InputError, Option
 from riskcert.fields import About
-from riskcert.fields.shared import (
-    Force,
-    Group,
-    TableFile,
-    Time,
-)
+from riskcert.fields.shared import Force, Group, Per, Positive, Probability, TableFile, Time
 from riskcert.learn.regions import Shape
 from riskcert.tables.options import Options
 from riskcert.workflows.outcome import Outcome
 from riskcert.workflows.registry import read_recipe
 from riskcert.workflows.running import FrontEnd, Recipe, load_table
+
+_TESTED = ("region", "learn", "certify", "scenario")
 
 
 class BacktestRecipe(Recipe, frozen=True, kw_only=True, tag="backtest"):
@@ -30,12 +27,29 @@ class BacktestRecipe(Recipe, frozen=True, kw_only=True, tag="backtest"):
     bound, and issues no certificate.
     """
 
-    EXAMPLES = ("riskcert backtest load.csv --train 90d --test 1w --plot backtest.png",)
+    EXAMPLES = (
+        "riskcert backtest load.csv --train 90d --test 1w --plot backtest.png",
+        "riskcert backtest load.csv --target load --prediction forecast --target-risk 0.05",
+    )
 
     table: TableFile
     shape: Annotated[Shape | None, About("Shape", "Test a region.", "choice", first=True)] = None
     target: Annotated[
         str | None, About("Target", "Test a model that predicts this column.", "column", first=True)
+    ] = None
+    prediction: Annotated[
+        str | None,
+        About(
+            "Column of predictions", "With `target`: test this column, and fit no model.", "column"
+        ),
+    ] = None
+    tolerance: Annotated[
+        Positive | None,
+        About("Error to allow", "With `target`: the largest error that is no failure.", "number"),
+    ] = None
+    target_risk: Annotated[
+        Probability | None,
+        About("Risk to allow", "The share of cases that each fit may let fail.", "number"),
     ] = None
     program: Annotated[
         str | None, About("Program", "Test this scenario program's design.", "program")
@@ -60,6 +74,7 @@ class BacktestRecipe(Recipe, frozen=True, kw_only=True, tag="backtest"):
     expanding: Annotated[bool, About("Whole past", "Fit on all of the past.", "switch")] = False
     time: Time = None
     group: Group = None
+    per: Per = "group"
     reading: Options = Options()
     plot: Annotated[str | None, About("Plot", "Draw it, as .png, .svg or .pdf.", "out file")] = None
     force: Force = False
@@ -70,6 +85,9 @@ class BacktestRecipe(Recipe, frozen=True, kw_only=True, tag="backtest"):
         asked = [Option(name) for name in names if getattr(self, name) is not None]
         if len(asked) > 1:
             raise InputError("Give ", asked[0], " or ", asked[1], ", not both.")
+        for name in ("prediction", "tolerance"):
+            if getattr(self, name) is not None and self.target is None:
+                raise InputError(Option(name), " goes with ", Option("target"), ".")
         if self.plot is not None and Path(self.plot).suffix.lower() not in (".png", ".svg", ".pdf"):
             raise InputError("Name a .png, .svg or .pdf file for ", Option("plot"), ".")
 
@@ -77,9 +95,15 @@ class BacktestRecipe(Recipe, frozen=True, kw_only=True, tag="backtest"):
         settings = self._tested_settings()
         group = self.group or settings.get("group")
         reading = {**settings.get("reading", {}), **self.reading.given()}
-        needed = filter(None, [group, self.time, settings.get("target")])
+        needed = filter(
+            None, [group, self.time, *map(settings.get, ("target", "prediction", "score"))]
+        )
         table = load_table(self.table, reading, needed, front)
         settings |= {"reading": table.options, "group": group, "independent": True}
+        if self.per == "row":
+            settings["per"] = self.per
+        if self.target_risk is not None:
+            settings["target_risk"] = self.target_risk
         spans = {name: getattr(self, name) for name in ("train", "test", "gap", "expanding")}
         found = backtest_table(read_recipe(settings), table, self.time, group, **spans)
         return Outcome(
@@ -96,15 +120,16 @@ class BacktestRecipe(Recipe, frozen=True, kw_only=True, tag="backtest"):
             like = Path(self.like)
             file = like / formats.CERTIFICATE.file if like.is_dir() else like
             recorded = recorded_recipe(load_certificate(file))
-            if recorded is None or recorded["name"] not in ("region", "learn", "scenario"):
-                raise FileError(f"{like} was not made by region, learn or scenario.")
+            if recorded is None or recorded["name"] not in _TESTED:
+                raise FileError(f"{like} was not made by region, learn, certify or scenario.")
             return {name: value for name, value in recorded.items() if name != "header"}
         if self.program is not None:
             from riskcert.scenario.programs import load_program
 
             return {"name": "scenario", "program": load_program(self.program).source}
         if self.target is not None:
-            return {"name": "learn", "target": self.target}
+            given = {"name": "certify", "prediction": self.prediction} if self.prediction else {}
+            return {"name": "learn", "target": self.target, "tolerance": self.tolerance, **given}
         return {"name": "region", "shape": self.shape or "box"}
 
 
