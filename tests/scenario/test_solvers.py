@@ -52,6 +52,13 @@ def test_a_big_m_gives_the_optimum(prices, M, is_negated):
     assert not x.value[on.value == 0].any()
 
 
+def test_loose_limits_do_not_hide_a_big_m():
+    x, on, prices = cp.Variable(4, nonneg=True), cp.Variable(4, boolean=True), np.ones(4)
+    hard = [x <= 1e9 * on, x <= 3e4, cp.sum(x) <= 1e5]
+    result = solve(cp.Minimize(prices @ x + CHARGES @ on), lambda z: [z @ x >= 0.05], YIELDS, hard)
+    assert result.cost == pytest.approx(least_cost_by_enumeration(prices), rel=1e-6)
+
+
 def test_a_big_m_that_cannot_be_worked_around_is_refused(monkeypatch):
     monkeypatch.setattr(big_m, "_MOST_NODES", 1)
     with pytest.raises(SolverError, match=r"by 1e\+09.*big-M"):
@@ -83,7 +90,9 @@ def test_a_recourse_may_have_any_unit(unit, is_fixed):
         return [cp.multiply(rates, y) >= z[:, :3], unit * cp.sum(y, axis=1) <= x]
 
     needs = YIELDS[:, :3].sum(axis=1) / (1 if is_fixed else YIELDS[:, 3])
-    assert solve(cp.Minimize(x), stage, YIELDS).cost == pytest.approx(needs.max())
+    result = solve(cp.Minimize(x), stage, YIELDS)
+    assert result.cost == pytest.approx(needs.max())
+    assert result.certificate.support == [needs.argmax()]
 
 
 @pytest.mark.parametrize("name", ["mip_rel_gap", "limits/gap"])

@@ -11,11 +11,13 @@ from scipy.sparse import csgraph
 
 from riskcert.errors import UnsoundError
 from riskcert.samples.batches import Indices, dense
+from riskcert.samples.block import NO_INDICES
 from riskcert.scenario.cvx.conic import Compiled, Conic
 from riskcert.scenario.cvx.residuals import Array, Point, finite_part, relax
 from riskcert.scenario.cvx.structure import is_atom
 from riskcert.scenario.recourse.stage import Stage
 from riskcert.scenario.solvers import interior, limits
+from riskcert.scenario.solvers.backends import solve_conic
 from riskcert.scenario.solvers.by_cvxpy import as_our_errors, solve_by_scip
 from riskcert.scenario.solvers.faults import Failure
 from riskcert.scenario.solvers.highs import LinearProgram
@@ -186,6 +188,8 @@ class _Parts:
             )
             program = LinearProgram(part)
             found = program.solve_whole(integers) if len(integers) else program.solve()
+            if found is Failure.INACCURATE:
+                return _solve_in_balanced_units(part)
             return None if isinstance(found, Failure) else found
         curved = np.unique(conic.blocks[rows[kinds == _NONLINEAR]])
         part = replace(
@@ -198,6 +202,22 @@ class _Parts:
             integers=integers,
         )
         return _solve_and_refit(part) if len(integers) else _solve_by_clarabel(part)
+
+
+def _solve_in_balanced_units(part: Conic) -> Array | None:
+    """Return the optimum of a linear ``part`` whose own units HiGHS could not take."""
+    height, width = part.A.shape
+    whole = replace(
+        part,
+        P=sparse.csc_array((width, width)),
+        A=part.A.tocsc(),
+        cones=part.some_cones(part.equalities, height - part.equalities, NO_INDICES),
+        blocks=np.arange(height),
+        units=np.ones(width),
+        origin=np.zeros(width),
+    )
+    found = solve_conic(whole, None, break_ties=False)
+    return None if found.failure else found.x
 
 
 def _solve_by_clarabel(part: Conic) -> Array | None:

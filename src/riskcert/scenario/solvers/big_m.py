@@ -216,11 +216,15 @@ def _estimate_columns(A: Any, b: Array, x: Array, costs: Array) -> Array:
     """Return a typical size for each column, also where ``x`` is 0. It is 0 if nothing shows one.
 
     In each row, and in the cost, a column matters once its term is as large as all terms at ``x``.
-    The size is the geometric mean of those values.
+    The size is the geometric mean of those values. The limits ``b`` may be loose, so they serve
+    only for a column whose rows have no terms at ``x``.
     """
     entries = abs(sparse.vstack([A, sparse.csr_array(costs[None])], format="coo"))
-    terms = (entries @ np.abs(x) + np.append(np.abs(b), 0))[entries.row]
-    shown = terms > 0
-    columns, logs = entries.col[shown], np.log(terms[shown] / entries.data[shown])
-    counts = np.bincount(columns, minlength=len(x))
-    return np.asarray((counts > 0) * np.exp(np.bincount(columns, logs, len(x)) / counts.clip(1)))
+    sizes = np.zeros(len(x))
+    for terms in (np.append(np.abs(b), 0)[entries.row], (entries @ np.abs(x))[entries.row]):
+        shown = terms > 0
+        columns, logs = entries.col[shown], np.log(terms[shown] / entries.data[shown])
+        counts = np.bincount(columns, minlength=len(x))
+        means = np.bincount(columns, logs, len(x)) / counts.clip(1)
+        sizes = np.where(counts > 0, np.exp(means), sizes)
+    return sizes

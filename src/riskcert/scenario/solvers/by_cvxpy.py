@@ -157,7 +157,7 @@ def _run(problem: cp.Problem, solver: str, defaults: dict[str, Any]) -> str:
         try:
             problem.unpack_results(found, chain, inverse)
         except AssertionError as error:
-            if cp.perspective not in problem.atoms():
+            if "PerspectiveAtom" not in {atom.__name__ for atom in problem.atoms()}:
                 raise
             raise InputError(
                 f"With {solver}, CVXPY evaluates cp.perspective at a scale of 0. Give it "
