@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from riskcert.arrays import Floats
 from riskcert.certificate import Certificate, Wording
 from riskcert.certificate.record import Per
 from riskcert.compression.loop import blamed_on
@@ -18,13 +20,13 @@ from riskcert.learn.goals.base import GoalOptions, PerClass
 from riskcert.learn.losses import Loss, is_costs
 from riskcert.learn.own_rows import refuse_own_rows
 from riskcert.learn.plan import LoopPlan
-from riskcert.learn.predictors import Intervals, Thresholds, scored_classes
+from riskcert.learn.predictors import Intervals, Thresholds, scored_classes, worst_output
 from riskcert.learn.pretraining import split_samples
 from riskcert.learn.sources import TrainedModel
-from riskcert.learn.supervised import tags_of
+from riskcert.learn.supervised import predict_labels, predict_values, tags_of
 from riskcert.learn.wrappers import with_predict
-from riskcert.samples import Samples, Seed, batches
-from riskcert.samples.labelled import as_labelled
+from riskcert.samples import Samples, Seed, admit, batches
+from riskcert.samples.labelled import Labelled, as_labelled
 
 Predictor = TypeVar("Predictor", Intervals, Thresholds)
 
@@ -150,22 +152,25 @@ def certify_model(
     goal = goal_for(options)
     X, y = as_labelled(X, y, classify=options.classify, several=True)
     share = SET_ASIDE if goal.needs_uncounted_rows else 0.0
-    split = split_samples(
+    given = None if classes is None else np.asarray(classes)
+    picks_largest = options.classify and y.ndim == 1 and not goal.needs_scores
+    original, model = model, with_predict(model, given, picks_largest=picks_largest)
+    needs_more = goal.needs_scores or goal.needs_uncounted_rows or per_class
+    errors = partial(errors_of, model, options.classify)
+    samples = admit(
         (X, y),
-        share,
-        None,
         groups=groups,
         per=per,
         n_jobs=n_jobs,
         independent=independent,
-        seed=plan.seed,
+        errors=None if needs_more or not isinstance(loss, str | None) else errors,
+    )
+    split = split_samples(
+        samples, share, None, groups=None, per=per, n_jobs=None, independent=False, seed=plan.seed
     )
     with blamed_on("predict", 0):
-        refuse_own_rows(model, split.counted, (X, y))
+        refuse_own_rows(original, split.counted, (X, y))
 
-    given = None if classes is None else np.asarray(classes)
-    picks_largest = options.classify and y.ndim == 1 and not goal.needs_scores
-    model = with_predict(model, given, picks_largest=picks_largest)
     known = _classes_of(model, y, given) if options.classify else np.empty(0)
     source = TrainedModel(plan, [_FRESH_DATA], known, model, are_classes_given=given is not None)
     result = goal.certify(source, split, y)
@@ -173,6 +178,14 @@ def certify_model(
         return result.certificate
     event = Event(result.predictor, result.certificate, batches.column_names(X))
     return ModelCertificate.of(result.certificate, event)
+
+
+def errors_of(model: Any, classify: bool, rows: Labelled) -> Floats:
+    """Return 1 for each wrong label, or each signed error; of several outputs, the largest."""
+    with blamed_on("predict", len(rows[1])):
+        predicted = (predict_labels if classify else predict_values)(model, batches.copied(rows))
+        errors = np.asarray(predicted != rows[1] if classify else rows[1] - predicted, float)
+    return errors if errors.ndim == 1 else worst_output(np.abs(errors))
 
 
 def _predicts_labels(

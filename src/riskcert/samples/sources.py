@@ -20,7 +20,7 @@ from riskcert.samples import batches
 from riskcert.samples.batches import Batch, is_a
 from riskcert.samples.datasets import dataset_rows, is_dataset
 from riskcert.samples.numbered import Grouped, InMemory, Samples
-from riskcert.samples.screen.excerpts import Source
+from riskcert.samples.screen.excerpts import Errors, Source
 from riskcert.samples.screen.refusal import refuse_dependent
 from riskcert.samples.stored import OnDask, Stored
 from riskcert.samples.workers import jobs_for
@@ -236,12 +236,15 @@ def admit(
     n_jobs: int | None = None,
     independent: bool = False,
     source: Source | None = None,
+    errors: Errors | None = None,
 ) -> Samples:
     """Return `as_samples` of ``data``, screened for dependence and marked as fit to count.
 
     Args:
         independent: The user vouches for rows that look dependent. The certificate records that.
         source: The table behind ``data``, whose names, dates and lines the screen then uses.
+        errors: A given model's error on each row, if the claim depends on nothing else. The screen
+            then judges those in place of the columns.
     """
     if not isinstance(independent, bool | np.bool_):
         raise bad_argument("independent", "True or False", independent)
@@ -251,7 +254,7 @@ def admit(
     if len(samples) == 0:
         raise InputError("There are no samples.")
     if not independent:
-        refuse_dependent(samples, source)
+        refuse_dependent(samples, source, errors)
         if isinstance(samples, Stored) and samples.dated is not None:
             refuse_dependent(samples.dated, source)
     admitted = copy.copy(samples)

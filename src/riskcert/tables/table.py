@@ -42,6 +42,7 @@ class Table:
         has_header: Whether the names are the file's own, rather than column_1, column_2, ...
         note_parts: The `notes`, each as the parts of a message, since it may mention an option.
         file_columns: The names of all the file's columns, once some are left out.
+        left_out: The cells of some of the columns that were left out, as the file has them.
         index: The columns that hold a pandas index. They are no part of the samples, but may name
             groups or show an order in time.
         options: The keywords that `read_table` was given, as JSON values.
@@ -56,6 +57,7 @@ class Table:
     has_header: bool = True
     note_parts: tuple[tuple[Part, ...], ...] = ()
     file_columns: Sequence[str] = ()
+    left_out: "Table | None" = None
     options: dict[str, Any] = field(default_factory=dict)
     settled: dict[str, Any] = field(default_factory=dict)
     index: Sequence[str] = ()
@@ -119,6 +121,15 @@ class Table:
         """Return the table without the columns of its `index`, unless it has no others."""
         others = [name for name in self.columns if name not in self.index]
         return self.select(others) if self.index and others else self
+
+    def with_left_out(self) -> Self:
+        """Return the table with its ``left_out`` columns, which may show how it was collected."""
+        if self.left_out is None:
+            return self
+        cells = self.left_out.frame.drop(self.columns, strict=False)
+        if cells.width and not np.array_equal(self.left_out.lines, self.lines):
+            cells = cells[np.searchsorted(self.left_out.lines, self.lines)]
+        return replace(self, frame=self.frame.hstack(list(map(_as_numbers_if_all, cells))))
 
     def without_last(self, count: int) -> Self:
         """Return the table without its last ``count`` rows."""
@@ -272,3 +283,10 @@ def can_be_shown(text: str) -> bool:
 def list_option(name: str, text: str) -> Option:
     """Return an option that takes a list, with a file's ``text`` in it if that `can_be_shown`."""
     return Option(name, [text] if can_be_shown(text) else None)
+
+
+def _as_numbers_if_all(cells: pl.Series) -> pl.Series:
+    if cells.dtype != pl.String:
+        return cells
+    numbers = plain_numbers(cells.str.strip_chars(), ".")
+    return numbers if numbers.count() == cells.count() else cells

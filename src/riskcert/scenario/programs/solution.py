@@ -161,7 +161,7 @@ def run_program(program: Program, recipe: ProgramSettings, table: Table) -> Prog
         )
     scenarios = scenarios_of(program, table, recipe.group, recipe.per)
     columns = table if recipe.group is None else table.drop([recipe.group])
-    source = Source(columns, program.find_columns(columns))
+    source = Source(columns.with_left_out(), program.find_columns(columns))
     scenarios = admit(scenarios, independent=recipe.independent, source=source)
     pairs = list(product(program.rhos, program.taus))
 

@@ -38,6 +38,8 @@ _REFUSED_SIGNATURES = {
 }
 # Enough for the first value of a JSON list.
 _SIGNATURE_BYTES = 200
+# So many columns that are left out stay as evidence for the screen. Times and units come early.
+_LEFT_OUT_KEPT = 32
 
 
 def guess_options(file: BinaryIO, name: str, given: Options, raw: bool) -> tuple[Table, Options]:
@@ -58,6 +60,8 @@ def guess_options(file: BinaryIO, name: str, given: Options, raw: bool) -> tuple
         return table, options
     table = drop_summaries(table, options)
     chosen = choose_columns(table, options)
+    if others := table.frame.drop(chosen.columns).columns:
+        chosen = replace(chosen, left_out=table.select(others[:_LEFT_OUT_KEPT]))
     # The user may name a column that is left out, and the file's format may know its text.
     declared_text = {*map(table.find, options.text), *table.settled.get("text", ())}
     cells = tidy_cells(chosen, options)

@@ -22,6 +22,7 @@ from riskcert.formats import Format
 from riskcert.samples import Samples, Source, admit
 from riskcert.samples.batches import Batch
 from riskcert.samples.screen.clocks import log_chance_of_serial_numbers, places_on_grid
+from riskcert.samples.screen.excerpts import Errors
 from riskcert.tables import Table
 from riskcert.tables.options import Options
 from riskcert.tables.spelling import plain_numbers
@@ -148,12 +149,26 @@ class TableRecipe(ReplayableRecipe, frozen=True, kw_only=True):
         return table.drop(found), [f"Left out, as they only number the rows: {listed(found)}."]
 
     def admit(
-        self, data: Batch, table: Table, used: Sequence[str], target: str | None = None
+        self,
+        data: Batch,
+        table: Table,
+        used: Sequence[str],
+        target: str | None = None,
+        errors: Errors | None = None,
     ) -> Samples:
         """Return ``data`` as screened samples. It holds the ``used`` columns and the ``target``."""
-        source = Source(self.without_group(table), used, target and table.find(target))
+        source = Source(
+            self.without_group(table).with_left_out(), used, target and table.find(target)
+        )
         groups = self.group_labels(table)
-        return admit(data, groups=groups, per=self.per, independent=self.independent, source=source)
+        return admit(
+            data,
+            groups=groups,
+            per=self.per,
+            independent=self.independent,
+            source=source,
+            errors=errors,
+        )
 
     def recorded_in(self, certificate: Certificate, *notes: str) -> Certificate:
         if self.group is not None:

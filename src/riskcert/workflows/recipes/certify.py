@@ -1,6 +1,7 @@
 """The recipe of ``riskcert certify``."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -143,7 +144,7 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
         return Columns((name,), as_text, as_text, complete=True)
 
     def _run(self, table: Table) -> CertifiedOutcome:
-        from riskcert.learn import certify_model
+        from riskcert.learn.trained import certify_model, errors_of
         from riskcert.workflows.models.table_model import TableModel
 
         task, columns, target = self._task(), self._columns(table), self.target_column(table)
@@ -151,9 +152,11 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
         if task == "classification" and self.prediction:
             _require_labels(table, columns.names[0], target)
         y = self.truths(table, task)
-        samples = self.admit((X, y), table, columns.names, target)
-        groups = self.group_labels(table)
         predictor, options = self._predictor(table, y)
+        errors = partial(errors_of, predictor, task == "classification")
+        needs_more = self.score or self.per_class or self.cost
+        samples = self.admit((X, y), table, columns.names, target, None if needs_more else errors)
+        groups = self.group_labels(table)
         certificate = certify_model(
             predictor,
             X,
