@@ -94,6 +94,8 @@ def altered(name, value):
     if name in OTHER_WORDS:
         other = OTHER_WORDS[name]
         return other[value] if isinstance(other, dict) else other
+    if name == "tolerance":
+        return 2 * (value or 1)
     if name == "loss_range":
         return [0.0, 0.5]
     match value:
@@ -189,6 +191,11 @@ def test_a_field_that_is_left_out_is_compared_too(check):
     assert check(content).status == 1
 
 
+@pytest.mark.parametrize("kind", ["design"])
+def test_what_another_processor_may_round_otherwise_is_no_mismatch(check):
+    assert check(check.honest.to_dict(), tolerance=1.2 * check.honest.tolerance).status == 3
+
+
 @pytest.mark.parametrize("kind", ["intervals"])
 def test_beta_is_shared_as_the_recipe_shares_it(check):
     assert check.honest.shares == 2
@@ -218,7 +225,7 @@ def test_a_page_shows_the_shares_of_a_claim_per_row(make):
 def test_a_model_from_python_is_checked_by_name_and_its_failures_are_counted(tmp_path):
     generator = np.random.default_rng(0)
     X = pd.DataFrame(
-        {"a": generator.normal(size=900).round(4), "b": generator.integers(9, size=900)}
+        {"a": generator.normal(size=900).astype("float32"), "b": generator.integers(9, size=900)}
     )
     y = pd.Series(X.a + generator.normal(size=900) > 0, name="label").astype(int)
     pd.concat([y, X.b, X.a, X.b.rename("other")], axis=1).to_csv(
@@ -274,6 +281,12 @@ def test_a_tracking_certificate_is_replayed_and_drawn(record, tmp_path):
     assert "no saved result" in run("apply", path.parent, table).stderr
     frame[1:].write_csv(tmp_path / "other.csv")
     assert run("verify", path, tmp_path / "other.csv").exit_code == 1
+    limits = (saved := path.with_name("limits.csv")).read_text()
+    pl.read_csv(saved, infer_schema_length=None).with_columns(pl.col("high") + 0.01).write_csv(
+        saved
+    )
+    assert "other limits" in run("verify", path, table).stdout
+    saved.write_text(limits)
     others = {"side": "upper", "for_class": True}
     for name in honest.keys() - REMARKS:
         forged = honest | {name: others.get(name) or altered(name, honest[name])}

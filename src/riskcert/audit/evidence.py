@@ -120,8 +120,8 @@ def _find_misstatements(claim: Certificate, recount: Recount, beta: float) -> Fa
         ),
         ("k", "support"): (claim.k < needed, f"Its support needs more {unit}s than its k"),
         ("support",): (
-            not np.isin(claim.support, RowsOf(samples).numbers).all() and claim.counts_failures,
-            "It lists failures on rows that the run does not count",
+            not np.isin(claim.support, RowsOf(samples).numbers).all(),
+            "It lists rows that the run does not count",
         ),
         ("largest_k",): (
             claim.largest_k is not None and claim.largest_k < recount.least_largest_k,

@@ -3,6 +3,7 @@
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
 
 from riskcert.certificate import Certificate
@@ -19,8 +20,29 @@ if TYPE_CHECKING:
     from riskcert.workflows.models.table_model import TableModel
 
 
-def read_labelled(model: "TableModel", table: Table) -> tuple[Any, Any]:
-    """Return the (X, y) that ``model`` was fitted on, from the columns of its own names."""
+def read_labelled(
+    model: "TableModel", table: Table, groups: Any, fingerprint: str | None
+) -> tuple[Any, Any]:
+    """Return the (X, y) that ``model`` was fitted on, from the columns of its own names.
+
+    A file does not show that its numbers were held in single precision, but a ``fingerprint`` does.
+    """
+    X, y = _read_columns(model, table)
+    single = _in_single_precision(X)
+    ways = [(X, y), (single, y), (single, _in_single_precision(y))]
+    prints = (as_samples(as_fitted(model, way), groups=groups).fingerprint for way in ways)
+    return next((way for way, own in zip(ways, prints, strict=True) if own == fingerprint), ways[0])
+
+
+def _in_single_precision(values: Any) -> Any:
+    if isinstance(values, pl.DataFrame):
+        return values.cast({pl.Float64: pl.Float32})
+    if isinstance(values, np.ndarray):
+        return values.astype(np.float32) if values.dtype == float else values
+    return values.astype(dict.fromkeys(values.select_dtypes(float), np.float32))
+
+
+def _read_columns(model: "TableModel", table: Table) -> tuple[Any, Any]:
     X, features = model.inputs(table), [table.find(name) for name in model.columns.names]
     others = [name for name in table.columns if name not in features]
     # Unless `save_model` was told the target's name, the one other column holds the truth.

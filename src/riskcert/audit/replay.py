@@ -7,6 +7,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import polars as pl
 
 from riskcert.arrays import Mask
 from riskcert.audit.differences import ROUNDING, differences
@@ -143,15 +144,29 @@ def _count_other_answers(saved: Saved, replayed: Saved, data: Any) -> int:
             return int(_differ_on(region, again, replayed.points(data)).sum())
         return scan(as_samples(data), partial(_differ_on, region), again).violators
     if isinstance(saved, SavedModel) and isinstance(replayed, SavedModel):
-        from riskcert.workflows.models.table_model import differing
-
-        model = replace(saved.result, reading=replayed.result.reading)
-        one, other = (
-            each.answers(data) if isinstance(data, Table) else each.answers_to(data[0])
-            for each in (model, replayed.result)
-        )
-        return int(differing(one, other, ROUNDING).sum())
+        return _count_other_cells(saved, replayed, data, pl.all())
     return 0
+
+
+def predict_alike(saved: Saved | None, replayed: Saved | None, data: Any) -> bool:
+    """Return whether both are models, with the same predictions whatever their intervals."""
+    if not (isinstance(saved, SavedModel) and isinstance(replayed, SavedModel)):
+        return False
+    is_alike = saved.result.columns == replayed.result.columns
+    return is_alike and _count_other_cells(saved, replayed, data, pl.col("prediction")) == 0
+
+
+def _count_other_cells(saved: SavedModel, replayed: SavedModel, data: Any, answers: pl.Expr) -> int:
+    """Return on how many rows two models differ in these ``answers``."""
+    from riskcert.workflows.models.table_model import differing
+
+    one, other = (
+        (model.answers(data) if isinstance(data, Table) else model.answers_to(data[0])).select(
+            answers
+        )
+        for model in (replace(saved.result, reading=replayed.result.reading), replayed.result)
+    )
+    return int(differing(one, other, ROUNDING).sum())
 
 
 def _differ_on(saved: Region, replayed: Region, rows: Batch) -> Mask:

@@ -1,9 +1,14 @@
 """Checking the certificate of limits that track a record in time."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+import polars as pl
+
 from riskcert import formats
-from riskcert.audit.differences import differences
+from riskcert.audit.differences import ROUNDING, differences
 from riskcert.audit.findings import Verification, quote
 from riskcert.audit.replay import Replay
 from riskcert.certificate.recipe import recorded_recipe
@@ -13,6 +18,7 @@ from riskcert.online import Tracked
 from riskcert.tables import Table
 from riskcert.workflows.registry import build_recorded
 
+_LIMITS = "limits.csv"
 _NO_PROCEDURE = (
     "A replay: the limits were tracked in Python, so that takes the same procedure, as in "
     "rc.audit.verify(certificate, data, procedure=...)."
@@ -21,7 +27,7 @@ _CONTINUED = "the run went on from a saved state, so it takes the whole record f
 
 
 def check_tracking(
-    found: Verification, record: TrackingCertificate, data: Any, procedure: Any
+    found: Verification, record: TrackingCertificate, folder: Path | None, data: Any, procedure: Any
 ) -> None:
     """Track the record again, and compare the claim and the counts."""
     recipe = recorded_recipe(record)
@@ -57,9 +63,31 @@ def check_tracking(
         _add_difference(found, record, counts)
     else:
         found.checked.append("A replay gives the same claim, and the same counts.")
-        found.replay = Replay(tracked.certificate, tracked=tracked)
-        if recipe is not None:
-            found.unchecked.append("The limits in limits.csv: a report draws the replay's own.")
+        settings = {} if recipe is None else {"recipe": recipe}
+        if folder is not None and recipe is not None:
+            _check_limits(found, folder / _LIMITS, tracked, bool(record.settings.get("continues")))
+        if not found.mismatches:
+            found.replay = Replay(replace(tracked.certificate, settings=settings), tracked=tracked)
+
+
+def _check_limits(found: Verification, path: Path, tracked: Tracked, continues: bool) -> None:
+    """Compare the saved limits with the replay's. A run that ``continues`` saved its last rows."""
+    if not path.exists():
+        found.unchecked.append(f"{path.name}, which holds the limits, is missing.")
+        return
+    try:
+        # The user's own columns come first, and `failed` last.
+        cells = pl.read_csv(path, infer_schema=False)[:, -3:-1].cast(pl.Float64).to_numpy()
+    except pl.exceptions.PolarsError as error:
+        found.mismatches.append(f"{path} is damaged: {str(error).splitlines()[0]}")
+        return
+    limits = np.column_stack([tracked.low, tracked.high])[-len(cells) if continues else 0 :]
+    limits[np.isinf(limits)] = np.nan
+    is_same = cells.shape == limits.shape and np.allclose(
+        cells, limits, ROUNDING, 0, equal_nan=True
+    )
+    faults = [] if is_same else [f"{path.name} holds other limits than the replay gives"]
+    found.add_check(faults, f"{path.name} holds the replay's limits.")
 
 
 def _add_difference(found: Verification, record: TrackingCertificate, clauses: list[str]) -> None:

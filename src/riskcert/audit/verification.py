@@ -1,8 +1,9 @@
 """Checking a certificate: its arithmetic always, and its whole run where the data is at hand."""
 
+import math
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -17,6 +18,7 @@ from riskcert.audit.findings import Verification, quote
 from riskcert.audit.replay import (
     Replay,
     open_data,
+    predict_alike,
     replay_procedure,
     replay_recipe,
     replay_region,
@@ -39,6 +41,7 @@ from riskcert.errors import (
     bad_argument,
 )
 from riskcert.formats.files import PathLike
+from riskcert.learn.event_table import OUTSIDE
 from riskcert.samples import as_samples
 from riskcert.tables import Table
 from riskcert.workflows.recipes.region import region_recount
@@ -50,6 +53,9 @@ from riskcert.workflows.saved import Saved, SavedModel
 _REMARKS = ("notes", "settings", "details")
 # A release that made a certificate cannot refuse the same run on the same data.
 _REFUSALS = (RecipeError, SamplingQuestion, TargetError, UnsoundError)
+# A design's default tolerance follows its solver's own error, which two processors make alike only
+# to this share.
+_SOLVER_ERRORS_WITHIN = 0.3
 
 _ASSUMPTIONS = "The assumptions, such as independent samples: no data can prove them."
 _ONE_RUN = "That this run was not picked as the best of several on the same data."
@@ -58,6 +64,7 @@ _NO_PROCEDURE = (
     "A replay: the certificate was made in Python, so that takes the same procedure, as in "
     "rc.audit.verify(certificate, data, procedure=...)."
 )
+_OTHER_PROCESSOR = "it differs only where another processor's rounding can decide"
 _SECRET = "The bound on the error rate and the choice itself: they came from secret noise."
 
 
@@ -122,7 +129,7 @@ def verify(
         if data is not None:
             from riskcert.audit.tracking import check_tracking
 
-            check_tracking(found, record, data, procedure)
+            check_tracking(found, record, folder, data, procedure)
         return found
     beside = open_beside(record, folder, _find_other_maker(record))
     if data is None or isinstance(record, PrivateCertificate):
@@ -222,7 +229,8 @@ def _plan_python(
     if isinstance(saved, SavedModel):
         from riskcert.audit.python_models import as_fitted, read_labelled, recount_saved_model
 
-        data = read_labelled(saved.result, data) if isinstance(data, Table) else data
+        if isinstance(data, Table):
+            data = read_labelled(saved.result, data, groups, record.fingerprint)
         rows = as_fitted(saved.result, data)
         recount = partial(recount_saved_model, record, rows, groups)
     else:
@@ -236,6 +244,10 @@ def _plan_python(
         return None
     if max(claim.n for claim in (record, *record.parts)) > len(samples) and is_tied:
         found.mismatches.append(f"It counts more {samples.unit}s than the data holds.")
+        return None
+    row_count = len(samples) if groups is None else len(groups)
+    if max(record.support, default=-1) >= row_count and is_tied:
+        found.mismatches.append("It lists rows that the data does not hold.")
         return None
     replay = None
     if record.kind == "region":
@@ -273,13 +285,15 @@ def _check_run(found: Verification, record: Certificate, beside: Beside, run: _R
                 return
     if replay is not None:
         compared = _compare(record, replay, beside, run)
-        if not compared.mismatches or maker is None:
+        is_close = bool(compared.mismatches) and _is_close(record, replay, beside, run)
+        if not compared.mismatches or (maker is None and not is_close):
             found.add_all(compared)
             if not (found.mismatches or beside.damage or beside.is_unreadable):
                 found.replay = replay
             return
         how = "" if compared.is_other_data else f" {compared.mismatches[0]}"
-        found.unchecked.append(f"A replay: {maker} made it, and this one runs otherwise.{how}")
+        why = f"{maker} made it, and this one runs otherwise" if maker else _OTHER_PROCESSOR
+        found.unchecked.append(f"A replay: {why}.{how}")
     _recount(found, record, beside, run, replay)
 
 
@@ -298,6 +312,21 @@ def _compare(record: Certificate, replay: Replay, beside: Beside, run: _Run) -> 
                 found.unchecked.append(f"Its {name}, which are no part of the claim: {other[0]}.")
     check_beside(found, beside, replay, run.data)
     return found
+
+
+def _is_close(record: Certificate, replay: Replay, beside: Beside, run: _Run) -> bool:
+    """Return whether the replay differs only in what rounding is known to change."""
+    again, saved = replay.certificate, beside.saved
+    assert isinstance(again, Certificate)
+    if record.kind == "scenario" and record.tolerance and again.tolerance:
+        if math.isclose(record.tolerance, again.tolerance, rel_tol=_SOLVER_ERRORS_WITHIN):
+            record = replace(record, tolerance=again.tolerance)
+    elif record.event_id == OUTSIDE.id and predict_alike(saved, replay.saved, run.data):
+        # Widths come from trees on the residuals, and a last digit decides between tied splits.
+        beside = Beside()
+    else:
+        return False
+    return not _compare(record, replay, beside, run).mismatches
 
 
 def _recount(
