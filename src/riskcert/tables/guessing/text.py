@@ -190,7 +190,7 @@ def _is_split_by_spaces(first_line: str, data: list[str]) -> bool:
 def _is_aligned_by_blanks(lines: list[str], candidates: list[str]) -> bool:
     """Whether runs of blanks separate the cells, though the lines hold tabs or decimal commas."""
     rows = [line.split() for line in lines]
-    if len(set(map(len, rows))) > 1:
+    if len(set(map(len, rows))) > 1 or any('"' in line for line in lines):
         return False
     if candidates == ["\t"]:
         tabs = {line.count("\t") for line in lines}
