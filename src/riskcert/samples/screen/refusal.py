@@ -82,10 +82,11 @@ def _evidence(reader: Reader) -> Evidence | None:
 def _in_any_order(reader: Reader, judged: Excerpt, counters: list[int]) -> str | None:
     """Return a dependence in the order of a time or a counter, or else in that of the rows."""
     first = reader.first
-    times = [j for j, each in enumerate(first.columns) if each.may_be_time and each.kind != "text"]
-    # A measurement that is called "time" may also be a duration, and is then in no order.
-    used = [j for j in times if first.where("number")[j] and j not in counters]
-    times = [j for j in times if j not in used or orders.is_sorted(first.values[j])]
+    # Words such as "1970 Q1", or a measurement that may be a duration, must stand in order.
+    is_doubtful = first.where("number") | [each.kind == "text" for each in first.columns]
+    is_doubtful[counters] = False
+    times = [j for j, each in enumerate(first.columns) if each.may_be_time]
+    times = [j for j in times if not is_doubtful[j] or orders.is_sorted(first.values[j])]
     fine = [j for j in dict.fromkeys(times + counters) if first.levels[j] > FINE_LEVELS]
     for j in fine[:_TIMES_TRIED]:
         in_order = orders.is_sorted(first.values[j])
