@@ -162,5 +162,5 @@ def _copies(reader: Reader) -> str | None:
     original, copy = (reader.source.table.place(r) if reader.source else f"row {r}" for r in rows)
     return (
         f"{share:.0%} are exact copies of others, which chance does not explain (for example, "
-        f"{copy} repeats {original})"
+        f"{copy} repeats {original}). If they were entered twice, keep each once"
     )
