@@ -47,15 +47,14 @@ def test_any_rows_that_hold_the_counted_ones_give_the_design(solve, seed):
 @pytest.mark.slow
 @pytest.mark.parametrize("solve", [enclose, fit_band])
 def test_every_subset_that_holds_the_counted_rows_gives_the_design(solve):
-    octagon = np.array([[1, 2], [2, 1], [2, -1], [1, -2], [-1, -2], [-2, -1], [-2, 1], [-1, 2]])
-    points = np.vstack([octagon, [[0, 1], [1, 0], [-1, 0]]]).astype(float)
-    result, design = solve(points, 3)
+    points = on_grid(95)
+    result, design = solve(points, 4)
     counted = list(result.certificate.support)
-    others = sorted(set(range(len(points))) - set(counted))
-    assert len(others) >= 3
-    for size in range(len(others)):
+    outermost = np.argsort(-np.square(points).sum(axis=1), kind="stable")
+    others = [row for row in outermost if row not in counted][:5]
+    for size in range(len(others) + 1):
         for extra in combinations(others, size):
-            np.testing.assert_allclose(solve(points[[*counted, *extra]], 3)[1], design, atol=1e-3)
+            np.testing.assert_allclose(solve(points[[*counted, *extra]], 4)[1], design, atol=1e-3)
 
 
 def test_an_offset_that_hides_which_scenarios_are_active_gives_way_to_picks():
