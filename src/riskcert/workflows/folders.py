@@ -16,11 +16,13 @@ from riskcert.workflows.outcome import Writer
 Writers = Mapping[str, Writer]
 
 REPORT_FILE = "report.html"
+SOLUTION_FILE = "design.sol"
 
 _CERTIFICATE = formats.CERTIFICATE.file
 # The files that stand or fall with a certificate. Each has a mark that a user's namesake lacks.
 _MARKS = {
     REPORT_FILE: "Made by riskcert",
+    SOLUTION_FILE: "riskcert",
     **{
         each.file: each.name
         for each in (formats.REGION, formats.MODEL, formats.RULE, formats.DESIGN)

@@ -1,4 +1,4 @@
-"""Scenario programs as files: in words, or in Scen-Opt's matrices."""
+"""Scenario programs as files: in words, in Scen-Opt's matrices, or as MPS and LP models."""
 
 import lazy_loader
 

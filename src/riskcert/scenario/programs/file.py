@@ -22,7 +22,9 @@ from riskcert.scenario.programs.matrices import (
     read_scalar,
     refuse_keys,
 )
+from riskcert.scenario.programs.model_file import ModelFile, load_model, parse_model
 from riskcert.scenario.programs.program import Program
+from riskcert.scenario.programs.recipe import model_format
 from riskcert.scenario.programs.words import WORD_KEYS, read_word_program
 from riskcert.tables import as_utf8
 from riskcert.tables.isolation import call_isolated
@@ -52,8 +54,13 @@ _WEIGHTS_IN_USE = {
 }
 
 
-def load_program(path: PathLike) -> Program:
-    """Return the program in a JSON, TOML or mat file. An error names the key or cell at fault."""
+def load_program(path: PathLike) -> Program | ModelFile:
+    """Return the program in a JSON, TOML or mat file, or the model in an MPS or LP file.
+
+    An error names the key, cell or line at fault.
+    """
+    if model_kind := model_format(path):
+        return load_model(path, model_kind)
     content = read_limited(path, MAX_BYTES)
     kind = "TOML" if Path(path).suffix.lower() == ".toml" else "JSON"
     try:
@@ -72,6 +79,11 @@ def load_program(path: PathLike) -> Program:
         raise FileError(f"{path}: ", *error.parts) from error
     except (ValueError, RuntimeError) as error:
         raise FileError(f"{path} is not a {kind} program: {error}.") from error
+
+
+def parse_recorded(source: Mapping[str, Any]) -> Program | ModelFile:
+    """Return the program or the model whose ``source`` a certificate records."""
+    return parse_model(source) if "packed" in source else parse_program(source)
 
 
 def parse_program(document: object) -> Program:

@@ -13,6 +13,7 @@ from scipy import sparse
 from riskcert.arrays import Floats
 from riskcert.errors import FileError, InputError, Place, ProgramError, Question
 from riskcert.scenario.programs.formulas import Formula
+from riskcert.scenario.programs.sparse_rows import LaterCost, SparseRows
 from riskcert.tables import Table
 from riskcert.tables.table import counted, listed
 
@@ -243,12 +244,14 @@ class Program:
         columns: The names of the columns of delta, if it names them, and where each first stands.
         constant: A further term of the objective.
         maximises: Whether the file maximises, and so states the negative of this objective.
+        bounds: The lower and the upper limit of each entry of x, as two rows.
+        later_cost: The cost of a recourse, whose mean is a further term of the objective.
     """
 
     c: Floats
-    q: Floats | None
-    uncertain: AffineConstraint
-    certain: list[AffineConstraint]
+    q: Floats | sparse.csr_array | None
+    uncertain: AffineConstraint | SparseRows
+    certain: Sequence[AffineConstraint | SparseRows]
     source: dict[str, Any] = field(default_factory=dict)
     ignored: Sequence[str] = ()
     rhos: Sequence[float] = (0.0,)
@@ -262,9 +265,13 @@ class Program:
     columns: Mapping[str, Place] = field(default_factory=dict)
     constant: float = 0.0
     maximises: bool = False
+    bounds: Floats | None = None
+    later_cost: LaterCost | None = None
 
     def find_columns(self, table: Table) -> list[str]:
         """Return the columns of ``table`` that the scenarios are made of, in their order."""
+        if isinstance(self.uncertain, SparseRows):
+            return [table.find(name) for name in self.columns]
         if self.columns:
             named = list(self.columns.items())
             return [_find_column(table, *named[j]) for j in self.uncertain.columns]

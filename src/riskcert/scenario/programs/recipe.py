@@ -1,6 +1,7 @@
 """The options of a program file's run, for `solve_program` and ``riskcert scenario`` alike."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any
 
 from msgspec import Meta, field
@@ -9,7 +10,21 @@ from riskcert.certificate.recipe import RecordedSettings
 from riskcert.errors import InputError, Option
 from riskcert.fields import RECORDED, About
 from riskcert.fields.shared import BETA, SEED, Count, Group, Independent, Per, Probability
+from riskcert.formats.files import PathLike
 from riskcert.tables.options import Options
+
+_FORMAT_OF_SUFFIX = {".mps": "mps", ".qps": "mps", ".lp": "lp"}
+# The options that only an MPS or LP file takes.
+MODEL_OPTIONS = ("recourse", "objective_share", "lower", "upper", "as_written", "negated", "shift")
+
+
+def model_format(path: PathLike) -> str | None:
+    """Return the format that a file's name shows, if it is that of a model."""
+    return _FORMAT_OF_SUFFIX.get(Path(Path(path).name.lower().removesuffix(".gz")).suffix)
+
+
+def _columns(label: str, meaning: str) -> About:
+    return About(label, f"A column, or a pattern with *, that {meaning}.", "texts", "COLUMN")
 
 
 class ProgramSettings(RecordedSettings, frozen=True, kw_only=True, tag="scenario"):
@@ -56,6 +71,46 @@ class ProgramSettings(RecordedSettings, frozen=True, kw_only=True, tag="scenario
     solver: Annotated[
         str | None, About("Solver", "A CVXPY solver, such as HIGHS or CLARABEL.", "text", "NAME")
     ] = None
+    recourse: Annotated[
+        list[str],
+        About(
+            "Decided later",
+            "Variables of an MPS or LP file that are decided once a scenario is known, such as "
+            "'flow*'.",
+            "texts",
+            "PATTERN",
+        ),
+    ] = field(default_factory=list)
+    objective_share: Annotated[
+        Probability | None,
+        About(
+            "Share for the mean cost",
+            "The share of the scenarios over which the cost of a recourse is averaged. They are "
+            "not counted.",
+            "number",
+        ),
+    ] = None
+    lower: Annotated[list[str], _columns("Lower limits", "gives its row's lower limit")] = field(
+        default_factory=list
+    )
+    upper: Annotated[list[str], _columns("Upper limits", "gives its row's upper limit")] = field(
+        default_factory=list
+    )
+    as_written: Annotated[
+        list[str], _columns("As written", "replaces the model's number as it stands")
+    ] = field(default_factory=list)
+    negated: Annotated[list[str], _columns("Negated", "is minus the model's number")] = field(
+        default_factory=list
+    )
+    shift: Annotated[
+        dict[str, float],
+        About(
+            "Moved constants",
+            "Add this to a column, after any negation, to get the model's number.",
+            "by constraint",
+            "COLUMN=NUMBER",
+        ),
+    ] = field(default_factory=dict)
     seed: Annotated[Count, SEED] = 0
     group: Group = None
     per: Per = "group"

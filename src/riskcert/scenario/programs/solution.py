@@ -1,6 +1,7 @@
 """Solving a program file on a table of scenarios, from a recipe that can be replayed."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -19,12 +20,19 @@ from riskcert.compression.alternatives import try_each
 from riskcert.errors import Answer, InputError, InputQuestion, Option, SolverError, bad_argument
 from riskcert.fields import build
 from riskcert.fields.shared import DEFAULT_BETA
+from riskcert.formats.files import PathLike, write_atomically
 from riskcert.samples import Samples, Source, admit, as_samples
 from riskcert.samples.batches import Batch
 from riskcert.scenario import Result, TradeOff, solve
-from riskcert.scenario.programs.program import Program
+from riskcert.scenario.cvx.calls import flatten
+from riskcert.scenario.cvx.stated import Objective
+from riskcert.scenario.programs.model_file import ModelFile
+from riskcert.scenario.programs.model_program import program_for
+from riskcert.scenario.programs.program import AffineConstraint, Program
 from riskcert.scenario.programs.recipe import ProgramSettings
+from riskcert.scenario.programs.sparse_rows import SparseRows
 from riskcert.scenario.solvers.faults import UnboundedError
+from riskcert.scenario.solvers.model_files import solution_text
 from riskcert.tables import Table
 from riskcert.tables.options import Options
 from riskcert.tables.repeats import is_running_number
@@ -33,6 +41,12 @@ SWEEP_HEADER = ("", "rho", "tau", "cost", "k", "risk")
 
 # In a shorter table, a column may count 1, 2, 3 by chance.
 _FEWEST_NUMBERED_ROWS = 5
+# Of a model file's design, at most so many values are printed.
+_VALUES_PRINTED = 50
+# A certificate names at most so many scenarios for each row that binds.
+_ROWS_RECORDED = 20
+# The options that take a list of patterns, for which one pattern may stand.
+_PATTERNS = ("recourse", "lower", "upper", "as_written", "negated")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,6 +82,17 @@ class ProgramResult(CertifiedResult):
         return dict(zip(self._program.variables, self.x.tolist(), strict=False))
 
     @property
+    def uncertain_rows(self) -> list[str]:
+        """Each row of an MPS or LP file that holds a column of the table, as it was read."""
+        return list(self._program.source.get("uncertain", ()))
+
+    def save_solution(self, path: PathLike) -> None:
+        """Write the design by name, as a solution file that HiGHS reads."""
+        if not self.by_name:
+            raise InputError("A solution file needs a program that names its variables.")
+        write_atomically(path, solution_text(self.by_name, self.objective).encode())
+
+    @property
     def saved(self) -> float | None:
         """What a target risk saves, against the design that meets every scenario."""
         return getattr(self._solved, "saved", None)
@@ -90,15 +115,12 @@ class ProgramResult(CertifiedResult):
         return scenarios_of(self._program, data, self.certificate.settings["recipe"]["group"])
 
     def __repr__(self) -> str:
-        lines = []
+        lines = [*self.uncertain_rows, ""] if self.uncertain_rows else []
         if self.sweep:
             for mark, rho, tau, cost, k, risk in (SWEEP_HEADER, *self._sweep_cells()):
                 lines.append(f"{mark:1} {rho:>10} {tau:>10} {cost:>14} {k:>8} {risk:>9}")
             lines.append("")
-        # Every digit, since a rounded design may have any risk.
-        values = [repr(value).removesuffix(".0") for value in self.x.tolist()]
-        named = zip(self._program.variables, values, strict=False)
-        lines += [f"{name} = {value}" for name, value in named] or [f"x = {', '.join(values)}"]
+        lines += self._design_lines()
         lines.append(f"objective = {self.objective:.7g}")
         if self.rho or self.tau:
             lines.append(f"cost without the terms of rho and tau = {self.cost:.7g}")
@@ -111,6 +133,20 @@ class ProgramResult(CertifiedResult):
         if self.violated:
             lines.append(f"scenarios violated = {len(self.violated):,}")
         return "\n".join([*lines, "", str(self.certificate)])
+
+    def _design_lines(self) -> list[str]:
+        """Return the values with every digit, since a rounded design may have any risk."""
+        names, shown = self._program.variables, np.arange(len(self.x))
+        if self.uncertain_rows and len(shown) > _VALUES_PRINTED:
+            shown = np.flatnonzero(self.x)[:_VALUES_PRINTED]
+        values = [repr(value).removesuffix(".0") for value in self.x[shown].tolist()]
+        if not names:
+            return [f"x = {', '.join(values)}"]
+        lines = [f"{names[at]} = {value}" for at, value in zip(shown.tolist(), values, strict=True)]
+        if rest := len(names) - len(shown):
+            others = np.count_nonzero(self.x) - len(shown)
+            lines.append(f"and {rest:,} more variables, of which {others:,} are not 0")
+        return lines
 
     def _sweep_cells(self) -> list[list[str]]:
         """Return a row of text under `SWEEP_HEADER` for each design. A star marks this one."""
@@ -127,7 +163,7 @@ class ProgramResult(CertifiedResult):
 
 
 def solve_program(
-    program: Program, table: Table, *, beta: float | None = None, **options: Any
+    program: Program | ModelFile, table: Table, *, beta: float | None = None, **options: Any
 ) -> ProgramResult:
     """Solve and certify ``program`` with one scenario for each row of ``table``.
 
@@ -140,15 +176,23 @@ def solve_program(
             ``independent``, as in `riskcert.scenario.solve`; ``group``, the name of a column of
             group labels, with ``per``; ``target_risk`` and ``seed``, which are its ``risk`` and
             ``rng``; and ``max_risk``, which takes the cheapest design of a sweep that meets it.
-            Without that, the design of least risk is taken.
+            Without that, the design of least risk is taken. For an MPS or LP file, also
+            ``recourse``, ``objective_share``, ``lower``, ``upper``, ``as_written``, ``negated``
+            and ``shift``, as ``riskcert scenario`` has them.
     """
     # NumPy's numbers become Python's, which are all that a certificate can record.
     plain = {name: np.asarray(value).tolist() for name, value in {"beta": beta, **options}.items()}
+    plain |= {name: [plain[name]] for name in _PATTERNS if isinstance(plain.get(name), str)}
     return run_program(program, build(ProgramSettings, plain), table)
 
 
-def run_program(program: Program, recipe: ProgramSettings, table: Table) -> ProgramResult:
+def run_program(given: Program | ModelFile, recipe: ProgramSettings, table: Table) -> ProgramResult:
     """Solve for each rho and tau, with beta shared, and return the design that is chosen."""
+    return run_prepared(program_for(given, recipe, table), recipe, table)
+
+
+def run_prepared(program: Program, recipe: ProgramSettings, table: Table) -> ProgramResult:
+    """Return what `run_program` does, for what `program_for` made of this recipe and table."""
     recipe = msgspec.structs.replace(
         recipe,
         program=program.source,
@@ -212,7 +256,8 @@ def scenarios_of(program: Program, table: Table, group: str | None, per: Per = "
     scenarios = table.numbers(distinct)
     if distinct != read:
         scenarios = scenarios[:, [distinct.index(name) for name in read]]
-    program.uncertain.check(scenarios, lambda row: f"{table.place(row)} of {table.name}")
+    if isinstance(program.uncertain, AffineConstraint):
+        program.uncertain.check(scenarios, lambda row: f"{table.place(row)} of {table.name}")
     return as_samples(scenarios, groups=groups, per=per)
 
 
@@ -235,14 +280,27 @@ def solve_at(
 ) -> Result:
     """Return the design for one price of slack and one weight of the norm."""
     whole = (list(program.integer),) if program.integer else False
-    x, sign = cp.Variable(len(program.c), name="x", integer=whole), -1 if program.maximises else 1
-    cost = program.c @ x + program.constant
+    bounds = None if program.bounds is None else list(program.bounds)
+    x = cp.Variable(len(program.c), name="x", integer=whole, bounds=bounds)
+    cost = linear = program.c @ x + program.constant
     if program.q is not None:
         cost += cp.quad_form(x, program.q, assume_PSD=True) / 2
-    objective = cost + tau * cp.norm(x - program.x_ref, program.p) if tau else cost
+    rows, later_cost = program.uncertain, program.later_cost
+    constrain: Callable[..., Any] = rows.for_scenarios(x)
+
+    def optimise(cost: cp.Expression) -> Objective:
+        return cp.Maximize(-cost) if program.maximises else cp.Minimize(cost)
+
+    def with_mean_cost(batch: Floats) -> tuple[Objective, list[cp.Constraint]]:
+        assert isinstance(rows, SparseRows) and later_cost is not None
+        later = [each.make(len(batch)) for each in rows.later]
+        mean = later_cost.mean(x, program.q, later)
+        return optimise(linear + mean), list(flatten(constrain(batch, later)))
+
+    objective = optimise(cost + tau * cp.norm(x - program.x_ref, program.p) if tau else cost)
     result = solve(
-        cp.Maximize(-objective) if program.maximises else cp.Minimize(objective),
-        program.uncertain.for_scenarios(x),
+        objective if later_cost is None else with_mean_cost,
+        constrain,
         scenarios,
         constraints=[constraint.for_design(x) for constraint in program.certain],
         beta=recipe.beta or DEFAULT_BETA,
@@ -253,8 +311,21 @@ def solve_at(
         two_sided=recipe.two_sided,
         expected_k=recipe.expected_k,
         risk=recipe.target_risk,
+        objective_share=recipe.objective_share,
         rng=recipe.seed,
     )
     if not math.isfinite(result.objective):
         raise SolverError("The objective overflows. Rescale the program's numbers to be near 1.")
-    return replace(result, cost=sign * float(cost.value))
+    if isinstance(rows, SparseRows):
+        return result if rows.later else _with_binding_by_row(result, rows)
+    return replace(result, cost=(-1 if program.maximises else 1) * float(cost.value))
+
+
+def _with_binding_by_row(result: Result, rows: SparseRows) -> Result:
+    """Return ``result`` with a record of what binds under the file's own names."""
+    binding: dict[str, set[int]] = {}
+    for (name, entry), scenarios in result.binding.items():
+        binding.setdefault(rows.row_names[rows.names[str(name)]][entry], set()).update(scenarios)
+    recorded = {name: sorted(scenarios)[:_ROWS_RECORDED] for name, scenarios in binding.items()}
+    details = {**result.certificate.details, "binding": recorded}
+    return replace(result, certificate=replace(result.certificate, details=details))

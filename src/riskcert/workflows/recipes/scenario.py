@@ -8,13 +8,15 @@ import numpy as np
 
 from riskcert import formats
 from riskcert.certificate import Certificate
+from riskcert.errors import SolverError
 from riskcert.fields import About
 from riskcert.fields.shared import TABLE, Force, OutFolder, doubt_beta
 from riskcert.samples import Samples, admit
 from riskcert.samples.batches import Batch
-from riskcert.scenario.programs.recipe import ProgramSettings
+from riskcert.scenario.programs.recipe import ProgramSettings, model_format
 from riskcert.tables import Table
 from riskcert.tables.table import listed
+from riskcert.workflows.folders import SOLUTION_FILE
 from riskcert.workflows.outcome import Listing, Outcome
 from riskcert.workflows.recipes.base import CertifiedOutcome, ReplayableRecipe
 from riskcert.workflows.recount import (
@@ -24,7 +26,7 @@ from riskcert.workflows.recount import (
     THRESHOLDS,
     Recount,
 )
-from riskcert.workflows.running import FrontEnd, load_table
+from riskcert.workflows.running import Destination, FrontEnd, load_table
 from riskcert.workflows.saved import DesignFile, Saved, SavedDesign
 
 if TYPE_CHECKING:
@@ -49,6 +51,9 @@ class ScenarioRecipe(ProgramSettings, ReplayableRecipe, frozen=True, kw_only=Tru
 
     PROGRAM is a JSON, TOML or mat file: constraints as text, or an LP, QP or SDP in Scen-Opt's
     format. SCENARIOS is a table with one scenario in each row, or - for standard input.
+
+    PROGRAM may also be an MPS or LP file. Then a column that is named like a row of the model gives
+    its right-hand side, and one named ROW:VARIABLE gives a coefficient.
     """
 
     EXAMPLES = ("riskcert scenario examples/cooling.toml examples/heat.csv --out result",)
@@ -61,41 +66,69 @@ class ScenarioRecipe(ProgramSettings, ReplayableRecipe, frozen=True, kw_only=Tru
     force: Force = False
 
     def perform(self, front: FrontEnd) -> Outcome:
-        from riskcert.scenario.programs import load_program
+        from riskcert.scenario.programs import Program, load_program
+        from riskcert.scenario.programs.model_program import program_for
 
-        program = load_program(self.program_file)
-        if program.ignored:
-            front.remark(f"Ignored these keys of {self.program_file}: {listed(program.ignored)}.")
+        given = load_program(self.program_file)
+        if isinstance(given, Program) and given.ignored:
+            front.remark(f"Ignored these keys of {self.program_file}: {listed(given.ignored)}.")
         # The file calls beta "confidence", which invites 0.99.
-        front.say(*doubt_beta(self.beta or program.beta))
+        front.say(*doubt_beta(self.beta or (given.beta if isinstance(given, Program) else None)))
         table = load_table(self.table, self.reading.given(), self.named_columns(), front)
+        program = program_for(given, self, table)
         columns = table if self.group is None else table.drop([self.group])
         read = program.find_columns(columns)
         if unread := [name for name in columns.columns if name not in read]:
             front.remark(f"No cell of the program reads {listed(unread)}.")
-        return self._solve(program, table)
+        try:
+            return self._solve(program, table)
+        except SolverError:
+            # A row that was read wrongly is the likeliest cause.
+            for line in program.source.get("uncertain", ()):
+                front.remark(f"Read {line}")
+            raise
+
+    def destination(self) -> Destination | None:
+        found = super().destination()
+        if found is None or model_format(self.program_file) is None:
+            return found
+        return found._replace(names=(*found.names, SOLUTION_FILE))
 
     def run(self, table: Table) -> CertifiedOutcome:
-        from riskcert.scenario.programs.file import parse_program
+        return self._solve(self._recorded_program(table), table)
 
-        return self._solve(parse_program(self.program), table)
+    def _recorded_program(self, table: Table) -> "Program":
+        from riskcert.scenario.programs.file import parse_recorded
+        from riskcert.scenario.programs.model_program import program_for
+
+        return program_for(parse_recorded(self.program), self, table)
 
     def _solve(self, program: "Program", table: Table) -> CertifiedOutcome:
-        from riskcert.scenario.programs.solution import SWEEP_HEADER, run_program
+        from riskcert.scenario.programs.solution import SWEEP_HEADER, run_prepared
 
-        solved = run_program(program, self, table)
+        solved = run_prepared(program, self, table)
         figures = {"saved": solved.saved} if self.target_risk else {}
         caption = "These share beta, so any one of them may be chosen."
         sweep = [Listing("The sweep", caption, SWEEP_HEADER, solved._sweep_cells())]
         saved = SavedDesign(DesignFile(solved.design_json()))
         tables = sweep if solved.sweep else []
-        return CertifiedOutcome.of(saved, solved.certificate, [solved], figures, tables)
+        outcome = CertifiedOutcome.of(saved, solved.certificate, [solved], figures, tables)
+        if not (rows := solved.uncertain_rows):
+            return outcome
+        return replace(
+            outcome,
+            figures={**outcome.figures, "uncertain_rows": rows},
+            tables=[
+                Listing("The uncertain rows", "", [], [[row] for row in rows]),
+                *outcome.tables,
+            ],
+            writers=[*outcome.writers, solved.save_solution],
+        )
 
     def recount(self, table: Table, saved: Saved | None, certificate: Certificate) -> Recount:
-        from riskcert.scenario.programs.file import parse_program
         from riskcert.scenario.programs.solution import scenarios_of, solve_at
 
-        program = parse_program(self.program)
+        program = self._recorded_program(table)
         design = {} if saved is None else saved.result.to_dict()
 
         named = self.target_risk if isinstance(self.target_risk, dict) else {}
@@ -127,6 +160,8 @@ class ScenarioRecipe(ProgramSettings, ReplayableRecipe, frozen=True, kw_only=Tru
             target = named.get(own or "") if named else self.target_risk
             theorems = (*COMPRESSIONS, *PATHS, *THRESHOLDS)
             found = replace(found, theorems=theorems, target=target, least_n=0, guesses_k=None)  # type: ignore[arg-type]
+        if program.later_cost is not None:  # The scenarios behind its mean are not counted.
+            found = replace(found, least_n=0)
         if saved is None:
             return found
         rows = samples.take(samples.ids())
@@ -136,7 +171,7 @@ class ScenarioRecipe(ProgramSettings, ReplayableRecipe, frozen=True, kw_only=Tru
             found,
             score=score,
             # Which of the support were given up is not recorded.
-            rebuilds=None if self.discard or self.target_risk else rebuilds,
+            rebuilds=None if self.discard or self.target_risk or program.later_cost else rebuilds,
             rounding=LAST_DIGITS * size,
             most_tolerance=max(self.tolerance or 0, _WIDEST_TOLERANCE * size),
         )
