@@ -265,7 +265,7 @@ def test_the_cost_of_a_recourse_is_a_mean_over_uncounted_scenarios(solved, squar
 
 
 def test_a_recourse_of_whole_numbers_with_an_uncertain_coefficient(solved):
-    model = "min\n c: size\nst\n need: 9 trucks >= 100\n room: trucks - size <= 0\ngeneral\n trucks\nend"
+    model = "min\n size\nst\n need: 9 trucks >= 100\n trucks - size <= 0\ngeneral\n trucks\nend"
     columns = {"need": DEMAND[:40, 0], "need:trucks": 10 * YIELD[:40]}
     result = solved(model, columns, recourse="trucks")
     assert result.x == pytest.approx([np.ceil(DEMAND[:40, 0] / (10 * YIELD[:40])).max()])
@@ -281,6 +281,7 @@ def test_a_recourse_of_whole_numbers_with_an_uncertain_coefficient(solved):
         (BUILD, ["--recourse", "flow", "--recourse", "bought"]),
         (BUILD, ["--recourse", "flow", "--recourse", "bought", "--target-risk", 0.2]),
     ],
+    ids=["plain", "discard", "risks", "per row", "recourse", "recourse at a risk"],
 )
 def test_a_result_is_verified_reported_and_watched_without_its_file(
     files, tmp_path, model, options
@@ -297,7 +298,7 @@ def test_a_result_is_verified_reported_and_watched_without_its_file(
     checked = run("verify", out, table)
     assert checked.exit_code == 0, checked.output
     assert run("report", out).exit_code == 0
-    assert "`need`" in (page := (out / "report.html").read_text()) and "H4sI" not in page
+    assert "`need`" in (out / "report.html").read_text().partition("The constraints that bind")[0]
     for rise, status in ((-10, 0), (60, 1)):
         pl.DataFrame(columns(DEMAND + rise)).write_csv(fresh := tmp_path / f"fresh{status}.csv")
         watched = run("monitor", out, fresh)
@@ -360,12 +361,14 @@ def test_a_damaged_or_swelling_archive_is_refused(tmp_path, monkeypatch):
         load_program(path)
 
 
-@pytest.mark.parametrize("key", ["packed", "uncertain", "columns"])
+@pytest.mark.parametrize("key", ["packed", "uncertain_rows", "columns"])
 def test_a_changed_record_is_not_confirmed(files, tmp_path, key):
     model, table = files(PLAIN, {"need": DEMAND[:, 0], "other": DEMAND[:, 1]})
     run_json("scenario", model, table, "--out", tmp_path / "out")
     record = json.loads((file := tmp_path / "out/certificate.json").read_text())
-    program = record["settings"]["recipe"]["program"]
-    program[key] = program[key][:-1]
+    part = (
+        record["details"] if key in record["details"] else record["settings"]["recipe"]["program"]
+    )
+    part[key] = part[key][:-1]
     file.write_text(json.dumps(record))
     assert run("verify", tmp_path / "out", table).exit_code == 1

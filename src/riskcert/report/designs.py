@@ -59,7 +59,10 @@ def _program(certificate: Certificate, result: Any) -> list[list[str]]:
     if not isinstance(program, dict):
         return [["", line] for line in getattr(result, "program", ())]
     if "packed" in program:  # A model file's numbers are recorded too, but not as text.
-        program = {key: program[key] for key in program if key not in ("packed", "columns")}
+        program = {
+            "model": program.get("model"),
+            "uncertain": certificate.details.get("uncertain_rows"),
+        }
     last_constraints = sorted(program, key=lambda name: name == "constraints")
     return [[key, line] for name in last_constraints for key, line in _lines(name, program[name])]
 

@@ -4,7 +4,6 @@ The record holds the numbers that were read, so a replay needs neither the file 
 """
 
 import gzip
-import hashlib
 import io
 import zlib
 from base64 import b64decode, b64encode
@@ -68,11 +67,10 @@ class _Packed(msgspec.Struct, array_like=True):
 def load_model(path: PathLike, kind: str) -> ModelFile:
     """Return the model in a file, which may be gzipped."""
     content = read_limited(path, MAX_MODEL_BYTES)
-    digest = hashlib.sha256(content).hexdigest()
     try:
         text = _unzip(content) if content.startswith(_GZIP_SIGNATURE) else content
         model = _checked(read_model(as_utf8(text, str(path)), kind))
-        source = {"model": Path(path).name, "sha256": digest, "packed": _pack(model)}
+        source = {"model": Path(path).name, "packed": _pack(model)}
     except InputError as error:
         raise FileError(f"{path}: ", *error.parts) from error
     return ModelFile(model, source)

@@ -246,6 +246,7 @@ class Program:
         maximises: Whether the file maximises, and so states the negative of this objective.
         bounds: The lower and the upper limit of each entry of x, as two rows.
         later_cost: The cost of a recourse, whose mean is a further term of the objective.
+        uncertain_rows: The rows of a model file that hold a column, as text.
     """
 
     c: Floats
@@ -267,6 +268,7 @@ class Program:
     maximises: bool = False
     bounds: Floats | None = None
     later_cost: LaterCost | None = None
+    uncertain_rows: Sequence[str] = ()
 
     def find_columns(self, table: Table) -> list[str]:
         """Return the columns of ``table`` that the scenarios are made of, in their order."""

@@ -1,7 +1,7 @@
 """Solving a program file on a table of scenarios, from a recipe that can be replayed."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -84,7 +84,7 @@ class ProgramResult(CertifiedResult):
     @property
     def uncertain_rows(self) -> list[str]:
         """Each row of an MPS or LP file that holds a column of the table, as it was read."""
-        return list(self._program.source.get("uncertain", ()))
+        return list(self._program.uncertain_rows)
 
     def save_solution(self, path: PathLike) -> None:
         """Write the design by name, as a solution file that HiGHS reads."""
@@ -317,15 +317,16 @@ def solve_at(
     if not math.isfinite(result.objective):
         raise SolverError("The objective overflows. Rescale the program's numbers to be near 1.")
     if isinstance(rows, SparseRows):
-        return result if rows.later else _with_binding_by_row(result, rows)
+        return _with_row_names(result, rows, program.uncertain_rows)
     return replace(result, cost=(-1 if program.maximises else 1) * float(cost.value))
 
 
-def _with_binding_by_row(result: Result, rows: SparseRows) -> Result:
-    """Return ``result`` with a record of what binds under the file's own names."""
+def _with_row_names(result: Result, rows: SparseRows, as_read: Sequence[str]) -> Result:
+    """Return ``result`` with a record of how a model's rows were read, and of which ones bind."""
     binding: dict[str, set[int]] = {}
     for (name, entry), scenarios in result.binding.items():
-        binding.setdefault(rows.row_names[rows.names[str(name)]][entry], set()).update(scenarios)
+        row = str(name) if rows.later else rows.row_names[rows.names[str(name)]][entry]
+        binding.setdefault(row, set()).update(scenarios)
     recorded = {name: sorted(scenarios)[:_ROWS_RECORDED] for name, scenarios in binding.items()}
-    details = {**result.certificate.details, "binding": recorded}
+    details = {**result.certificate.details, "binding": recorded, "uncertain_rows": list(as_read)}
     return replace(result, certificate=replace(result.certificate, details=details))

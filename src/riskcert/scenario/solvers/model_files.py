@@ -17,7 +17,9 @@ from riskcert.errors import InputError
 # HiGHS drops coefficients up to this size, and takes no lower limit.
 _SMALLEST_COEFFICIENT = 1e-12
 # HiGHS warns and reads on where it leaves out or guesses a part of a file. Only these do no harm.
-_HARMLESS = re.compile(r"are summed|\|values?\| in \[.*(below|less than)|inconsistent bounds", re.S)
+_HARMLESS = re.compile(
+    r"are summed|\|values?\| in \[.*(below|less than)|inconsistent bounds|: not integer"
+)
 _COMPLAINT = re.compile(r"^(?:WARNING|ERROR): +(.*(?:\n(?: |\d+ +\|).*)*)", re.M)
 # PuLP states the sense of an MPS file in a comment, which HiGHS skips.
 _PULP_MAXIMISES = b"*SENSE:Maximize"

@@ -84,7 +84,7 @@ class ScenarioRecipe(ProgramSettings, ReplayableRecipe, frozen=True, kw_only=Tru
             return self._solve(program, table)
         except SolverError:
             # A row that was read wrongly is the likeliest cause.
-            for line in program.source.get("uncertain", ()):
+            for line in program.uncertain_rows:
                 front.remark(f"Read {line}")
             raise
 
