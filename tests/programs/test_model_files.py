@@ -301,7 +301,7 @@ def test_a_result_is_verified_reported_and_watched_without_its_file(
     assert "`need`" in (out / "report.html").read_text().partition("The constraints that bind")[0]
     for rise, status in ((-10, 0), (60, 1)):
         pl.DataFrame(columns(DEMAND + rise)).write_csv(fresh := tmp_path / f"fresh{status}.csv")
-        watched = run("monitor", out, fresh)
+        watched = run("monitor", out, fresh, "--all-new")
         assert watched.exit_code == status, watched.output
 
 
@@ -366,9 +366,8 @@ def test_a_changed_record_is_not_confirmed(files, tmp_path, key):
     model, table = files(PLAIN, {"need": DEMAND[:, 0], "other": DEMAND[:, 1]})
     run_json("scenario", model, table, "--out", tmp_path / "out")
     record = json.loads((file := tmp_path / "out/certificate.json").read_text())
-    part = (
-        record["details"] if key in record["details"] else record["settings"]["recipe"]["program"]
-    )
+    settings = record["settings"]
+    part = settings if key in settings else settings["recipe"]["program"]
     part[key] = part[key][:-1]
     file.write_text(json.dumps(record))
     assert run("verify", tmp_path / "out", table).exit_code == 1

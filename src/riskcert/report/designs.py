@@ -61,7 +61,7 @@ def _program(certificate: Certificate, result: Any) -> list[list[str]]:
     if "packed" in program:  # A model file's numbers are recorded too, but not as text.
         program = {
             "model": program.get("model"),
-            "uncertain": certificate.details.get("uncertain_rows"),
+            "uncertain": certificate.settings.get("uncertain_rows"),
         }
     last_constraints = sorted(program, key=lambda name: name == "constraints")
     return [[key, line] for name in last_constraints for key, line in _lines(name, program[name])]

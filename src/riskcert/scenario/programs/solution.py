@@ -328,5 +328,9 @@ def _with_row_names(result: Result, rows: SparseRows, as_read: Sequence[str]) ->
         row = str(name) if rows.later else rows.row_names[rows.names[str(name)]][entry]
         binding.setdefault(row, set()).update(scenarios)
     recorded = {name: sorted(scenarios)[:_ROWS_RECORDED] for name, scenarios in binding.items()}
-    details = {**result.certificate.details, "binding": recorded, "uncertain_rows": list(as_read)}
-    return replace(result, certificate=replace(result.certificate, details=details))
+    certificate = replace(
+        result.certificate,
+        settings={**result.certificate.settings, "uncertain_rows": list(as_read)},
+        details={**result.certificate.details, "binding": recorded},
+    )
+    return replace(result, certificate=certificate)

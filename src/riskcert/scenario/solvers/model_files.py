@@ -18,7 +18,8 @@ from riskcert.errors import InputError
 _SMALLEST_COEFFICIENT = 1e-12
 # HiGHS warns and reads on where it leaves out or guesses a part of a file. Only these do no harm.
 _HARMLESS = re.compile(
-    r"are summed|\|values?\| in \[.*(below|less than)|inconsistent bounds|: not integer"
+    r"are summed|\|values?\| in \[.*(below|less than)|inconsistent bounds"
+    r"|: not integer|BOUNDS section: ignored 0 duplicate"  # Pyomo writes no limit as 1e21.
 )
 _COMPLAINT = re.compile(r"^(?:WARNING|ERROR): +(.*(?:\n(?: |\d+ +\|).*)*)", re.M)
 # PuLP states the sense of an MPS file in a comment, which HiGHS skips.
