@@ -27,6 +27,8 @@ def _keep_claim(certificate: dict[str, Any], remarks: tuple[str, ...]) -> dict[s
     kept = {name: value for name, value in certificate.items() if name not in (*remarks, "release")}
     # A monitor reads from the settings which class a claim is about.
     kept["class"] = certificate["settings"].get("class")
+    # A report shows these as the constraints of a model file that the claim is about.
+    kept["uncertain_rows"] = certificate["settings"].get("uncertain_rows")
     return {**kept, "parts": [_keep_claim(part, remarks) for part in certificate["parts"]]}
 
 
