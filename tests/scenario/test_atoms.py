@@ -186,13 +186,14 @@ def test_a_perspective_at_scale_0_is_its_limit():
     assert (result.objective, scale.value) == pytest.approx((Z[:, 0].max(), 0))
 
 
-def test_a_named_solver_is_not_misled_by_inferred_bounds():
+@pytest.mark.parametrize("solver", ["SCIPY", "SCIP"])
+def test_a_named_solver_is_not_misled_by_inferred_bounds(solver):
     x = cp.Variable(2)
     rc.scenario.solve(
         cp.Maximize(cp.sum(x)),
         lambda z: [cp.pos(2 * (z @ x)) <= 3],
         [[1, 2], [2, 1]],
-        solver="SCIPY",
+        solver=solver,
     )
     assert x.value == pytest.approx([0.5, 0.5])
 

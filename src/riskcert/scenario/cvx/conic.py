@@ -10,6 +10,7 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.perspective import PerspectiveAtom
 from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
+from cvxpy.reductions.solvers.solver_inverse_data import SolverInverseData
 from scipy import sparse
 
 from riskcert.scenario.cvx.residuals import Array, generic
@@ -287,6 +288,9 @@ def compile_for(problem: cp.Problem, solver: str, options: dict[str, Any]) -> tu
     )
     chain.solver_context.solver_supports_bounds = False
     data, inverse = chain.apply(problem)
+    if solver == cp.SCIP:  # CVXPY misreads its duals after an empty row, and skips a MIP's.
+        inverse[-1]["is_mip"] = True
+    inverse[-1] = SolverInverseData(inverse[-1], chain.solver, options)
     return data, chain, inverse
 
 
