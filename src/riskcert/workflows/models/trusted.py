@@ -9,6 +9,7 @@ from importlib.resources import files
 from typing import Any
 
 import numpy as np
+import scipy.special
 
 Node = dict[str, Any]
 
@@ -85,7 +86,9 @@ _TYPES_OF_LOADER = {
 }
 # Boosted trees with categories pass their other columns through this.
 _CHECK_ARRAY = "sklearn.utils.validation.check_array"
-_UFUNC_MODULES = ("numpy", "numpy._core._multiarray_umath", "scipy.special._ufuncs")
+_UFUNC_MODULES = {"numpy": np, "numpy._core._multiarray_umath": np} | dict.fromkeys(
+    ("scipy.special", "scipy.special._ufuncs", "scipy.special._special_ufuncs"), scipy.special
+)
 
 
 def name_type(node: Node) -> str:
@@ -130,8 +133,9 @@ def _is_trusted(loader: str, path: str) -> bool:
         return path in _TYPES_OF_LOADER.get(loader, ())
     # Opening calls none of these. They are the arithmetic of a step, such as a logarithm.
     module, _, name = path.rpartition(".")
-    is_arithmetic = isinstance(vars(np).get(name), np.ufunc) or name in ("expit", "logit")
-    return path == _CHECK_ARRAY or (module in _UFUNC_MODULES and is_arithmetic)
+    if module not in _UFUNC_MODULES:
+        return path == _CHECK_ARRAY
+    return isinstance(vars(_UFUNC_MODULES[module]).get(name), np.ufunc)
 
 
 def _has_plain_keys(node: Node) -> bool:
