@@ -73,6 +73,17 @@ INDEPENDENT = {
     "mostly zeros": lambda rng, n: rng.exponential(size=(n, 2)) * (rng.random((n, 1)) < 0.3),
     "missing cells": lambda rng, n: np.where(rng.random((n, 2)) < 0.3, np.nan, rng.random((n, 2))),
     "with dates": lambda rng, n: pd.DataFrame(related(rng, n), index=hours(n)),
+    "dated events": lambda rng, n: pd.DataFrame(
+        {
+            "rare": rng.random(n) < 0.03,
+            "count": rng.poisson(1, n),
+            "loss": rng.pareto(1, n) * (rng.random(n) < 0.1),
+        },
+        index=hours(n),
+    ),
+    "sites and years": lambda rng, n: beside(rng, rng.integers(10, size=n), "site").with_columns(
+        year=rng.integers(2000, 2020, n), age=rng.integers(18, 90, n)
+    ),
     "sorted by a measurement": lambda rng, n: sorted_by(related(rng, n), 0)[::-1],
     "sorted by a rounded one": lambda rng, n: sorted_by(related(rng, n).round(1), 0),
     "a sorted curve": _curve,
