@@ -1,6 +1,6 @@
 """The rules under which a path of designs earns its certificate."""
 
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import cvxpy as cp
 import numpy as np
@@ -10,9 +10,8 @@ from scipy import stats
 import riskcert as rc
 from riskcert.errors import TargetError
 from riskcert.samples import as_samples
-from riskcert.scenario.at_risk import path_routes, routes
+from riskcert.scenario.at_risk import path_routes
 from riskcert.scenario.at_risk.claims import claims_of
-from riskcert.scenario.at_risk.plan import Plan
 from riskcert.scenario.at_risk.walk import Walk
 from riskcert.scenario.cvx.calls import TrialCalls
 from riskcert.scenario.cvx.residuals import Point
@@ -30,7 +29,7 @@ def box(scenarios, **options):
     return rc.scenario.solve(cp.Minimize(cp.sum(x)), lambda z: [x >= z], scenarios, **options)
 
 
-def walked(scenarios, path, budgets, integer=False):
+def walked(scenarios, path, budgets, integer=False, looks_safe=None):
     """Return the corner of a box at which the walk along these corners ends."""
     x = cp.Variable(2, integer=integer)
 
@@ -40,10 +39,9 @@ def walked(scenarios, path, budgets, integer=False):
     program = Program.read(cp.Minimize(cp.sum(x)), TrialCalls(named, scenarios), [], scenarios[:16])
     claims = claims_of(program, 0.5 if len(budgets) == 1 else {"a": 0.5, "b": 0.5})
     designs = (Design(Point({x.id: np.array(at, float)}, {}), NO_TOLERANCES) for at in path)
-    passed = Walk(
-        program, as_samples(scenarios), claims, 0.01, Plan(1, None, 0, tuple(budgets))
-    ).along(designs)
-    return passed and passed.design.point.value(x).tolist()
+    walk = Walk(program, as_samples(scenarios), claims, 0.01, 1, budgets)
+    passed = list(walk.along(designs, looks_safe))
+    return passed[-1].design.point.value(x).tolist() if passed else None
 
 
 @pytest.fixture
@@ -59,8 +57,9 @@ def test_no_counted_scenario_shapes_a_path(kind, first_rows_aside, monkeypatch):
     x, paths = cp.Variable(2, integer=kind == "integer"), []
 
     class Recorded(Walk):
-        def along(self, path):
-            paths.append([design.point.value(x) for design in path])
+        def along(self, path, looks_safe):
+            paths[-1] += [design.point.value(x) for design in path]
+            return iter([])
 
     def rule(z):
         return [(cp.abs(z @ x) if kind == "curved" else z @ x) <= 10]
@@ -68,9 +67,9 @@ def test_no_counted_scenario_shapes_a_path(kind, first_rows_aside, monkeypatch):
     monkeypatch.setattr(path_routes, "Walk", Recorded)
     for seed in (1, 2):
         z = np.vstack([normal(400, 2), seed * normal(600, 2, seed=seed)])
+        paths.append([])
         rc.scenario.solve(cp.Maximize(cp.sum(x)), rule, z, risk=0.1, independent=True)
-    assert len(paths) == 4 and min(map(len, paths)) >= 5
-    assert np.array_equal(np.vstack(paths[:2]), np.vstack(paths[2:]))
+    assert len(paths[0]) >= 4 and np.array_equal(*paths)
 
 
 def test_the_walk_stops_at_the_first_failure_although_later_designs_pass():
@@ -116,14 +115,32 @@ def test_the_claim_is_the_budgets_and_every_declared_route_pays_its_share():
     assert certificate.risk == pytest.approx(stats.beta.isf(own, budget + 1, n - budget))
 
 
-def test_how_many_to_discard_is_settled_before_the_scenarios_are_seen(monkeypatch):
-    asked, solve = [], routes.solve_and_certify
+@pytest.mark.parametrize("kind", ["one stage", "integer", "two stages"])
+def test_how_far_one_path_was_tested_does_not_change_the_next(kind, monkeypatch):
+    x, on, seconds = cp.Variable(3, nonneg=True), cp.Variable(3, boolean=True), []
+    hard = [x <= 30 * on] if kind == "integer" else []
+    cost = cp.Minimize([1, 2, 3] @ x + (cp.sum(on) if hard else 0))
 
-    def recorded(driver, options, **more):
-        asked.append(options.discard)
-        return solve(driver, options, **more)
+    def rule(z):
+        if kind != "two stages":
+            return [(3 + z) @ x >= 9]
+        lent = cp.Variable(z.shape, nonneg=True)
+        return [z + 3 + lent - 0.5 * lent[:, [1, 2, 0]] <= x]
 
-    monkeypatch.setattr(routes, "solve_and_certify", recorded)
-    for z in (normal(400, 3), np.repeat(normal(400, 1), 3, axis=1)):  # Supports of 3 and of 1.
-        box(z, risk=0.05)
-    assert asked[: len(asked) // 2] == asked[len(asked) // 2 :] and max(asked) > 0
+    class Recorded(Walk):
+        def along(self, path, looks_safe):
+            self.begun = getattr(self, "begun", 0) + 1
+            count = None if self.begun == 2 else taken
+            designs = [design.point.value(x) for design in islice(path, count)]
+            seconds.extend([designs] * (self.begun == 2))
+            return iter([])
+
+    monkeypatch.setattr(path_routes, "Walk", Recorded)
+    for taken in (1, None):  # noqa: B007
+        rc.scenario.solve(cost, rule, 0.5 * normal(600, 3), hard, risk=0.1)
+    assert len(seconds[0]) >= 4 and np.array_equal(*seconds)
+
+
+def test_designs_that_wait_for_one_pass_end_where_they_would_alone():
+    z, path = normal(300, 2), [(4, 4), (1.6, 3), (3, 1.6), (1, 1)]
+    assert walked(z, path, [22], looks_safe=lambda _: True) == walked(z, path, [22])

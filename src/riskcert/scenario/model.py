@@ -68,17 +68,8 @@ class Model:
                 hard = [*self._hard, *sampled.stated.constraints]
                 program = self._read(sampled.stated.objective, hard, some, options)
                 program = sampled.mark_uncounted(program, self._hard)
-            try:
-                with (
-                    one_thread(),
-                    limits.limited(program.options, options.time_limit or math.inf),
-                    shown_progress(),
-                    np.errstate(all="ignore"),
-                ):
-                    yield program
-                    limits.seconds_left()
-            finally:
-                program.clear()
+            with solving(program, options.time_limit):
+                yield program
 
     def _reuse_or_read(self, some: Batch, options: Options) -> Program:
         layout = batches.map_leaves(_describe_layout, some)
@@ -99,6 +90,22 @@ class Model:
         return kind.read(
             objective, trial, hard, some, options.solver, options.tolerance, options.solver_options
         )
+
+
+@contextmanager
+def solving(program: Program, seconds: float | None) -> Iterator[None]:
+    """Apply the user's limits in the block, and leave no trial design in their variables."""
+    try:
+        with (
+            one_thread(),
+            limits.limited(program.options, seconds or math.inf),
+            shown_progress(),
+            np.errstate(all="ignore"),
+        ):
+            yield
+            limits.seconds_left()
+    finally:
+        program.clear()
 
 
 def _describe_layout(leaf: Any) -> list[object]:

@@ -1,6 +1,7 @@
 """Solve a CVXPY scenario program, and certify its design."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
@@ -68,6 +69,7 @@ def solve(
         solver_options: For that solver; by default HiGHS's for a linear program, else Clarabel's.
             If one could loosen the accuracy, every scenario that the solver saw is counted.
         time_limit: Seconds for the whole run. A run that it stops raises, with no certificate.
+            Under ``risk`` it returns the best design that has passed by then, if there is one.
         tolerance: The largest residual that is no violation. By default each constraint gets its
             own, at the precision of the solver, and the certificate records the largest.
         penalty: Lets scenarios be violated, at this price for each unit of each one's slack.
@@ -190,7 +192,9 @@ class Problem:
         )
         samples, seed = admit_scenarios(scenarios, groups, n_jobs, independent, per), seed_of(rng)
         sampled = self._model.sample_objective(samples, objective_share, seed)
-        with self._model.open_program(probe(samples), options, sampled) as program:
+        # Under a target, the routes keep the time themselves: a run that it ends has a result.
+        timed, comparison = options if risk is None else replace(options, time_limit=None), None
+        with self._model.open_program(probe(samples), timed, sampled) as program:
             parameters = FixedNumbers(program.parameters.values())
             if self._last and self._last[0].certificate.fingerprint == samples.fingerprint:
                 # A parameter that was set from the last design depends on these very scenarios.
@@ -200,10 +204,11 @@ class Problem:
                 result = solve_and_certify(driver, options, uses_largest_k=True)
                 result = with_drawn_rows(result, samples, seed)
             else:
-                from riskcert.scenario.at_risk import design_for_risk
+                from riskcert.scenario.at_risk import TargetResult, design_for_risk
 
-                result = design_for_risk(program, samples, risk, options.beta, seed)
+                result, comparison = design_for_risk(program, samples, risk, options, seed)
         result = result if sampled is None else sampled.add_report(result)
+        result = result if comparison is None else TargetResult.of(result, comparison)
         self._last = (result, parameters) if program.parameters else None
         result.assign()
         return result

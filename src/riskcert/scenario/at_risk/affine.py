@@ -1,9 +1,13 @@
-"""The uncounted scenarios' constraints as matrices, where they are affine in the variables.
+"""The uncounted scenarios' constraints as matrices, where they are piecewise linear.
 
-They may depend on the scenario in any way. The matrices only shape designs, and judge none.
+A column is one affine branch of a residual, such as one side of an absolute value. They
+may depend on the scenario in any way. The matrices only shape designs, and judge none.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -11,13 +15,16 @@ from scipy import linalg, sparse
 
 from riskcert.samples import batches
 from riskcert.scenario.at_risk.uncounted import Uncounted
-from riskcert.scenario.cvx.linear import inequalities
+from riskcert.scenario.cvx.affine import features as numbers_of
+from riskcert.scenario.cvx.linear import read_inequalities
 from riskcert.scenario.cvx.residuals import Array, Point, generic_point
 from riskcert.scenario.cvx.structure import is_affine_inequality
 from riskcert.scenario.cvx.template import Piece
 
 # The most entries of all matrices together, which take 134 MB.
 _MOST_NUMBERS = 2**24
+# The most entries, zeros included, where every row is read on its own.
+_MOST_LISTED = 2**22
 # The most features. Finding them takes time that grows with their square.
 _MOST_FEATURES = 600
 # How many random combinations of the residuals are sketched at each random point.
@@ -29,74 +36,126 @@ _ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
-class ResidualMatrices:
-    """Residual j of row i is ``(mean[j] + features[i] @ deviations[j]) @ (1, x)``.
+class ResidualMatrices(ABC):
+    """Each row's columns as functions of v = (1, x), where x holds the ``variables``, flattened.
 
-    The features have mean 0 and unit covariance, and x holds every variable, flattened.
+    Attributes:
+        claim_of: For each column, the number of its claim.
+    """
+
+    variables: list[cp.Variable]
+    claim_of: Array
+
+    def flat(self, point: Point) -> Array:
+        """Return v at ``point``."""
+        return np.concatenate([1, *(point.value(each) for each in self.variables)], axis=None)
+
+    @abstractmethod
+    def table(self, point: Point) -> Array:
+        """Return the columns of every row at ``point``."""
+
+    @abstractmethod
+    def coefficients(self, rows: Array, columns: Array) -> Any:
+        """Return a sparse matrix with the coefficients of v for each pair of a row and a column."""
+
+    @abstractmethod
+    def averaged(self, chosen: Array) -> Any:
+        """Return the same for each column's mean over the rows that are ``chosen`` for it."""
+
+
+@dataclass(frozen=True)
+class FeatureRows(ResidualMatrices):
+    """Column j of row i is ``(mean[j] + features[i] @ deviations[j]) @ v``.
+
+    The features have mean 0 and unit covariance.
     """
 
     features: Array
     mean: Array
     deviations: Array
-    variables: list[cp.Variable]
 
-    def flat(self, point: Point) -> Array:
-        """Return (1, x) at ``point``."""
-        return np.concatenate([1, *(point.value(each) for each in self.variables)], axis=None)
+    @cached_property
+    def is_cone(self) -> Array:
+        """A mask of the columns whose standard deviation depends on the design."""
+        return np.asarray(self.deviations[:, :, 1:].any(axis=(1, 2)))
 
     def table(self, point: Point) -> Array:
-        """Return the residuals at ``point``."""
         x = self.flat(point)
         return np.asarray(self.mean @ x + self.features @ (self.deviations @ x).T)
 
-    def expression(self, matrix: Array) -> cp.Expression:
-        """Return ``matrix @ (1, x)`` in the user's variables."""
-        slopes = sparse.csc_array(matrix[:, 1:])
-        ends = np.cumsum([each.size for each in self.variables])
-        terms = (
-            slopes[:, end - each.size : end] @ cp.vec(each, order="C")
-            for each, end in zip(self.variables, ends, strict=True)
-        )
-        return sum(terms, cp.Constant(matrix[:, 0]))
-
-    def coefficients(self, rows: Array, columns: Array) -> Array:
-        """Return the coefficients of (1, x) for each pair of a row and a residual's column."""
+    def coefficients(self, rows: Array, columns: Array) -> Any:
         matrix = self.mean[columns]
         for column in np.unique(columns):
             pairs = columns == column
             matrix[pairs] += self.features[rows[pairs]] @ self.deviations[column]
-        return np.asarray(matrix)
+        return sparse.csr_array(matrix)
 
-    def averaged(self, chosen: Array) -> Array:
-        """Return the coefficients of each residual's mean over the rows ``chosen`` for it."""
+    def averaged(self, chosen: Array) -> Any:
         features = (chosen / chosen.sum(axis=0)).T @ self.features
-        return np.asarray(self.mean + (features[:, None] @ self.deviations)[:, 0])
+        return sparse.csr_array(self.mean + (features[:, None] @ self.deviations)[:, 0])
+
+
+@dataclass(frozen=True)
+class ListedRows(ResidualMatrices):
+    """Column j of row i is ``matrix[places[i, j]] @ v``. This needs no few features to exist."""
+
+    matrix: Any
+    places: Array
+
+    def table(self, point: Point) -> Array:
+        return np.asarray(self.matrix @ self.flat(point))[self.places]
+
+    def coefficients(self, rows: Array, columns: Array) -> Any:
+        return self.matrix[self.places[rows, columns]]
+
+    def averaged(self, chosen: Array) -> Any:
+        rows, columns = np.nonzero(chosen)
+        entries = 1 / chosen.sum(axis=0)[columns], (columns, self.places[rows, columns])
+        return sparse.csr_array(entries, (chosen.shape[1], self.places.size)) @ self.matrix
 
 
 def read_matrices(uncounted: Uncounted) -> ResidualMatrices | None:
-    """Return the matrices, or None if the constraints are not affine or the matrices too large."""
+    """Return the matrices, or None if the constraints are of another kind or too many."""
     program, template = uncounted.program, uncounted.program.template
     variables = template.variables if program.has_one_shape else program.variables
-    if (
-        not variables
-        or not _are_affine(template.pieces(batches.take(uncounted.batch, slice(2))))
-        or any(each.is_complex() for each in variables)
-    ):
+    if not (variables and template.is_polyhedral) or any(each.is_complex() for each in variables):
         return None
-    size = 1 + sum(each.size for each in variables)
-    features = _find_features(
-        uncounted, min(_MOST_FEATURES, _MOST_NUMBERS // (size * template.width))
-    )
-    if features is None:
+    size, count = 1 + sum(each.size for each in variables), batches.count(uncounted.batch)
+    most, features = min(_MOST_FEATURES, _MOST_NUMBERS // (size * template.width)), None
+    if program.form is not None:  # Affine in the scenario, whose numbers are then the features.
+        features = whiten(numbers_of(uncounted.batch))
+    elif _are_affine(template.pieces(batches.take(uncounted.batch, slice(2)))):
+        features = _find_features(uncounted, most)
+    if features is not None and features.shape[1] <= most:
+        return _read_by_features(uncounted, variables, features)
+    if template.is_one_by_one or count * size * template.width > _MOST_LISTED:
         return None
+    read = read_inequalities(uncounted.built.pieces, count, variables)
+    if read is None or not np.isfinite(read.offsets.sum() + read.slopes.sum()):
+        return None
+    matrix = sparse.hstack([sparse.csr_array(read.offsets[:, None]), read.slopes], format="csr")
+    return ListedRows(variables, uncounted.claim_of[read.components], matrix, read.places)
+
+
+def whiten(table: Array) -> Array:
+    """Return columns with mean 0 and unit covariance, which span those of ``table`` less means."""
+    mean = table.mean(axis=0)
+    lengths = np.linalg.norm(centred := table - mean, axis=0)
+    lengths[lengths <= _ROUNDING * np.abs(mean) * np.sqrt(len(table))] = np.inf
+    directions, sizes, _ = np.linalg.svd(centred / lengths, full_matrices=False)
+    return np.asarray(directions[:, sizes > _NEGLIGIBLE] * np.sqrt(len(table)))
+
+
+def _read_by_features(
+    uncounted: Uncounted, variables: list[cp.Variable], features: Array
+) -> FeatureRows | None:
     # A few rows span all the others, so only those are differentiated.
     spanning = np.column_stack([np.ones(len(features)), features])
     rows = linalg.qr(spanning.T, mode="r", pivoting=True)[1][: spanning.shape[1]]
-    pieces = template.pieces(batches.take(uncounted.batch, rows.astype(np.int64)))
-    if not _are_affine(pieces):  # The callable is not affine for some rare kind of scenario.
-        return None
-    read = inequalities(pieces, len(rows), variables)
-    # The constant, and then the slope in each entry of x, for each row and each residual.
+    pieces = uncounted.program.template.pieces(batches.take(uncounted.batch, rows.astype(np.int64)))
+    if (read := read_inequalities(pieces, len(rows), variables)) is None:
+        return None  # The callable is not linear for some rare kind of scenario.
+    # The constant, and then the slope in each entry of x, for each row and each column.
     tables = np.column_stack([read.offsets, read.slopes.toarray()]).T[:, read.places]
     tensor = (np.linalg.inv(spanning[rows]) @ tables).T.copy()
     if not np.isfinite(tensor).all():
@@ -104,7 +163,8 @@ def read_matrices(uncounted: Uncounted) -> ResidualMatrices | None:
     # Coefficients that are only rounding error become 0, which keeps the programs sparse.
     tensor[np.abs(tensor) <= _ROUNDING * np.abs(tables).max(axis=1).T[:, None]] = 0
     tensor[np.abs(tensor) <= _ROUNDING / 100 * np.abs(tables[0]).max(axis=0)[:, None, None]] = 0
-    return ResidualMatrices(features, tensor[:, 0].copy(), tensor[:, 1:].copy(), variables)
+    claim_of = uncounted.claim_of[read.components]
+    return FeatureRows(variables, claim_of, features, tensor[:, 0].copy(), tensor[:, 1:].copy())
 
 
 def _are_affine(pieces: list[Piece]) -> bool:

@@ -1,11 +1,14 @@
 """Designs under which the worst constraint has a CVaR below zero, by a margin."""
 
+from typing import Any
+
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
 from riskcert.samples import batches
 from riskcert.scenario.at_risk.affine import ResidualMatrices
+from riskcert.scenario.at_risk.master import RELAXED, Integers, Master, Restriction
 from riskcert.scenario.at_risk.uncounted import Uncounted, is_certain
 from riskcert.scenario.cvx.residuals import Array, Point, generic_point, relax
 from riskcert.scenario.search.design import Design
@@ -28,7 +31,9 @@ _LARGEST_COSTLY_TAIL = 35
 # The most rows times variables that an interior-point method is given.
 _INTERIOR_POINT_COEFFICIENTS = 8000
 # The rounds of constraint generation for one design, which need not be exactly optimal.
-_MOST_ROUNDS = 8
+_MOST_ROUNDS = 6
+# The same where each of them is a search for integers.
+_MOST_SEARCHES = 2
 # The rest are in units of each residual's own tail.
 # Generation stops once the CVaR of all rows is within this of that of the rows in the program.
 _CVAR_TOLERANCE = 0.1
@@ -38,9 +43,9 @@ _NEAR_WORST = 0.5
 _REACH_OF_CUTS = 20
 
 
-def _largest_tail(program: Program, is_affine: bool) -> int:
+def _largest_tail(program: Program, is_affine: bool, searches: bool) -> int:
     """Return the most scenarios that the tail may hold, for a solve to stay quick."""
-    if program.is_mixed_integer or (program.template.is_one_by_one and not is_affine):
+    if searches or (program.template.is_one_by_one and not is_affine):
         return _LARGEST_COSTLY_TAIL
     if is_affine and program.is_linear:
         return _LARGEST_TAIL
@@ -54,18 +59,20 @@ class CVaR:
     Each residual is divided by its scale, the mean excess in its own tail, so that constraints in
     different units can be compared. The CVaR of a scenario's worst scaled residual must be at most
     minus the margin. A residual that no scenario moves has the scale 0, and is simply met. The
-    program is solved by constraint generation.
+    program is solved by constraint generation. Its tail is short if it ``searches`` for integers.
     """
 
-    def __init__(self, uncounted: Uncounted, rows: ResidualMatrices | None) -> None:
-        self._uncounted, self._rows = uncounted, rows
-        template, count = uncounted.program.template, batches.count(uncounted.batch)
-        largest = _largest_tail(uncounted.program, rows is not None)
+    def __init__(
+        self, uncounted: Uncounted, rows: ResidualMatrices | None, master: Master, searches: bool
+    ) -> None:
+        self._uncounted, self._rows, self.master = uncounted, rows, master
+        self._claim_of = (rows or uncounted).claim_of
+        count = batches.count(uncounted.batch)
+        largest = _largest_tail(uncounted.program, rows is not None, searches)
         share = min(max(_TAIL_SHARE, _TAIL_IN_AIMS * uncounted.aims.max()), 0.5)
         self._tail = max(1, min(int(share * count), largest))
-        self._scale = np.zeros(template.width)
-        self._in_program = np.zeros((count, template.width), bool)
-        self.is_precise = False
+        self._scale = np.zeros(len(self._claim_of))
+        self._in_program = np.zeros((count, len(self._claim_of)), bool)
         self.first_margins = np.zeros(len(uncounted.claims))
         # A design may cancel a constraint's dependence on the scenario, and so hide its worst rows.
         # Those are therefore found at a generic point.
@@ -74,12 +81,14 @@ class CVaR:
         self._extremes = np.array([table.argmin(axis=0), table.argmax(axis=0)])
         self.needed_margins(Design(generic, NO_TOLERANCES))
 
-    def solve(self, margins: Array, rounds: int = _MOST_ROUNDS) -> Design:
-        """Return the best design with these margins, or the last one found in ``rounds``."""
+    def solve(self, margins: Array, integers: Integers = RELAXED) -> Design:
+        """Return the best design with these margins, or the last one of a few rounds."""
+        rounds = _MOST_ROUNDS
+        if integers.gap is not None and self.master.takes_cones:
+            self.solve(margins)  # The relaxation finds most of the rows, at far less cost.
+            rounds = _MOST_SEARCHES
         for _ in range(rounds):
-            design = self._uncounted.program.subproblem.solve_under(
-                self._constraints(margins), self.is_precise
-            )
+            design = self._solve_once(margins, integers)
             if design.point is None:
                 if design.failure is Failure.INFEASIBLE or self._in_program.all():
                     break
@@ -115,7 +124,13 @@ class CVaR:
             self._in_reach[np.argmax(top[0])] = True
         scaled = self._in_tail_units(table)
         with np.errstate(invalid="ignore"):
-            return np.asarray(self._uncounted.worst(scaled) - self._cvar(scaled))
+            return np.asarray(self._uncounted.worst(scaled, self._claim_of) - self._cvar(scaled))
+
+    def is_met(self, design: Design, margins: Array) -> bool:
+        """Return whether ``design`` has these margins, or very nearly."""
+        table = self._table(design.point)
+        is_within = self._cvar(self._in_tail_units(table)) <= _CVAR_TOLERANCE - margins
+        return bool(is_within.all() and np.all(table[:, self._scale == 0] <= 0))
 
     def _table(self, point: Point) -> Array:
         """Return the uncounted rows' residuals. An undefined one counts as its column's worst."""
@@ -131,13 +146,13 @@ class CVaR:
 
     def _cvar(self, scaled: Array) -> Array:
         """Return, for each claim, the mean of the worst residual over the rows of the tail."""
-        worst = np.partition(self._uncounted.worst(scaled), -self._tail, axis=0)
+        worst = np.partition(self._uncounted.worst(scaled, self._claim_of), -self._tail, axis=0)
         return np.asarray(worst[-self._tail :].mean(axis=0))
 
     def _select_residuals(self, table: Array) -> Array:
         """Return a mask of the residuals that are in the tail or near it."""
-        scaled, claim_of = self._in_tail_units(table), self._uncounted.claim_of
-        worst = self._uncounted.worst(scaled)
+        scaled, claim_of = self._in_tail_units(table), self._claim_of
+        worst = self._uncounted.worst(scaled, self._claim_of)
         rank = min(len(table), int(1.5 * self._tail) + 1)
         edge = np.partition(worst, -rank, axis=0)[-rank]
         decisive = (scaled >= np.maximum(edge, worst - _NEAR_WORST)[:, claim_of]) & (
@@ -153,34 +168,49 @@ class CVaR:
         decisive[table.argmax(axis=0)] = True
         return np.asarray(decisive | decisive.any(axis=1, keepdims=True))
 
-    def _constraints(self, margins: Array) -> list[cp.Constraint]:
-        """Return the CVaR constraints on the residuals that are in the program so far."""
+    def _solve_once(self, margins: Array, integers: Integers) -> Design:
+        """Return the design under the CVaR of the residuals that are in the program so far."""
         rows, columns = np.nonzero(self._in_program)
         distinct, place = np.unique(rows, return_inverse=True)
-        claims = len(margins)
-        # For each claim, the excess of each row over a threshold, and last that threshold.
-        tail = cp.Variable((len(distinct) + 1) * claims)
-        table = cp.reshape(tail, (len(distinct) + 1, claims), order="C")
-        constraints = [table[:-1] >= 0, table[-1] + cp.sum(table[:-1], 0) / self._tail <= -margins]
-        # A residual may be as large as its scale times (its row's excess + the threshold).
-        entries = np.column_stack([place, np.full(len(rows), len(distinct))]) * claims
-        entries += self._uncounted.claim_of[columns, None]
+        # New variables hold each row's excess over a threshold for each claim, and last the
+        # thresholds. A residual may be as large as its scale times the sum of those two.
+        claims, claim_of = len(margins), self._claim_of[columns]
+        owners, excess = np.unique(place * claims + claim_of, return_inverse=True)
+        count = len(owners)
+        entries = np.column_stack([excess, count + claim_of]).ravel()
         allowance = sparse.csr_array(
-            (np.repeat(self._scale[columns], 2), entries.ravel(), np.arange(len(rows) + 1) * 2),
-            shape=(len(rows), tail.size),
+            (np.repeat(self._scale[columns], 2), entries, np.arange(len(rows) + 1) * 2),
+            shape=(len(rows), count + claims),
         )
-        if self._rows is not None:
-            residuals = self._rows.expression(self._rows.coefficients(rows, columns))
-            own = self._rows.expression(self._tail_cuts[self._in_reach])
-            limits = -self._scale * margins[self._uncounted.claim_of]
-            return [*constraints, residuals <= allowance @ tail, own <= limits[self._in_reach]]
-        program = self._uncounted.program
+        allowance.eliminate_zeros()
+        # Each excess is at least 0, and each claim's CVaR is at most minus its margin.
+        weights = np.repeat([1.0, -1 / self._tail, -1.0], [count, count, claims])
+        at = np.concatenate([np.arange(count), count + owners % claims, count + np.arange(claims)])
+        of = np.append(np.arange(count), np.arange(count + claims))
+        tails, least = sparse.csr_array((weights, (at, of))), np.append(np.zeros(count), margins)
+        if self._rows is None:
+            tail = cp.Variable(count + claims)
+            relaxed = self._relax_rows(distinct, allowance, tail)
+            return self.master.solve_under([tails @ tail >= least, *relaxed], integers)
+        own = self._tail_cuts[np.flatnonzero(self._in_reach)]
+        blank = sparse.csr_array((len(least), own.shape[1]))
+        matrix = sparse.vstack([self._rows.coefficients(rows, columns), blank, own], format="csr")
+        limits = (self._scale * margins[self._claim_of])[self._in_reach]
+        constants = np.concatenate([np.zeros(len(rows)), least, limits])[:, None]
+        matrix += sparse.csr_array(constants) @ sparse.eye_array(1, own.shape[1])
+        helpers = sparse.vstack([allowance, tails], format="csr")
+        helpers.resize(matrix.shape[0], count + claims)
+        return self.master.solve(Restriction(self._rows.variables, matrix, helpers), integers)
+
+    def _relax_rows(self, rows: Array, allowance: Any, tail: cp.Variable) -> list[cp.Constraint]:
+        """Return the callable's constraints for these ``rows``, each with its ``allowance``."""
+        program, constraints = self._uncounted.program, []
         point, pairs = (
             generic_point(program.variables),
-            np.arange(len(rows)).reshape(len(distinct), -1),
+            np.arange(allowance.shape[0]).reshape(len(rows), -1),
         )
         start = 0
-        for piece in program.template.pieces(batches.take(self._uncounted.batch, distinct)):
+        for piece in program.template.pieces(batches.take(self._uncounted.batch, rows)):
             with np.errstate(all="ignore"):
                 shape = np.shape(point.residual(piece.constraint))
             owned = pairs[piece.rows]

@@ -6,9 +6,10 @@ from typing import Protocol
 
 import numpy as np
 
+from riskcert.scenario.at_risk.master import RELAXED, Integers, Master
 from riskcert.scenario.at_risk.uncounted import Uncounted
-from riskcert.scenario.at_risk.walk import can_blend
 from riskcert.scenario.cvx.residuals import Array
+from riskcert.scenario.cvx.structure import is_whole
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.solvers.faults import Failure
 
@@ -28,6 +29,17 @@ _FEW_SAMPLES_PER_VARIABLE = 5
 _STEPS = (1.3, 0.3, -0.5, -1.5, -4, -12)
 # Designs that cannot be blended are filled in until they are this many steps apart.
 _LEAST_GAP = 0.2
+# That is done only if their costs differ by this share.
+_WORTH_FILLING = 4e-3
+# With more integers than this, a search costs more, and the share grows in proportion.
+_FEW_INTEGERS = 40
+# Costs that differ by less than this share are the same, up to a solver's error.
+_SAME_COST = 1e-7
+# The step at which integers are searched for first.
+_ANCHOR_STEP = _STEPS[1]
+# The relative gap of such a search. The start has only to be safe, so any point will nearly do.
+_GAP = 2e-3
+_GAP_AT_START = 0.2
 # By how much the first margins are lowered in turn, until the program is feasible.
 _RETREATS = (0, 1, 3, 10, 100, 1e4)
 # The solves that are spent on finding the largest feasible margin.
@@ -45,17 +57,20 @@ class Approximation(Protocol):
 
     Attributes:
         first_margins: A guess that needs no design.
-        is_precise: Whether it is solved to the solver's finest accuracy, which takes longer.
+        master: What solves it.
     """
 
     first_margins: Array
-    is_precise: bool
+    master: Master
 
-    def solve(self, margins: Array) -> Design:
+    def solve(self, margins: Array, integers: Integers = RELAXED) -> Design:
         """Return the best design with one of these ``margins`` for each claim."""
 
     def needed_margins(self, design: Design) -> Array:
         """Return, for each uncounted row and claim, the margin at which it would be met."""
+
+    def is_met(self, design: Design, margins: Array) -> bool:
+        """Return whether ``design`` has these ``margins``, or very nearly."""
 
 
 def find_first_design(approximation: Approximation) -> Design:
@@ -73,11 +88,18 @@ class MarginPath:
     Attributes:
         near: That design.
         centre: The margins at which the designs should just spend their budgets.
+        integers: What its solves do with integer variables, if the program has any.
     """
 
-    def __init__(self, uncounted: Uncounted, approximation: Approximation, near: Design) -> None:
+    def __init__(
+        self,
+        uncounted: Uncounted,
+        approximation: Approximation,
+        near: Design,
+        integers: Integers = RELAXED,
+    ) -> None:
         self._uncounted, self._approximation = uncounted, approximation
-        self.near = near
+        self.near, self.integers = near, integers
         self._designs: dict[float, Design] = {}
         self.centre, self._step = _fit_tails(uncounted, approximation.needed_margins(near))
 
@@ -110,38 +132,87 @@ class MarginPath:
 
     def rest(self) -> Iterator[Design]:
         """Yield the designs that follow the `start`, each when it is asked for."""
-        last = None
-        for step in _STEPS:
-            if self._design_at(step).point is not None:
-                yield from () if last is None else self._between(last, step)
-                yield self._design_at(last := step)
-
-    def _between(self, safe: float, bold: float) -> Iterator[Design]:
-        """Yield more designs where the integer variables change, since no blend fills that gap."""
-        if safe - bold < _LEAST_GAP * max(1, -safe) or can_blend(
-            self._uncounted.program, self._design_at(safe), self._design_at(bold)
-        ):
-            return
-        if self._design_at(middle := (safe + bold) / 2).point is not None:
-            yield from self._between(safe, middle)
-            yield self._design_at(middle)
-            yield from self._between(middle, bold)
+        yield from (design for design in map(self._design_at, _STEPS) if design.point is not None)
 
     def _design_at(self, step: float) -> Design:
         if step not in self._designs:
-            self._designs[step] = self._solve(self.centre + step * self._step)
+            self._designs[step] = self._solve(step, self._choose_integers(step))
         return self._designs[step]
 
-    def _solve(self, margins: Array) -> Design:
-        if (design := self._approximation.solve(margins)).point is None:
+    def _choose_integers(self, step: float) -> Integers:
+        return self.integers
+
+    def _solve(self, step: float, integers: Integers) -> Design:
+        design = self._approximation.solve(self.centre + step * self._step, integers)
+        if design.point is None:
             return design
-        design = self._uncounted.with_tolerances(design)
+        design, master = self._uncounted.with_tolerances(design), self._approximation.master
         is_rough = np.any(design.tolerances.error > _ROUGH_ERROR * design.tolerances.size)
-        if is_rough and not self._approximation.is_precise:
+        if is_rough and not master.is_precise:
             # Some constraint leaves no room for a margin, so only accuracy can meet it.
-            self._approximation.is_precise = True
-            return precise if (precise := self._solve(margins)).point is not None else design
+            master.is_precise = True
+            precise = self._solve(step, Integers(like=design))
+            return design if precise.point is None else precise
         return design
+
+
+class IntegerPath(MarginPath):
+    """The same with few searches for integers, between which only the other variables move."""
+
+    @property
+    def anchor(self) -> Design:
+        """The design nearest to where the test should stop."""
+        return self._design_at(_ANCHOR_STEP)
+
+    def rest(self) -> Iterator[Design]:
+        last: tuple[float, Design] | None = None
+        for step in _STEPS:
+            # The last integers go on as far as this step, since blends can fill that stretch.
+            reached = None if last is None else last[1]
+            if reached and (kept := self._solve(step, Integers(like=reached))).point is not None:
+                yield from [kept] if _differ(reached, kept, _SAME_COST) else []
+                reached = kept
+            if (design := self._borrow_or_search(step)).point is None:
+                continue
+            if last and reached and _differ(reached, design, self._worth_filling):
+                yield from self._between(last, (step, design))
+            if reached is None or _differ(reached, design, _SAME_COST):
+                yield design
+            last = step, design
+
+    def _borrow_or_search(self, step: float) -> Design:
+        """Return a design with the `anchor`'s integers, where those can meet a safer step."""
+        if step > _ANCHOR_STEP and self.anchor.point is not None:
+            design = self._solve(step, Integers(like=self.anchor))
+            return self._design_at(step) if design.point is None else design
+        return self._design_at(step)
+
+    @property
+    def _worth_filling(self) -> float:
+        count = sum(each.size for each in self._uncounted.program.variables if is_whole(each))
+        return _WORTH_FILLING * max(1, count / _FEW_INTEGERS)
+
+    def _between(self, safe: tuple[float, Design], bold: tuple[float, Design]) -> Iterator[Design]:
+        """Yield more designs where the integer variables change, since no blend fills that gap."""
+        middle = (safe[0] + bold[0]) / 2
+        is_narrow = safe[0] - bold[0] < _LEAST_GAP * max(1, 2 * abs(middle))
+        if is_narrow or not _differ(safe[1], bold[1], self._worth_filling):
+            return
+        if (design := self._design_at(middle)).point is not None:
+            yield from self._between(safe, (middle, design))
+            if _differ(safe[1], design, _SAME_COST):
+                yield design
+            yield from self._between((middle, design), bold)
+
+    def _choose_integers(self, step: float) -> Integers:
+        """Return a search that starts from the nearest safer design, which meets this step too."""
+        safer = [at for at, design in self._designs.items() if at > step and design.point]
+        like = self._designs[min(safer)] if safer else None
+        return Integers(_GAP if step <= _STEPS[0] else _GAP_AT_START, like)
+
+
+def _differ(first: Design, second: Design, share: float) -> bool:
+    return bool(abs(first.cost - second.cost) > share * abs(first.cost))
 
 
 def _fit_tails(uncounted: Uncounted, needed: Array) -> tuple[Array, Array]:

@@ -1,14 +1,18 @@
 """From a path of designs to a certified result."""
 
-from dataclasses import replace
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
+import cvxpy as cp
 import numpy as np
 
 from riskcert.certificate import Certificate, Rows, Wording
 from riskcert.compression import scan
-from riskcert.compression.targets import Target
-from riskcert.errors import RiskcertError, SolverError, TargetError
+from riskcert.compression.targets import Target, budget_for
+from riskcert.errors import RiskcertError, SolverError
 from riskcert.samples import Samples, as_samples, set_aside
 from riskcert.samples.batches import Indices
 from riskcert.samples.numbered import Pool
@@ -22,19 +26,41 @@ from riskcert.scenario.claim import FIXED_MODEL, describe_settings, start_claim,
 from riskcert.scenario.last_word import LastWord
 from riskcert.scenario.results import Certified, Result, build_result, failing_rows
 from riskcert.scenario.search.design import Design
+from riskcert.scenario.search.margins import measure_clearance
 from riskcert.scenario.search.outcome import Solved
 from riskcert.scenario.search.picks import Score
 from riskcert.scenario.search.program import Program
+from riskcert.scenario.solvers.limits import seconds_left
 from riskcert.scenario.soundness import require_sound
 
 # A design is checked for soundness on so many of the scenarios that are tightest at it.
 _TIGHTEST = 16
 # `binding` lists at most so many of the scenarios that a design violates.
 _MOST_LISTED = 10_000
+# With more counted residuals, a pass over them costs more than a design that is solved in vain.
+_COSTLY_PASS = 2 * 10**6
+# A second path is followed if it saves this share of what dividing the risk by e costs.
+_WORTH_A_PATH = 0.02
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Route:
+    """A path's cheapest design that has passed so far, and the designs that it has solved for."""
+
+    name: str
+    best: Trial
+    solved: list[Trial]
 
 
 class PathRoutes:
-    """The paths of one plan. Each makes a result with its share of beta."""
+    """The paths of one plan.
+
+    Attributes:
+        sign: 1 if a lower objective is better, and otherwise -1.
+        tested: For each path that was begun, how many designs it has passed, blends included.
+    """
 
     def __init__(
         self,
@@ -47,46 +73,90 @@ class PathRoutes:
     ) -> None:
         self._program, self._samples, self._claims = program, samples, claims
         self._beta, self._plan = beta, plan
+        self.sign = -1 if isinstance(program.objective, cp.Maximize) else 1
         spent = program.uncounted
         more = max(plan.uncounted - len(spent), 0)
         aside, self._counted = set_aside(samples.without(spent), more, seed)
         self._aside = Pool(samples, np.append(spent, aside))
-        self._walk = Walk(program, self._counted, claims, beta, plan)
+        self.tested: dict[str, int] = {}
+        self._routes: dict[str, _Route] = {}
         self._first_trials: list[Trial] = []
         self._errors: list[SolverError] = []
-        self._unchecked: dict[str, Design] = {}
 
-    def result(self, number: int) -> Result:
-        """Return the last design of this path that passes its test."""
-        try:
-            if number < len(self._paths):
-                name, path = self._paths[number]
-                passed = self._walk.along(path)
+    def walk(self) -> None:
+        """Test each path in turn. If the time runs out, what has passed by then is kept."""
+        is_large = len(self._counted) * self._program.template.width > _COSTLY_PASS
+        looks_safe = self._uncounted.looks_safe if is_large else None
+        for path in self._paths:
+            with self._noting_errors():
+                if self._cannot_win(path):
+                    continue
+                self.tested[path.name] = 0
+                for trial in self._walk.along(path.designs, looks_safe):
+                    self._keep(path.name, trial)
                 self._first_trials += self._walk.solved[:1]
-                if passed is not None:
-                    return self._certify(name, passed, self._walk.solved)
-        except SolverError as error:
-            self._errors.append(error)
-            raise
-        raise TargetError("The path has no design that passes.")
 
     @property
     def any_passed(self) -> bool:
-        """Whether some path has given a result."""
-        return bool(self._unchecked)
+        """Whether some path has a design that passed."""
+        return bool(self._routes)
 
-    def is_sound(self, result: Result) -> bool:
-        """Check the design of a ``result`` that is to be handed over, if a path made it."""
-        if (design := self._unchecked.get(result.certificate.method)) is None:
-            return True
-        program, pool = self._program, self._aside
-        tightest = scan(pool, program.score, design, _TIGHTEST, above=-np.inf).ids
-        try:  # On all samples: a model that was made from them has seen the counted ones.
-            require_sound(program, self._samples, Solved(design, tightest))
-        except SolverError as error:
-            self._errors.append(error)
+    @property
+    def met_undefined(self) -> bool:
+        """Whether some scenario's residual was not a number, which may be a fault in the data."""
+        return self._walk.met_undefined or self._uncounted.has_undefined
+
+    def certify_best(self) -> Result | None:
+        """Return the cheapest design that has passed and is sound, or None."""
+        program = self._program
+        for route in sorted(self._routes.values(), key=lambda route: self._expense(route.best)):
+            design = route.best.design
+            tightest = scan(self._aside, program.score, design, _TIGHTEST, above=-np.inf).ids
+            with self._noting_errors():
+                # On all samples: a model that was made from them has seen the counted ones.
+                require_sound(program, self._samples, Solved(design, tightest))
+                return self._certify(route.name, route.best, route.solved)
+        return None
+
+    def _cannot_win(self, path: Path) -> bool:
+        """Return whether the path before does as well as this one's preview, at the same rate.
+
+        The counted samples may cancel a path, whose share of beta is then lost.
+        """
+        if path.preview is None or not self._routes or len(self._claims) > 1:
             return False
-        return True
+        (earlier,) = self._routes.values()
+        known = sorted((each.rate, self._expense(each)) for each in (earlier.best, *earlier.solved))
+        rates, expenses = np.array(known).T
+        seen = self._walk.measure(path.preview())
+        if not 0 < rates[rates <= seen.rate].max(initial=0) <= seen.rate <= rates[-1]:
+            return False
+        logs = np.log(np.maximum(rates, 1 / len(self._counted)))
+        here, safer = np.interp(np.log(seen.rate) - np.arange(2), logs, expenses)
+        return bool(self._expense(seen) >= here - _WORTH_A_PATH * (safer - here))
+
+    def _keep(self, name: str, trial: Trial) -> None:
+        self.tested[name] += 1
+        route = self._routes.setdefault(name, _Route(name, trial, self._walk.solved))
+        route.best = min(trial, route.best, key=self._expense)
+        best = min((each.best for each in self._routes.values()), key=self._expense)
+        spent = max(np.divide(trial.rates, self._uncounted.aims))
+        _log.info(
+            "route %s: best cost %.7g; this design spends %.0f%% of the allowance",
+            *(name, best.design.cost, 100 * spent),
+        )
+
+    def _expense(self, trial: Trial) -> float:
+        return self.sign * trial.design.cost
+
+    @contextmanager
+    def _noting_errors(self) -> Iterator[None]:
+        """Let a solver's failure end only this route. The time limit ends them all."""
+        try:
+            yield
+        except SolverError as error:
+            seconds_left()
+            self._errors.append(error)
 
     def refusal(self) -> RiskcertError:
         """Return the error that says why no path earned the target, and what would."""
@@ -105,12 +175,31 @@ class PathRoutes:
 
     @cached_property
     def _paths(self) -> list[Path]:
-        return paths_for(self._uncounted, self._plan.paths)
+        with self._noting_errors():
+            return paths_for(self._uncounted, self._plan.paths) if self._plan.paths else []
+        return []
+
+    @cached_property
+    def _shares(self) -> int:
+        """The paths that the uncounted samples chose divide what the plain design leaves."""
+        return len(self._paths) + self._plan.has_plain
+
+    @cached_property
+    def _budgets(self) -> list[int]:
+        if self._shares == self._plan.shares:
+            return list(self._plan.budgets)
+        n, shares = len(self._counted), self._shares
+        return [budget_for(n, claim.risk, self._beta, shares=shares) for claim in self._claims]
+
+    @cached_property
+    def _walk(self) -> Walk:
+        return Walk(
+            self._program, self._counted, self._claims, self._beta, self._shares, self._budgets
+        )
 
     def _certify(self, name: str, passed: Trial, solved: list[Trial]) -> Result:
         program, pool, design = self._program, self._aside, passed.design
-        budgets, method = self._plan.budgets, f"scenario-{name}"
-        self._unchecked[method] = design
+        budgets, method = self._budgets, f"scenario-{name}"
         parts = (
             replace(self._certify_part(design, claim, violators, budget), method=method)
             for claim, violators, budget in zip(self._claims, passed.by_claim, budgets, strict=True)
@@ -175,13 +264,21 @@ class PathRoutes:
             event=event or plain.event,
             theorem="design-path",
             budget=budget,
-            shares=self._plan.shares,
+            shares=self._shares,
             assumptions=[FIXED_MODEL],
         )
         if samples.have_shares:
-            target = Target(risk, self._beta, self._plan.shares)
+            target = Target(risk, self._beta, self._shares)
             claim = target.claim_path(replace(claim, budget=None), samples)
         # The event is the one that the walk tested, whatever the counted samples show.
         is_exact = not np.any(design.tolerances.tolerance)
-        last_word = LastWord(claim, samples, violators, score, program.tolerance, is_exact)
+        last_word = LastWord(
+            claim,
+            samples,
+            violators,
+            score,
+            program.tolerance,
+            is_exact,
+            clearance=partial(measure_clearance, program.template),
+        )
         return last_word.certify(design)

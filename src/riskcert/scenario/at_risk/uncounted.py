@@ -6,10 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from riskcert.compression import scan
 from riskcert.samples import batches
 from riskcert.samples.numbered import Pool
 from riskcert.scenario.at_risk.claims import RiskTarget
-from riskcert.scenario.cvx.residuals import Array, Point, finite_part, generic, generic_point
+from riskcert.scenario.cvx.residuals import Array, Point, direction, finite_part, generic_point
+from riskcert.scenario.cvx.template import Built
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.program import Program
 from riskcert.scenario.search.tolerances import PERTURBATION, measured_tolerances
@@ -47,12 +49,20 @@ class Uncounted:
     def __len__(self) -> int:
         return len(self.pool)
 
+    @property
+    def has_undefined(self) -> bool:
+        """Whether some residual is not a finite number."""
+        return not np.isfinite(self._generic_table).all()
+
+    @cached_property
+    def _generic_table(self) -> Array:
+        point = generic_point(self.program.variables)
+        return self.program.template.table(point, self.pool.held.batch)
+
     @cached_property
     def kept(self) -> Array:
         """A mask of the rows that are no gross outliers, and whose residuals are defined."""
-        table = self.program.template.table(
-            generic_point(self.program.variables), self.pool.held.batch
-        )
+        table = self._generic_table
         share = float(np.clip(self.aims.max(), 0.02, 0.25))
         low, high = np.quantile(
             finite_part(table[:: 1 + len(table) // _ROWS_FOR_RANGE]), [share, 1 - share], axis=0
@@ -73,13 +83,14 @@ class Uncounted:
 
     def table(self, point: Point) -> Array:
         """Return the residuals of `batch`."""
-        return self.program.template.table(point, self.batch)
+        return self.built.table(point)
 
-    def worst(self, scaled: Array) -> Array:
-        """Return the largest entry of a table for each of its rows and each claim."""
+    def worst(self, scaled: Array, claim_of: Array) -> Array:
+        """Return the largest entry of a table for each row, and for the columns of each claim."""
         if len(self.claims) == 1:
             return np.asarray(scaled.max(axis=1, keepdims=True))
-        return np.column_stack([scaled[:, claim.columns].max(axis=1) for claim in self.claims])
+        claims = range(len(self.claims))
+        return np.column_stack([scaled[:, claim_of == claim].max(axis=1) for claim in claims])
 
     def by_sample(self, scores: Array) -> Array:
         """Turn the scores of `batch` into those of samples. An outlier scores as the worst row."""
@@ -88,17 +99,32 @@ class Uncounted:
         edges = self.pool.held.edges
         return full if edges is None else np.maximum.reduceat(full, edges[:-1])
 
+    def looks_safe(self, design: Design, share: float = 1.0) -> bool:
+        """Return whether ``design`` violates at most this ``share`` of what the targets allow."""
+        violators = scan(self.pool, self.program.score, design, 1).violators
+        return bool(violators <= share * self.aims.min() * len(self))
+
+    @cached_property
+    def _some(self) -> Built:
+        count = batches.count(self.batch)
+        rows = np.arange(0, count, 1 + count // _ROWS_FOR_TOLERANCES)
+        return Built(self.program.template, batches.take(self.batch, rows))
+
+    @cached_property
+    def built(self) -> Built:
+        """The constraints of `batch`."""
+        return Built(self.program.template, self.batch)
+
     def with_tolerances(self, design: Design) -> Design:
         """Return a ``design`` that was solved for no scenario, with tolerances to judge it by.
 
         It violates scenarios on purpose. So a residual counts as the solver's error only in a
         constraint that no scenario moves, and only if it is tiny.
         """
-        point, count = design.point, batches.count(self.batch)
-        some = batches.take(self.batch, np.arange(0, count, 1 + count // _ROWS_FOR_TOLERANCES))
+        point = design.point
 
         def table(at: Point) -> Array:
-            return finite_part(self.program.template.table(at, some))
+            return finite_part(self._some.table(at))
 
         here = table(point)
         terms = (table(point.perturbed(PERTURBATION)) - here) / PERTURBATION
@@ -118,7 +144,7 @@ def is_certain(table: Callable[[Point], Array], point: Point) -> Array:
     sizes = {key: np.abs(value).max() for key, value in point.variables.items()}
     least = _OF_LARGEST * max(sizes.values())
     beside = {
-        key: value + max(_OF_OWN * sizes[key], least) * generic(value.shape)
+        key: value + max(_OF_OWN * sizes[key], least) * direction(value)
         for key, value in point.variables.items()
     }
     here = table(point)
