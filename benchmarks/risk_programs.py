@@ -66,7 +66,7 @@ def by_cvar(job: Job) -> float:
     if job.second_stage:
         limits = job.second_stage(fitted, threshold + excess)
     else:
-        limits = [each.expr.T <= threshold + excess for each in job.uncertain(fitted)]
+        limits = [threshold + excess >= each.expr.T for each in job.uncertain(fitted)]
     for tail in TAILS:
         cost = solve(objective, [*job.hard, *limits, threshold + cp.mean(excess) / tail <= 0])
         if np.isfinite(cost) and passes(_count_failures(job, held), len(held)):
@@ -136,7 +136,7 @@ def line_outages() -> Job:
         for penalty in (0.5, 1, 2, 5, 20):
             given, slack = np.eye(1, 500 * len(lines), dtype=bool).reshape(500, -1), None
             while slack is None or np.any(new := (over[:500] > -2 + 1e-6) & ~given):  # noqa: F821
-                given = given if slack is None else given | new  # noqa: F821
+                given = given if slack is None else given | new
                 slack, (row, line) = cp.Variable(500, nonneg=True), np.nonzero(given)
                 flow = cp.abs(slopes[row, line] @ power - offsets[row, line])
                 cost = cp.Minimize(price @ power + penalty * cp.sum(slack))
@@ -234,7 +234,7 @@ def commitment_two_stage() -> Job:
 
     def shortfalls(load: np.ndarray) -> np.ndarray:
         (total, limits), short = within_limits(len(load), on.value), cp.Variable(len(load))
-        solve(cp.Minimize(cp.sum(short)), [*limits, cp.abs(total - load).T <= short])
+        solve(cp.Minimize(cp.sum(short)), [*limits, short >= cp.abs(total - load).T])
         return short.value
 
     def meet_all(load: np.ndarray) -> float:
@@ -319,7 +319,13 @@ def _supply(uses: np.ndarray, serves: np.ndarray, price: np.ndarray, demand: np.
         return [d - done @ serves <= cp.reshape(short, (-1, 1), order="C"), done @ uses <= limit]
 
     objective, hard = cp.Minimize(price @ bought), [bought >= 0]
-    return Job(objective, lambda d: second_stage(d, np.zeros(len(d))), hard, demand, second_stage=second_stage)
+    return Job(
+        objective,
+        lambda d: second_stage(d, np.zeros(len(d))),
+        hard,
+        demand,
+        second_stage=second_stage,
+    )
 
 
 def depots() -> Job:

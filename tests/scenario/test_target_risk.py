@@ -2,6 +2,8 @@
 
 import pickle
 import re
+from itertools import product
+from types import SimpleNamespace
 
 import cvxpy as cp
 import numpy as np
@@ -11,6 +13,8 @@ from scipy import stats
 
 import riskcert as rc
 from riskcert.errors import InputError, SolverError, TargetError, UnsoundError
+from riskcert.scenario.at_risk.walk import Walk
+from riskcert.scenario.solvers import limits
 from tests.support import assert_covers
 
 
@@ -255,12 +259,12 @@ def test_discrete_scenarios_get_the_design_on_their_atoms():
 def test_a_constraint_with_no_room_for_a_margin_is_met_within_rounding():
     power, share = cp.Variable(3), cp.Variable(3)
 
-    def limits(z):  # The last generator has one setting.
+    def settings(z):  # The last generator has one setting.
         output = power[None] + cp.outer(z, share)
         return [output >= np.array([[0, 0, 2]]), output <= np.array([[6, 6, 2]])]
 
     objective = cp.Minimize(cp.sum_squares(power - [9, 1, 2]))
-    result = rc.scenario.solve(objective, limits, normal(1000), [cp.sum(share) == 1], risk=0.1)
+    result = rc.scenario.solve(objective, settings, normal(1000), [cp.sum(share) == 1], risk=0.1)
     output = power.value + np.outer(normal(20_000, seed=1), share.value)
     assert np.abs(output[:, 2] - 2).max() < 1e-9 and result.certificate.tolerance < 1e-9
     assert 0.05 < np.mean((np.abs(output[:, :2] - 3) > 3).any(axis=1)) < 0.1
@@ -328,9 +332,9 @@ def test_too_few_scenarios_are_refused_with_a_number_that_does():
 
 def corridor(half_width, n):
     x = cp.Variable()
-    limits = lambda z: [x + z <= half_width, x + z >= -half_width]  # noqa: E731
+    within = lambda z: [x + z <= half_width, x + z >= -half_width]  # noqa: E731
     try:
-        return rc.scenario.solve(cp.Minimize(x), limits, normal(n), risk=0.05)
+        return rc.scenario.solve(cp.Minimize(x), within, normal(n), risk=0.05)
     except TargetError:
         assert x.value is None
         raise
@@ -374,3 +378,95 @@ def test_other_faults_keep_their_own_errors():
         rc.scenario.solve(cp.Maximize(x), lambda z: [x >= z], z, risk=0.1)
     with pytest.raises(UnsoundError):
         rc.scenario.solve(cp.Minimize(x), lambda z: [x >= z - z.mean()], z, risk=0.1)
+
+
+def stop_after(monkeypatch, designs):
+    """Let the clock run out once so many designs have been tested."""
+    now, trial = [0.0], Walk._trial
+
+    def timed(self, design, suspects):
+        found = trial(self, design, suspects)
+        now[0] += 100 * (len(self.solved) + 1 >= designs)
+        return found
+
+    monkeypatch.setattr(limits, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(Walk, "_trial", timed)
+
+
+def test_a_time_limit_returns_the_best_design_that_has_passed(monkeypatch):
+    z = normal(2000, 2)
+    full = box(z, risk=0.05, time_limit=60)[0]
+    stop_after(monkeypatch, 2)
+    result, x = box(z, risk=0.05, time_limit=60)
+    assert 1 - np.prod(stats.norm.cdf(x)) < result.certificate.risk <= 0.05
+    assert result.cost > full.cost and result.certificate.mismatches() == []
+    assert "time limit" in str(result) and "time limit" not in str(full)
+    assert list(result.certificate.details["stopped_after"]) == ["moments"]
+
+
+def test_a_time_limit_raises_if_no_design_has_passed():
+    with pytest.raises(SolverError, match="time limit"):
+        box(normal(2000, 2), risk=0.05, time_limit=1e-9)
+
+
+def test_the_plain_cost_is_found_when_it_is_read_and_disturbs_nothing(monkeypatch):
+    x, spare, z = cp.Variable(2), cp.Parameter(value=1.0), normal(2000, 2)
+    problem = rc.scenario.Problem(cp.Minimize(cp.sum(x)), lambda z: [x >= z + spare])
+    with monkeypatch.context() as patched:
+        patched.delattr("riskcert.scenario.at_risk.plain.solve_and_certify")
+        first = problem.solve(z, risk=0.05)
+    spare.value = 5.0
+    second = problem.solve(normal(2000, 2, seed=1), risk=0.05)
+    assert first.plain_cost == pytest.approx(z.max(axis=0).sum() + 2)
+    assert spare.value == 5 and np.array_equal(x.value, second.design[x])
+    assert pickle.loads(pickle.dumps(second)).saved == second.saved > 0
+
+
+def test_the_plain_cost_of_scenarios_that_have_changed_is_refused():
+    result, _ = box(z := normal(2000, 2), risk=0.05)
+    z += 1
+    with pytest.raises(InputError, match="have changed"):
+        _ = result.plain_cost
+
+
+def test_progress_names_the_route_and_the_best_cost(caplog):
+    with caplog.at_level("INFO", "riskcert"):
+        result, _ = box(normal(1000, 2), risk=0.1)
+    last = [line for line in caplog.messages if line.startswith("route")][-1]
+    assert f"{result.cost:.7g}" in last and "gap" in last
+
+
+def test_a_knapsack_is_near_the_best_that_enumeration_finds():
+    size, value = np.linspace(4, 15, 12), Draws().uniform(5, 15, 12)
+    sizes, x = size * (1 + 0.2 * normal(4000, 12)), cp.Variable(12, boolean=True)
+    result = rc.scenario.solve(cp.Maximize(value @ x), lambda z: [z @ x <= 55], sizes, risk=0.05)
+    every = np.array(list(product([0, 1], repeat=12)))[1:]
+    risks = stats.norm.sf(55, every @ size, 0.2 * np.sqrt(every @ size**2))
+    assert risks[(every == x.value).all(axis=1)] < 0.05
+    assert result.cost >= (every @ value)[risks < 0.025].max() - 1e-9
+
+
+@pytest.mark.parametrize("curved", [False, True])
+def test_set_ups_are_whole_and_the_rest_spends_the_allowance(curved):
+    if curved:
+        pytest.importorskip("pyscipopt")
+    made, on = cp.Variable(3, nonneg=True), cp.Variable(3, boolean=True)
+    cost = np.array([9, 5, 30]) @ on + np.array([1, 2, 0.9]) @ made
+    cost += 0.01 * cp.sum_squares(made) if curved else 0
+    demand = 10 + normal(3000)
+    rc.scenario.solve(
+        cp.Minimize(cost), lambda z: [cp.sum(made) >= z], demand, [made <= 20 * on], risk=0.05
+    )
+    assert on.value.tolist() == [1, 0, 0] and 0.025 < stats.norm.sf(made.value.sum() - 10) < 0.05
+
+
+def test_two_stages_spend_the_allowance():
+    stock = cp.Variable(2, nonneg=True)
+
+    def lend(z):  # Either site may serve the other, and half is lost on the way.
+        lent = cp.Variable(z.shape, nonneg=True)
+        return [z + lent - 0.5 * lent[:, ::-1] <= stock]
+
+    rc.scenario.solve(cp.Minimize(cp.sum(stock)), lend, 10 + normal(3000, 2), risk=0.05)
+    short = 10 + normal(50_000, 2, seed=1) - stock.value
+    assert 0.025 < np.mean((short @ [[1, 0.5], [0.5, 1]] > 0).any(axis=1)) < 0.05

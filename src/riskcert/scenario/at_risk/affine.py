@@ -40,15 +40,25 @@ class ResidualMatrices(ABC):
     """Each row's columns as functions of v = (1, x), where x holds the ``variables``, flattened.
 
     Attributes:
+        residual_of: For each column, the residual that it is a branch of.
         claim_of: For each column, the number of its claim.
     """
 
     variables: list[cp.Variable]
+    residual_of: Array
     claim_of: Array
 
     def flat(self, point: Point) -> Array:
         """Return v at ``point``."""
         return np.concatenate([1, *(point.value(each) for each in self.variables)], axis=None)
+
+    def join_branches(self, table: Array) -> Array:
+        """Return ``table`` with each column replaced by the largest branch of its residual."""
+        order = np.argsort(self.residual_of, kind="stable")
+        starts = np.flatnonzero(np.diff(self.residual_of[order], prepend=-1))
+        if len(starts) == len(order):
+            return table
+        return np.maximum.reduceat(table[:, order], starts, axis=1)[:, self.residual_of]
 
     @abstractmethod
     def table(self, point: Point) -> Array:
@@ -134,7 +144,8 @@ def read_matrices(uncounted: Uncounted) -> ResidualMatrices | None:
     if read is None or not np.isfinite(read.offsets.sum() + read.slopes.sum()):
         return None
     matrix = sparse.hstack([sparse.csr_array(read.offsets[:, None]), read.slopes], format="csr")
-    return ListedRows(variables, uncounted.claim_of[read.components], matrix, read.places)
+    owners = read.components, uncounted.claim_of[read.components]
+    return ListedRows(variables, *owners, matrix, read.places)
 
 
 def whiten(table: Array) -> Array:
@@ -163,8 +174,8 @@ def _read_by_features(
     # Coefficients that are only rounding error become 0, which keeps the programs sparse.
     tensor[np.abs(tensor) <= _ROUNDING * np.abs(tables).max(axis=1).T[:, None]] = 0
     tensor[np.abs(tensor) <= _ROUNDING / 100 * np.abs(tables[0]).max(axis=0)[:, None, None]] = 0
-    claim_of = uncounted.claim_of[read.components]
-    return FeatureRows(variables, claim_of, features, tensor[:, 0].copy(), tensor[:, 1:].copy())
+    owners = read.components, uncounted.claim_of[read.components]
+    return FeatureRows(variables, *owners, features, tensor[:, 0].copy(), tensor[:, 1:].copy())
 
 
 def _are_affine(pieces: list[Piece]) -> bool:

@@ -112,8 +112,11 @@ class CVaR:
         """Return the margin at which each row would be met. Measure the scales at ``design``."""
         table = self._table(design.point)
         top = np.partition(table, -self._tail - 1, axis=0)[-self._tail - 1 :]
-        spread = top[1:].mean(axis=0) - top[0]
-        spread = np.where(spread > 0, spread, table.std(axis=0))
+        # The branches of one residual, such as the sides of an interval, keep one scale.
+        whole = table if self._rows is None else self._rows.join_branches(table)
+        tail = np.partition(whole, -self._tail - 1, axis=0)[-self._tail - 1 :]
+        spread = tail[1:].mean(axis=0) - tail[0]
+        spread = np.where(spread > 0, spread, whole.std(axis=0))
         self._scale = np.where(is_certain(self._table, design.point), 0, spread)
         self._in_program = self._select_residuals(table)
         if self._rows is not None:

@@ -27,6 +27,8 @@ from riskcert.scenario.solvers.rough import find_integers
 
 # The gap of a search for integers where they can be neither relaxed nor fixed.
 _DEFAULT_GAP = 2e-3
+# With up to this many entries in its matrix, a program is solved in a few milliseconds.
+_FEW_ENTRIES = 2000
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,11 @@ class Master:
         self._program, self.is_precise = program, False
         is_ours = program.is_solved_here or (program.is_mixed_integer and program.solver == cp.SCIP)
         self.takes_cones = is_ours and not any(each.is_complex() for each in program.variables)
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether a solve takes long even with few rows added."""
+        return not self.takes_cones or self._fixed.conic.A.nnz > _FEW_ENTRIES
 
     def solve(self, restriction: Restriction, integers: Integers) -> Design:
         """Return the best design under a ``restriction``."""

@@ -140,10 +140,12 @@ class PathRoutes:
         route = self._routes.setdefault(name, _Route(name, trial, self._walk.solved))
         route.best = min(trial, route.best, key=self._expense)
         best = min((each.best for each in self._routes.values()), key=self._expense)
-        spent = max(np.divide(trial.rates, self._uncounted.aims))
+        cost = best.design.cost
+        # The walk has a bolder design at hand whenever it tests blends.
+        gap = self._expense(best) - min(map(self._expense, (best, *route.solved)))
         _log.info(
-            "route %s: best cost %.7g; this design spends %.0f%% of the allowance",
-            *(name, best.design.cost, 100 * spent),
+            "route %s: the best cost that has passed is %.7g, with a gap of %.2g%% to the boldest",
+            *(name, cost, 100 * gap / (abs(cost) or 1)),
         )
 
     def _expense(self, trial: Trial) -> float:

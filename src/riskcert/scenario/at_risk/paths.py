@@ -43,7 +43,7 @@ class Path:
     """Designs from safe to bold, which are solved for as they are needed.
 
     Attributes:
-        preview: Gives one design near the target, to judge whether the path is worth its time.
+        preview: Gives one design near the target, to judge whether a costly path is worth it.
     """
 
     name: str
@@ -148,7 +148,7 @@ def _make_cvar_path(
     def preview() -> Design:
         return uncounted.with_tolerances(refine().near)
 
-    return Path("cvar", follow(), preview)
+    return Path("cvar", follow(), preview if by_moments and cvar.master.is_costly else None)
 
 
 def _has_atoms(uncounted: Uncounted, design: Design) -> bool:

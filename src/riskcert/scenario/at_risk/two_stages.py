@@ -111,8 +111,8 @@ class Cuts:
         mean = np.column_stack([-duals @ self._mean, slopes])
         deviations = np.zeros((len(duals), len(self._loadings), mean.shape[1]))
         deviations[:, :, 0] = -duals @ self._loadings.T
-        claim_of = np.zeros(len(duals), int)
-        return FeatureRows(self._variables, claim_of, self._features, mean, deviations)
+        owners = np.arange(len(duals)), np.zeros(len(duals), int)
+        return FeatureRows(self._variables, *owners, self._features, mean, deviations)
 
     def add_for(self, design: Design) -> bool:
         """Add the cuts of scenarios that ``design`` fails, and return whether any is new."""
