@@ -233,7 +233,7 @@ def build_result(
         impossible: The rows of the given-up scenarios that no design meets.
     """
     template, certificate = program.template, certified.certificate
-    if template.has_recourse and certificate.case != "row":
+    if template.has_recourse:
         certificate = word_for_recourse(certificate)
     rows, columns = design.binding if len(given) else (NO_INDICES, NO_INDICES)
     binding = {

@@ -4,11 +4,10 @@ A path's designs need not be optimal, so integers may be relaxed, fixed, or foun
 """
 
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import clarabel
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
@@ -23,7 +22,12 @@ from riskcert.scenario.solvers import limits
 from riskcert.scenario.solvers.backends import solve_conic
 from riskcert.scenario.solvers.by_cvxpy import as_our_errors
 from riskcert.scenario.solvers.faults import Failure
-from riskcert.scenario.solvers.rough import find_integers
+from riskcert.scenario.solvers.rough import (
+    find_integers,
+    with_cones,
+    with_free_columns,
+    with_integers_at,
+)
 
 # The gap of a search for integers where they can be neither relaxed nor fixed.
 _DEFAULT_GAP = 2e-3
@@ -132,16 +136,12 @@ class Master:
         own = [np.arange(ends[each] - each.size, ends[each]) for each in restriction.variables]
         in_columns = self._fixed.entries[np.concatenate(own)]
         if (cones := restriction.cones) is not None:
-            sides, (count, size, _) = cones.reshape(-1, cones.shape[2]), cones.shape
-            blocks = conic.blocks.max(initial=-1) + 1 + np.repeat(np.arange(count), size)
-            conic = replace(
-                conic.with_rows(sparse.csr_array(-sides[:, 1:]) @ in_columns, sides[:, 0]),
-                cones=[*conic.cones, *(clarabel.SecondOrderConeT(size) for _ in range(count))],
-                blocks=np.append(conic.blocks, blocks),
-            )
+            sides = cones.reshape(-1, cones.shape[2])
+            slopes = sparse.csr_array(-sides[:, 1:]) @ in_columns
+            conic = with_cones(conic, slopes, sides[:, 0], len(cones))
         rows, limit = restriction.rows[:, 1:] @ in_columns, -restriction.rows[:, [0]].toarray()
         if (helpers := restriction.helpers) is not None:
-            conic = _with_free_columns(conic, helpers.shape[1])
+            conic = with_free_columns(conic, helpers.shape[1])
             rows = sparse.hstack([rows, -helpers], format="csr")
         return conic.with_rows(rows, limit.ravel()) if len(limit) else conic
 
@@ -160,7 +160,7 @@ class Master:
         is_theirs = not len(conic.integers) and conic.is_polyhedral == fixed.conic.is_polyhedral
         with _with_options(program.options if is_theirs else {}):
             solver = program.solver if is_theirs else None
-            solution = solve_conic(_with_integers_at(conic, values), solver, self.is_precise)
+            solution = solve_conic(with_integers_at(conic, values), solver, self.is_precise)
         if solution.failure:
             return Design.missing(solution.failure)
         x = fixed.entries @ solution.x[: len(fixed.conic.q)]
@@ -182,28 +182,3 @@ def _with_options(options: Any) -> AbstractContextManager[None]:
 def _shows_integers(fixed: FixedPart) -> bool:
     """Return whether each integer column is one entry of a variable, so that a design gives it."""
     return bool(np.all(abs(fixed.entries[:, fixed.conic.integers]).sum(axis=0) == 1))
-
-
-def _with_free_columns(conic: Conic, count: int) -> Conic:
-    wider = conic.with_slacks(count, 0.0)
-    A = sparse.csc_array(
-        (conic.A.data, conic.A.indices, np.pad(conic.A.indptr, (0, count), "edge")),
-        (len(conic.b), len(wider.q)),
-    )
-    return replace(wider, A=A, b=conic.b, cones=conic.cones, blocks=conic.blocks)
-
-
-def _with_integers_at(conic: Conic, values: Array | None) -> Conic:
-    """Return the convex program in which the integer columns have these ``values``, or any."""
-    convex, count = replace(conic, integers=conic.integers[:0]), len(conic.integers)
-    if values is None:
-        return convex
-    chosen = sparse.eye_array(len(conic.q), format="csr")[conic.integers]
-    return replace(
-        convex,
-        A=sparse.vstack([chosen, conic.A.tocsr()]).tocsc(),
-        b=np.append(values, conic.b),
-        cones=[clarabel.ZeroConeT(conic.equalities + count), *conic.cones[1:]],
-        blocks=np.append(np.arange(count), conic.blocks + count),
-        equalities=conic.equalities + count,
-    )

@@ -99,6 +99,16 @@ class Model:
             self._highs.changeColsIntegrality(len(columns), columns.astype(np.int32), kinds)
         )
 
+    def start_from(self, columns: Indices, values: Array) -> None:
+        """Suggest values for the integer ``columns``. HiGHS completes them if it can."""
+        self._highs.setSolution(len(columns), columns.astype(np.int32), values)
+
+    @property
+    def has_incumbent(self) -> bool:
+        """Whether the last run found a feasible point, optimal or not."""
+        status = self._highs.getInfo().primal_solution_status
+        return bool(status == highspy.SolutionStatus.kSolutionStatusFeasible)
+
     def forget_basis(self) -> None:
         """Make the next run start from cold."""
         self._check(self._highs.clearSolver())
