@@ -165,6 +165,11 @@ def test_an_entry_that_is_left_out_still_has_to_be_in_its_domain(uncertain):
     assert result.validate(np.array([[0, 0, 3.0], [0, 0, 0]])).count == 1
 
 
+def test_a_stack_of_matrices_times_a_vector():
+    x, z = cp.Variable(3), np.random.default_rng(0).normal(size=(40, 2, 3)).round(6)
+    assert_same_optimum(cp.Maximize(cp.sum(x)), lambda z: [z @ x <= 1], z)
+
+
 def test_a_third_in_the_model_is_not_taken_for_the_mean_of_whole_numbers():
     x, z = cp.Variable(), np.tile([0, 1, 1], 10)
     rc.scenario.solve(cp.Minimize(2 / 3 * x), lambda z: [x >= z], z, independent=True)

@@ -314,6 +314,8 @@ class _BranchReader:
 def _derivative(atom: Any, at: int, values: list[Any]) -> Any:
     """Return the matrix from the entries of argument ``at`` to those of an affine ``atom``."""
     kind, argument = type(atom).__name__, atom.args[at]
+    if kind == "MulExpression" and at == 1 and argument.ndim == 1 and atom.args[0].ndim > 2:
+        return sparse.csr_array(values[0].reshape(-1, argument.size))
     if kind == "MulExpression" and all(each.ndim in (1, 2) for each in atom.args):
         factor = values[1 - at]
         if at == 1:
