@@ -95,7 +95,7 @@ def test_groups_and_numbered_classes():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--target", "truth"], "either --prediction or --score"),
+        (["--target", "truth"], "use --prediction"),
         (SCORES, "exactly one of"),
         ([*LABELS, "--target-risk", "fault=0.1"], "exactly one of"),
         (["--target", "truth", "--prediction", "p"], "holds scores"),

@@ -59,7 +59,12 @@ class Entry(_JudgedByModel):
         """What meeting a target costs: the intervals' mean width, or the other error's bound."""
         certificate = self.certificate
         costs = [part.risk for part in certificate.parts if part.budget is None]
-        return float(certificate.details.get("mean_width", costs[0] if costs else certificate.risk))
+        return float(
+            certificate.details.get(
+                "mean_width",
+                certificate.details.get("mean_margin", costs[0] if costs else certificate.risk),
+            )
+        )
 
     def _with_certificate(self, certificate: Certificate) -> Self:
         self.model.certificate_ = certificate

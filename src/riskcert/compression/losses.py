@@ -13,7 +13,7 @@ from riskcert import bounds
 from riskcert.bounds.checks import check_loss_range
 from riskcert.certificate import Claim, MeanEstimate, Wording
 from riskcert.compression.last_word import certify_result
-from riskcert.compression.results import ValidatingCertificate
+from riskcert.compression.results import ValidatingCertificate, taking_x_and_y
 from riskcert.compression.violators import Scores, scores_of
 from riskcert.errors import InputError, UnsoundError
 from riskcert.samples import Samples, as_samples, set_aside
@@ -36,6 +36,7 @@ _EVENTS = {
 class LossCertificate(ValidatingCertificate):
     """A certificate whose ``risk`` bounds a mean loss, in the loss's own units."""
 
+    @taking_x_and_y
     def validate(  # type: ignore[override]
         self,
         fresh: Any,

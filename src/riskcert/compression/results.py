@@ -5,7 +5,9 @@ import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, Self
+from functools import wraps
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from numpy.typing import ArrayLike
 
@@ -17,6 +19,22 @@ from riskcert.compression.violators import scan
 from riskcert.errors import InputError, Option
 from riskcert.samples import Samples, as_samples
 from riskcert.samples.batches import Batch
+
+T = TypeVar("T")
+
+
+def taking_x_and_y(validate: Callable[..., T]) -> Callable[..., T]:
+    """Let ``validate(X, y)`` stand for ``validate((X, y))``. A lone number there is still beta."""
+
+    @wraps(validate)
+    def either(self: Any, fresh: Any, *more: Any, **options: Any) -> T:
+        if "y" in options:
+            fresh = fresh, options.pop("y")
+        elif more and not isinstance(more[0], Real | str | None):
+            fresh, more = (fresh, more[0]), more[1:]
+        return validate(self, fresh, *more, **options)
+
+    return either
 
 
 class CertifiedResult(ABC):
@@ -49,6 +67,7 @@ class CertifiedResult(ABC):
         vars(other)["certificate"] = certificate
         return other
 
+    @taking_x_and_y
     def validate(
         self,
         fresh: Any,
@@ -62,7 +81,8 @@ class CertifiedResult(ABC):
         For a claim per row, each complete group counts once, by the share of its rows that fail.
 
         Args:
-            fresh: New draws, in the form of those that made this result: ``(X, y)`` for a model.
+            fresh: New draws, in the form of those that made this result: ``(X, y)`` for a model,
+                which may also be given as two arguments.
             beta: The probability that the interval misses the true risk.
             groups: One label for each row, if whole groups are the independent samples.
             n_jobs: How many joblib workers score the samples.

@@ -15,3 +15,4 @@ from .result import Learned as Learned
 from .result import PickPath as PickPath
 from .trained import ModelCertificate as ModelCertificate
 from .trained import certify_model as certify_model
+from .trained import certify_outcomes as certify_outcomes

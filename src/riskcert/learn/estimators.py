@@ -10,7 +10,8 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from riskcert.certificate.record import Per
-from riskcert.learn.goals.base import GoalOptions, PerClass
+from riskcert.certificate.tracking import Side
+from riskcert.learn.goals.base import GoalOptions, PerClass, TargetRange
 from riskcert.learn.meta_estimator import CertifiedEstimator
 from riskcert.learn.plan import GROWTH, Auto, LoopMethod
 from riskcert.learn.predictors import Thresholds, scores_pairs, votes_of_pairs
@@ -180,6 +181,12 @@ class CertifiedRegressor(RegressorMixin, CertifiedEstimator):
             this risk. Nothing is picked.
         width: Under ``target_risk``, ``"auto"`` lets the width follow the row, if that makes it
             smaller on the pre-training rows. ``"constant"`` gives every row the same.
+        side: Under ``target_risk``, ``"upper"`` or ``"lower"`` gives that limit alone.
+        target_range: The least and the greatest possible target, such as ``(0, None)``. No interval
+            reaches beyond it, and a truth outside it is a failure.
+        quantiles: Your own regressors of the lower and the upper end. They train on the
+            pre-training rows, and are then widened or narrowed to the target. For one limit, the
+            other is None.
 
     Attributes:
         certificate_: The bound, with the evidence for it.
@@ -197,6 +204,9 @@ class CertifiedRegressor(RegressorMixin, CertifiedEstimator):
     _: KW_ONLY
     target_risk: float | None = None
     width: Literal["auto", "constant"] = "auto"
+    side: Side = "both"
+    target_range: TargetRange | None = None
+    quantiles: tuple[Any, Any] | None = None
     batch: int | Auto = "auto"
     growth: float = GROWTH
     checkpoints: Iterable[int] = ()
@@ -220,7 +230,13 @@ class CertifiedRegressor(RegressorMixin, CertifiedEstimator):
 
     def _goal_options(self) -> GoalOptions:
         return GoalOptions(
-            classify=False, tolerance=self.tolerance, target_risk=self.target_risk, width=self.width
+            classify=False,
+            tolerance=self.tolerance,
+            target_risk=self.target_risk,
+            width=self.width,
+            side=self.side,
+            target_range=self.target_range,
+            quantiles=self.quantiles,
         )
 
     def _set_attributes(self, y: NDArray[Any], classes: NDArray[Any]) -> None:

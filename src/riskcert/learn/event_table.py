@@ -15,6 +15,7 @@ from riskcert.arrays import Floats, Mask
 from riskcert.certificate import Certificate, Claim
 from riskcert.certificate.wording import BEYOND_TOLERANCE, MISCLASSIFIED, Case, Wording, id_of
 from riskcert.errors import FileError
+from riskcert.learn.outcomes import PASS
 from riskcert.learn.predictors import worst_output
 
 IN_CLASS = Wording("class-misclassified", "{row} of class {label!r}{where} is misclassified")
@@ -22,6 +23,7 @@ FALSE_ALARM = Wording("false-alarm", "{row} of another class{where} is labelled 
 WRONGLY_FLAGGED = Wording(
     "wrongly-flagged", "{row} that is labelled {label!r}{where} is of another class"
 )
+FAILS = Wording("fails", "{case} fails")
 OUTSIDE = Wording("outside-interval", "{case} falls outside its predicted interval")
 
 # A claim before or after it is certified. The table reads its event, class and tolerance.
@@ -82,6 +84,10 @@ def _is_wrong(claim: Statement, rows: Predictions) -> Mask:
     return worst_output(rows.predicted != rows.truth)
 
 
+def _is_no_pass(claim: Statement, rows: Predictions) -> Mask:
+    return np.asarray(rows.predicted != PASS)
+
+
 def _is_flagged(claim: Statement, rows: Predictions) -> Mask:
     return np.isin(rows.predicted, rows.targeted_labels)
 
@@ -114,6 +120,7 @@ def _is_labelled_as_class(claim: Statement, rows: Predictions) -> Mask:
 
 _RULES = {
     MISCLASSIFIED.id: EventRule(_is_wrong),
+    FAILS.id: EventRule(_is_no_pass),
     IN_CLASS.id: EventRule(_is_wrong, concerns=_is_of_class),
     FALSE_ALARM.id: EventRule(_is_flagged, concerns=_is_of_untargeted_class),
     WRONGLY_FLAGGED.id: EventRule(_is_wrong, concerns=_is_labelled_as_class),

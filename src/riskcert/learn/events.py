@@ -14,8 +14,9 @@ from riskcert.compression.last_word import certify_result
 from riskcert.compression.results import ValidatingCertificate
 from riskcert.compression.shares import RowsOf
 from riskcert.errors import Answer, InputQuestion, Option, Part
-from riskcert.learn.event_table import Statement, rule_for
+from riskcert.learn.event_table import FAILS, Statement, rule_for
 from riskcert.learn.learner import on_a_copy
+from riskcert.learn.outcomes import as_labelled_outcomes
 from riskcert.learn.supervised import predict_ends, predict_labels, predict_values
 from riskcert.samples import Samples
 from riskcert.samples.block import NO_INDICES
@@ -47,6 +48,8 @@ class Event:
     def samples(self, data: Any, groups: ArrayLike | None, n_jobs: int | None) -> Samples:
         """Return those of the fresh ``(X, y)`` that the claim is about."""
         classify = rule_for(self.certificate).classify
+        if self.certificate.event_id == FAILS.id and not isinstance(data, tuple):
+            data = as_labelled_outcomes(data)
         fresh = labelled_samples(
             data,
             classify=classify,

@@ -105,7 +105,7 @@ class CertifiedEstimator(MetaEstimatorMixin, ValidatingEstimator):
         with self._fitting(), self._raising_estimator_errors():
             plan, goal = self._plan(), goal_for(self._goal_options())
             classify = goal.options.classify
-            template = self._template(plan.seed, classify)
+            template = self._template(self.estimator, plan.seed, classify)
             X, y = as_labelled(X, y, classify=classify, several=True)
             parameters, by_row = FitParameters.separate(
                 template, fit_params, y, groups, trust_frozen=self.trust_frozen
@@ -126,6 +126,10 @@ class CertifiedEstimator(MetaEstimatorMixin, ValidatingEstimator):
                 [BLIND_ESTIMATOR, FROZEN_PARTS] if self.trust_frozen else [BLIND_ESTIMATOR],
                 classes=np.union1d(y, split.rows[1]) if classify else np.empty(0),
                 fit=Refitting(template, parameters, classify),
+                quantiles=[
+                    None if each is None else self._refitting(each, plan.seed, y)
+                    for each in goal.options.quantiles or ()
+                ],
             )
             result = goal.certify(source, split, y)
             self.estimator_, self.predictor_ = result.model, result.predictor
@@ -157,16 +161,24 @@ class CertifiedEstimator(MetaEstimatorMixin, ValidatingEstimator):
             rng=self.random_state,
         )
 
-    def _template(self, seed: int, classify: bool) -> Any:
+    def _refitting(self, regressor: Any, seed: int, y: NDArray[Any]) -> Refitting:
+        """Return the way to fit a further ``regressor``, with no arguments for its ``fit``."""
+        template = self._template(regressor, seed, classify=False)
+        parameters, _ = FitParameters.separate(
+            template, {}, y, None, trust_frozen=self.trust_frozen
+        )
+        return Refitting(template, parameters, False)
+
+    def _template(self, estimator: Any, seed: int, classify: bool) -> Any:
         """Return the unfitted, seeded copy of ``estimator`` that every fit clones."""
-        template = fresh_copy(make_clonable(self.estimator), seed, trust_frozen=self.trust_frozen)
+        template = fresh_copy(make_clonable(estimator), seed, trust_frozen=self.trust_frozen)
         tags = tags_of(template)
         other_kind = "regressor" if classify else "classifier"
         # A stack may have predict only once it is fitted, but its class has it already.
         predicts = hasattr(template, "predict") or hasattr(type(template), "predict")
         if not predicts or tags.estimator_type == other_kind:
             allowed = f"an estimator that can predict, and no {other_kind}"
-            raise bad_argument("estimator", allowed, self.estimator)
+            raise bad_argument("estimator", allowed, estimator)
         if tags.input_tags.pairwise:
             raise UnsoundError(
                 "A precomputed kernel or distance has a column for every row, picked or not. Pass "

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskcert.arrays import Floats
+from riskcert.certificate.tracking import Side
 from riskcert.errors import InputError, LearnerError
 from riskcert.samples import batches
 
@@ -17,6 +18,10 @@ from riskcert.samples import batches
 _MOST_FEATURES = 1000
 # scikit-learn's trees sum the features in float32 to look for NaN, which must not overflow.
 _LARGEST_FEATURE = 1e30
+# In another batch, rounding may move a row's prediction by this many units in the last place.
+_ROUNDING_UNITS = 16
+# The factor of a row that any interval holds is minus this. It is finite, so that it can be scaled.
+_NO_NEED = 1e100
 
 
 @dataclass(eq=False)
@@ -27,11 +32,26 @@ class Intervals:
         model: The fitted regressor.
         scale: How far an interval reaches to each side: one number, or one for each output.
         widths: If the width follows the row, the model of it. ``scale`` multiplies what it gives.
+        side: ``"upper"`` or ``"lower"`` for that limit alone.
+        target_range: No end lies beyond these.
+        quantiles: Models of the lower and the upper end, from which an interval then reaches out,
+            or in if ``scale`` is negative. The side that has no limit needs none.
+        knots: If the reach is on a transformed scale, a row of values and a row of their images.
     """
 
     model: Any
     scale: float | Floats
     widths: "Widths | None" = None
+    side: Side = "both"
+    target_range: tuple[float, float] = (-np.inf, np.inf)
+    quantiles: list[Any] | None = None
+    knots: Floats | None = None
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether each interval is its prediction, plus and minus the reach."""
+        is_whole = self.side == "both" and bool(np.isinf(self.target_range).all())
+        return is_whole and self.quantiles is None and self.knots is None
 
     def predict(self, X: Any) -> Any:
         """Return the model's predictions."""
@@ -39,30 +59,80 @@ class Intervals:
 
     def predict_interval(self, X: Any) -> Floats:
         """Return each row's lower and upper end: shape (rows, 2), or (rows, outputs, 2)."""
-        predicted, reach = self.unscaled(X)
+        anchors, reach = self.unscaled(X)
         # A value whose error rounds to the tolerance is no failure, so it must lie inside.
         reach = reach * np.nextafter(np.reshape(self.scale, (-1, 1)), np.inf)
-        ends: Floats = predicted[..., None] + reach * [-1, 1]
+        ends = self.ends_from(anchors, reach)
         return ends[:, 0] if ends.shape[1] == 1 else ends
 
     def unscaled(self, X: Any) -> tuple[NDArray[Any], Floats]:
-        """Return the predictions, (rows, outputs), and each interval's reach at a scale of 1.
+        """Return where each interval's ends start from, and their reach at a scale of 1.
 
-        The reach is the distance to the lower and to the upper end, with shape (rows, outputs, 2).
+        Both broadcast to the shape (rows, outputs, 2), for the lower and the upper end.
         """
+        if self.quantiles is not None:
+            models = [each for each in self.quantiles if each is not None]
+            ends = [as_columns(each.predict(batches.copied(X))) for each in models]
+            return np.stack(ends, axis=-1), np.ones(2)
         if self.widths is None:
-            predicted = as_columns(self.predict(X))
-            return predicted, np.ones((*predicted.shape, 2))
+            return self.on_scale(as_columns(self.predict(X)))[..., None], np.ones(2)
         features = self.widths.read_features(last_input(self.model, X))
         predicted = as_columns(self.predict(X))
-        return predicted, self.widths.predict_reach(forest_input(features, predicted))
+        reach = self.widths.predict_reach(forest_input(features, predicted))
+        return self.on_scale(predicted)[..., None], reach
+
+    def on_scale(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Return values of the target on the scale on which the reach is added."""
+        return values if self.knots is None else _follow_lines(values, *self.knots)
+
+    def ends_from(self, anchors: NDArray[Any], reach: Floats) -> Floats:
+        """Return the ends that lie ``reach`` from their ``anchors``, as `unscaled` shapes them."""
+        ends: Floats = anchors + reach * [-1, 1]
+        if self.is_symmetric:
+            return ends
+        if self.knots is not None:
+            ends = _follow_lines(ends, *self.knots[::-1])
+        if self.side == "both":
+            # Ends that have crossed would hold nothing. They meet in the middle.
+            is_crossed = ends[..., 0] > ends[..., 1]
+            ends[is_crossed] = ends[is_crossed].mean(axis=-1, keepdims=True)
+        else:
+            ends[..., int(self.side == "lower")] = np.inf if self.side == "lower" else -np.inf
+        return ends.clip(*self.target_range)
+
+    def factors_to_hold(self, truth: Floats, anchors: NDArray[Any], reach: Floats) -> Floats:
+        """Return the least multiple of ``reach`` at which each row's intervals hold its truths."""
+        scaled = self.on_scale(truth)[..., None]
+        beyond = (scaled - anchors) * [-1, 1]
+        beyond += _ROUNDING_UNITS * np.finfo(anchors.dtype).eps * np.abs(anchors)
+        needed, (least, most) = beyond / reach, self.target_range
+        if self.is_symmetric:
+            return worst_output(np.maximum(needed[..., 0], needed[..., 1]))
+        # An end that is cut off at the range holds a truth on the range's other limit.
+        below = np.where((self.side == "upper") | (truth >= most), -_NO_NEED, needed[..., 0])
+        above = np.where((self.side == "lower") | (truth <= least), -_NO_NEED, needed[..., 1])
+        is_possible = (least <= truth) & (truth <= most) & ~np.isnan(needed).any(axis=-1)
+        return worst_output(np.where(is_possible, np.maximum(below, above), np.inf))
+
+    def excess(self, ends: Floats, truth: Floats) -> Floats:
+        """Return each interval's width; for one limit, how far that lies beyond the truth."""
+        low = truth if self.side == "upper" else ends[..., 0]
+        return np.asarray((truth if self.side == "lower" else ends[..., 1]) - low)
 
     def largest_reach(self) -> float | Floats:
         """Return a distance from the prediction that no row's interval exceeds."""
+        if not self.is_symmetric:
+            return np.inf
         if self.widths is None:
             return self.scale
         reach = self.scale * self.widths.largest * self.widths.units * (1 + 1e-9)
         return float(reach[0]) if len(reach) == 1 else reach
+
+
+def _follow_lines(values: NDArray[Any], knots: Floats, images: Floats) -> Floats:
+    """Return ``values`` mapped by straight lines between rising knots, which go on at both ends."""
+    at = np.searchsorted(knots[1:-1], values)
+    return np.asarray(images[at] + (values - knots[at]) * (np.diff(images) / np.diff(knots))[at])
 
 
 @dataclass(eq=False)

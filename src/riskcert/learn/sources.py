@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -59,11 +59,13 @@ class ModelSource(ABC):
         plan: Beta, the seed, and how the loop may pick.
         assumptions: What every claim about the model rests on.
         classes: The labels that the user's targets and costs may name. A regressor has none.
+        quantiles: For each end of an interval, None, or its own model in the form of the main one.
     """
 
     plan: LoopPlan
     assumptions: Sequence[str]
     classes: NDArray[Any]
+    quantiles: Sequence[Any] = field(default=(), kw_only=True)
 
     @abstractmethod
     def run_loop(
@@ -86,6 +88,10 @@ class ModelSource(ABC):
     @abstractmethod
     def _record(self, split: Split, targets: dict[str, float]) -> tuple[list[str], dict[str, Any]]:
         """Return the notes and the settings that a certificate keeps of the `fixed_model`."""
+
+    def fixed_quantiles(self, split: Split) -> list[Any]:
+        """Return the models of an interval's ends, which no counted row has shaped."""
+        return list(self.quantiles)
 
     def holdout_claim(self, split: Split, event: Wording, **targets: float) -> Claim:
         """Return a hold-out's claim about the `fixed_model`, for a goal to adapt to its method."""
@@ -133,6 +139,11 @@ class ModelToTrain(ModelSource):
         with global_generators_borrowed(), blamed_on("fit", 0):
             model = fit_seeded(self.fit, self.plan.seed, split.for_fit())
         return require_model(model)
+
+    def fixed_quantiles(self, split: Split) -> list[Any]:
+        # The user's arguments for fit are for the main model.
+        plain = replace(split, by_row={})
+        return [fit and replace(self, fit=fit).fixed_model(plain) for fit in self.quantiles]
 
     def predict_unseen(self, split: Split, answer: AnswerRows) -> Unseen | None:
         def answer_if_fitted(model: Any, rows: Labelled) -> NDArray[Any] | None:

@@ -11,13 +11,15 @@ from numpy.typing import ArrayLike, NDArray
 from riskcert.arrays import Floats
 from riskcert.certificate import Certificate, Wording
 from riskcert.certificate.record import Per
+from riskcert.certificate.tracking import Side
 from riskcert.compression.loop import blamed_on
 from riskcert.compression.losses import LossCertificate
 from riskcert.compression.results import ValidatingCertificate
 from riskcert.learn.events import Event
 from riskcert.learn.goals import goal_for
-from riskcert.learn.goals.base import GoalOptions, PerClass
+from riskcert.learn.goals.base import GoalOptions, PerClass, TargetRange
 from riskcert.learn.losses import Loss, is_costs
+from riskcert.learn.outcomes import Outcomes, as_labelled_outcomes
 from riskcert.learn.own_rows import refuse_own_rows
 from riskcert.learn.plan import LoopPlan
 from riskcert.learn.predictors import Intervals, Thresholds, scored_classes, worst_output
@@ -25,7 +27,7 @@ from riskcert.learn.pretraining import split_samples
 from riskcert.learn.sources import TrainedModel
 from riskcert.learn.supervised import predict_labels, predict_values, tags_of
 from riskcert.learn.wrappers import with_predict
-from riskcert.samples import Samples, Seed, admit, batches
+from riskcert.samples import Samples, Seed, admit, as_samples, batches
 from riskcert.samples.labelled import Labelled, as_labelled
 
 Predictor = TypeVar("Predictor", Intervals, Thresholds)
@@ -95,6 +97,9 @@ def certify_model(
     target_risk: float | Mapping[Any, float] | None = None,
     target_precision: Mapping[Any, float] | None = None,
     width: str = "constant",
+    side: Side = "both",
+    target_range: TargetRange | None = None,
+    quantiles: tuple[Any, Any] | None = None,
     loss: Any = None,
     loss_range: ArrayLike | None = None,
     classes: ArrayLike | None = None,
@@ -120,6 +125,11 @@ def certify_model(
             function then gives a score for each class, or one score for the target's label.
         target_precision: As in `CertifiedClassifier`. A quarter of the rows is set aside.
         width: ``"auto"`` sets a quarter of the rows aside to learn each row's width of interval.
+        side: Under ``target_risk``, ``"upper"`` or ``"lower"`` gives that limit alone.
+        target_range: The least and the greatest possible target, such as ``(0, None)``. No interval
+            reaches beyond it, and a truth outside it is a failure.
+        quantiles: Trained models, or functions, of the lower and the upper end. They are widened or
+            narrowed to the target. For one limit, the other is None.
         loss: Bound a mean instead: of the ``"absolute"`` or ``"squared"`` error, capped at the top
             of ``loss_range``; of ``loss(y, predicted)``; or of costs, as a dict from
             ``(truth, predicted)`` or as a matrix with a row for each truth.
@@ -145,6 +155,10 @@ def certify_model(
         target_risk=target_risk,
         target_precision=target_precision,
         width=width,
+        side=side,
+        target_range=target_range,
+        quantiles=quantiles,
+        of_outcomes=isinstance(model, Outcomes) and model.labels is None,
         loss=loss,
         loss_range=loss_range,
         per_class=per_class,
@@ -154,30 +168,49 @@ def certify_model(
     share = SET_ASIDE if goal.needs_uncounted_rows else 0.0
     given = None if classes is None else np.asarray(classes)
     picks_largest = options.classify and y.ndim == 1 and not goal.needs_scores
-    original, model = model, with_predict(model, given, picks_largest=picks_largest)
-    needs_more = goal.needs_scores or goal.needs_uncounted_rows or per_class
+    samples = as_samples((X, y), groups=groups, per=per, n_jobs=n_jobs)
+    with blamed_on("predict", 0):
+        for each in (model, *(each for each in quantiles or () if each is not None)):
+            refuse_own_rows(each, samples, (X, y))
+    model = with_predict(model, given, picks_largest=picks_largest)
+    ends = [
+        each if each is None else with_predict(each, None, picks_largest=False)
+        for each in quantiles or ()
+    ]
+    needs_more = goal.needs_scores or goal.needs_uncounted_rows or per_class or quantiles
     errors = partial(errors_of, model, options.classify)
     samples = admit(
-        (X, y),
-        groups=groups,
-        per=per,
-        n_jobs=n_jobs,
+        samples,
         independent=independent,
         errors=None if needs_more or not isinstance(loss, str | None) else errors,
     )
     split = split_samples(
         samples, share, None, groups=None, per=per, n_jobs=None, independent=False, seed=plan.seed
     )
-    with blamed_on("predict", 0):
-        refuse_own_rows(original, split.counted, (X, y))
 
     known = _classes_of(model, y, given) if options.classify else np.empty(0)
-    source = TrainedModel(plan, [_FRESH_DATA], known, model, are_classes_given=given is not None)
+    source = TrainedModel(
+        plan, [_FRESH_DATA], known, model, are_classes_given=given is not None, quantiles=ends
+    )
     result = goal.certify(source, split, y)
     if isinstance(result.certificate, LossCertificate):
         return result.certificate
     event = Event(result.predictor, result.certificate, batches.column_names(X))
     return ModelCertificate.of(result.certificate, event)
+
+
+def certify_outcomes(passed: ArrayLike, **options: Any) -> ValidatingCertificate:
+    """Bound the probability that a new case fails, from whether each of these ``passed``.
+
+    Args:
+        passed: True or False, 1 or 0, or "pass" or "fail", for each case.
+        **options: ``beta``, ``groups``, ``per``, ``by`` and ``independent``, as in `certify_model`.
+
+    Examples:
+        >>> print(certify_outcomes([True] * 30).sentence())
+        With confidence 99%, a new sample fails with probability at most 14.3%.
+    """
+    return certify_model(Outcomes(), *as_labelled_outcomes(passed), **options)
 
 
 def errors_of(model: Any, classify: bool, rows: Labelled) -> Floats:

@@ -18,7 +18,7 @@ from riskcert.certificate import Certificate
 from riskcert.certificate.recipe import AnyCertificate, recorded_recipe
 from riskcert.errors import Answer, FileError, Option
 from riskcert.formats.files import PathLike, write_json
-from riskcert.learn.event_table import rule_for
+from riskcert.learn.event_table import FAILS, rule_for
 from riskcert.tables import Table, converted, read_table, spelling
 from riskcert.tables.table import counted, fold_labels, listed
 from riskcert.workflows.outcome import Listing
@@ -157,6 +157,8 @@ class SavedModel(Saved):
 
     def failures(self, claim: Certificate, table: Table) -> Failures:
         model, answers = self.result, self.answers(table)
+        if claim.event_id == FAILS.id:  # The answers say all, in whatever spelling the file has.
+            return self.judge(claim, answers, answers["prediction"])
         as_text = [model.target] if answers["prediction"].dtype == pl.String else []
         truth = converted(as_trained(table, model.reading), [model.target], text=as_text)
         labels = labels_of(truth, model.target)

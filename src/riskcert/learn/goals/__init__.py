@@ -47,5 +47,14 @@ def _require_one_goal(options: GoalOptions) -> None:
         raise InputError("Give either ", asked[0], " or ", asked[1], reason)
     if options.loss is None and options.loss_range is not None:
         raise InputError(Option("loss_range"), " needs a loss.")
+    shaping = [name for name in ("target_range", "quantiles") if getattr(options, name) is not None]
+    shaping += ["side"] if options.side != "both" else []
+    if shaping and (options.classify or options.target_risk is None):
+        raise InputError(
+            Option(shaping[0]),
+            " shapes intervals, which a regressor gets from ",
+            Option("target_risk"),
+            ".",
+        )
     if options.per_class is not False and not options.classify:
         raise InputError(Option("per_class"), " is for a classifier, not for a regressor.")

@@ -1,18 +1,20 @@
 """What every goal is given, and what it returns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 from numpy.typing import ArrayLike, NDArray
 
 from riskcert.certificate import Certificate
+from riskcert.certificate.tracking import Side
 from riskcert.errors import bad_argument
 from riskcert.learn.pretraining import Split
 from riskcert.learn.sources import ModelSource
 
 PerClass = bool | Iterable[Any]
+TargetRange = tuple[float | None, float | None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +23,7 @@ class GoalOptions:
 
     Attributes:
         classify: Whether y holds labels, and not numbers.
+        of_outcomes: Whether the model only says if each case passed.
     """
 
     classify: bool
@@ -28,6 +31,10 @@ class GoalOptions:
     target_risk: float | Mapping[Any, float] | None = None
     target_precision: Mapping[Any, float] | None = None
     width: str = "constant"
+    side: Side = "both"
+    target_range: TargetRange | None = None
+    quantiles: Sequence[Any] | None = None
+    of_outcomes: bool = False
     loss: Any = None
     loss_range: ArrayLike | None = None
     per_class: PerClass = False
@@ -35,6 +42,13 @@ class GoalOptions:
     def __post_init__(self) -> None:
         if not isinstance(self.width, str) or self.width not in ("auto", "constant"):
             raise bad_argument("width", '"auto" or "constant"', self.width)
+        if not isinstance(self.side, str) or self.side not in get_args(Side):
+            raise bad_argument("side", '"both", "upper" or "lower"', self.side)
+        if self.quantiles is not None:
+            given = self.quantiles if isinstance(self.quantiles, tuple | list) else ()
+            if [each is not None for each in given] != [self.side != "upper", self.side != "lower"]:
+                allowed = "a model of the lower end and one of the upper, with None for no limit"
+                raise bad_argument("quantiles", allowed, self.quantiles)
 
 
 @dataclass(frozen=True)

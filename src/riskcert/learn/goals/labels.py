@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from riskcert.arrays import Floats, Mask
 from riskcert.certificate.wording import MISCLASSIFIED, NEW_CASE
+from riskcert.learn.event_table import FAILS
 from riskcert.learn.goals.base import CertifiedPredictor, Goal
 from riskcert.learn.goals.classes import classes_to_certify, with_class_parts, with_class_shares
 from riskcert.learn.learner import NoModel, on_a_copy
@@ -23,7 +24,9 @@ class LabelGoal(Goal):
 
     def certify(self, source: ModelSource, split: Split, y: NDArray[Any]) -> CertifiedPredictor:
         labels = classes_to_certify(self.options.per_class, split, y)
-        event = MISCLASSIFIED.filled(case=NEW_CASE[split.counted.case])
+        event = (FAILS if self.options.of_outcomes else MISCLASSIFIED).filled(
+            case=NEW_CASE[split.counted.case]
+        )
         criterion = Criterion(event, _score_labels, probes=(_is_wrong, _first_class_margin))
         learned, validation = source.run_loop(split, criterion)
         overall, counted = learned.certificate, split.counted

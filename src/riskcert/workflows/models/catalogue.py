@@ -95,7 +95,9 @@ def _certified(
     if risk is None and recipe.tolerance is None:
         failures, beta = min(_FEW_FAILURES, counted), recipe.beta / _MOST_SHARES
         risk = min(max(_DEFAULT_TARGET_RISK, bounds.holdout(failures, max(counted, 1), beta)), 0.99)
-    return CertifiedRegressor(pipeline, recipe.tolerance, target_risk=risk, **shared)
+    return CertifiedRegressor(
+        pipeline, recipe.tolerance, target_risk=risk, **recipe.interval_options(), **shared
+    )
 
 
 def _pipeline(name: str, task: Task, as_text: tuple[str, ...], weights: dict[str, Any]) -> Any:

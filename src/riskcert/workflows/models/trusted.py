@@ -22,6 +22,7 @@ OWN_TYPES = {
     "given": "riskcert.workflows.models.given.Given",
     "intervals": "riskcert.learn.predictors.Intervals",
     "kernel": "riskcert.svm.kernels.Kernel",
+    "outcomes": "riskcert.learn.outcomes.Outcomes",
     "svc": "riskcert.svm.classifier.SVC",
     "svr": "riskcert.svm.regressor.SVR",
     "thresholds": "riskcert.learn.predictors.Thresholds",

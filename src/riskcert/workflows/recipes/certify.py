@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from riskcert.certificate.record import Theorem
 from riskcert.errors import Answer, InputError, InputQuestion, Option, find_mentions
 from riskcert.fields import About
 from riskcert.fields.shared import Positive
+from riskcert.learn.outcomes import FAIL, PASS, Outcomes, meaning_of
 from riskcert.tables import Table
 from riskcert.tables.table import listed
 from riskcert.workflows.models.columns import Columns
@@ -38,8 +40,24 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
         "riskcert certify examples/inspections.csv --target truth --prediction label",
         "riskcert certify examples/inspections.csv --target truth --score p "
         "--target-risk fault=0.1",
+        "riskcert certify runs.jsonl --passed ok --group question --per row",
     )
 
+    FEWEST_CLASSES = 1
+
+    target: Annotated[
+        str | None,
+        About("Column of the truth", "The column that holds the truth.", "column", first=True),
+    ] = None  # type: ignore[assignment]
+    passed: Annotated[
+        str | None,
+        About(
+            "Column of outcomes",
+            "In place of a truth and a prediction: true or false, 1 or 0, or pass or fail.",
+            "column",
+            first=True,
+        ),
+    ] = None
     prediction: Annotated[
         str | None,
         About("Column of predictions", "The model's label or number.", "column", first=True),
@@ -52,6 +70,14 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
             "column",
             first=True,
         ),
+    ] = None
+    low: Annotated[
+        str | None,
+        About("Column of lower ends", "The model's own, to be moved to `target_risk`.", "column"),
+    ] = None
+    high: Annotated[
+        str | None,
+        About("Column of upper ends", "The model's own, to be moved to `target_risk`.", "column"),
     ] = None
     threshold: Annotated[
         dict[str, float] | None,
@@ -82,7 +108,21 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if (self.prediction is None) == (self.score is None):
+        if self.passed is not None:
+            others = ("target", "prediction", "score", *self.implied_tasks())
+            if clash := next((name for name in others if getattr(self, name)), None):
+                raise InputError(
+                    Option("passed"), " says all by itself. Leave out ", Option(clash), "."
+                )
+        elif self.target is None or not (self.prediction or self.score or self.low or self.high):
+            raise InputQuestion(
+                "Say which columns to compare, or which holds the outcomes.",
+                Answer(Option("passed", self.target), "a column says whether each case passed"),
+                *([] if self.target else [Answer(Option("target"), "a column holds the truth")]),
+                Answer(Option("prediction"), "another holds the model's labels or numbers"),
+                Answer(Option("score"), "another holds its scores"),
+            )
+        elif self.prediction and self.score:
             rule = "Name the model's column with either `prediction` or `score`."
             raise InputError(*find_mentions(rule))
         if len(self._scored_classes()) != (self.score is not None):
@@ -105,8 +145,9 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
             implied["score"] = "classification"
         if self.cost:
             implied["cost"] = "classification"
-        if self.loss:
-            implied["loss"] = "regression"
+        for name in ("loss", "low", "high"):
+            if getattr(self, name):
+                implied[name] = "regression"
         return implied
 
     def recount(self, table: Table, saved: Saved | None, certificate: Certificate) -> Recount:
@@ -117,6 +158,12 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
             return replace(found, kinds=("learner",))
         theorems: tuple[Theorem, ...] = ("betting",) if self.loss or self.cost else HOLDOUTS
         return replace(found, kinds=("learner",), theorems=theorems, is_given=True)
+
+    def target_column(self, table: Table) -> str:
+        return table.find(self.passed) if self.passed else super().target_column(table)
+
+    def truths(self, table: Table, task: Task) -> NDArray[Any]:
+        return np.full(len(table), PASS) if self.passed else super().truths(table, task)
 
     def _share_set_aside(self) -> float:
         from riskcert.learn.trained import SET_ASIDE
@@ -132,16 +179,39 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
         return [pair for named in options if isinstance(named, dict) for pair in named.items()]
 
     def _columns(self, table: Table) -> Columns:
-        """Return the column of predictions or of scores."""
-        name = table.find(self.prediction or self.score or "")
-        if name == self.target_column(table):
-            raise InputError("The model's column and the target must be different columns.")
+        """Return the columns that the model gave: outcomes, predictions, scores or ends."""
+        named = (self.passed, self.prediction, self.score, self.low, self.high)
+        names = tuple(table.find(name) for name in named if name)
+        name, target = names[0], self.target_column(table)
+        if not self.passed and len({*names, target}) <= len(names):
+            raise InputError("The model's columns and the target must be different columns.")
         if self.score or self._task() == "regression":
-            table.numbers([name])
-            return Columns((name,), (), complete=True)
-        labels_of(table, name)
-        as_text = () if table.frame[self.target_column(table)].dtype.is_numeric() else (name,)
+            table.numbers(names)
+            return Columns(names, (), complete=True)
+        if self.passed:
+            _require_outcomes(table, name)
+        else:
+            labels_of(table, name)
+        is_numeric = table.frame[target].dtype.is_numeric() and not self._outcomes(table)
+        as_text = () if is_numeric else (name,)
         return Columns((name,), as_text, as_text, complete=True)
+
+    def _outcomes(self, table: Table) -> Outcomes | None:
+        """Return what reads pass-or-fail results, or predictions like True for a truth like 1."""
+        if self.passed:
+            return Outcomes()
+        if not self.prediction or self._task() != "classification":
+            return None
+        names = self.prediction, self.target_column(table)
+        predicted, truths = (labels_of(table, name).unique().sort().to_list() for name in names)
+        spelt = {meaning_of(label): label for label in truths}
+        are_outcomes = None not in [*spelt, *map(meaning_of, predicted)] and len(spelt) == len(
+            truths
+        )
+        if not are_outcomes or {*map(str, predicted)} & {*map(str, truths)}:
+            return None
+        usual = (FAIL, PASS) if isinstance(truths[0], str) else (0, 1)
+        return Outcomes([spelt.get(meaning, usual[meaning]) for meaning in (False, True)])
 
     def _run(self, table: Table) -> CertifiedOutcome:
         from riskcert.learn.trained import certify_model, errors_of
@@ -149,12 +219,12 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
 
         task, columns, target = self._task(), self._columns(table), self.target_column(table)
         X = columns.inputs(table)
-        if task == "classification" and self.prediction:
+        if task == "classification" and self.prediction and not self._outcomes(table):
             _require_labels(table, columns.names[0], target)
         y = self.truths(table, task)
         predictor, options = self._predictor(table, y)
         errors = partial(errors_of, predictor, task == "classification")
-        needs_more = self.score or self.per_class or self.cost
+        needs_more = self.score or self.per_class or self.cost or self.low or self.high
         samples = self.admit((X, y), table, columns.names, target, None if needs_more else errors)
         groups = self.group_labels(table)
         certificate = certify_model(
@@ -169,20 +239,30 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
             independent=self.independent,
             random_state=self.seed,
             **self.class_targets(y),
-            **options,
+            **(self.interval_options() | options),
         )
         predictor = getattr(certificate, "predictor", predictor)
         about = (columns, target, certificate.tolerance, predictor, reading_of(table))
         model = TableModel("another tool's", *about)
+        note = f"The outcomes are in {target!r}." if self.passed else str(model)
         counted = self.counted(samples, self._share_set_aside())
-        return self.conclude(table, model, certificate, y, counted, [str(model)])
+        return self.conclude(table, model, certificate, y, counted, [note])
 
     def _predictor(self, table: Table, y: NDArray[Any]) -> tuple[Any, dict[str, Any]]:
         """Return what answers a row, and the further arguments of `certify_model`."""
         from riskcert.learn.predictors import Thresholds
 
-        given = Given(lowered=table.options.get("label_case") == "merge")
+        given = self._outcomes(table) or Given(lowered=table.options.get("label_case") == "merge")
         options: dict[str, Any] = {}
+        if self.low or self.high:
+            places = count(int(self.prediction is not None))
+            ends = [
+                Given(positions=(next(places),)) if end else None for end in (self.low, self.high)
+            ]
+            side = "both" if all(ends) else "lower" if self.low else "upper"
+            options = {"quantiles": ends, "side": side if self.side == "both" else self.side}
+            if self.prediction is None and all(ends):
+                given = Given(positions=(0, 1))
         if self.loss:
             options = {"loss": self.loss, "loss_range": (0, self.cap)}
         elif self.cost:
@@ -199,6 +279,14 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
         if self.threshold:
             return Thresholds(given, order, [label], [value]), options
         return given, options | {"classes": order}
+
+
+def _require_outcomes(table: Table, name: str) -> None:
+    cells = table.frame[name]
+    known = [cell for cell in cells.unique() if meaning_of(cell) is not None]
+    if (is_odd := ~cells.is_in(known).fill_null(False)).any():
+        problem = "is neither a pass nor a fail. Record a case without an outcome as failed."
+        raise table.cell_error(cells, is_odd, problem)
 
 
 def _require_labels(table: Table, prediction: str, target: str) -> None:

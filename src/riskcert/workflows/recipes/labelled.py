@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import msgspec
 import numpy as np
@@ -13,8 +13,17 @@ from numpy.typing import NDArray
 from riskcert import formats
 from riskcert.certificate import Certificate
 from riskcert.certificate.record import SHARE_THEOREMS
+from riskcert.certificate.tracking import Side
 from riskcert.compression.shares import RowsOf
-from riskcert.errors import Answer, InputError, InputQuestion, Option, UnsoundError, find_mentions
+from riskcert.errors import (
+    Answer,
+    InputError,
+    InputQuestion,
+    Option,
+    UnsoundError,
+    bad_argument,
+    find_mentions,
+)
 from riskcert.fields import RECORDED, About
 from riskcert.fields.shared import Positive, Probability, Seed
 from riskcert.learn.event_table import IN_CLASS, WRONGLY_FLAGGED
@@ -49,6 +58,7 @@ _SOLVERS_MARGIN = 1.01
 class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
     """A recipe whose result predicts one of the table's columns."""
 
+    FEWEST_CLASSES: ClassVar[int] = 2
     RESULT = formats.MODEL
     FILES = (formats.CERTIFICATE.file, RESULT.file)
 
@@ -79,6 +89,18 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
             "CLASS=SHARE",
         ),
     ] = None
+    side: Annotated[
+        Side, About("Limits", "Regression: both ends of an interval, or one limit.", "choice")
+    ] = "both"
+    target_range: Annotated[
+        str | None,
+        About(
+            "Range of the truth",
+            "Regression: no interval reaches beyond this, as in 0:100, or 0: for no upper limit.",
+            "text",
+            "LEAST:GREATEST",
+        ),
+    ] = None
     per_class: Annotated[
         bool, About("A bound for each class", "Also bound each class's error rate.", "switch")
     ] = False
@@ -90,6 +112,11 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.tolerance is not None and (self.side != "both" or self.target_range is not None):
+            rule = (
+                "A `tolerance` fixes the intervals. Give `side` and `target_range` a `target_risk`."
+            )
+            raise InputError(*find_mentions(rule))
         asked = {task: name for name, task in self.implied_tasks().items()}
         if len(asked) > 1:
             clash = (
@@ -103,6 +130,10 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
         implied: dict[str, Task] = {}
         if self.tolerance is not None:
             implied["tolerance"] = "regression"
+        if self.side != "both":
+            implied["side"] = "regression"
+        if self.target_range is not None:
+            implied["target_range"] = "regression"
         if self.target_risk:
             is_by_class = isinstance(self.target_risk, dict)
             implied["target_risk"] = "classification" if is_by_class else "regression"
@@ -131,7 +162,7 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
                 raise self._refuse_labels(table, target)
             return table.numbers([target])[:, 0]
         labels = labels_of(table, target)
-        if not 1 < (kinds := labels.n_unique()) <= _MOST_CLASSES:
+        if not self.FEWEST_CLASSES <= (kinds := labels.n_unique()) <= _MOST_CLASSES:
             raise InputError(
                 f"Classification needs from 2 to {_MOST_CLASSES} classes; {target!r} has {kinds:,}."
             )
@@ -159,6 +190,19 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
         """Return ``target_risk`` and ``target_precision``, with the classes as ``y`` holds them."""
         asked = {"target_risk": self.target_risk, "target_precision": self.target_precision}
         return {k: by_label(v, y) if isinstance(v, dict) else v for k, v in asked.items()}
+
+    def interval_options(self) -> dict[str, Any]:
+        """Return ``side`` and ``target_range``, as a regressor takes them."""
+        if self.target_range is None:
+            return {"side": self.side}
+        try:
+            least, most = (
+                float(end) if end.strip() else None for end in self.target_range.split(":")
+            )
+        except ValueError:
+            allowed = "two numbers around a colon, of which one may be left out"
+            raise bad_argument("target_range", allowed, self.target_range) from None
+        return {"side": self.side, "target_range": (least, most)}
 
     def counted(self, samples: Samples, share: float) -> Samples:
         """Return the samples that are left when the run has set ``share`` of them aside."""
@@ -244,7 +288,7 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
                         Option("model"),
                         ".",
                     )
-        if y.dtype.kind == "f":
+        if y.dtype.kind == "f" or certificate.event_id == "fails":
             certificate = self.recorded_in(certificate, *notes)
             return CertifiedOutcome.of(saved, certificate, [certificate])
         seen = Observed.of(y[rows], answers["prediction"].to_numpy()[rows], certificate)

@@ -201,6 +201,10 @@ class LearnRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="learn"):
 
 
 def _notes_on_widths(certificate: Certificate) -> list[str]:
+    if "mean_margin" in certificate.details:
+        return [
+            f"A limit lies {certificate.details['mean_margin']:.4g} beyond the truth on average."
+        ]
     if certificate.event_id != "outside-interval":
         return []
     return [f"An interval is {certificate.details['mean_width']:.4g} wide on average."]
