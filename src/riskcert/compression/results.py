@@ -101,7 +101,9 @@ class CertifiedResult(ABC):
     def _fresh(self, data: Any, groups: ArrayLike | None, n_jobs: int | None) -> Samples:
         if self.certificate.case == "row" and groups is None:
             raise InputError("The claim is about a row of a new group. Give ", Option("groups"))
-        samples = copy.copy(self._samples(data, groups, n_jobs))
+        # A simulator must not repeat the draws that shaped the result.
+        stream = int(self.certificate.fingerprint or "0", 16)
+        samples = copy.copy(self._samples(data, groups, n_jobs).for_stream(stream))
         samples.per = self.certificate.per
         bounds.check_count("the number of fresh samples", len(samples), least=1)
         if samples.fingerprint == self.certificate.fingerprint:

@@ -104,6 +104,18 @@ class Samples(ABC):
         ids = self.ids()
         return self.without(ids[~np.isin(ids, rows)])
 
+    def for_stream(self, name: int) -> Self:
+        """Return other draws of the same kind, if these come from a simulator; else these."""
+        return self
+
+    def for_screen(self) -> "Samples":
+        """Return the samples in which dependence could show."""
+        return self
+
+    def ranks_to_split(self, count: int) -> int:
+        """Return among how many of the first samples a split draws its ``count``."""
+        return len(self)
+
     def confirm(self, ids: Indices, keys: Keys) -> None:  # noqa: B027
         """Refuse data in which the samples ``ids`` no longer have the ``keys`` that a pass saw.
 

@@ -22,6 +22,7 @@ from riskcert.samples.datasets import dataset_rows, is_dataset
 from riskcert.samples.numbered import Grouped, InMemory, Samples
 from riskcert.samples.screen.excerpts import Errors, Source
 from riskcert.samples.screen.refusal import refuse_dependent
+from riskcert.samples.simulated import Drawn
 from riskcert.samples.stored import OnDask, Stored
 from riskcert.samples.workers import jobs_for
 
@@ -45,6 +46,11 @@ def as_samples(
         per: With groups, ``"row"`` makes claims about a random row of a new group, and not any row.
         n_jobs: How many joblib workers score blocks. Dask data uses Dask's scheduler instead.
     """
+    if isinstance(data, Drawn):
+        if groups is not None:
+            raise InputError(Option("groups"), " needs data in memory. Draw each group as one row.")
+        data = copy.copy(data)
+        data.n_jobs = n_jobs or data.n_jobs
     if isinstance(data, Samples):
         return data
     if not isinstance(per, str) or per not in get_args(Per):
@@ -254,7 +260,7 @@ def admit(
     if len(samples) == 0:
         raise InputError("There are no samples.")
     if not independent:
-        refuse_dependent(samples, source, errors)
+        refuse_dependent(samples.for_screen(), source, errors)
         if isinstance(samples, Stored) and samples.dated is not None:
             refuse_dependent(samples.dated, source)
     admitted = copy.copy(samples)

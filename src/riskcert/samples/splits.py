@@ -39,7 +39,7 @@ def set_aside(samples: Samples, count: int, seed: int) -> tuple[Indices, Samples
     mixed with the fingerprint. Nothing but a split may depend on the fingerprint.
     """
     generator = _generator(samples, seed, stream=len(samples))
-    ids = samples.at_ranks(generator.choice(len(samples), count, replace=False))
+    ids = samples.at_ranks(generator.choice(samples.ranks_to_split(count), count, replace=False))
     return ids, samples.without(ids)
 
 
