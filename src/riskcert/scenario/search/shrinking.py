@@ -74,6 +74,18 @@ def _equilibrate(normals: sparse.csr_array) -> tuple[sparse.csr_array, Array]:
 
 def _mark_irreplaceable(normals: sparse.csr_array) -> Array:
     """Mark the rows that the others do not span: those with a leverage of 1."""
+    if normals.shape[0] * normals.shape[1] > _MOST_NUMBERS_DECOMPOSED:
+        # A bound spans its own column. So a wide program, whose variables mostly lie on their
+        # bounds, is judged on the other columns. The bounds themselves are left unmarked.
+        is_bound, marked = np.diff(normals.indptr) == 1, np.zeros(normals.shape[0], bool)
+        if is_bound.any():
+            free = np.setdiff1d(np.arange(normals.shape[1]), normals[is_bound].indices)
+            marked[~is_bound] = _mark_by_leverage(normals[~is_bound][:, free])
+        return marked
+    return _mark_by_leverage(normals)
+
+
+def _mark_by_leverage(normals: sparse.csr_array) -> Array:
     if not 0 < normals.shape[0] * normals.shape[1] <= _MOST_NUMBERS_DECOMPOSED:
         return np.zeros(normals.shape[0], bool)
     basis, triangle, _ = qr(normals.toarray(), mode="economic", pivoting=True)

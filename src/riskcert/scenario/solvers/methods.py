@@ -7,6 +7,7 @@ import numpy as np
 from riskcert.scenario.cvx.conic import Conic
 from riskcert.scenario.cvx.residuals import Array, snap_to_zero
 from riskcert.scenario.solvers import highs, interior
+from riskcert.scenario.solvers.bounds import Bounds
 from riskcert.scenario.solvers.faults import Failure
 from riskcert.scenario.solvers.interior import Accuracy
 from riskcert.scenario.solvers.solution import Solution
@@ -33,6 +34,8 @@ _FINEST = Accuracy(1e-12, 1e-12, 1e-9)
 _FINE = Accuracy(1e-11, 1e-9, 1e-8)
 # Clarabel's defaults, and then the same with shorter steps, since long ones can stall.
 _USUAL = [Accuracy(1e-8, 1e-8, 1e-7), Accuracy(1e-8, 1e-8, 1e-7, step=0.7)]
+# With more decisions, the dual's basis is the larger one: a hundred times slower at 50,000.
+_MOST_DECISIONS_FOR_DUAL = 2000
 # What a failure of a linear program's dual says of the program itself.
 _PRIMAL_FAILURE = {Failure.UNBOUNDED: Failure.INFEASIBLE, Failure.INFEASIBLE: Failure.UNBOUNDED}
 
@@ -115,6 +118,8 @@ def _find_vertex(conic: Conic, costs: Array, equal: Array) -> Solution:
             return Solution.failed(Failure.UNBOUNDED)
         return Solution.optimal(0 * costs, 0 * conic.b)
     unit = highs.cost_unit(costs)
+    if len(conic.decision) > _MOST_DECISIONS_FOR_DUAL:
+        return _find_vertex_of_wide(conic, costs, equal, unit)
     dual = highs.Model(
         _SIMPLEX_SCALE * conic.b,
         (np.where(equal, -np.inf, 0), np.full(len(equal), np.inf)),
@@ -129,6 +134,26 @@ def _find_vertex(conic: Conic, costs: Array, equal: Array) -> Solution:
         return Solution.failed(_PRIMAL_FAILURE.get(failure, failure))
     x = snap_to_zero(dual.row_duals(), _SIMPLEX_TOLERANCE) / _SIMPLEX_SCALE
     return Solution.optimal(x, unit * snap_to_zero(dual.values(), _SIMPLEX_TOLERANCE))
+
+
+def _find_vertex_of_wide(conic: Conic, costs: Array, equal: Array, unit: float) -> Solution:
+    """Return what `_find_vertex` does, from the program itself, in which a bound is no row."""
+    rows, b = conic.A.tocsr(), _SIMPLEX_SCALE * conic.b
+    bounds = Bounds(rows, b, equal, np.full(len(costs), np.inf))
+    kept = bounds.others
+    primal = highs.Model(
+        costs / unit,
+        (bounds.lower, bounds.upper),
+        rows[kept],
+        (np.where(equal, b, -np.inf)[kept], b[kept]),
+        solver="simplex",
+        dual_feasibility_tolerance=_SIMPLEX_TOLERANCE,
+    )
+    if failure := primal.run():
+        return Solution.failed(failure)
+    duals = (-snap_to_zero(d, _SIMPLEX_TOLERANCE) for d in (primal.column_duals(), primal.row_duals()))
+    x = snap_to_zero(primal.values(), _SIMPLEX_TOLERANCE) / _SIMPLEX_SCALE
+    return Solution.optimal(x, unit * bounds.duals(*duals))
 
 
 def _barely_moves(first: Solution, second: Solution, conic: Conic) -> bool:
