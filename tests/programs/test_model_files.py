@@ -371,3 +371,23 @@ def test_a_changed_record_is_not_confirmed(files, tmp_path, key):
     part[key] = part[key][:-1]
     file.write_text(json.dumps(record))
     assert run("verify", tmp_path / "out", table).exit_code == 1
+
+
+@pytest.mark.parametrize("decimals", [0, 6])
+def test_a_wide_model_gets_the_optimum_and_a_support_that_gives_it(solved, decimals):
+    rng, plants, towns = np.random.default_rng(2), 70, 30
+    costs = rng.uniform(1, 4, (plants, towns)).round(decimals)
+    demand = rng.normal(100, 10, (300, towns)).round(3)
+    total = " + ".join(f"{cost} x{p}_{t}" for (p, t), cost in np.ndenumerate(costs))
+    rows = [f"s{p}: {' + '.join(f'x{p}_{t}' for t in range(towns))} <= 80" for p in range(plants)]
+    rows += [f"d{t}: {' + '.join(f'x{p}_{t}' for p in range(plants))} >= 100" for t in range(towns)]
+    model, names = "\n".join(["min", total, "st", *rows, "end"]), [f"d{t}" for t in range(towns)]
+    result = solved(model, dict(zip(names, demand.T, strict=True)))
+    ship = cp.Variable((plants, towns), nonneg=True)
+    limits = [cp.sum(ship, axis=1) <= 80, cp.sum(ship, axis=0) >= demand.max(axis=0)]
+    best = cp.Problem(cp.Minimize(cp.sum(cp.multiply(costs, ship))), limits).solve(cp.HIGHS)
+    assert result.objective == pytest.approx(best, rel=1e-9)
+    support = np.unique(demand.argmax(axis=0))
+    assert list(result.certificate.support) == support.tolist()
+    alone = dict(zip(names, demand[support[::-1]].T, strict=True))
+    assert solved(model, alone, as_written="*", independent=True).x == pytest.approx(result.x)

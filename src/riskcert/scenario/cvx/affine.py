@@ -138,7 +138,7 @@ class AffineForm:
                     return form
             read = inequalities(made_up.pieces, len(table), variables)
             places = read.places[:steps].T
-            slopes = _difference_matrix(places, len(read.offsets)) @ read.slopes
+            slopes = _difference_matrix(read.sources[places], read.stored.shape[0]) @ read.stored
             form = cls(
                 variables,
                 slopes,
@@ -287,4 +287,7 @@ def _difference_matrix(places: Indices, total: int) -> Any:
     weights[:, 0, 0], weights[:, 1:] = 1, np.array([1, -1]) / LONG_STEP
     pairs = np.stack([places, np.broadcast_to(places[:, :1], places.shape)], axis=-1)
     starts = 2 * np.arange(places.size + 1)
-    return sparse.csr_array((weights.ravel(), pairs.ravel(), starts), (places.size, total))
+    matrix = sparse.csr_array((weights.ravel(), pairs.ravel(), starts), (places.size, total))
+    matrix.sum_duplicates()  # A row that no step moves cancels here, before it is multiplied.
+    matrix.eliminate_zeros()
+    return matrix

@@ -4,8 +4,8 @@
 branch becomes a row, just as if the user had written the inequalities out.
 """
 
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from typing import Any
 
 import cvxpy as cp
@@ -47,11 +47,19 @@ class _Branches:
 
     Attributes:
         offsets: Their values at 0: a row for each branch, with the entries in C order.
-        slopes: A sparse row for each of the flattened ``offsets``, or None for zeros.
+        stored: Sparse rows of slopes, or None for zeros.
+        sources: Which of those each of the flattened ``offsets`` has, unless each has its own. A
+            row that is broadcast over the scenarios is stored once.
     """
 
     offsets: Array
-    slopes: Any = None
+    stored: Any = None
+    sources: Indices | None = None
+
+    @cached_property
+    def slopes(self) -> Any:
+        """A sparse row for each of the flattened ``offsets``, or None for zeros."""
+        return self.stored if self.sources is None else self.stored[self.sources]
 
     @property
     def places(self) -> Indices:
@@ -60,8 +68,21 @@ class _Branches:
 
     def at(self, places: Indices) -> "_Branches":
         """Return the affine functions at these ``places``, arranged as ``places`` is."""
-        slopes = None if self.slopes is None else self.slopes[places.ravel()]
-        return _Branches(self.offsets.ravel()[places], slopes)
+        offsets = self.offsets.ravel()[places]
+        if self.stored is None:
+            return _Branches(offsets)
+        sources = places.ravel() if self.sources is None else self.sources[places.ravel()]
+        if len(sources) > self.stored.shape[0]:
+            return _Branches(offsets, self.stored, sources)
+        return _Branches(offsets, self.stored[sources])
+
+    def mapped(self, matrix: Any) -> "_Branches":
+        """Return a CSR ``matrix`` times the slopes of the one branch, with offsets of 0."""
+        zeros = np.zeros((1, matrix.shape[0]))
+        # CVXPY writes a broadcast as a product with ones, which only copies rows.
+        if (np.diff(matrix.indptr) == 1).all() and (matrix.data == 1).all():
+            return replace(self.at(matrix.indices[None]), offsets=zeros)
+        return _Branches(zeros, matrix @ self.slopes)
 
     def repeated(self, branches: Indices) -> "_Branches":
         """Return these ``branches``, among which each one occurs at least once."""
@@ -70,7 +91,7 @@ class _Branches:
         return self.at(self.places[branches])
 
     def __neg__(self) -> "_Branches":
-        return _Branches(-self.offsets, None if self.slopes is None else -self.slopes)
+        return _Branches(-self.offsets, None if self.stored is None else -self.stored, self.sources)
 
     def __add__(self, other: "_Branches") -> "_Branches":
         counts = len(self.offsets), len(other.offsets)
@@ -78,9 +99,10 @@ class _Branches:
             raise NotLinearError
         mine, theirs = np.divmod(np.arange(counts[0] * counts[1]), counts[1])
         first, second = self.repeated(mine), other.repeated(theirs)
-        slopes = [each.slopes for each in (first, second) if each.slopes is not None]
-        total = sum(slopes[1:], slopes[0]) if slopes else None
-        return _Branches(first.offsets + second.offsets, total)
+        offsets = first.offsets + second.offsets
+        if first.stored is None or second.stored is None:
+            return replace(second if first.stored is None else first, offsets=offsets)
+        return _Branches(offsets, first.slopes + second.slopes)
 
 
 @dataclass(frozen=True)
@@ -88,14 +110,24 @@ class Inequalities:
     """Rows ``slopes @ v + offsets <= 0``, where v holds the entries of all variables in C order.
 
     Attributes:
+        stored: The slopes, of which row i has row ``sources[i]``.
         places: ``places[i, j]`` is the number of the row for branch j of scenario i.
         blocks: For each constraint of one scenario, how many branches and how many entries it has.
     """
 
-    slopes: Any
+    stored: Any
+    sources: Indices
     offsets: Array
     places: Indices
     blocks: list[tuple[int, int]]
+
+    @cached_property
+    def slopes(self) -> Any:
+        """A sparse row for each of the ``offsets``, or None if they were not asked for."""
+        is_own = self.stored is None or np.array_equal(
+            self.sources, np.arange(self.stored.shape[0])
+        )
+        return self.stored if is_own else self.stored[self.sources]
 
     @property
     def components(self) -> Indices:
@@ -133,19 +165,19 @@ def inequalities(
             raise NotLinearError
         table = np.arange(starts[-1]).reshape(rows, -1)
     joined = _concatenate(parts)
-    slopes = joined.slopes
-    if slopes is None and with_slopes:
-        slopes = sparse.csr_array((starts[-1], reader.width))
-    if with_slopes and not _agrees(pieces, variables, slopes, joined.offsets[0], places):
+    stored = joined.stored
+    if stored is None and with_slopes:
+        stored = sparse.csr_array((starts[-1], reader.width))
+    read = Inequalities(stored, _sources_of(joined), joined.offsets[0], table, blocks)
+    if with_slopes and not _agrees(pieces, variables, read, places):
         raise NotLinearError
-    return Inequalities(slopes, joined.offsets[0], table, blocks)
+    return read
 
 
 def _agrees(
     pieces: list[Piece],
     variables: list[cp.Variable],
-    slopes: Any,
-    offsets: Array,
+    read: Inequalities,
     places: list[Indices],
 ) -> bool:
     """Return whether the rows at each piece's ``places`` are neither looser nor tighter than it.
@@ -153,12 +185,13 @@ def _agrees(
     The last word would notice a row that is too loose. One that is too tight only costs more.
     """
     start, has_kinks = generic_point(variables), any(len(each) > 1 for each in places)
-    constraints, sizes = [piece.constraint for piece in pieces], abs(slopes)
+    constraints, sizes = [piece.constraint for piece in pieces], abs(read.stored)
     for scale in _TEST_SCALES if has_kinks else _TEST_SCALES[1:2]:
         point = Point({key: scale * value for key, value in start.variables.items()}, {})
         v, given = entries(point, variables), residuals_of(point, constraints)
         with np.errstate(all="ignore"):
-            values, terms = slopes @ v + offsets, sizes @ np.abs(v) + np.abs(offsets)
+            values = (read.stored @ v)[read.sources] + read.offsets
+            terms = (sizes @ np.abs(v))[read.sources] + np.abs(read.offsets)
             for at, residual in zip(places, given, strict=True):
                 gaps = np.abs(values[at].max(axis=0) - residual.ravel())
                 if np.any(gaps > _AGREEMENT * terms[at].max(axis=0)):
@@ -304,11 +337,11 @@ class _BranchReader:
         ]
         offsets = dense(atom.numeric(values), float).reshape(1, -1)
         terms = [
-            _derivative(atom, at, values) @ part.slopes
+            part.mapped(_derivative(atom, at, values))
             for at, part in parts.items()
-            if part.slopes is not None
+            if part.stored is not None
         ]
-        return _Branches(offsets, sum(terms[1:], terms[0]) if terms else None)
+        return reduce(_Branches.__add__, terms, _Branches(offsets))
 
 
 def _derivative(atom: Any, at: int, values: list[Any]) -> Any:
@@ -340,21 +373,30 @@ def _derivative(atom: Any, at: int, values: list[Any]) -> Any:
 def _concatenate(parts: list[_Branches]) -> _Branches:
     """Return every branch of every part, end to end, as one."""
     offsets = np.concatenate([part.offsets for part in parts], axis=None)[None]
-    given = [part.slopes for part in parts if part.slopes is not None]
+    given = [part.stored for part in parts if part.stored is not None]
     if not given or len(parts) == 1:
-        return _Branches(offsets, parts[0].slopes)
+        return replace(parts[0], offsets=offsets)
     width = given[0].shape[1]
-    slopes = [
-        sparse.csr_array((part.offsets.size, width)) if part.slopes is None else part.slopes.tocsr()
+    stored = [
+        sparse.csr_array((part.offsets.size, width)) if part.stored is None else part.stored.tocsr()
         for part in parts
     ]
-    return _Branches(offsets, sparse.vstack(slopes, format="csr"))
+    joined = sparse.vstack(stored, format="csr")
+    if all(part.sources is None for part in parts):
+        return _Branches(offsets, joined)
+    starts = np.cumsum([0, *(each.shape[0] for each in stored)])
+    sources = [start + _sources_of(part) for start, part in zip(starts, parts, strict=False)]
+    return _Branches(offsets, joined, np.concatenate(sources))
+
+
+def _sources_of(part: _Branches) -> Indices:
+    return np.arange(part.offsets.size) if part.sources is None else part.sources
 
 
 def _stack_branches(parts: list[_Branches]) -> _Branches:
     """Return the elementwise maximum of ``parts``, which has the branches of them all."""
     joined = _concatenate(parts)
-    return _Branches(joined.offsets.reshape(-1, parts[0].offsets.shape[1]), joined.slopes)
+    return replace(joined, offsets=joined.offsets.reshape(-1, parts[0].offsets.shape[1]))
 
 
 def _broadcast(part: _Branches, shape: tuple[int, ...], to: tuple[int, ...]) -> _Branches:

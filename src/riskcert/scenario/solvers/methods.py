@@ -151,7 +151,9 @@ def _find_vertex_of_wide(conic: Conic, costs: Array, equal: Array, unit: float) 
     )
     if failure := primal.run():
         return Solution.failed(failure)
-    duals = (-snap_to_zero(d, _SIMPLEX_TOLERANCE) for d in (primal.column_duals(), primal.row_duals()))
+    duals = (
+        -snap_to_zero(d, _SIMPLEX_TOLERANCE) for d in (primal.column_duals(), primal.row_duals())
+    )
     x = snap_to_zero(primal.values(), _SIMPLEX_TOLERANCE) / _SIMPLEX_SCALE
     return Solution.optimal(x, unit * bounds.duals(*duals))
 
