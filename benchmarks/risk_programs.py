@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import cvxpy as cp
 import numpy as np
@@ -24,6 +24,7 @@ class Job:
         uncertain: Maps a batch to constraints ``a <= b``, whose first axis is the scenario.
         own_baseline: Returns a cost, where the job has a better way by hand than `by_cvar`.
         second_stage: For two stages, maps a batch and each scenario's slack to constraints.
+        plain_by_hand: Returns the cost of meeting every scenario, as an expert would find it.
     """
 
     objective: object
@@ -33,7 +34,7 @@ class Job:
     risk: object = RISK
     own_baseline: Callable | None = None
     second_stage: Callable | None = None
-    options: dict = field(default_factory=dict)
+    plain_by_hand: Callable | None = None
 
     @property
     def sign(self) -> int:
@@ -134,14 +135,16 @@ def line_outages() -> Job:
     def by_penalties() -> float:
         (slopes, offsets), costs = flows(scenarios), [np.nan]
         for penalty in (0.5, 1, 2, 5, 20):
-            given, slack = np.eye(1, 500 * len(lines), dtype=bool).reshape(500, -1), None
-            while slack is None or np.any(new := (over[:500] > -2 + 1e-6) & ~given):  # noqa: F821
-                given = given if slack is None else given | new
+            given = np.eye(1, 500 * len(lines), dtype=bool).reshape(500, -1)
+            while True:
                 slack, (row, line) = cp.Variable(500, nonneg=True), np.nonzero(given)
                 flow = cp.abs(slopes[row, line] @ power - offsets[row, line])
                 cost = cp.Minimize(price @ power + penalty * cp.sum(slack))
                 solve(cost, [*hard, flow <= rating[line] - 2 + slack[row]])
                 over = abs(slopes @ power.value - offsets) - rating
+                if not np.any(new := (over[:500] > -2 + 1e-6) & ~given):
+                    break
+                given |= new
             if passes(np.sum(over[500:].max(axis=1) > 1e-7), 1500):
                 costs.append(price @ power.value)
         return np.nanmin(costs)
@@ -208,7 +211,7 @@ def commitment() -> Job:
         return best
 
     job = Job(cost, secure, hard, errors, own_baseline=by_stretching)
-    job.options["plain_by_hand"] = lambda: meet_all(errors)
+    job.plain_by_hand = lambda: meet_all(errors)
     return job
 
 
@@ -257,7 +260,7 @@ def commitment_two_stage() -> Job:
         return best
 
     job = Job(cost, dispatch, hard, loads, own_baseline=by_stretching)
-    job.options["plain_by_hand"] = lambda: meet_all(loads)
+    job.plain_by_hand = lambda: meet_all(loads)
     return job
 
 

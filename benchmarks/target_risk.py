@@ -1,12 +1,13 @@
 """Scenario programs at a target risk: the excess cost over the best design of that true risk.
 
-Parts: excess, splits, speed. Further arguments select programs, data, sizes and risks, as in
+Parts: excess, splits, speed, by_hand, plain. Further arguments select programs, data, sizes and risks, as in
 `excess dense skewed 2000 0.05`. `full` adds the large programs and 20,000 scenarios.
 """
 
 import sys
+import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property, partial
 from itertools import product
@@ -17,7 +18,7 @@ import numpy as np
 from scipy import optimize, special
 
 import riskcert as rc
-from benchmarks import problems
+from benchmarks import problems, risk_programs
 from benchmarks.harness import print_table, seconds
 from benchmarks.problems_baseline import RowGeneration
 from riskcert.errors import SolverError, TargetError
@@ -345,7 +346,53 @@ def speed(words: list[str]) -> None:
     print(f"Largest ratio: {figures[:, 2].max():.3g}.")
 
 
-PARTS = {part.__name__: part for part in (excess, splits, speed)}
+def _timed(work: Callable[[], float]) -> tuple[float, float]:
+    """Return the least CPU time of up to three runs within a second, and the result."""
+    times: list[float] = []
+    while len(times) < 3 and sum(times) < 1:
+        started, result = time.process_time(), work()
+        times.append(time.process_time() - started)
+    return min(times), result
+
+
+def _solve_job(job: risk_programs.Job, **options: object) -> float:
+    return rc.scenario.solve(job.objective, job.uncertain, job.scenarios, job.hard, **options).cost
+
+
+def by_hand(words: list[str]) -> None:
+    for title, jobs in (
+        ("tuned on", risk_programs.TUNED),
+        ("kept aside", risk_programs.KEPT_ASIDE),
+    ):
+        rows = []
+        for name in [name for name in jobs if name in words or not set(words) - set(PARTS)]:
+            job = jobs[name]()
+            ours, cost = _timed(partial(_solve_job, job, risk=job.risk))
+            theirs, baseline = _timed(job.by_hand)
+            more = 100 * job.sign * (cost - baseline) / abs(baseline)
+            rows.append([name, theirs, ours, theirs / ours, more])
+        if rows:
+            print_table(
+                f"Against a few lines by hand: programs {title} (targets: 3 times as fast, at most "
+                "0.1 s slower, at most 0.5% costlier)",
+                ["program", "by hand, s", "risk=, s", "times as fast", "cost, % more"],
+                rows,
+            )
+            print(f"\nGeometric mean: {geometric_mean(row[3] for row in rows):.3g} times as fast.")
+
+
+def plain(words: list[str]) -> None:
+    def rows() -> Iterator[list]:
+        for make in (risk_programs.commitment, risk_programs.commitment_two_stage):
+            job = make()
+            (ours, cost), (theirs, own) = map(_timed, (partial(_solve_job, job), job.plain_by_hand))
+            yield [make.__name__, theirs, ours, cost / own]
+
+    header = ["program", "by hand, s", "riskcert, s", "ratio of costs"]
+    print_table("Plain solves with integers (target: the time by hand)", header, rows())
+
+
+PARTS = {part.__name__: part for part in (excess, splits, speed, by_hand, plain)}
 
 if __name__ == "__main__":
     for name in [word for word in sys.argv[1:] if word in PARTS] or PARTS:
