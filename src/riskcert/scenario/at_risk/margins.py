@@ -11,6 +11,7 @@ from riskcert.scenario.at_risk.uncounted import Uncounted
 from riskcert.scenario.cvx.residuals import Array
 from riskcert.scenario.cvx.structure import is_whole
 from riskcert.scenario.search.design import Design
+from riskcert.scenario.search.program import Program
 from riskcert.scenario.solvers.faults import Failure
 
 # These rules of thumb only place the designs on a path. Its test is valid for any of them.
@@ -33,6 +34,8 @@ _LEAST_GAP = 0.2
 _WORTH_FILLING = 4e-3
 # With more integers than this, a search costs more, and the share grows in proportion.
 _FEW_INTEGERS = 40
+# Where searches are quick, the designs of so many steps are put in the order of their risks.
+_SORTED_STEPS = 4
 # Costs that differ by less than this share are the same, up to a solver's error.
 _SAME_COST = 1e-7
 # The step at which integers are searched for first.
@@ -164,9 +167,24 @@ class IntegerPath(MarginPath):
         """The design nearest to where the test should stop."""
         return self._design_at(_ANCHOR_STEP)
 
+    @property
+    def cautious(self) -> Design:
+        """A design a step safer than that, with the same integers if they allow it."""
+        return self._borrow_or_search(_STEPS[0])
+
     def rest(self) -> Iterator[Design]:
+        program, steps = self._uncounted.program, _STEPS
+        is_quick = self._integer_count <= _FEW_INTEGERS and not program.template.has_recourse
+        if is_quick and is_all_whole(program):
+            # A bolder margin may give a safer design by chance, which the test should meet first.
+            near = {design.cost: design for design in self._search_at(steps[:_SORTED_STEPS])}
+            yield from sorted(near.values(), key=self._uncounted.estimate_spending)
+            steps = steps[_SORTED_STEPS - 1 :]
+        yield from self._search_at(steps)
+
+    def _search_at(self, steps: tuple[float, ...]) -> Iterator[Design]:
         last: tuple[float, Design] | None = None
-        for step in _STEPS:
+        for step in steps:
             # The last integers go on as far as this step, since blends can fill that stretch.
             reached = None if last is None else last[1]
             if reached and (kept := self._solve(step, Integers(like=reached))).point is not None:
@@ -182,15 +200,19 @@ class IntegerPath(MarginPath):
 
     def _borrow_or_search(self, step: float) -> Design:
         """Return a design with the `anchor`'s integers, where those can meet a safer step."""
-        if step > _ANCHOR_STEP and self.anchor.point is not None:
+        if step > _ANCHOR_STEP and step not in self._designs and self.anchor.point is not None:
             design = self._solve(step, Integers(like=self.anchor))
-            return self._design_at(step) if design.point is None else design
+            if design.point is not None:
+                self._designs[step] = design
         return self._design_at(step)
 
     @property
+    def _integer_count(self) -> int:
+        return sum(each.size for each in self._uncounted.program.variables if is_whole(each))
+
+    @property
     def _worth_filling(self) -> float:
-        count = sum(each.size for each in self._uncounted.program.variables if is_whole(each))
-        return _WORTH_FILLING * max(1, count / _FEW_INTEGERS)
+        return _WORTH_FILLING * max(1, self._integer_count / _FEW_INTEGERS)
 
     def _between(self, safe: tuple[float, Design], bold: tuple[float, Design]) -> Iterator[Design]:
         """Yield more designs where the integer variables change, since no blend fills that gap."""
@@ -209,6 +231,11 @@ class IntegerPath(MarginPath):
         safer = [at for at, design in self._designs.items() if at > step and design.point]
         like = self._designs[min(safer)] if safer else None
         return Integers(_GAP if step <= _STEPS[0] else _GAP_AT_START, like)
+
+
+def is_all_whole(program: Program) -> bool:
+    """Return whether fixing the integers leaves the scenarios' constraints nothing to move."""
+    return all(map(is_whole, program.template.variables))
 
 
 def _differ(first: Design, second: Design, share: float) -> bool:

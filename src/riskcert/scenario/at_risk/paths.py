@@ -18,16 +18,15 @@ from riskcert.scenario.at_risk.margins import (
     IntegerPath,
     MarginPath,
     find_first_design,
+    is_all_whole,
 )
 from riskcert.scenario.at_risk.master import RELAXED, Integers, Master
 from riskcert.scenario.at_risk.moments import Moments
 from riskcert.scenario.at_risk.peeling import trimming_path, two_stage_paths
 from riskcert.scenario.at_risk.two_stages import Cuts, UncountedStages, WithCuts
 from riskcert.scenario.at_risk.uncounted import Uncounted
-from riskcert.scenario.cvx.structure import is_whole
 from riskcert.scenario.recourse.program import RecourseProgram
 from riskcert.scenario.search.design import Design
-from riskcert.scenario.search.program import Program
 
 # These rules of thumb only choose and shape paths. The test of a path is valid for any of them.
 # The CVaR path borrows its start if that violates at most this share of what the target allows.
@@ -64,7 +63,7 @@ def paths_for(uncounted: Uncounted, count: int) -> list[Path]:
         by_moments = _make_moments_path(uncounted, Moments(uncounted, rows, master))
         if by_moments:
             paths.append(Path("moments", _follow(by_moments)))
-            if _count_terms(rows) > _MOST_TERMS_FOR_CVAR or _is_all_whole(program):
+            if _count_terms(rows) > _MOST_TERMS_FOR_CVAR or is_all_whole(program):
                 return paths
     pieces = program.template.pieces(batches.take(uncounted.batch, slice(2)))
     guide = by_moments.near if by_moments else None
@@ -91,7 +90,7 @@ def _paths_by_cuts(uncounted: UncountedStages) -> list[Path]:
     if (by_moments := _make_moments_path(uncounted, moments)) is None:
         return []
     paths = [Path("moments", _follow(by_moments))]
-    if not _is_all_whole(uncounted.program):
+    if not is_all_whole(uncounted.program):
         cvar = WithCuts(cuts.copy(), partial(CVaR, uncounted, master=copy(master), searches=False))
         paths.append(_make_cvar_path(uncounted, cvar, by_moments.near, by_moments))
     return paths
@@ -105,11 +104,6 @@ def _follow(path: MarginPath) -> Iterator[Design]:
 def _count_terms(rows: FeatureRows) -> int:
     """Return the most uncertain coefficients that one constraint has."""
     return int(np.count_nonzero(rows.deviations[:, :, 1:].any(2), axis=1).max())
-
-
-def _is_all_whole(program: Program) -> bool:
-    """Return whether fixing the integers leaves the scenarios' constraints nothing to move."""
-    return all(map(is_whole, program.template.variables))
 
 
 def _make_moments_path(uncounted: Uncounted, moments: Approximation) -> MarginPath | None:
@@ -128,9 +122,9 @@ def _make_cvar_path(
     @cache
     def refine() -> MarginPath:
         kind, integers, first = MarginPath, RELAXED, near
-        if isinstance(by_moments, IntegerPath) and by_moments.anchor.point is not None:
+        if isinstance(by_moments, IntegerPath) and by_moments.cautious.point is not None:
             # Its many rows would make a search slow, so it keeps the integers of the moments.
-            integers = Integers(like=(first := by_moments.anchor))
+            integers = Integers(like=(first := by_moments.cautious))
         elif uncounted.program.is_mixed_integer:
             kind = IntegerPath
         path = kind(uncounted, cvar, first, integers)

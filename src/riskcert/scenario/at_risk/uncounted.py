@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from riskcert.compression import scan
 from riskcert.samples import batches
@@ -22,6 +23,8 @@ _OUTLYING = 5
 _ROWS_FOR_RANGE = 500
 # So many outliers are tested for whether any design could meet them.
 _OUTLIERS_TRIED = 8
+# A rate of violations is smoothed over this many standard deviations of a residual.
+_SMOOTHING = 0.2
 # Tolerances are measured on so many scenarios.
 _ROWS_FOR_TOLERANCES = 128
 # A residual may be rounding below this share of its size, and a solver's error below the next.
@@ -98,6 +101,14 @@ class Uncounted:
         full[self.kept] = scores
         edges = self.pool.held.edges
         return full if edges is None else np.maximum.reduceat(full, edges[:-1])
+
+    def estimate_spending(self, design: Design) -> float:
+        """Return a smoothed share of the allowance that ``design`` spends, by its worst claim."""
+        table = finite_part(self.table(design.point))
+        spread = table.std(axis=0)
+        scaled = np.divide(table, spread, np.full(table.shape, -np.inf), where=spread > 0)
+        rates = special.expit(self.worst(scaled, self.claim_of) / _SMOOTHING).mean(axis=0)
+        return float(np.max(rates / self.aims))
 
     def looks_safe(self, design: Design, share: float = 1.0) -> bool:
         """Return whether ``design`` violates at most this ``share`` of what the targets allow."""

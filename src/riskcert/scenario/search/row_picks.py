@@ -22,6 +22,7 @@ from riskcert.scenario.search.picks import run_picks
 from riskcert.scenario.search.program import Program
 from riskcert.scenario.search.rows import CallableSource
 from riskcert.scenario.solvers.faults import Failure
+from riskcert.scenario.solvers.highs import short_searches_first
 from riskcert.scenario.solvers.solution import Solution
 
 
@@ -65,7 +66,8 @@ class RowPicker:
             generation.add_violated(self._last)
         found = None
         if self._relaxes and previous is not None and not final:
-            found = generation.grow(partial(self._solve_linear, generation))
+            # One solve is enough to choose the next picks. Later rounds add the missing rows.
+            found = self._solve_linear(generation)
         is_provisional = found is not None and not found.failure
         if found is None or found.failure:
             found = self._solve_exactly(generation)
@@ -89,7 +91,7 @@ class RowPicker:
 
     def _solve_exactly(self, generation: Generation) -> Solution:
         """Return the optimum for the picks, with the integers as integers."""
-        is_first = True
+        is_first = self._last is None
 
         def solve() -> Solution:
             nonlocal is_first
@@ -97,7 +99,8 @@ class RowPicker:
                 # Linear programs find the other rows that the last integers need, and cost less.
                 generation.grow(partial(self._solve_linear, generation))
             is_first = False
-            found = generation.extensible.exactly(generation.added(generation.held))
+            with short_searches_first():
+                found = generation.extensible.exactly(generation.added(generation.held))
             if len(found.x) and not found.failure:
                 self._integers = np.round(found.x[generation.extensible.conic.integers])
             return found

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import highspy
@@ -31,6 +32,16 @@ _OPTIONS = {
     "mip_rel_gap": 1e-6,
     "mip_abs_gap": 0.0,
 }
+# A first search for integers, without the heuristics that solve integer programs of their own. On a
+# program with a tight relaxation, those take several times as long as the proof of optimality.
+_SHORT_SEARCH = {
+    "mip_max_nodes": 100,
+    "mip_allow_restart": False,
+    "mip_heuristic_run_feasibility_jump": False,
+    "mip_heuristic_run_rins": False,
+    "mip_heuristic_run_rens": False,
+    "mip_heuristic_run_root_reduced_cost": False,
+}
 # With more entries than this, one run may outlast a user's patience with Ctrl-C.
 _QUICK_ENTRIES = 20_000
 # A dual below this, in units of `cost_unit`, is rounding error.
@@ -40,6 +51,19 @@ _LEAST_COST_UNIT = 1e-8
 
 # The lower and the upper limits of some columns or rows.
 Range = tuple[Array, Array]
+
+
+_starts_short = ContextVar("starts_short", default=False)
+
+
+@contextmanager
+def short_searches_first() -> Iterator[None]:
+    """In the block, the costly heuristics run only where a short search for integers fails."""
+    token = _starts_short.set(True)
+    try:
+        yield
+    finally:
+        _starts_short.reset(token)
 
 
 class Model:
@@ -142,6 +166,19 @@ class Model:
                 return if_unsure
         limits.refuse_if_stopped(status)
         return Failure.INACCURATE
+
+    def search(self) -> Array | Failure:
+        """Return an optimum with integers, or why there is none."""
+        if _starts_short.get() and not limits.user_options():
+            usual = {name: self._highs.getOptionValue(name)[1] for name in _SHORT_SEARCH}
+            for name, value in _SHORT_SEARCH.items():
+                self._highs.setOptionValue(name, value)
+            failure = self.run(long=True)
+            for name, value in usual.items():
+                self._highs.setOptionValue(name, value)
+            if failure is not Failure.INACCURATE:
+                return failure or self.values()
+        return self.run(long=True) or self.values()
 
     def values(self) -> Array:
         """Return the optimum of the last run."""
@@ -261,7 +298,7 @@ class LinearProgram:
         They are rounded, and the other variables are then solved for again to fit them exactly.
         """
         self._model.set_integer(integers, True)
-        if isinstance(x := self.solve(long=True), Failure):
+        if isinstance(x := self._model.search(), Failure):
             return x
         x[integers] = np.round(x[integers])
         self._model.set_integer(integers, False)
