@@ -1,7 +1,7 @@
 """Scenario programs at a target risk: the excess cost over the best design of that true risk.
 
-Parts: excess, splits, speed, by_hand, plain. Further arguments select programs, data, sizes and risks, as in
-`excess dense skewed 2000 0.05`. `full` adds the large programs and 20,000 scenarios.
+Parts: excess, splits, speed, by_hand, plain. Further arguments select programs, data, sizes and
+risks, as in `excess dense skewed 2000 0.05`. `full` adds the large programs and 20,000 scenarios.
 """
 
 import sys
