@@ -167,6 +167,15 @@ def categories_in_a_frame(draws):
     )
 
 
+def stack_of_matrices(draws):
+    x = cp.Variable(2)
+    return (
+        (cp.Maximize(cp.sum(x)), lambda z: [cp.abs(np.exp(z) @ x) <= 1]),
+        lambda n: draws.normal(0, 0.5, (n, 3, 2)),
+        lambda z: (np.abs(np.exp(z) @ x.value) > 1).any(axis=1),
+    )
+
+
 def integers(draws):
     x = cp.Variable(2, integer=True)
     return (
@@ -238,7 +247,7 @@ def tiny_units(draws):
 MODELS = [
     *(ball, interval_from_a_tuple, lyapunov_one_by_one, not_affine_in_a_dict, integers),
     *(categories_in_a_frame, outside_a_domain, power_cone, with_an_equality),
-    *(power_cone_within_limits, large_offset, tiny_units),
+    *(power_cone_within_limits, large_offset, tiny_units, stack_of_matrices),
 ]
 
 

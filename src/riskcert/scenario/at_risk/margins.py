@@ -27,7 +27,7 @@ _FEW_VIOLATIONS = 8
 # or if there are fewer than this for each variable.
 _FEW_SAMPLES_PER_VARIABLE = 5
 # The rest of the path: close together near the estimate, where the test should stop.
-_STEPS = (1.3, 0.3, -0.5, -1.5, -4, -12)
+_STEPS: tuple[float, ...] = (1.3, 0.3, -0.5, -1.5, -4, -12)
 # Designs that cannot be blended are filled in until they are this many steps apart.
 _LEAST_GAP = 0.2
 # That is done only if their costs differ by this share.

@@ -20,7 +20,7 @@ from riskcert.scenario.at_risk.uncounted import Uncounted
 from riskcert.scenario.cvx.linear import entries
 from riskcert.scenario.cvx.residuals import Array, snap_to_zero
 from riskcert.scenario.recourse.bases import FixedRecourse
-from riskcert.scenario.recourse.cuts import _read_limits as read_limits
+from riskcert.scenario.recourse.cuts import read_limits
 from riskcert.scenario.recourse.program import RecourseProgram
 from riskcert.scenario.recourse.simplex import Basis
 from riskcert.scenario.search.design import Design

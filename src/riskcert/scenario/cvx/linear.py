@@ -347,8 +347,12 @@ class _BranchReader:
 def _derivative(atom: Any, at: int, values: list[Any]) -> Any:
     """Return the matrix from the entries of argument ``at`` to those of an affine ``atom``."""
     kind, argument = type(atom).__name__, atom.args[at]
-    if kind == "MulExpression" and at == 1 and argument.ndim == 1 and atom.args[0].ndim > 2:
-        return sparse.csr_array(values[0].reshape(-1, argument.size))
+    stack = atom.args[0].shape if kind == "MulExpression" and at == 1 else ()
+    if len(stack) == 3 and argument.shape == (stack[0], stack[2], 1):
+        # CVXPY repeats the vector of `stack @ x` for each matrix, so these make a block diagonal.
+        columns = np.broadcast_to(np.arange(argument.size).reshape(stack[0], 1, -1), stack)
+        entries = np.ravel(values[0]), columns.ravel(), np.arange(atom.size + 1) * stack[2]
+        return sparse.csr_array(entries, (atom.size, argument.size))
     if kind == "MulExpression" and all(each.ndim in (1, 2) for each in atom.args):
         factor = values[1 - at]
         if at == 1:

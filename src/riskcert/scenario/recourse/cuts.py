@@ -65,7 +65,7 @@ def _generate_cuts(
     batch = samples.take(ids)
     if not isinstance(template, RecourseTemplate) or (fixed := template.fixed) is None:
         raise TypeError("Cuts need a second stage with fixed matrices.")
-    if (limits := _read_limits(template, fixed, batch)) is None:
+    if (limits := read_limits(template, fixed, batch)) is None:
         return Declined.NOT_LINEAR
     cuts = _CutSource(program, fixed, batch, limits)
     model = FixedModel(program.objective, program.hard, program.variables)
@@ -83,7 +83,7 @@ def _generate_cuts(
     return Solved(design, support)  # No shortfall is below 0, so there is no solve with margins.
 
 
-def _read_limits(template: RecourseTemplate, fixed: FixedRecourse, batch: Batch) -> Array | None:
+def read_limits(template: RecourseTemplate, fixed: FixedRecourse, batch: Batch) -> Array | None:
     """Return each scenario's right-hand sides for a first stage of 0, as a column.
 
     None if some scenario has other matrices than the ``fixed`` ones.
