@@ -347,7 +347,7 @@ class _BranchReader:
 def _derivative(atom: Any, at: int, values: list[Any]) -> Any:
     """Return the matrix from the entries of argument ``at`` to those of an affine ``atom``."""
     kind, argument = type(atom).__name__, atom.args[at]
-    stack = atom.args[0].shape if kind == "MulExpression" and at == 1 else ()
+    stack: tuple[int, ...] = atom.args[0].shape if kind == "MulExpression" and at == 1 else ()
     if len(stack) == 3 and argument.shape == (stack[0], stack[2], 1):
         # CVXPY repeats the vector of `stack @ x` for each matrix, so these make a block diagonal.
         columns = np.broadcast_to(np.arange(argument.size).reshape(stack[0], 1, -1), stack)
