@@ -469,6 +469,16 @@ def test_set_ups_are_whole_and_the_rest_spends_the_allowance(curved):
     assert on.value.tolist() == [1, 0, 0] and 0.025 < stats.norm.sf(made.value.sum() - 10) < 0.05
 
 
+def test_whole_units_that_fail_at_random_do_not_end_at_the_first_crude_design():
+    x, size = cp.Variable(6, integer=True), np.linspace(40, 200, 6)
+    working, cost = size * (Draws().random((2000, 6)) > 0.07), cp.Minimize(size**0.85 @ x)
+    result = rc.scenario.solve(cost, lambda z: [z @ x >= 600], working, [x >= 0, x <= 2], risk=0.05)
+    every, states = (np.array(list(product(range(n), repeat=6))) for n in (3, 2))
+    risks = (every @ (states * size).T < 600) @ np.where(states, 0.93, 0.07).prod(axis=1)
+    assert risks[(every == x.value).all(axis=1)] < 0.05
+    assert result.cost < 1.1 * (every @ size**0.85)[risks < 0.03].min()
+
+
 def test_two_stages_spend_the_allowance():
     stock = cp.Variable(2, nonneg=True)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from operator import itemgetter
 from typing import Protocol
 
 import numpy as np
@@ -32,16 +33,21 @@ _STEPS: tuple[float, ...] = (1.3, 0.3, -0.5, -1.5, -4, -12)
 _LEAST_GAP = 0.2
 # That is done only if their costs differ by this share.
 _WORTH_FILLING = 4e-3
+# A difference of this many times that share is a leap.
+_LEAP = 8
 # With more integers than this, a search costs more, and the share grows in proportion.
 _FEW_INTEGERS = 40
-# Where searches are quick, the designs of so many steps are put in the order of their risks.
-_SORTED_STEPS = 4
+# No blend reaches from the start to other integers, so a path with integers has these steps too.
+_STEPS_BEFORE = (3.5, 2.2)
+# Where searches are quick, designs are sorted by risk, until one spends this many allowances.
+_MOST_SORTED_SPENDING = 1.6
 # Costs that differ by less than this share are the same, up to a solver's error.
 _SAME_COST = 1e-7
 # The step at which integers are searched for first.
 _ANCHOR_STEP = _STEPS[1]
 # The relative gap of such a search. The start has only to be safe, so any point will nearly do.
 _GAP = 2e-3
+_GAP_BEFORE = 0.01
 _GAP_AT_START = 0.2
 # By how much the first margins are lowered in turn, until the program is feasible.
 _RETREATS = (0, 1, 3, 10, 100, 1e4)
@@ -173,14 +179,21 @@ class IntegerPath(MarginPath):
         return self._borrow_or_search(_STEPS[0])
 
     def rest(self) -> Iterator[Design]:
-        program, steps = self._uncounted.program, _STEPS
+        # Found first, so that it is the same wherever the test stops. Another path may use it.
+        is_reachable = self.cautious.point is not None
+        before = _STEPS_BEFORE if self._integer_count <= _FEW_INTEGERS else _STEPS_BEFORE[-1:]
+        designs = self._search_at((*before * is_reachable, *_STEPS))
+        program, estimate = self._uncounted.program, self._uncounted.estimate_spending
         is_quick = self._integer_count <= _FEW_INTEGERS and not program.template.has_recourse
         if is_quick and is_all_whole(program):
             # A bolder margin may give a safer design by chance, which the test should meet first.
-            near = {design.cost: design for design in self._search_at(steps[:_SORTED_STEPS])}
-            yield from sorted(near.values(), key=self._uncounted.estimate_spending)
-            steps = steps[_SORTED_STEPS - 1 :]
-        yield from self._search_at(steps)
+            near = {}
+            for design in designs:
+                near[design.cost] = estimate(design), design
+                if near[design.cost][0] > _MOST_SORTED_SPENDING:
+                    break
+            yield from (design for _, design in sorted(near.values(), key=itemgetter(0)))
+        yield from designs
 
     def _search_at(self, steps: tuple[float, ...]) -> Iterator[Design]:
         last: tuple[float, Design] | None = None
@@ -217,8 +230,10 @@ class IntegerPath(MarginPath):
     def _between(self, safe: tuple[float, Design], bold: tuple[float, Design]) -> Iterator[Design]:
         """Yield more designs where the integer variables change, since no blend fills that gap."""
         middle = (safe[0] + bold[0]) / 2
-        is_narrow = safe[0] - bold[0] < _LEAST_GAP * max(1, 2 * abs(middle))
-        if is_narrow or not _differ(safe[1], bold[1], self._worth_filling):
+        # Far from where the test should stop, designs lie further apart, unless costs leap.
+        leaps = _differ(safe[1], bold[1], _LEAP * self._worth_filling)
+        least = _LEAST_GAP * (1 if leaps else max(1, 3 * middle, -2 * middle))
+        if safe[0] - bold[0] < least or not _differ(safe[1], bold[1], self._worth_filling):
             return
         if (design := self._design_at(middle)).point is not None:
             yield from self._between(safe, (middle, design))
@@ -230,7 +245,8 @@ class IntegerPath(MarginPath):
         """Return a search that starts from the nearest safer design, which meets this step too."""
         safer = [at for at, design in self._designs.items() if at > step and design.point]
         like = self._designs[min(safer)] if safer else None
-        return Integers(_GAP if step <= _STEPS[0] else _GAP_AT_START, like)
+        gap = _GAP if step <= _STEPS[0] else _GAP_BEFORE
+        return Integers(gap if step <= _STEPS_BEFORE[0] else _GAP_AT_START, like)
 
 
 def is_all_whole(program: Program) -> bool:
