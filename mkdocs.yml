@@ -24,6 +24,7 @@ nav:
           - Penalties, discarding and other solvers: scenario-options.md
           - Two stages, and objectives over scenarios: two-stage.md
           - Program files: programs.md
+          - MPS and LP files: model-files.md
       - Certify a model:
           - Classifiers and regressors: estimators.md
           - Prediction intervals: intervals.md
