@@ -15,6 +15,7 @@ from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.block import NO_INDICES
 from riskcert.scenario.cvx.linear import NotLinearError
 from riskcert.scenario.cvx.residuals import Array
+from riskcert.scenario.cvx.structure import mark_whole
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.generation import Generation
 from riskcert.scenario.search.outcome import Solved
@@ -53,8 +54,7 @@ class RowPicker:
         # Linear relaxations choose picks only if the scenarios' constraints have a continuous
         # variable. Otherwise the scenarios that they violate are picked in vain.
         self._relaxes = program.is_mixed_integer and not all(
-            each.attributes["integer"] or each.attributes["boolean"]
-            for each in program.template.variables
+            mark_whole(each).all() for each in program.template.variables
         )
 
     def fit(self, batch: Batch, previous: Design | None, final: bool = False) -> Design:

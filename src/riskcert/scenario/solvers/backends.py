@@ -40,6 +40,8 @@ _MOST_CENTRINGS = 3
 _DAMPING = 1e-10
 # The steps of iterative refinement that remove the bias of that ridge.
 _POLISH_STEPS = 3
+# Up to this many products, the columns' Gram matrix is quick to factor, however dense it is.
+_MOST_GRAM_ENTRIES = 10**6
 # In balanced units, a longer move than this is no correction of the solver's error.
 _LARGEST_POLISH = 1e-6
 # In balanced units, a row that is missed by this little is met, up to rounding.
@@ -167,16 +169,30 @@ def _polish(conic: Conic, found: Solution) -> Solution:
         return float(np.where(is_equality, np.abs(missed), missed).max(initial=0))
 
     if rows.nnz:
-        damping = _DAMPING * abs(rows).max() ** 2 * sparse.eye_array(len(x))
-        solve = factorized((rows.T @ rows + damping).tocsc())
+        step_for = _least_squares(rows, _DAMPING * abs(rows).max() ** 2)
         for _ in range(_POLISH_STEPS):
-            x = x + solve(rows.T @ (conic.b[holding] - rows @ x))
+            x = x + step_for(conic.b[holding] - rows @ x)
     is_near = np.abs(x - found.x).max() <= _LARGEST_POLISH
     return (
         replace(found, x=x)
         if is_near and largest_miss(x) <= max(largest_miss(found.x), _ROUNDING)
         else found
     )
+
+
+def _least_squares(rows: Any, damping: float) -> Callable[[Array], Array]:
+    """Return the function from what the ``rows`` miss to the damped step that makes up for it.
+
+    Either Gram matrix gives that step. One long row fills the columns' matrix, so a wide program
+    takes the rows' if it is the sparser.
+    """
+    height, width = rows.shape
+    by_rows, by_columns = np.diff(rows.indptr), np.bincount(rows.indices)
+    if np.square(by_rows, dtype=float).sum() > max(_MOST_GRAM_ENTRIES, by_columns @ by_columns):
+        solve = factorized((rows @ rows.T + damping * sparse.eye_array(height)).tocsc())
+        return lambda missed: rows.T @ solve(missed)
+    solve = factorized((rows.T @ rows + damping * sparse.eye_array(width)).tocsc())
+    return lambda missed: solve(rows.T @ missed)
 
 
 def _choose_methods(conic: Conic, solver: str | None) -> list[Method]:
