@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.optimize import linprog
+from scipy.stats import norm
 
 import riskcert as rc
 from riskcert.errors import FileError, InputError, InputQuestion
@@ -391,3 +392,22 @@ def test_a_wide_model_gets_the_optimum_and_a_support_that_gives_it(solved, decim
     assert list(result.certificate.support) == support.tolist()
     alone = dict(zip(names, demand[support[::-1]].T, strict=True))
     assert solved(model, alone, as_written="*", independent=True).x == pytest.approx(result.x)
+
+
+def test_a_model_too_wide_for_dense_matrices_meets_a_target_risk(solved):
+    towns, roads = 60, 80
+    demand = np.random.default_rng(3).normal(100, 10, (4000, towns)).round(3)
+    total = " + ".join(f"{1 + r} x{t}_{r}" for t in range(towns) for r in range(roads))
+    rows = [f"d{t}: {' + '.join(f'x{t}_{r}' for r in range(roads))} >= 100" for t in range(towns)]
+    columns = {f"d{t}": demand[:, t] for t in range(towns)}
+    result = solved("\n".join(["min", total, "st", *rows, "end"]), columns, target_risk=0.2)
+    supplied = result.x.reshape(towns, roads).sum(axis=1)
+    assert 0.12 < 1 - norm.cdf(supplied, 100, 10).prod() <= 0.2
+    assert result.objective <= 1.01 * towns * norm.ppf(0.8 ** (1 / towns), 100, 10)
+
+
+def test_a_quadratic_cost_under_one_long_row(solved):
+    names = [f"x{at}" for at in range(1500)]
+    squares = " + ".join(f"2 {name}^2" for name in names)
+    model = f"min\n [ {squares} ] / 2\nst\n need: {' + '.join(names)} >= 100\nend"
+    assert solved(model, {"need": DEMAND[:, 0]}).x == pytest.approx(DEMAND[:, 0].max() / 1500)

@@ -33,9 +33,9 @@ SampleObjective: TypeAlias = Callable[
 ]
 
 # By default the objective gets this share of the samples...
-_SHARE = 0.25
+DEFAULT_SHARE = 0.25
 # ...and at most so many: beyond that a mean gains little, and each of them is in every solve.
-_MOST_SAMPLES = 2000
+MOST_SAMPLES = 2000
 # Its value on the counted samples is taken from at most so many numbers...
 _MOST_NUMBERS = 2 * 10**7
 # ...and, if it has variables for each sample, from a solve for at most so many of those.
@@ -55,8 +55,8 @@ class SampledObjective:
     ) -> None:
         if share is not None and not (isinstance(share, Real) and 0 < share < 1):
             raise bad_argument("objective_share", "a share between 0 and 1, or None", share)
-        count = share_of(samples, share or _SHARE)
-        count = count if share else min(count, _MOST_SAMPLES)
+        count = share_of(samples, share or DEFAULT_SHARE)
+        count = count if share else min(count, MOST_SAMPLES)
         if count == 0:
             raise InputError(
                 f"Of {len(samples):,} scenarios, none would be left for the objective. Bring more, "

@@ -7,7 +7,7 @@ may depend on the scenario in any way. The matrices only shape designs, and judg
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
@@ -15,6 +15,7 @@ from scipy import linalg, sparse
 
 from riskcert.samples import batches
 from riskcert.scenario.at_risk.uncounted import Uncounted
+from riskcert.scenario.cvx.affine import AffineForm
 from riskcert.scenario.cvx.affine import features as numbers_of
 from riskcert.scenario.cvx.linear import read_inequalities
 from riskcert.scenario.cvx.residuals import Array, Point, generic_point
@@ -51,6 +52,10 @@ class ResidualMatrices(ABC):
     def flat(self, point: Point) -> Array:
         """Return v at ``point``."""
         return np.concatenate([1, *(point.value(each) for each in self.variables)], axis=None)
+
+    def in_variables(self, matrix: Any) -> Any:
+        """Return a sparse ``matrix`` on v as one on (1, x)."""
+        return matrix
 
     def join_branches(self, table: Array) -> Array:
         """Return ``table`` with each column replaced by the largest branch of its residual."""
@@ -106,6 +111,52 @@ class FeatureRows(ResidualMatrices):
 
 
 @dataclass(frozen=True)
+class FixedSlopeRows(FeatureRows):
+    """Columns whose right-hand sides alone move, for a model too wide for dense matrices.
+
+    Here v is (1, ``slopes @ x``), with an entry for each column. Each column has one feature of its
+    own: its right-hand side, standardised.
+    """
+
+    slopes: Any
+
+    @classmethod
+    def of(cls, uncounted: Uncounted, form: AffineForm) -> Self:
+        """Return the rows of a ``form`` in which every branch has fixed slopes."""
+        sides = form.offsets[:, 0] + numbers_of(uncounted.batch) @ form.offsets[:, 1:].T
+        centre, spread, count = sides.mean(axis=0), sides.std(axis=0), len(form.offsets)
+        return cls(
+            variables=form.variables,
+            residual_of=form.components,
+            claim_of=uncounted.claim_of[form.components],
+            features=(sides - centre) / np.where(spread > 0, spread, 1),
+            mean=np.column_stack([centre, np.eye(count)]),
+            deviations=np.pad(spread[:, None, None], ((0, 0), (0, 0), (0, count))),
+            slopes=form.slopes[:: form.offsets.shape[1]],
+        )
+
+    def flat(self, point: Point) -> Array:
+        return np.append(1, self.slopes @ super().flat(point)[1:])
+
+    def in_variables(self, matrix: Any) -> Any:
+        return sparse.hstack([matrix[:, :1], matrix[:, 1:] @ self.slopes], format="csr")
+
+    def table(self, point: Point) -> Array:
+        return np.asarray(self.mean @ self.flat(point) + self.features * self.deviations[:, 0, 0])
+
+    def coefficients(self, rows: Array, columns: Array) -> Any:
+        return self._at_features(columns, self.features[rows, columns])
+
+    def averaged(self, chosen: Array) -> Any:
+        means = (chosen * self.features).sum(axis=0) / chosen.sum(axis=0)
+        return self._at_features(np.arange(len(means)), means)
+
+    def _at_features(self, columns: Array, features: Array) -> Any:
+        moved = sparse.diags_array(features) @ sparse.csr_array(self.deviations[:, 0])[columns]
+        return sparse.csr_array(self.mean)[columns] + moved
+
+
+@dataclass(frozen=True)
 class ListedRows(ResidualMatrices):
     """Column j of row i is ``matrix[places[i, j]] @ v``. This needs no few features to exist."""
 
@@ -139,7 +190,14 @@ def read_matrices(uncounted: Uncounted) -> ResidualMatrices | None:
     if features is not None and features.shape[1] <= most:
         return _read_by_features(uncounted, variables, features)
     if template.is_one_by_one or count * size * template.width > _MOST_LISTED:
-        return None
+        form = program.form
+        if (
+            form is None
+            or not form.has_fixed_slopes.all()
+            or len(form.offsets) ** 2 > _MOST_NUMBERS
+        ):
+            return None
+        return FixedSlopeRows.of(uncounted, form)
     read = read_inequalities(uncounted.built.pieces, count, variables)
     if read is None or not np.isfinite(read.offsets.sum() + read.slopes.sum()):
         return None

@@ -201,6 +201,7 @@ class CVaR:
         limits = (self._scale * margins[self._claim_of])[self._in_reach]
         constants = np.concatenate([np.zeros(len(rows)), least, limits])[:, None]
         matrix += sparse.csr_array(constants) @ sparse.eye_array(1, own.shape[1])
+        matrix = self._rows.in_variables(matrix)
         helpers = sparse.vstack([allowance, tails], format="csr")
         helpers.resize(matrix.shape[0], count + claims)
         return self.master.solve(Restriction(self._rows.variables, matrix, helpers), integers)

@@ -149,4 +149,6 @@ class Moments:
         elif np.any(chosen := self._in_program & rows.is_cone):
             scaled = rows.deviations[chosen] * weights[chosen, None, None]
             cones = np.concatenate([-rows.mean[chosen, None], scaled], axis=1)
-        return Restriction(rows.variables, sparse.csr_array(shifted), cones=cones)
+        return Restriction(
+            rows.variables, rows.in_variables(sparse.csr_array(shifted)), cones=cones
+        )

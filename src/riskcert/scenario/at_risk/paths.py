@@ -11,7 +11,7 @@ import numpy as np
 
 from riskcert.compression import scan
 from riskcert.samples import batches
-from riskcert.scenario.at_risk.affine import FeatureRows, read_matrices
+from riskcert.scenario.at_risk.affine import FeatureRows, FixedSlopeRows, read_matrices
 from riskcert.scenario.at_risk.cvar import CVaR
 from riskcert.scenario.at_risk.margins import (
     Approximation,
@@ -63,7 +63,8 @@ def paths_for(uncounted: Uncounted, count: int) -> list[Path]:
         by_moments = _make_moments_path(uncounted, Moments(uncounted, rows, master))
         if by_moments:
             paths.append(Path("moments", _follow(by_moments)))
-            if _count_terms(rows) > _MOST_TERMS_FOR_CVAR or is_all_whole(program):
+            is_wide = isinstance(rows, FixedSlopeRows) or _count_terms(rows) > _MOST_TERMS_FOR_CVAR
+            if is_wide or is_all_whole(program):
                 return paths
     pieces = program.template.pieces(batches.take(uncounted.batch, slice(2)))
     guide = by_moments.near if by_moments else None

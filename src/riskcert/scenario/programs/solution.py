@@ -26,6 +26,7 @@ from riskcert.samples.batches import Batch
 from riskcert.scenario import Result, TradeOff, solve
 from riskcert.scenario.cvx.calls import flatten
 from riskcert.scenario.cvx.stated import Objective
+from riskcert.scenario.objectives import DEFAULT_SHARE, MOST_SAMPLES
 from riskcert.scenario.programs.model_file import ModelFile
 from riskcert.scenario.programs.model_program import program_for
 from riskcert.scenario.programs.program import AffineConstraint, Program
@@ -45,6 +46,10 @@ _FEWEST_NUMBERED_ROWS = 5
 _VALUES_PRINTED = 50
 # A certificate names at most so many scenarios for each row that binds.
 _ROWS_RECORDED = 20
+# Each sample behind a mean cost puts its own later variables into every solve. So many take a few
+# seconds; but a mean of fewer samples than the second number is too rough.
+_MOST_LATER_COPIES = 30_000
+_FEWEST_FOR_MEAN = 50
 # The options that take a list of patterns, for which one pattern may stand.
 _PATTERNS = ("recourse", "lower", "upper", "as_written", "negated")
 
@@ -311,7 +316,7 @@ def solve_at(
         two_sided=recipe.two_sided,
         expected_k=recipe.expected_k,
         risk=recipe.target_risk,
-        objective_share=recipe.objective_share,
+        objective_share=recipe.objective_share or _share_for_mean(program, len(scenarios)),
         rng=recipe.seed,
     )
     if not math.isfinite(result.objective):
@@ -319,6 +324,14 @@ def solve_at(
     if isinstance(rows, SparseRows):
         return _with_row_names(result, rows, program.uncertain_rows)
     return replace(result, cost=(-1 if program.maximises else 1) * float(cost.value))
+
+
+def _share_for_mean(program: Program, count: int) -> float | None:
+    """Return the share of ``count`` samples for a mean cost, if the usual one is too slow."""
+    if program.later_cost is None:
+        return None
+    most = max(_FEWEST_FOR_MEAN, _MOST_LATER_COPIES // len(program.later_cost.c))
+    return most / count if most < min(DEFAULT_SHARE * count, MOST_SAMPLES) else None
 
 
 def _with_row_names(result: Result, rows: SparseRows, as_read: Sequence[str]) -> Result:
