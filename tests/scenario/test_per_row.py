@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import norm
 
 import riskcert as rc
-from riskcert.errors import InputError
+from riskcert.errors import InputError, UnsoundError
 from tests.support import assert_covers
 
 
@@ -95,6 +95,14 @@ def test_two_stages_are_worded_per_row():
     result = rc.scenario.solve(cp.Minimize(x), served, z, groups=day, per="row", risk=0.2)
     assert "a random scenario of a new group" in result.certificate.sentence()
     assert norm.sf(x.value) < 0.2
+
+
+@pytest.mark.parametrize("options", [{}, {"risk": 0.2}])
+def test_a_model_made_from_all_the_rows_is_refused(options):
+    (z, day), x = days(7, columns=3), cp.Variable(3)
+    cost = cp.Minimize(cp.sum_squares(x - z.mean(axis=0)))
+    with pytest.raises(UnsoundError, match="scenarios themselves"):
+        rc.scenario.solve(cost, lambda z: [z <= x], z, groups=day, per="row", **options)
 
 
 def test_per_row_needs_groups():

@@ -12,7 +12,6 @@ from riskcert.errors import InputError, Option
 from riskcert.samples import Seed, seed_of
 from riskcert.samples.batches import Batch
 from riskcert.samples.numbered import probe
-from riskcert.samples.splits import for_picking
 from riskcert.scenario.certified import solve_and_certify
 from riskcert.scenario.cvx.calls import ScenarioConstraints
 from riskcert.scenario.cvx.stated import Objective
@@ -22,6 +21,7 @@ from riskcert.scenario.objectives import SampleObjective
 from riskcert.scenario.options import Options
 from riskcert.scenario.own_rows import FixedNumbers
 from riskcert.scenario.results import Result, admit_scenarios, with_drawn_rows
+from riskcert.scenario.soundness import draw_rows
 
 
 def solve(
@@ -200,7 +200,9 @@ class Problem:
                 # A parameter that was set from the last design depends on these very scenarios.
                 parameters.refuse_design(self._last[0].design.values(), self._last[1])
             if risk is None:
-                driver = Driver(program.with_penalty(options.penalty), for_picking(samples, seed))
+                driver = Driver(
+                    program.with_penalty(options.penalty), draw_rows(program, samples, seed)
+                )
                 result = solve_and_certify(driver, options, uses_largest_k=True)
                 result = with_drawn_rows(result, samples, seed)
             else:

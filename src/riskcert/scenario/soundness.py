@@ -11,6 +11,7 @@ from riskcert.errors import SolverError
 from riskcert.samples import Samples, as_samples, batches
 from riskcert.samples.batches import Batch
 from riskcert.samples.numbered import probe
+from riskcert.samples.splits import for_picking
 from riskcert.scenario.cvx.affine import constants_of, moving_constants
 from riskcert.scenario.cvx.residuals import (
     Array,
@@ -63,13 +64,7 @@ def require_sound(
     template, design = program.template, solved.design
     if others is None or others.count < _FEWEST_OTHERS:
         others = Built(template, probe(samples))
-    if is_compared and not template.is_one_by_one:
-        own, moving = constants_of(program.example(others.batch))
-    else:
-        own = template.fixed_constants(others.batch)
-        moving = moving_constants(template, others.batch)
-    fixed = [*program.constants, *program.parameters.values(), *own]
-    FixedNumbers(fixed).refuse_rows_of(samples, moving)
+    _refuse_own_rows(program, samples, others.batch, is_compared)
 
     nearby = design.point.perturbed(_CLEAR_OF_ROUNDING)
     if template.is_one_by_one and len(solved.ids):  # A few will do: each is built on its own.
@@ -86,6 +81,28 @@ def require_sound(
     design.tolerances.require_accurate(program.tolerance, here, further, tied_within)
     if program.tolerance is None and template.has_matrices:
         _require_every_coordinate(program, samples, design, others.batch)
+
+
+def draw_rows(program: Program, samples: Samples, seed: int) -> Samples:
+    """Return `for_picking` of the samples, unless the model was made from all of their rows.
+
+    The later checks see the drawn rows alone, whose means and extremes are not those of all.
+    """
+    if samples.have_shares:
+        _refuse_own_rows(program, samples, probe(samples))
+    return for_picking(samples, seed)
+
+
+def _refuse_own_rows(
+    program: Program, samples: Samples, some: Batch, is_compared: bool = False
+) -> None:
+    template = program.template
+    if is_compared and not template.is_one_by_one:
+        own, moving = constants_of(program.example(some))
+    else:
+        own, moving = template.fixed_constants(some), moving_constants(template, some)
+    fixed = [*program.constants, *program.parameters.values(), *own]
+    FixedNumbers(fixed).refuse_rows_of(samples, moving)
 
 
 def require_met(hard: Iterable[cp.Constraint], point: Point, stated: float | None) -> None:

@@ -17,7 +17,6 @@ from riskcert.errors import InputError, bad_argument
 from riskcert.samples import Seed, seed_of
 from riskcert.samples.batches import Batch
 from riskcert.samples.numbered import probe
-from riskcert.samples.splits import for_picking
 from riskcert.scenario.certified import solve_and_certify
 from riskcert.scenario.cvx.calls import ScenarioConstraints
 from riskcert.scenario.cvx.stated import Objective
@@ -28,6 +27,7 @@ from riskcert.scenario.options import Options
 from riskcert.scenario.results import Result, admit_scenarios, as_scenarios, with_drawn_rows
 from riskcert.scenario.search.discarding import check_discard
 from riskcert.scenario.solvers.faults import UnboundedError
+from riskcert.scenario.soundness import draw_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -166,11 +166,11 @@ def trade_off(
     )
     declared = [replace(common, **{setting: value}) for value in values]
     samples, seed = admit_scenarios(scenarios, groups, n_jobs, independent, per), seed_of(rng)
-    drawn = for_picking(samples, seed)
     check_discard(max(options.discard for options in declared), samples)
     model = Model(objective, scenario_constraints, constraints)
     sampled = model.sample_objective(samples, objective_share, seed)
     with model.open_program(probe(samples), common, sampled) as program:
+        drawn = draw_rows(program, samples, seed)
         driver = Driver(program, drawn)
 
         def solve_one(number: int) -> Result:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from riskcert.samples import Samples
-from riskcert.samples.splits import for_picking
 from riskcert.scenario.at_risk.claims import Target, claims_of, sum_of
 from riskcert.scenario.at_risk.path_routes import PathRoutes
 from riskcert.scenario.at_risk.plain import PlainRoute
@@ -15,6 +14,7 @@ from riskcert.scenario.options import Options
 from riskcert.scenario.results import Result, with_drawn_rows
 from riskcert.scenario.search.program import Program
 from riskcert.scenario.solvers import limits
+from riskcert.scenario.soundness import draw_rows
 
 _STOPPED = (
     "The time limit ended the search. This is the best design that had passed its test by then, "
@@ -32,7 +32,7 @@ def design_for_risk(
     Raises:
         TargetError: If no route earns the target.
     """
-    claims, drawn = claims_of(program, risk), for_picking(samples, seed)
+    claims, drawn = claims_of(program, risk), draw_rows(program, samples, seed)
     plan = plan_for(program, samples, claims, options.beta)
     paths = PathRoutes(program, samples, claims, options.beta, plan, seed)
     plain, results, is_stopped = PlainRoute(program, drawn, options), [], False
