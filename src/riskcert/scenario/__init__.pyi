@@ -1,11 +1,15 @@
 from . import programs as programs
 from .at_risk import TargetResult as TargetResult
+from .decision_rules import DecisionRule as DecisionRule
 from .own_solver import solve_with as solve_with
+from .prices import Prices as Prices
 from .problem import Problem as Problem
 from .problem import solve as solve
 from .recourse.values import Recourse as Recourse
 from .results import Certified as Certified
 from .results import Result as Result
+from .solvers.faults import ConflictError as ConflictError
+from .solvers.faults import Culprit as Culprit
 from .stages import StagedResult as StagedResult
 from .stages import solve_in_stages as solve_in_stages
 from .trade_offs import TradeOff as TradeOff

@@ -18,6 +18,7 @@ from riskcert.scenario.driver import Driver
 from riskcert.scenario.last_word import ExactTest, LastWord
 from riskcert.scenario.notes import notes_on
 from riskcert.scenario.options import Options
+from riskcert.scenario.prices import price_support
 from riskcert.scenario.results import Certified, Result, build_result
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.discarding import check_discard
@@ -82,7 +83,8 @@ def _certify(
         violated = Rows(np.append(certified.violated, samples.rows(given_up)))
         certified = replace(certified, violated=violated)
     given, impossible = samples.rows(solved.ids), samples.rows(evidence.impossible)
-    return build_result(program, solved.design, certified, given, impossible)
+    result = build_result(program, solved.design, certified, given, impossible)
+    return replace(result, _pricing=price_support(program, samples, solved))
 
 
 def _take_others(program: Program, rest: Samples, form: AffineForm | None) -> Built | None:

@@ -1,8 +1,9 @@
 """The user's objective, callable and hard constraints, and how they are read into a `Program`."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
@@ -12,9 +13,15 @@ from riskcert.errors import InputError, bad_argument
 from riskcert.samples import Samples, Seed, batches
 from riskcert.samples.batches import Batch
 from riskcert.samples.workers import one_thread
+from riskcert.scenario.conflicts import explaining_conflicts
 from riskcert.scenario.cvx.calls import ScenarioConstraints, TrialCalls
 from riskcert.scenario.cvx.leaves import left_unchanged
-from riskcert.scenario.cvx.stated import Objective, checked_objective, constraint_list
+from riskcert.scenario.cvx.stated import (
+    HardConstraints,
+    Objective,
+    checked_objective,
+    name_constraints,
+)
 from riskcert.scenario.objectives import SampledObjective, SampleObjective
 from riskcert.scenario.options import Options
 from riskcert.scenario.progress import shown_progress
@@ -30,7 +37,7 @@ class Model:
         self,
         objective: Objective | SampleObjective,
         scenario_constraints: ScenarioConstraints,
-        constraints: Iterable[cp.Constraint],
+        constraints: HardConstraints,
     ) -> None:
         if not callable(scenario_constraints):
             raise bad_argument(
@@ -38,7 +45,7 @@ class Model:
             )
         self._objective = objective if callable(objective) else checked_objective(objective)
         self._scenario_constraints = scenario_constraints
-        self._hard = constraint_list(constraints)
+        self._hard, self._names = name_constraints(constraints)
         self._last_read: tuple[object, Program] | None = None
 
     def sample_objective(
@@ -68,7 +75,7 @@ class Model:
                 hard = [*self._hard, *sampled.stated.constraints]
                 program = self._read(sampled.stated.objective, hard, some, options)
                 program = sampled.mark_uncounted(program, self._hard)
-            with solving(program, options.time_limit):
+            with solving(program, options.time_limit), explaining_conflicts(program):
                 yield program
 
     def _reuse_or_read(self, some: Batch, options: Options) -> Program:
@@ -87,9 +94,10 @@ class Model:
     ) -> Program:
         trial = TrialCalls(self._scenario_constraints, some)
         kind = RecourseProgram if trial.makes_variables else Program
-        return kind.read(
+        program = kind.read(
             objective, trial, hard, some, options.solver, options.tolerance, options.solver_options
         )
+        return replace(program, hard_names=self._names)
 
 
 @contextmanager

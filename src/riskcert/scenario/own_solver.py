@@ -8,10 +8,18 @@ from typing import Any, Never
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskcert.certificate import Wording
+from riskcert.certificate import Wording, risk_text
 from riskcert.certificate.record import Per
 from riskcert.compression import require_rowwise
-from riskcert.errors import LearnerError, UnsoundError, bad_argument
+from riskcert.compression.targets import budget_for, check_target
+from riskcert.errors import (
+    InputError,
+    LearnerError,
+    Option,
+    TargetError,
+    UnsoundError,
+    bad_argument,
+)
 from riskcert.samples import Samples, Seed, batches, seed_of
 from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.numbered import probe
@@ -21,6 +29,7 @@ from riskcert.scenario.cvx.residuals import Array, finite_part
 from riskcert.scenario.last_word import LastWord
 from riskcert.scenario.options import Options
 from riskcert.scenario.results import Certified, admit_scenarios, with_drawn_rows
+from riskcert.scenario.search.budgeted import spend_budget
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.discarding import Rounds, check_discard, discard_in_rounds
 from riskcert.scenario.search.outcome import Solved
@@ -88,21 +97,22 @@ class _OwnRounds(Rounds[Never]):
         self._own, self.score = own, own.score
 
     def solve(self, samples: Samples, earlier: Indices) -> Solved:
-        own = self._own
-        solved, others = run_picks(own, samples), probe(samples)
-        design = solved.design
-        require_rowwise(own.table, design.point, samples)
-        table, again = own.table(design.point, others), own.solve(samples.take(solved.ids))
-        size = np.abs(finite_part(table)).max(axis=0)
-        if again is None or np.any(
-            np.abs(own.table(again, others) - table) > _SAME_RESIDUALS * size
-        ):
-            raise UnsoundError(
-                "The solver gave two different designs for the same scenarios. Seed it anew in "
-                "every call, and keep no state between calls."
-            )
-        design.tolerances.require_accurate(own.tolerance, table, table)
-        return solved
+        return _checked(self._own, samples, run_picks(self._own, samples))
+
+
+def _checked(own: _OwnSolver, samples: Samples, solved: Solved) -> Solved:
+    """Return ``solved``, or refuse coupled rows and a solver that is random or inaccurate."""
+    design, others = solved.design, probe(samples)
+    require_rowwise(own.table, design.point, samples)
+    table, again = own.table(design.point, others), own.solve(samples.take(solved.ids))
+    size = np.abs(finite_part(table)).max(axis=0)
+    if again is None or np.any(np.abs(own.table(again, others) - table) > _SAME_RESIDUALS * size):
+        raise UnsoundError(
+            "The solver gave two different designs for the same scenarios. Seed it anew in "
+            "every call, and keep no state between calls."
+        )
+    design.tolerances.require_accurate(own.tolerance, table, table)
+    return solved
 
 
 def solve_with(
@@ -111,6 +121,7 @@ def solve_with(
     scenarios: Batch,
     beta: float = 0.01,
     *,
+    risk: float | None = None,
     tolerance: float | None = None,
     discard: int = 0,
     expected_k: int | None = None,
@@ -129,6 +140,8 @@ def solve_with(
             to bound the program. At first the batch is empty.
         residuals: ``residuals(design, batch)`` returns one number, or one array, for each
             scenario: above 0, or NaN, where a constraint fails.
+        risk: A target. Scenarios are then given up for as long as it allows, and the last design
+            is returned. There, None from the solver may also mean that no design meets the batch.
     """
     for name, function in {"solver": solver, "residuals": residuals}.items():
         if not callable(function):
@@ -137,6 +150,9 @@ def solve_with(
     given, seed = admit_scenarios(scenarios, groups, n_jobs, independent, per), seed_of(rng)
     samples = for_picking(given, seed)
     own = _OwnSolver(solver, residuals, options.tolerance)
+    if risk is not None:
+        certified = _solve_at_risk(own, samples, options, check_target("risk", risk))
+        return with_drawn_rows(certified, given, seed)
     evidence = discard_in_rounds(samples, _OwnRounds(own), check_discard(options.discard, samples))
     settings = {"tolerance": options.tolerance, "discard": options.discard}
     claim = replace(
@@ -146,3 +162,33 @@ def solve_with(
     )
     last_word = LastWord(claim, samples, evidence.counted, own.score, options.tolerance)
     return with_drawn_rows(last_word.certify(evidence.last.design), given, seed)
+
+
+def _solve_at_risk(own: _OwnSolver, samples: Samples, options: Options, risk: float) -> Certified:
+    """Return the last design within the budget of picks that ``risk`` allows."""
+    if options.discard or options.expected_k is not None:
+        reason = " chooses by itself what to give up, and claims the target alone. Leave out "
+        raise InputError(
+            Option("risk"), reason, Option("discard"), " and ", Option("expected_k"), "."
+        )
+    of = "groups" if samples.unit == "group" else "scenarios"
+    budget = budget_for(len(samples), risk, options.beta, of=of)
+    if (evidence := spend_budget(own, samples, budget)) is None:
+        raise TargetError(
+            f"A risk of {risk_text(risk)} lets the solver be given {budget:,} of these "
+            f"{len(samples):,} {of}, and with those it found no design that meets the others. "
+            "Bring more, ask for a higher risk, or bound the variables so that fewer are needed."
+        )
+    design = _checked(own, samples, evidence.last).design
+    settings = {"tolerance": options.tolerance, "discard": 0, "risk": risk}
+    claim = replace(
+        start_claim(samples, evidence.last, options.beta, settings),
+        theorem="pick-budget",
+        budget=budget,
+        assumptions=[_ASSUMPTION],
+        details={},
+    )
+    # The event is the one that the scans swept, whatever the other samples show.
+    is_exact = not np.any(design.tolerances.tolerance)
+    last_word = LastWord(claim, samples, evidence.counted, own.score, options.tolerance, is_exact)
+    return last_word.certify(design)

@@ -1,10 +1,9 @@
 """Solve a CVXPY scenario program, and certify its design."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import cvxpy as cp
 from numpy.typing import ArrayLike
 
 from riskcert.certificate.record import Per
@@ -14,7 +13,7 @@ from riskcert.samples.batches import Batch
 from riskcert.samples.numbered import probe
 from riskcert.scenario.certified import solve_and_certify
 from riskcert.scenario.cvx.calls import ScenarioConstraints
-from riskcert.scenario.cvx.stated import Objective
+from riskcert.scenario.cvx.stated import HardConstraints, Objective
 from riskcert.scenario.driver import Driver
 from riskcert.scenario.model import Model
 from riskcert.scenario.objectives import SampleObjective
@@ -28,7 +27,7 @@ def solve(
     objective: Objective | SampleObjective,
     scenario_constraints: ScenarioConstraints,
     scenarios: Batch,
-    constraints: Iterable[cp.Constraint] = (),
+    constraints: HardConstraints = (),
     beta: float = 0.01,
     *,
     risk: float | Mapping[str, float] | None = None,
@@ -51,6 +50,7 @@ def solve(
 
     Afterwards each variable's ``value`` holds the design. For a convex program without ``risk``,
     each hard constraint's ``dual_value`` holds its price. An error leaves neither there.
+    ``result.prices`` has the prices of every constraint, for any program.
 
     Args:
         objective: ``cp.Minimize(...)`` or ``cp.Maximize(...)``. Or a function from a batch to one,
@@ -60,7 +60,7 @@ def solve(
             variable that it makes is a recourse: it is chosen once its scenario is known.
         scenarios: Independent draws along the first axis: an array, a list or a data frame, a
             tuple or dict of those, or any source that `riskcert.compression.as_samples` takes.
-        constraints: Hard constraints, which use no scenario.
+        constraints: Hard constraints, which use no scenario. A dict gives them names.
         beta: The probability that the certificate is wrong.
         risk: A target, or one for each name. The result is then the cheapest design that can be
             certified at it, and may violate some of the scenarios.
@@ -89,7 +89,8 @@ def solve(
     Raises:
         InputError: The model or the data is not of an allowed kind.
         UnsoundError: No theorem covers the model: its rows are coupled, for example.
-        SolverError: The program is infeasible or unbounded, or was not solved accurately.
+        SolverError: The program is infeasible or unbounded, or was not solved accurately. An
+            infeasible one raises a `ConflictError`, which names constraints that cannot all hold.
 
     Examples:
         >>> x = cp.Variable(2)
@@ -140,7 +141,7 @@ class Problem:
         self,
         objective: Objective | SampleObjective,
         scenario_constraints: ScenarioConstraints,
-        constraints: Iterable[cp.Constraint] = (),
+        constraints: HardConstraints = (),
     ) -> None:
         self._model = Model(objective, scenario_constraints, constraints)
         self._last: tuple[Result, FixedNumbers] | None = None

@@ -21,6 +21,7 @@ from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.block import NO_INDICES
 from riskcert.scenario.cvx.residuals import Array
 from riskcert.scenario.cvx.template import Label, constraint_text
+from riskcert.scenario.prices import Prices, Pricing
 from riskcert.scenario.recourse.program import word_for_recourse
 from riskcert.scenario.recourse.template import RecourseTemplate
 from riskcert.scenario.recourse.values import Recourse
@@ -124,6 +125,7 @@ class Result(Certified):
     objective_rows: Rows = field(default_factory=Rows)
     counted_cost: float | None = None
     _recourse: Portable | None = None
+    _pricing: Pricing = field(default_factory=lambda: Pricing(None))
     _duals: Values
     _model: tuple[Any, ...]
     _with_failures: Portable
@@ -134,6 +136,14 @@ class Result(Certified):
         return [
             textwrap.shorten(str(part), _LINE_LENGTH, placeholder=" ...") for part in self._model
         ]
+
+    @property
+    def prices(self) -> Prices:
+        """The price of each entry of each constraint, summed over the scenarios.
+
+        The first reading may solve the program once more.
+        """
+        return self._pricing()
 
     def recourse(self, scenarios: Batch) -> Recourse:
         """Solve the second stage of a batch of ``scenarios`` under this design."""

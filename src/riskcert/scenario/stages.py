@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
-import cvxpy as cp
 import numpy as np
 
 from riskcert import bounds
@@ -20,7 +19,7 @@ from riskcert.samples.numbered import probe
 from riskcert.samples.overlap import shared_rows, sketch
 from riskcert.scenario.certified import solve_and_certify
 from riskcert.scenario.cvx.calls import ScenarioConstraints
-from riskcert.scenario.cvx.stated import Objective
+from riskcert.scenario.cvx.stated import HardConstraints, Objective
 from riskcert.scenario.driver import Driver
 from riskcert.scenario.model import Model
 from riskcert.scenario.options import Options
@@ -75,7 +74,7 @@ def solve_in_stages(
     objective: Objective,
     scenario_constraints: ScenarioConstraints,
     sampler: Sampler,
-    constraints: Iterable[cp.Constraint] = (),
+    constraints: HardConstraints = (),
     beta: float = 0.01,
     *,
     risk: float,

@@ -19,7 +19,7 @@ from riskcert.samples.batches import Batch
 from riskcert.samples.numbered import probe
 from riskcert.scenario.certified import solve_and_certify
 from riskcert.scenario.cvx.calls import ScenarioConstraints
-from riskcert.scenario.cvx.stated import Objective
+from riskcert.scenario.cvx.stated import HardConstraints, Objective
 from riskcert.scenario.driver import Driver
 from riskcert.scenario.model import Model
 from riskcert.scenario.objectives import SampleObjective
@@ -131,7 +131,7 @@ def trade_off(
     objective: Objective | SampleObjective,
     scenario_constraints: ScenarioConstraints,
     scenarios: Batch,
-    constraints: Iterable[cp.Constraint] = (),
+    constraints: HardConstraints = (),
     beta: float = 0.01,
     *,
     penalties: Iterable[float] | None = None,

@@ -1,6 +1,6 @@
 """Min-max: the design whose worst cost over the scenarios is least."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -10,8 +10,9 @@ from riskcert.certificate import Wording
 from riskcert.certificate.display import rounded
 from riskcert.errors import bad_argument
 from riskcert.samples.batches import Batch
-from riskcert.scenario.cvx.stated import constraint_list
+from riskcert.scenario.cvx.stated import HardConstraints, constraint_list
 from riskcert.scenario.problem import solve
+from riskcert.scenario.recourse.program import FORESIGHT
 from riskcert.scenario.results import Result
 
 # The certificate's sentence gives the worst cost to so many digits.
@@ -26,7 +27,7 @@ _SUBJECTS = {
 def minimax(
     cost: Callable[[Any], Any],
     scenarios: Batch,
-    constraints: Iterable[cp.Constraint] = (),
+    constraints: HardConstraints = (),
     beta: float = 0.01,
     **options: Any,
 ) -> Result:
@@ -62,7 +63,9 @@ def minimax(
 
     result = solve(cp.Minimize(worst), within_worst, scenarios, constraints, beta, **options)
     certificate = result.certificate
-    within = f" (to within {certificate.tolerance:g})" if result._event_tolerance else ""
+    terms = [f"with a recourse {FORESIGHT}"] if result._recourse else []
+    terms += [f"to within {certificate.tolerance:g}"] if result._event_tolerance else []
+    within = f" ({', and '.join(terms)})" if terms else ""
     subject = _SUBJECTS[certificate.case]
     limit = f"{float(rounded(result.cost, _DIGITS)):,.15g}"
     if certificate.lower is not None:  # Rounding up keeps an upper bound true, but no lower one.

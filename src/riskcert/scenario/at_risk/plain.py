@@ -1,7 +1,5 @@
 """The plain design, which meets every scenario: a route, a diagnosis and a cost to compare with."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property
 
 import numpy as np
@@ -49,11 +47,11 @@ class PlainRoute:
         program = self._program
 
         def find() -> Plain:
-            with _as_it_was(program), solving(program, None):
+            with program.as_it_was(), solving(program, None):
                 violators = scan(self._samples, type(chosen)._scores, chosen).ids
                 self._refuse_changes(violators, chosen)
             try:
-                with _as_it_was(program), solving(program, self._options.time_limit):
+                with program.as_it_was(), solving(program, self._options.time_limit):
                     if self.result is not None:
                         return Plain(self.result.cost, Rows())
                     impossible = impossible_among(program, self._samples, violators)
@@ -76,17 +74,3 @@ class PlainRoute:
                 "The scenarios, or numbers that the callable reads, have changed since the solve. "
                 "Read plain_cost, saved and impossible before you change them."
             )
-
-
-@contextmanager
-def _as_it_was(program: Program) -> Iterator[None]:
-    """Give the parameters the values that they had in the solve, and then restore every leaf."""
-    leaves = [*program.cvx_parameters, *program.variables, *program.dual_variables]
-    present = [leaf.value for leaf in leaves]
-    try:
-        for parameter in program.cvx_parameters:
-            parameter.save_value(program.parameters[parameter.id])
-        yield
-    finally:
-        for leaf, value in zip(leaves, present, strict=True):
-            leaf.save_value(value)

@@ -10,7 +10,9 @@ from riskcert.scenario.at_risk.plain import PlainRoute
 from riskcert.scenario.at_risk.plan import plan_for
 from riskcert.scenario.at_risk.refusals import too_few
 from riskcert.scenario.at_risk.result import Comparison
+from riskcert.scenario.cvx.residuals import Point
 from riskcert.scenario.options import Options
+from riskcert.scenario.prices import price_met
 from riskcert.scenario.results import Result, with_drawn_rows
 from riskcert.scenario.search.program import Program
 from riskcert.scenario.solvers import limits
@@ -53,6 +55,10 @@ def design_for_risk(
     if not (earned := [each for each in results if each.certificate.risk <= sum_of(claims)]):
         raise paths.refusal() if plan.paths else too_few(samples, claims, options.beta)
     best = min(earned, key=lambda result: paths.sign * result.cost)
+    if best._pricing.prices is None:  # A design on a path is the optimum of no scenario program.
+        point = Point({each.id: value for each, value in best.design.items()}, program.parameters)
+        pricing = price_met(program, samples, point, best._score, best.violated)
+        best = replace(best, _pricing=pricing)
 
     certificate = best.certificate
     curve = certificate.details.get("allowance", {"cost": [best.cost], "rate": [0.0]})

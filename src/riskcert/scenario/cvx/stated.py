@@ -1,7 +1,7 @@
 """The parts of a model as the user states them: checked, listed and sized."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 import cvxpy as cp
@@ -11,6 +11,9 @@ from riskcert.errors import InputError, bad_argument
 from riskcert.scenario.cvx.structure import mark_whole
 
 Objective: TypeAlias = cp.Minimize | cp.Maximize
+HardConstraints: TypeAlias = (
+    Iterable[cp.Constraint] | Mapping[str, cp.Constraint | Iterable[cp.Constraint]]
+)
 # The one status of a solve that CVXPY does not export.
 INFEASIBLE_OR_UNBOUNDED: str = cp.settings.INFEASIBLE_OR_UNBOUNDED
 
@@ -26,10 +29,22 @@ def constraint_list(constraints: Any) -> list[cp.Constraint]:
     """Return the hard ``constraints`` as a list."""
     if constraints is None:
         return []
+    if isinstance(constraints, Mapping):
+        return [each for part in constraints.values() for each in constraint_list(part)]
     listed = list(constraints) if isinstance(constraints, Iterable) else [constraints]
     if not all(isinstance(constraint, cp.Constraint) for constraint in listed):
-        raise bad_argument("constraints", "a list of CVXPY constraints", constraints)
+        raise bad_argument("constraints", "a list or dict of CVXPY constraints", constraints)
     return listed
+
+
+def name_constraints(constraints: Any) -> tuple[list[cp.Constraint], dict[int, str]]:
+    """Return the hard ``constraints`` as a list, and the names that a dict gives, by their ids."""
+    if not isinstance(constraints, Mapping):
+        return constraint_list(constraints), {}
+    if not all(isinstance(name, str) and name for name in constraints):
+        raise InputError("A dict of hard constraints maps each name, as text, to its constraints.")
+    named = [(name, each) for name, part in constraints.items() for each in constraint_list(part)]
+    return [each for _, each in named], {each.id: name for name, each in named}
 
 
 def parameter_values(parameters: list[cp.Parameter]) -> dict[int, Any]:

@@ -60,6 +60,7 @@ class Template:
         width: How many residuals a scenario has.
         columns: Where each constraint stands in a row of residuals.
         names: If the callable returns a dict, where each name's constraints stand.
+        layout: The shape that each name, or else each number, has in one scenario, as written.
         has_sums: Marks the residuals whose rounding depends on the order of a sum.
     """
 
@@ -74,7 +75,7 @@ class Template:
         self.matrix_load = sum(map(_count_dense_entries, first)) // few
         self.has_equalities = any(isinstance(each, kinds.Zero | kinds.Equality) for each in first)
         self.is_one_by_one = len(first) != len(second)
-        self._shapes = [_residual_shape(constraint)[1:] for constraint in second]
+        self._shapes = [residual_shape(constraint)[1:] for constraint in second]
         if self.is_one_by_one:
             self.width = _count_residuals(self.pieces(trial.batch(many))) // many
             written, rows = self._caller.call(trial.batch(1)), 1
@@ -83,6 +84,7 @@ class Template:
             self.width = _count_residuals(self._batch_pieces(second, many)) // many
             written, rows = trial.again, many
         self.columns, self.names = _locate_columns(written, rows)
+        self.layout = _lay_out(written, 0 if self.is_one_by_one else 1)
         sizes = [part.stop - part.start for part in self.columns]
         self.has_sums = ~np.repeat([rounds_one_way(each) for each in flatten(written)], sizes)
         self._trace = self._try_tracing(trial.probe) if self.is_one_by_one else None
@@ -109,7 +111,7 @@ class Template:
         if rows and len(constraints) != len(self._shapes):
             raise InputError(f"The number of constraints changed with the batch. {FORMS}")
         for constraint, trailing in zip(constraints, self._shapes, strict=False):
-            shape = _residual_shape(constraint)
+            shape = residual_shape(constraint)
             squeezed = rows == 1 and np.prod(shape) == np.prod(trailing)
             if shape != (rows, *trailing) and not squeezed:
                 raise InputError(
@@ -136,7 +138,7 @@ class Template:
         if not self.is_one_by_one:
             parts = [part.reshape(rows, -1) for part in _evaluate(point, pieces)]
             return parts[0] if len(parts) == 1 else np.hstack(parts)
-        sizes = [np.prod(_residual_shape(piece.constraint)) for piece in pieces]
+        sizes = [np.prod(residual_shape(piece.constraint)) for piece in pieces]
         if np.any(
             np.bincount(np.array([piece.rows for piece in pieces]), sizes, rows) != self.width
         ):
@@ -240,6 +242,22 @@ def constraint_text(name: str | int) -> str:
     return name if isinstance(name, str) else f"constraint {name}"
 
 
+def entry_text(name: str | int, entry: tuple[int, ...]) -> str:
+    """Return what a person is told that the ``entry`` at an index of a constraint is called."""
+    return f"{constraint_text(name)}{list(entry) or ''}"
+
+
+def locate_entry(
+    layout: Mapping[str | int, tuple[int, ...]], column: int
+) -> tuple[str | int, tuple[int, ...]]:
+    """Return the name and the index of an entry, where the shapes of ``layout`` are joined."""
+    for name, shape in layout.items():
+        if column < math.prod(shape):
+            return name, tuple(map(int, np.unravel_index(column, shape)))
+        column -= math.prod(shape)
+    raise IndexError("The constraints have fewer entries.")
+
+
 def label_text(label: Label) -> str:
     """Return what a person is told that one entry of a constraint is called."""
     return f"{constraint_text(label[0])}, entry {label[1]}"
@@ -251,13 +269,25 @@ def _locate_columns(returned: Any, rows: int) -> tuple[list[slice], dict[str, sl
     groups = {name: list(flatten(part)) for name, part in named.items()}
     if not all(isinstance(name, str) and group for name, group in groups.items()):
         raise InputError("A dict from the callable maps each name, as text, to its constraints.")
-    sizes = [
-        math.prod(_residual_shape(each)) // rows for group in groups.values() for each in group
-    ]
+    sizes = [math.prod(residual_shape(each)) // rows for group in groups.values() for each in group]
     edges = [0, *accumulate(sizes)]
     ends = [edges[count] for count in accumulate(map(len, groups.values()), initial=0)]
     names = dict(zip(groups, starmap(slice, pairwise(ends)), strict=True))
     return list(starmap(slice, pairwise(edges))), names if named is returned else {}
+
+
+def _lay_out(returned: Any, skipped: int) -> dict[str | int, tuple[int, ...]]:
+    """Return the shape under each name or number, without the first ``skipped`` axes."""
+    groups = returned.items() if isinstance(returned, Mapping) else enumerate(returned)
+    return {
+        name: joint_shape([residual_shape(each)[skipped:] for each in flatten(part)])
+        for name, part in groups
+    }
+
+
+def joint_shape(shapes: list[tuple[int, ...]]) -> tuple[int, ...]:
+    """Return the shape of constraints that share a name. Several are flattened and joined."""
+    return shapes[0] if len(shapes) == 1 else (sum(map(math.prod, shapes)),)
 
 
 def _make_generic(leaf: Any) -> Any:
@@ -273,7 +303,7 @@ def common_constants(first: list[cp.Constraint], second: list[cp.Constraint]) ->
     return [one for one, other in zip(*ends, strict=False) if one is other or are_equal(one, other)]
 
 
-def _residual_shape(constraint: cp.Constraint) -> tuple[int, ...]:
+def residual_shape(constraint: cp.Constraint) -> tuple[int, ...]:
     """Return the shape of a constraint's residual."""
     if isinstance(constraint, kinds.Inequality | kinds.Equality):
         return tuple(constraint.expr.shape)
@@ -286,11 +316,11 @@ def _count_dense_entries(constraint: cp.Constraint) -> int:
     if not isinstance(constraint, kinds.PSD):
         return 0
     side = constraint.args[0].shape[-1]
-    return int(math.prod(_residual_shape(constraint)) * (side * (side + 1) // 2) ** 2)
+    return int(math.prod(residual_shape(constraint)) * (side * (side + 1) // 2) ** 2)
 
 
 def _count_residuals(pieces: list[Piece]) -> int:
-    return int(sum(np.prod(_residual_shape(piece.constraint)) for piece in pieces))
+    return int(sum(np.prod(residual_shape(piece.constraint)) for piece in pieces))
 
 
 def _evaluate(point: Point, pieces: list[Piece]) -> list[Array]:

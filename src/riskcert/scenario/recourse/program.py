@@ -26,7 +26,7 @@ _EVENTS = {
     "row": Wording("no-recourse", "a random scenario of a new group has no recourse"),
 }
 # An operator who must act before all of a scenario is known may fail far more often.
-_FORESIGHT = "chosen once the whole scenario is known"
+FORESIGHT = "chosen once the whole scenario is known"
 # The default tolerance is the largest of: shares of the usual and of the largest terms in the
 # constraints that bind, which follow the accuracy of a simplex and of an interior-point method...
 _IF_LINEAR = (1e-10, 1e-12)
@@ -148,7 +148,7 @@ def word_for_recourse(certificate: Certificate) -> Certificate:
     """Return ``certificate`` with its event in the terms of a two-stage program."""
     event, tolerance = _EVENTS[certificate.case], certificate.tolerance
     within = f", and to within {tolerance:g}" if tolerance else ""
-    return certificate.recomputed(event=Wording(event.id, f"{event} ({_FORESIGHT}{within})"))
+    return certificate.recomputed(event=Wording(event.id, f"{event} ({FORESIGHT}{within})"))
 
 
 def _force_first_pick(design: Design, batch: Batch) -> Design:

@@ -30,6 +30,7 @@ class Design:
         objective: That with the penalty.
         binding: The rows and columns, in those scenarios' table of residuals, that are active.
         duals: The values of the hard constraints' dual variables, by their ids.
+        prices: For each of a scenario's residuals, the sum of its duals, if the solve gave those.
         is_provisional: Whether it solves a relaxation, and only serves to pick the next scenarios.
     """
 
@@ -42,6 +43,7 @@ class Design:
     objective: float = np.nan
     binding: tuple[Indices, Indices] = (NO_INDICES, NO_INDICES)
     duals: dict[int, Array] = field(default_factory=dict)
+    prices: Array | None = None
     is_provisional: bool = False
 
     @classmethod

@@ -126,6 +126,6 @@ def discard_in_rounds(
 
 
 def _mention_discards(error: InfeasibleError, discarded: int) -> InfeasibleError:
-    if discarded == 0:
-        return error
-    return InfeasibleError(f"{error} That is after {discarded:,} were discarded.")
+    if discarded:
+        error.args = (*error.args, f" That is after {discarded:,} were discarded.")
+    return error

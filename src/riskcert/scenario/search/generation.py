@@ -98,7 +98,7 @@ class Generation:
                     return Declined.NO_CULPRIT
                 raise self.find_conflict()
         except RowFault as fault:
-            raise fault.in_rows(samples.rows(ids)) from None
+            raise fault.among(samples, ids) from None
         positions = self.held.scenarios
         pieces = self._read_pieces(positions) if len(found.x) else []
         if not self._agrees_with_callable(positions, pieces):
@@ -231,6 +231,7 @@ class Generation:
             failure=found.failure,
             ties_broken=found.ties_broken,
             duals=self._matrices.fixed.duals(found.x, found.prices) if is_final else {},
+            prices=self._sum_prices(found) if is_final else None,
         )
         if len(held) and not len(positions):
             design = self._measure_on_shared(design)
@@ -239,6 +240,14 @@ class Generation:
     def with_margins(self, margins: Array) -> Design:
         """Return the design for the same rows, each tightened by the margin of its residual."""
         return self.measure(self.extensible.exactly(self.added(self.held, margins)))[0]
+
+    def _sum_prices(self, found: Solution) -> Array | None:
+        """Return the price of each residual, where the held rows' duals add up to that."""
+        program, held = self._program, self.held
+        if program.is_mixed_integer or program.template.has_recourse or program.penalty:
+            return None
+        prices = found.prices[len(found.prices) - len(held) :]
+        return np.bincount(held.components, prices, program.template.width)
 
     def _read_pieces(self, positions: Indices) -> list[Piece]:
         return self._program.template.pieces(batches.take(self._source.batch, positions))

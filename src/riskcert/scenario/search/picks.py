@@ -67,7 +67,7 @@ def grow(
             path["violators"].append(state.worst.violators)
             given = np.concatenate([given, state.worst.ids])
     except RowFault as fault:
-        if isinstance(error := fault.in_rows(samples.rows(given)), InfeasibleError):
+        if isinstance(error := fault.among(samples, given), InfeasibleError):
             at_fault = np.repeat(given, samples.sizes(given))[fault.positions]
             error.picks = given, given[np.isin(given, at_fault)]
         raise error from None

@@ -1,6 +1,7 @@
 """The facts about a scenario program's model. They are read once, and choose its search."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self, TypeVar
@@ -19,6 +20,7 @@ from riskcert.scenario.cvx.stated import (
     Objective,
     count_freedom,
     parameter_values,
+    value_of,
 )
 from riskcert.scenario.cvx.template import Built, Template
 from riskcert.scenario.search.matrices import Matrices
@@ -37,6 +39,7 @@ class Program:
     """An objective, hard constraints and a template for the constraints of each scenario.
 
     Attributes:
+        hard_names: The names that a dict gave to hard constraints, by the constraints' ids.
         variables: The decisions.
         dimension: How many numbers they hold.
         domains: The constraints that the variables' attributes stand for.
@@ -58,6 +61,7 @@ class Program:
 
     objective: Objective
     hard: list[cp.Constraint]
+    hard_names: Mapping[int, str] = field(default_factory=dict)
     template: Template
     variables: list[cp.Variable]
     dimension: int
@@ -225,11 +229,36 @@ class Program:
         """
         if self.shared is None:
             return self
-        hard, matrices = [*self.hard, self.shared.as_constraint()], self.matrices
+        return replace(self.with_hard([self.shared.as_constraint()]), shared=None)
+
+    def with_hard(self, more: list[cp.Constraint]) -> Self:
+        """Return this program with ``more`` hard constraints on the same variables."""
+        hard, matrices = [*self.hard, *more], self.matrices
         if matrices is not None:
             model = FixedModel(self.objective, hard, self.variables)
             matrices = Matrices(model, self.template, matrices.like, matrices.form)
-        return replace(self, hard=hard, matrices=matrices, shared=None)
+        return replace(self, hard=hard, matrices=matrices)
+
+    @property
+    def hard_by_name(self) -> dict[str | int, list[cp.Constraint]]:
+        """The hard constraints under their names, or else CVXPY's labels, or else their numbers."""
+        named: dict[str | int, list[cp.Constraint]] = {}
+        for number, each in enumerate(self.hard):
+            named.setdefault(self.hard_names.get(each.id) or each.label or number, []).append(each)
+        return named
+
+    @contextmanager
+    def as_it_was(self) -> Iterator[None]:
+        """Give the parameters the values that they had in the solve, then restore every leaf."""
+        leaves = [*self.cvx_parameters, *self.variables, *self.dual_variables]
+        present = [value_of(leaf) for leaf in leaves]
+        try:
+            for parameter in self.cvx_parameters:
+                parameter.save_value(self.parameters[parameter.id], sparse_path=True)
+            yield
+        finally:
+            for leaf, value in zip(leaves, present, strict=True):
+                leaf.save_value(value, sparse_path=True)
 
     def clear(self) -> None:
         """Forget what the solver left in the user's model: a trial design, and its duals."""

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from riskcert.samples import batches
-from riskcert.samples.batches import Batch
+from riskcert.samples.batches import Batch, Indices
 from riskcert.scenario.cvx.affine import AffineForm, made_up_scenarios, scenarios_like
 from riskcert.scenario.cvx.linear import entries, read_inequalities
 from riskcert.scenario.cvx.residuals import Array, generic_point
@@ -28,6 +28,7 @@ class SharedRows:
 
     Attributes:
         is_shared: Marks them among all the inequalities of one scenario.
+        components: Which of a scenario's residuals each one belongs to.
     """
 
     template: Template
@@ -35,6 +36,7 @@ class SharedRows:
     is_shared: Array
     A: sparse.csr_array
     b: Array
+    components: Indices
 
     @classmethod
     def read(cls, template: Template, form: AffineForm, like: Batch) -> Self | None:
@@ -51,7 +53,9 @@ class SharedRows:
             return None
         places = read.places[0, form.is_constant]
         A, b = read.slopes[places], -read.offsets[places]
-        return cls(template, form.variables, form.is_constant, A, b)
+        return cls(
+            template, form.variables, form.is_constant, A, b, form.components[form.is_constant]
+        )
 
     def as_constraint(self) -> cp.Constraint:
         """Return the rows as one CVXPY constraint."""

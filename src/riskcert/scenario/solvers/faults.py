@@ -2,15 +2,19 @@
 
 from collections.abc import Callable
 from enum import Enum
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from riskcert.certificate.display import rows_text
 from riskcert.errors import InputError, Option, Part, RiskcertError, SolverError
-from riskcert.samples.batches import Indices
+from riskcert.samples import Samples, batches
+from riskcert.samples.batches import Batch, Indices
 
 # The solves that are spent on narrowing a conflict down. After them, the error lists more rows.
-_MOST_SOLVES = 300
+MOST_SOLVES = 300
+# A message lists at most so many constraints.
+_MOST_LISTED = 20
 
 
 class Failure(Enum):
@@ -25,7 +29,50 @@ class UnboundedError(SolverError):
     """The scenarios so far do not bound the program."""
 
 
-class InfeasibleError(SolverError):
+class Culprit(NamedTuple):
+    """One entry of a constraint that takes part in a conflict.
+
+    Attributes:
+        kind: A scenario's constraint, a hard one, a variable's bound, its being an integer, or the
+            domain of the objective.
+        name: The constraint's name or number, or the variable's name.
+        entry: The index into it, which is empty if it is a scalar or is meant as a whole.
+        row: The scenario's row, from 0. None if the constraint holds whatever the scenario.
+        text: What a person is told, without the row.
+    """
+
+    kind: Literal["scenario", "hard", "lower bound", "upper bound", "integer", "domain"]
+    name: str | int
+    entry: tuple[int, ...]
+    row: int | None
+    text: str
+
+    def __str__(self) -> str:
+        return self.text if self.row is None else f"{self.text}, in row {self.row}"
+
+
+class ConflictError(SolverError):
+    """The program is infeasible.
+
+    Attributes:
+        conflict: A few constraints that cannot all hold. Empty if none could be singled out.
+    """
+
+    conflict: tuple[Culprit, ...] = ()
+    # The scenarios in conflict and their rows, until the constraints have been singled out.
+    scenarios: tuple[Batch, Indices] | None = None
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        if not self.conflict:
+            return self.args
+        lines = ["These cannot all hold:", *(f"  {each}" for each in self.conflict[:_MOST_LISTED])]
+        if (more := len(self.conflict) - _MOST_LISTED) > 0:
+            lines.append(f"  and {more:,} more")
+        return (*self.args, "".join(f"\n{line}" for line in lines))
+
+
+class InfeasibleError(ConflictError):
     """Some scenarios cannot all be met, although the hard constraints can.
 
     Attributes:
@@ -44,10 +91,16 @@ class RowFault(RiskcertError):
     ) -> None:
         self.kind, self.message, self.positions, self.advice = kind, message, positions, advice
 
-    def in_rows(self, rows: Indices) -> RiskcertError:
-        """Return the error for the user, given the ``rows`` that the batch was taken from."""
-        named = rows_text(np.sort(rows[self.positions]).tolist())
-        return self.kind(self.message.format(named), *self.advice)
+    def among(self, samples: Samples, ids: Indices) -> RiskcertError:
+        """Return the error for the user, given the samples that the batch was taken from."""
+        rows = np.sort(samples.rows(ids)[self.positions])
+        error = self.kind(self.message.format(rows_text(rows.tolist())), *self.advice)
+        if isinstance(error, ConflictError):
+            owners = np.unique(np.repeat(ids, samples.sizes(ids))[self.positions])
+            owned = samples.rows(owners)
+            at_fault = np.flatnonzero(np.isin(owned, rows))
+            error.scenarios = batches.take(samples.take(owners), at_fault), owned[at_fault]
+        return error
 
 
 def no_optimum(failure: Failure, scenarios: int) -> SolverError:
@@ -77,23 +130,30 @@ def not_finite(positions: Indices) -> RowFault:
     return RowFault(InputError, message, positions)
 
 
-def conflict_among(rows: int, is_infeasible: Callable[[Indices], bool]) -> RiskcertError:
-    """Return the error for an infeasible program, naming a few scenarios that cannot all be met.
+def narrow_down(
+    conflict: Indices, is_infeasible: Callable[[Indices], bool], most_solves: int = MOST_SOLVES
+) -> Indices:
+    """Return a part of the ascending ``conflict`` that is still infeasible.
 
-    They are found by a deletion filter: a block of rows is dropped if the rest stay infeasible, and
-    the blocks are halved in each pass.
+    This is a deletion filter: a block is dropped if the rest stay infeasible, and the blocks are
+    halved in each pass. If the solves suffice, every member that is left is needed.
     """
-    conflict = np.arange(rows)
-    if is_infeasible(conflict[:0]):
-        return SolverError("The program is infeasible: its hard constraints cannot all be met.")
-    step, solves = rows, 0
-    while step > 1 and solves < _MOST_SOLVES:
+    step, solves = len(conflict), 0
+    while step > 1 and solves < most_solves:
         step = (step + 1) // 2
         for part in np.split(conflict, np.arange(step, len(conflict), step)):
             rest = np.setdiff1d(conflict, part)
             solves += 1
-            if solves < _MOST_SOLVES and is_infeasible(rest):
+            if solves < most_solves and is_infeasible(rest):
                 conflict = rest
+    return conflict
+
+
+def conflict_among(rows: int, is_infeasible: Callable[[Indices], bool]) -> RiskcertError:
+    """Return the error for an infeasible program, naming a few scenarios that cannot all be met."""
+    if is_infeasible(np.arange(0)):
+        return ConflictError("The program is infeasible: its hard constraints cannot all be met.")
+    conflict = narrow_down(np.arange(rows), is_infeasible)
     message = (
         "The program is infeasible: no design meets the hard constraints and all of these "
         "scenarios (rows, from 0): {}. "
