@@ -149,3 +149,12 @@ def test_whole_entries_are_marked_however_they_were_declared():
     assert structure.mark_whole(some).tolist() == [[False, True], [False, True]]
     assert structure.mark_whole(cp.Variable(boolean=True))
     assert not structure.mark_whole(cp.Variable(3)).any()
+
+
+def test_a_copy_of_a_tree_takes_other_leaves_and_has_duals_of_its_own():
+    x, y = cp.Variable(2, boolean=True), cp.Variable(2)
+    rule = (2 * x <= 1).set_label("cap")
+    other = rule.tree_copy({id(x): y})
+    assert rule.label == "cap" and [each.id for each in other.variables()] == [y.id]
+    assert other.dual_variables[0].id != rule.dual_variables[0].id
+    assert np.array_equal(x.get_bounds(), [[0, 0], [1, 1]])

@@ -38,11 +38,12 @@ class DecisionRule:
             the last are left out by default. It is 0 wherever the rule may not look.
 
     Examples:
+        >>> from riskcert.scenario import solve
         >>> order, stock = DecisionRule(3), cp.Variable()
         >>> demand = np.random.default_rng(0).uniform(0, 1, (200, 3)).round(2)
         >>> def served(z):  # The stock covers the gap between all demands and all orders so far.
         ...     return [cp.abs(cp.cumsum(z - order(z), axis=1)) <= stock]
-        >>> result = rc.scenario.solve(cp.Minimize(stock), served, demand)
+        >>> result = solve(cp.Minimize(stock), served, demand)
         >>> bool(np.triu(order.gain.value).any()), order.act(demand[0]).shape
         (False, (3,))
     """

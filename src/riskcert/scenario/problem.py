@@ -93,6 +93,7 @@ def solve(
             infeasible one raises a `ConflictError`, which names constraints that cannot all hold.
 
     Examples:
+        >>> import cvxpy as cp
         >>> x = cp.Variable(2)
         >>> demand = [[3, 2], [9, 3], [4, 7], [5, 4]]
         >>> result = solve(cp.Minimize(cp.sum(x)), lambda z: [x >= z], demand)
@@ -127,6 +128,7 @@ class Problem:
     the scenarios, so a controller draws fresh ones at each step. For the arguments, see `solve`.
 
     Examples:
+        >>> import cvxpy as cp
         >>> stock, spare = cp.Variable(), cp.Parameter(name="spare")
         >>> problem = Problem(cp.Minimize(stock), lambda z: [stock >= z + spare])
         >>> spare.value = 1
