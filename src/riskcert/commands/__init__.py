@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 # A name of two words is a command of the group that its first word names.
 COMMANDS = {
+    "ui": Command("Open a page in the browser on which to certify a table."),
     "demo": Command(
         "Solve a design problem on real data, and check it.",
         "riskcert.workflows.recipes.demo:DemoRecipe",

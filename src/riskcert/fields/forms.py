@@ -17,7 +17,8 @@ from riskcert.errors import InputError, Option
 InputKind = Literal["table", "private table", "program", "schema", "ledger", "result"]
 OutputKind = Literal["out folder", "out file", "overwrite"]
 # A span is a number of rows or a duration. The kinds "by ..." hold a number for each name, and
-# their classes are the values of the column that the field `target` names.
+# their classes are the values of the column that the field `target` names. A "class" is a value
+# of the column that the field `label` names.
 SettingKind = Literal[
     "switch",
     "choice",
@@ -28,6 +29,7 @@ SettingKind = Literal[
     "span",
     "column",
     "columns",
+    "class",
     "by class",
     "by pair of classes",
     "by constraint",
@@ -52,6 +54,7 @@ _PLACEHOLDER_OF_KIND = {
     "span": "SPAN",
     "column": "COLUMN",
     "columns": "A,B",
+    "class": "CLASS",
 }
 # Most recipes have these, so a list of fields ends with them.
 _LISTED_LAST = ("beta", "seed", "group", "per", "independent", "out", "force", "reading")

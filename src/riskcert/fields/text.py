@@ -44,13 +44,18 @@ def texts_for(value: object, field: Field | None = None) -> list[str]:
     return [next((word for word, meant in words if meant == value), str(value))]
 
 
+def parse_names(texts: Sequence[str]) -> list[str]:
+    """Return the names in texts such as ``a,b``. A name with a comma stands in quotes."""
+    rows = csv.reader((" ".join(text.splitlines()) for text in texts), skipinitialspace=True)
+    return [name for row in rows for name in row if name]
+
+
 def _parse(field: Field, texts: Sequence[str]) -> Any:
     """Return the value that ``texts`` mean. What means none stays text, for the form to refuse."""
     if field.kind == "texts":
         return list(texts)
     if field.kind == "columns":
-        rows = csv.reader((" ".join(text.splitlines()) for text in texts), skipinitialspace=True)
-        return [name for row in rows for name in row if name]
+        return parse_names(texts)
     if field.kind in REPEATABLE:
         return _parse_named_numbers(texts)
     text = texts[-1]

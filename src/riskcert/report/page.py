@@ -1,9 +1,9 @@
 """The page: what goes on it, and in which words."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jinja2
 from numpy.typing import ArrayLike
@@ -54,6 +54,18 @@ _HOW_TO_VERIFY = {
 }
 
 
+class History(NamedTuple):
+    """What a front end knows of other runs on the same rows, which no certificate records.
+
+    Attributes:
+        earlier: The time, the command and the finding of each earlier run.
+        family: What may be said of the runs that were declared with this one, if any.
+    """
+
+    earlier: Sequence[tuple[str, str, str]] = ()
+    family: str = ""
+
+
 def render(
     certificate: Record | CertifiedResult | PathLike,
     data: Any = None,
@@ -79,6 +91,7 @@ def render_checked(
     procedure: Any = None,
     groups: ArrayLike | str | None,
     reading: Mapping[str, Any] | None,
+    history: History | None = None,
 ) -> tuple[str, Verification]:
     """Return the page of `render`, and what was found when its certificate was checked."""
     given = None
@@ -109,6 +122,8 @@ def render_checked(
         result="" if result is None else str(result),
         is_unconfirmed=verification.status is Status.UNCONFIRMED,
         facts=[fact for fact in record.facts() if fact[0] not in _SHOWN_ELSEWHERE],
+        history=history or History(),
+        has_beta=not isinstance(record, TrackingCertificate),
         version=formats.RELEASE,
         **_EMPTY | content,
     )

@@ -85,7 +85,7 @@ class TrackRecipe(Recipe, frozen=True, kw_only=True, tag="track"):
     ] = None
     only_class: Annotated[
         str | None,
-        About("Class", "Count only rows with this `label`, as for a miss rate.", "text", "CLASS"),
+        About("Class", "Count only rows with this `label`, as for a miss rate.", "class"),
     ] = None
     state: Annotated[
         str | None, About("State", "Go on from this file, and keep it up to date.", "out file")

@@ -1,0 +1,96 @@
+"""What the forms need to know of a table: its first rows, its columns and its classes."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import polars as pl
+
+from riskcert.errors import RiskcertError
+from riskcert.fields.text import build_from_text
+from riskcert.tables import Table, read_table
+from riskcert.tables.options import Options
+from riskcert.workflows.outcome import Listing
+
+_ROWS_SHOWN = 10
+_COLUMNS_SHOWN = 60
+_CHARACTERS_SHOWN = 80
+_BYTES_SHOWN = 8_000
+# A list that is longer than this is no help, so its names are typed.
+MOST_LISTED = 300
+_MOST_CLASSES = 50
+# Most columns show in these rows that they hold no classes.
+_FIRST_ROWS = 1_000
+
+
+@dataclass(frozen=True, eq=False)
+class Preview:
+    """A table as it was read."""
+
+    table: Table
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of all columns, with those that are left out."""
+        return list(self.table.file_columns or self.table.columns)
+
+    @cached_property
+    def classes(self) -> dict[str, list[str]]:
+        """The values of each column that has few."""
+        found = {}
+        for column in self.table.frame[:, :MOST_LISTED]:
+            if column.head(_FIRST_ROWS).n_unique() <= _MOST_CLASSES:
+                values = column.unique().drop_nulls().sort()
+                if len(values) <= _MOST_CLASSES:
+                    found[column.name] = list(map(str, values))
+        return found
+
+    def count_samples(self, group: str | None) -> int | None:
+        """Return the number of rows, or of groups. None if the column ``group`` was left out."""
+        if group is None:
+            return len(self.table)
+        return self.table.frame[group].n_unique() if group in self.table.columns else None
+
+
+def open_preview(path: Path, typed: dict[str, list[str]]) -> Preview:
+    """Return the table at ``path``, read with the reading options among ``typed``."""
+    given = build_from_text(Options, typed).given()
+    frozen = ((name, tuple(v) if isinstance(v, list) else v) for name, v in given.items())
+    return _read(path, tuple(frozen))
+
+
+# One table at a time stays in memory, for the next steps of its form.
+@lru_cache(maxsize=1)
+def _read(path: Path, options: tuple[tuple[str, object], ...]) -> Preview:
+    try:
+        return Preview(replace(read_table(path, **dict(options)), name=path.name))
+    except RiskcertError as error:  # The user knows the file by its name alone.
+        error.args = tuple(
+            part.replace(str(path), path.name) if isinstance(part, str) else part
+            for part in error.args
+        )
+        raise
+
+
+def read_first_lines(path: Path) -> str:
+    """Return the start of a text file with its lines' numbers, and nothing of any other file."""
+    with path.open("rb") as file:
+        start = file.read(_BYTES_SHOWN)
+    lines = [] if b"\0" in start else start.decode("utf-8-sig", "replace").splitlines()
+    return "\n".join(f"{n:>2}  {line}" for n, line in enumerate(lines[: 2 * _ROWS_SHOWN], 1))
+
+
+def list_rows(frame: pl.DataFrame, title: str) -> Listing:
+    """Return the first rows of ``frame``. Of a wide one, the first and the last columns."""
+    names, caption = frame.columns, f"{min(frame.height, _ROWS_SHOWN)} of {frame.height:,} rows"
+    if len(names) > _COLUMNS_SHOWN:
+        names = names[: _COLUMNS_SHOWN // 2] + names[-_COLUMNS_SHOWN // 2 :]
+        caption += f", and {len(names)} of {frame.width:,} columns"
+    columns = [frame.get_column(name).head(_ROWS_SHOWN).to_list() for name in names]
+    cells = [list(map(_shorten, row)) for row in zip(*columns, strict=True)]
+    return Listing(title, f"{caption}.", names, cells)
+
+
+def _shorten(cell: object) -> str:
+    text = "" if cell is None else str(cell)
+    return text if len(text) <= _CHARACTERS_SHOWN else f"{text[:_CHARACTERS_SHOWN]}…"
