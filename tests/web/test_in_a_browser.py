@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from io import BytesIO
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -181,9 +180,7 @@ def test_a_design_in_words_with_a_slip(person):
     person.press("Certify")
     assert "violates this design" in person.finish()
     loads = [float(row.split(b",")[0]) for row in download(person, "heat.csv").split()[1:]]
-    design = json.load(
-        zipfile.ZipFile(BytesIO(download(person, "Download the result"))).open("result/design.json")
-    )
+    design = json.loads(download(person, "design.json"))
     assert design["x"] == pytest.approx([1 + max(loads)])
 
 
