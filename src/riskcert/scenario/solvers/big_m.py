@@ -54,7 +54,7 @@ def solve_with_small_ms(conic: Conic, solve: Solve) -> Solution:
     needed = big.find_needed(conic.cost(found.x), solve)
     if np.all(needed <= caps) and np.all(caps <= _TOO_BIG * big.sizes):
         return found
-    sizes = np.maximum(big.sizes, abs(big.others) @ np.abs(found.x))
+    sizes = np.maximum(big.sizes, np.abs(big.others @ found.x - big.limits))
     if np.any(is_too_big := needed > _TOO_BIG * sizes):
         return _branch_on_rows(big, needed, is_too_big, found, solve)
     return solve(big.cut_to(needed))
@@ -107,7 +107,7 @@ class _BigRows:
         switches: The big-Ms, in integer columns.
         ends: For each of their entries, the bound of its column at which the row is tightest.
         limits: What the other terms may reach there.
-        sizes: How large those terms are, roughly.
+        sizes: How far those terms are from their limit, roughly.
     """
 
     conic: Conic
@@ -135,12 +135,15 @@ class _BigRows:
         limits = conic.b - np.bincount(row[is_switch], (A.data * ends)[is_switch], height)
         others = _keep_entries(A, ~is_switch)
         has_switch = np.bincount(row[is_switch], minlength=height) > 0
-        is_suspect = has_switch & (_BIG * np.abs(limits) < largest)
-        is_suspect &= (np.diff(others.indptr) > 0) | (limits != 0)
+        has_others = np.diff(others.indptr) > 0
+        is_suspect = has_switch & (has_others | (limits != 0) & (_BIG * np.abs(limits) < largest))
         if not is_suspect.any() or not (relaxed := solve(_relax(conic))).has_point:
             return None
         typical = _estimate_columns(others, limits, relaxed.x, conic.q)
         sizes = np.abs(limits) + abs(others) @ np.maximum(typical, is_whole)
+        sizes *= _share_without_offsets(others, limits, relaxed.x, is_suspect & has_others)
+        spans = abs(others) @ (bounds.upper - bounds.lower)
+        sizes = np.where(spans > 0, np.minimum(sizes, spans), sizes)
         if len(rows := np.flatnonzero(is_suspect & (sizes > 0) & (_BIG * sizes < largest))) == 0:
             return None
         switches, ends = _keep_entries(A, is_switch)[rows], ends[is_switch & np.isin(row, rows)]
@@ -210,6 +213,18 @@ def _keep_entries(A: Any, kept: Array) -> Any:
     part = sparse.csr_array((A.data * kept, A.indices, A.indptr), A.shape, copy=True)
     part.eliminate_zeros()
     return part
+
+
+def _share_without_offsets(A: Any, b: Array, x: Array, is_suspect: Array) -> Array:
+    """Return the share of each row's terms that is left at ``x`` once they have cancelled.
+
+    In ``x - 1e5 <= M * on``, the switch decides about the distance from 1e5, however small that is.
+    A row that is met exactly shows no distance, so it takes the least share of the others.
+    """
+    terms = np.abs(b) + abs(A) @ np.abs(x)
+    shares = np.divide(np.abs(A @ x - b), terms, out=np.ones(len(b)), where=is_suspect & (terms > 0))
+    is_shown = shares > _PRECISION
+    return np.where(is_shown, shares, shares[is_shown].min(initial=1))
 
 
 def _estimate_columns(A: Any, b: Array, x: Array, costs: Array) -> Array:
