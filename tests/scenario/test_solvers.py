@@ -59,6 +59,15 @@ def test_loose_limits_do_not_hide_a_big_m():
     assert result.cost == pytest.approx(least_cost_by_enumeration(prices), rel=1e-6)
 
 
+@pytest.mark.parametrize(("offset", "M"), [(1e5, 1e9), (1e5, 1e7), (1e7, 1e9), (1e7, 9)])
+@pytest.mark.parametrize("prices", [[1.9, 1.2, 1.5, 1.1], [1, 1, 1, 1]])
+def test_an_offset_hides_no_big_m_and_widens_no_gap(prices, offset, M):
+    x, on = cp.Variable(4) - offset, cp.Variable(4, boolean=True)
+    cost = cp.Minimize(np.array(prices) @ x + CHARGES @ on)
+    result = solve(cost, lambda z: [z @ x >= 0.05], YIELDS, [x >= 0, x <= M * on])
+    assert result.cost == pytest.approx(least_cost_by_enumeration(prices), abs=1e-6)
+
+
 def test_a_big_m_that_cannot_be_worked_around_is_refused(monkeypatch):
     monkeypatch.setattr(big_m, "_MOST_NODES", 1)
     with pytest.raises(SolverError, match=r"by 1e\+09.*big-M"):

@@ -33,6 +33,7 @@ class Conic:
         units: The scale of each column. The compiled program's x is ``origin + units * x``.
         origin: The shift of each column.
         row_maps: The factors or matrices by which the rows were multiplied, in that order.
+        constant: What the user's objective adds to the compiled one.
     """
 
     P: Any
@@ -47,6 +48,7 @@ class Conic:
     units: Array
     origin: Array
     row_maps: tuple[Any, ...] = ()
+    constant: float = 0.0
 
     @property
     def is_polyhedral(self) -> bool:
@@ -219,6 +221,7 @@ class Compiled:
             integers=np.union1d(boolean, integer),
             units=np.ones(len(q)),
             origin=np.zeros(len(q)),
+            constant=float(self._inverse[-1][cp.settings.OFFSET]),
         ).without(np.isposinf(b))
         if len(boolean):
             chosen = sparse.eye_array(len(q), format="csr")[boolean]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -36,6 +37,8 @@ _PRECISION = 1e-9
 _INTERIOR_ZERO = 1e-10
 # How often a program is solved again in better units. Each time costs a full solve.
 _MOST_CENTRINGS = 3
+# Integers are searched again if the constant cancels all but one part in so many of the cost.
+_CANCELLED = 100
 # The ridge in `_polish`, relative to the squared entries, since active rows may be dependent.
 _DAMPING = 1e-10
 # The steps of iterative refinement that remove the bias of that ridge.
@@ -105,8 +108,24 @@ def snap_to_bounds(A: Any, b: Array, x: Array, duals: Array) -> Array:
 
 def _solve(given: Conic, solver: str | None, break_ties: bool) -> Solution:
     if len(given.integers):
-        return solve_with_small_ms(given, lambda safer: _try_methods(safer, solver, False))
+        return _solve_for_integers(given, solver)
     return _try_methods(given, solver, break_ties)
+
+
+def _solve_for_integers(conic: Conic, solver: str | None) -> Solution:
+    """Solve, and again around that solution if the objective's constant cancels most of its cost.
+
+    The solver's gap is a share of the cost without the constant. For ``x - 1e5``, it would be 0.1.
+    """
+    solve = partial(solve_with_small_ms, solve=lambda safer: _try_methods(safer, solver, False))
+    found = solve(conic)
+    if found.failure or abs(cost := conic.cost(found.x)) <= _CANCELLED * abs(cost + conic.constant):
+        return found
+    shift = np.where((conic.q != 0) & (np.abs(found.x) > 1), found.x, 0).round()
+    if not shift.any():
+        return found
+    again = solve(replace(conic, b=conic.b - conic.A @ shift))
+    return replace(again, x=again.x + shift) if again.has_point else again
 
 
 def _try_methods(given: Conic, solver: str | None, break_ties: bool) -> Solution:

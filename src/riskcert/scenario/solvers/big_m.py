@@ -222,7 +222,9 @@ def _share_without_offsets(A: Any, b: Array, x: Array, is_suspect: Array) -> Arr
     A row that is met exactly shows no distance, so it takes the least share of the others.
     """
     terms = np.abs(b) + abs(A) @ np.abs(x)
-    shares = np.divide(np.abs(A @ x - b), terms, out=np.ones(len(b)), where=is_suspect & (terms > 0))
+    shares = np.divide(
+        np.abs(A @ x - b), terms, out=np.ones(len(b)), where=is_suspect & (terms > 0)
+    )
     is_shown = shares > _PRECISION
     return np.where(is_shown, shares, shares[is_shown].min(initial=1))
 
