@@ -28,10 +28,12 @@ from riskcert.scenario.claim import start_claim
 from riskcert.scenario.cvx.residuals import Array, finite_part
 from riskcert.scenario.last_word import LastWord
 from riskcert.scenario.options import Options
+from riskcert.scenario.own_rounding import measure_terms
 from riskcert.scenario.results import Certified, admit_scenarios, with_drawn_rows
 from riskcert.scenario.search.budgeted import spend_budget
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.discarding import Rounds, check_discard, discard_in_rounds
+from riskcert.scenario.search.margins import REORDERING
 from riskcert.scenario.search.outcome import Solved
 from riskcert.scenario.search.picks import run_picks
 from riskcert.scenario.search.tolerances import measured_tolerances
@@ -69,6 +71,12 @@ class _OwnSolver:
         if design.point is None or batches.count(batch) == 0:
             return np.ones(batches.count(batch))
         return design.tolerances.scores(self.table(design.point, batch))
+
+    def measure_clearance(self, point: Any, picks: Batch) -> Array:
+        """Return how far another order of summation can move each residual."""
+        if batches.count(picks) == 0:
+            return np.zeros(1)
+        return REORDERING * measure_terms(lambda moved: self.table(moved, picks), point)
 
     def table(self, point: Any, batch: Batch) -> Array:
         returned = self.residuals(_copy_design(point), batches.copied(batch))
@@ -160,8 +168,18 @@ def solve_with(
         expected_k=options.expected_k,
         assumptions=[_ASSUMPTION],
     )
-    last_word = LastWord(claim, samples, evidence.counted, own.score, options.tolerance)
-    return with_drawn_rows(last_word.certify(evidence.last.design), given, seed)
+    design = evidence.last.design
+    clearance = own.measure_clearance(design.point, samples.take(evidence.last.ids))
+    last_word = LastWord(
+        claim,
+        samples,
+        evidence.counted,
+        own.score,
+        options.tolerance,
+        clearance=lambda _: clearance,
+    )
+    design = design.within(design.tolerances.tolerance + clearance)
+    return with_drawn_rows(last_word.certify(design), given, seed)
 
 
 def _solve_at_risk(own: _OwnSolver, samples: Samples, options: Options, risk: float) -> Certified:
@@ -188,7 +206,9 @@ def _solve_at_risk(own: _OwnSolver, samples: Samples, options: Options, risk: fl
         assumptions=[_ASSUMPTION],
         details={},
     )
-    # The event is the one that the scans swept, whatever the other samples show.
+    # The event lies within the one that the scans swept, whatever the other samples show.
+    clearance = own.measure_clearance(design.point, samples.take(evidence.last.ids))
+    design = design.within(design.tolerances.tolerance + clearance)
     is_exact = not np.any(design.tolerances.tolerance)
     last_word = LastWord(claim, samples, evidence.counted, own.score, options.tolerance, is_exact)
     return last_word.certify(design)

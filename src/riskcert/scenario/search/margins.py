@@ -17,7 +17,7 @@ from riskcert.scenario.solvers.faults import RowFault
 from riskcert.scenario.solvers.limits import seconds_left
 
 # Another order of summation moves a residual by less than this share of the size of its terms.
-_REORDERING = 1e-14
+REORDERING = 1e-14
 # The margin is the larger of this multiple of the miss...
 _OF_MISS = 4.0
 # ...and this share of the size of the terms, which is well above their rounding.
@@ -37,7 +37,7 @@ def measure_clearance(template: Template, design: Design) -> Array:
     values = (np.abs(design.point.variables[each.id]) for each in template.variables)
     if template.has_recourse or all(np.array_equal(each, np.float32(each)) for each in values):
         return np.zeros(1)
-    return np.asarray(_REORDERING * design.tolerances.size * template.has_sums)
+    return np.asarray(REORDERING * design.tolerances.size * template.has_sums)
 
 
 def move_inside(solved: Solved, others: Built) -> Solved:
