@@ -24,6 +24,7 @@ RUNS = {
     "box": "region pumps",
     "region at risk": "region pumps --shape ellipsoid --target-risk 0.1",
     "labels": f"{GIVEN} --prediction label --per-class",
+    "outcomes": "certify runs --passed ok",
     "misses": f"{GIVEN} --score p --target-risk fault=0.1",
     "precision": f"{GIVEN} --score p --target-precision fault=0.7",
     "loss": "certify inspections --target depth --prediction estimate --loss absolute --cap 1",
@@ -56,8 +57,10 @@ def make(tmp_path_factory):
     """A function from a kind of certificate to its folder and its table."""
     root = tmp_path_factory.mktemp("made")
     inspections = pl.read_csv(EXAMPLES / "inspections.csv").head(600)
+    is_right = pl.col("truth") == pl.col("label")
     inspections.with_columns(lot=pl.int_range(pl.len()) // 4).write_csv(root / "lots.csv")
-    files = {path.stem: path for path in (*EXAMPLES.glob("*.csv"), root / "lots.csv")}
+    inspections.select(ok=is_right).write_csv(root / "runs.csv")
+    files = {path.stem: path for path in (*EXAMPLES.glob("*.csv"), *root.glob("*.csv"))}
 
     @cache
     def made(kind):

@@ -14,7 +14,7 @@ from riskcert.certificate import Certificate
 from riskcert.certificate.record import SHARE_THEOREMS, Kind, Theorem
 from riskcert.certificate.wording import BEYOND_TOLERANCE, MISCLASSIFIED
 from riskcert.compression.shares import RowsOf
-from riskcert.learn.event_table import FALSE_ALARM, IN_CLASS, OUTSIDE, WRONGLY_FLAGGED
+from riskcert.learn.event_table import FAILS, FALSE_ALARM, IN_CLASS, OUTSIDE, WRONGLY_FLAGGED
 from riskcert.samples import Samples, batches
 from riskcert.samples.keys import row_keys
 from riskcert.samples.splits import for_picking
@@ -35,7 +35,7 @@ COMPRESSIONS: tuple[Theorem, ...] = ("preferent-compression", "bounded-compressi
 REGRESSION_EVENTS = (BEYOND_TOLERANCE.id, OUTSIDE.id)
 _JUDGED_EVENTS = (
     *REGRESSION_EVENTS,
-    *(event.id for event in (MISCLASSIFIED, IN_CLASS, FALSE_ALARM, WRONGLY_FLAGGED)),
+    *(event.id for event in (MISCLASSIFIED, FAILS, IN_CLASS, FALSE_ALARM, WRONGLY_FLAGGED)),
 )
 
 
@@ -95,7 +95,12 @@ def recount_model(
     """Return the evidence for ``claim`` among the ``rows`` (X, y), of which ``samples`` count."""
     kinds: tuple[Kind, ...] = ("learner", "support-vectors")
     if model is None or claim.event_id not in _JUDGED_EVENTS:
-        is_about_all = claim.event_id in (*REGRESSION_EVENTS, MISCLASSIFIED.id, "mean-loss")
+        is_about_all = claim.event_id in (
+            *REGRESSION_EVENTS,
+            MISCLASSIFIED.id,
+            FAILS.id,
+            "mean-loss",
+        )
         is_known = is_about_all and claim.kind == "learner"
         return Recount(kinds, samples, None, seed=seed, least_n=None if is_known else 0)
 
