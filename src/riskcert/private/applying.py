@@ -13,12 +13,13 @@ import polars as pl
 
 from riskcert.errors import FileError, InputError
 from riskcert.formats.files import PathLike
-from riskcert.private.files import cells_of, kind_of, lines_of, require_columns
+from riskcert.private.files import cells_of, kind_of, lines_of, require_columns, require_keys
 from riskcert.private.inputs import hiding_cells, stored_rows
 from riskcert.private.rules import FileFormat, Rule
 from riskcert.private.values import numbers
 from riskcert.tables.cells import tidied
 from riskcert.tables.declared import Records
+from riskcert.tables.declared_json import JsonRecords
 from riskcert.tables.table import counted, listed
 
 _OVERRIDES = {"delimiter", "decimal", "encoding", "skip_rows", "header"}
@@ -53,11 +54,13 @@ def answer_file(
     numeric = {condition.column for condition in rule.conditions if condition.numeric}
     if kind_of(table) == "parquet":
         with hiding_cells(table):
-            cells = values = written = stored_rows(table).frame.collect()
+            cells = values = written = stored_rows(table, with_index=True).frame.collect()
         require_columns(rule.needs, cells.columns, table)
     else:
         records = _whole_records(table, file, rule.target)
         cells, written = records.raw(), cells_of(records, rule.needs, ())
+        if isinstance(records, JsonRecords) and len(cells):
+            require_keys(rule.needs, records)
         values = cells_of(records, rule.needs, numeric) if rule.needs else cells
     remarks = [
         f"In {counted(len(odd), 'row')}, {name!r} is not a plain number, and so counts as "
@@ -91,6 +94,8 @@ def _whole_records(table: str, file: FileFormat, target: str | None) -> Records:
         if records.whole.all():
             return records
         faults.append(records.numbers[~records.whole][0])
+    if isinstance(lines, JsonRecords):
+        raise FileError(f"{table}, line {faults[0]} has {lines.FAULT}.")
     raise FileError(
         f"{table}, line {max(faults)}: the row has a stray quote, or not the "
         f"{counted(len(lines.names), 'cell')} of the others."

@@ -67,7 +67,8 @@ class Inputs:
 
     def __init__(self, X: Any, y: Any, groups: Any, n_jobs: int | None) -> None:
         """Check the format. In a frame, ``y`` and ``groups`` may name columns."""
-        path, X = X if isinstance(X, str | os.PathLike) else None, _as_rows(X)
+        path = X if isinstance(X, str | os.PathLike) else None
+        X = _as_rows(X) if path is None else _with_named_index(path, y, groups)
         _require_one_order(X, y, groups)
         _refuse_text_readers(X, y, groups)
         worker_count(n_jobs)
@@ -141,10 +142,21 @@ def over_rows(function: Callable[[Batch], Indices], X: Any, n_jobs: int | None =
     return np.concatenate(samples.fold(lambda block: [function(block.batch)], iadd))
 
 
-def stored_rows(path: str | os.PathLike[str]) -> InFileOrder:
+def stored_rows(path: str | os.PathLike[str], *, with_index: bool = False) -> InFileOrder:
     """Return Parquet data. The values in folder names are text, whatever other folders hold."""
     with hiding_cells(path, FileError):
-        return InFileOrder(scan_parquet(path, text_partitions=True))
+        return InFileOrder(scan_parquet(path, text_partitions=True, with_index=with_index))
+
+
+def _with_named_index(path: str | os.PathLike[str], *named: Any) -> InFileOrder:
+    """Return Parquet data, and those levels of its pandas index that are ``named``."""
+    import polars as pl
+
+    columns = stored_rows(path).frame.collect_schema().names()
+    frame = stored_rows(path, with_index=True).frame
+    wanted = {*columns, *(name for name in named if isinstance(name, str))}
+    unwanted = [name for name in frame.collect_schema().names() if name not in wanted]
+    return InFileOrder(frame.drop(pl.selectors.by_name(unwanted)) if unwanted else frame)
 
 
 @contextmanager

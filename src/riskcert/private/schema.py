@@ -24,6 +24,7 @@ from riskcert.private.values import Value, codes
 from riskcert.samples.sources import InFileOrder
 from riskcert.tables import as_utf8
 from riskcert.tables.declared import Records
+from riskcert.tables.declared_json import JsonRecords
 from riskcert.tables.spelling import plain_numbers
 
 _MAX_BYTES = 2**20
@@ -97,14 +98,17 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
 
     def stored(self, table: str, columns: list[str]) -> InFileOrder:
         """Return these columns of a Parquet file or folder."""
-        frame = stored_rows(table).frame
+        frame = stored_rows(table, with_index=True).frame
         require_columns(columns, frame.collect_schema().names(), table)
         return InFileOrder(frame.select(pl.selectors.by_name(columns)))
 
     def records(self, table: str, columns: list[str]) -> Records:
         """Return the records of a text table that has these columns."""
-        if kind_of(table) != "text":
-            raise FileError(f"Save {table} as CSV or Parquet, where each row is read on its own.")
+        if kind_of(table) == "other":
+            raise FileError(
+                f"Save {table} as CSV or Parquet, or as JSON Lines in a file named .jsonl, where "
+                "each row is read on its own."
+            )
         if self.file.names is not None:
             require_columns(columns, self.file.names, "The schema's file.names")
         lines = lines_of(table, self.file)
@@ -132,6 +136,8 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
         A broken row is one error, lest the risk be understated. An unquoted line break cuts a row
         in pieces, of which only one has most of its delimiters, so no person counts twice.
         """
+        if isinstance(records, JsonRecords):
+            return records.opens_object
         worded = self.categories | ({self.target: self.classes} if self.classes else {})
         fitting = [codes(cells[name], declared) >= 0 for name, declared in worded.items()]
         fitting += [cells[name].is_not_null().to_numpy() for name in self.numeric]

@@ -4,7 +4,7 @@ import copy
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -115,7 +115,11 @@ def _refuse_wide_integers(leaf: Any) -> Any:
 
 
 def scan_parquet(
-    path: str | os.PathLike[str], *, text_partitions: bool = False, with_times: bool = False
+    path: str | os.PathLike[str],
+    *,
+    text_partitions: bool = False,
+    with_times: bool = False,
+    with_index: bool = False,
 ) -> Any:
     """Return a lazy frame of a Parquet file, or of a folder's visible files in order of name.
 
@@ -126,14 +130,16 @@ def scan_parquet(
         text_partitions: Read the values in folder names, such as ``wave=3``, as text. Otherwise
             their type is inferred from all the names. Files may then also differ in their types.
         with_times: Keep an index of dates or times.
+        with_index: Keep an index that has a name.
     """
     import polars as pl
 
     folder = Path(path).expanduser()
+    drop_index = partial(_drop_index, with_times=with_times, with_index=with_index)
     try:
         if folder.is_dir():
-            return _scan_folder(folder, text_partitions, with_times)
-        return _drop_index(pl.scan_parquet(str(folder), glob=False), str(folder), with_times)
+            return _scan_folder(folder, text_partitions, drop_index)
+        return drop_index(pl.scan_parquet(str(folder), glob=False), str(folder))
     except (OSError, ValueError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         reason = str(error)
         if zone := re.search(r"time zone: ('.*?')", reason):
@@ -141,17 +147,19 @@ def scan_parquet(
         raise FileError(f"Cannot read {path} as a Parquet data set: {reason}") from error
 
 
-def _drop_index(frame: Any, file: str, with_times: bool) -> Any:
+def _drop_index(frame: Any, file: str, with_times: bool, with_index: bool) -> Any:
     """Return the ``frame`` of one ``file`` without the index that pandas stored."""
     import polars as pl
 
     kinds = frame.collect_schema()
     index = [name for name in find_index_columns(file) if name in kinds]
+    if with_index:
+        index = [name for name in index if name.startswith("__index_level_")]
     dropped = [name for name in index if not (with_times and kinds[name].is_temporal())]
     return frame.drop(pl.selectors.by_name(dropped)) if dropped else frame
 
 
-def _scan_folder(folder: Path, text_partitions: bool, with_times: bool) -> Any:
+def _scan_folder(folder: Path, text_partitions: bool, drop_index: Callable[[Any, str], Any]) -> Any:
     import polars as pl
 
     files = sorted(map(str, _visible_files(folder)))
@@ -161,7 +169,7 @@ def _scan_folder(folder: Path, text_partitions: bool, with_times: bool) -> Any:
     inner = _partition_keys(Path(files[0]).parent.relative_to(folder))
     types = dict.fromkeys(outer + inner, pl.String) if inner and text_partitions else None
     scan = partial(pl.scan_parquet, glob=False, hive_partitioning=bool(inner), hive_schema=types)
-    parts = [_drop_index(scan(file), file, with_times) for file in files]
+    parts = [drop_index(scan(file), file) for file in files]
     schemas = {tuple(part.collect_schema().items()) for part in parts}
     # A file that was written on its own has types that its own rows chose.
     if len(schemas) > 1:

@@ -104,7 +104,7 @@ def _read_json_lines(text: str, name: str, options: Options) -> Table:
             raise FileError(f"{name}, line {number} is not valid JSON: {error.msg}.") from error
         if not isinstance(row, dict):
             raise FileError(f'{name}, line {number} is not an object such as {{"x": 1.5}}.')
-        rows[number] = dict(_flatten(row)) if dict in map(type, row.values()) else row
+        rows[number] = dict(flatten_object(row)) if dict in map(type, row.values()) else row
     columns = _gather_columns(list(rows.values()), name)
     table = _tabulate_json(columns, name, options, has_header=True)
     kinds = zip(table.columns, (set(map(type, each)) for each in columns.values()), strict=True)
@@ -113,11 +113,11 @@ def _read_json_lines(text: str, name: str, options: Options) -> Table:
     return replace(table, lines=lines, line_word="line", settled=settled)
 
 
-def _flatten(row: dict[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+def flatten_object(row: dict[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
     """Yield the cells of an object. Those of a nested one get names such as score.f1."""
     for key, cell in row.items():
         name = prefix + key
-        yield from _flatten(cell, f"{name}.") if isinstance(cell, dict) else [(name, cell)]
+        yield from flatten_object(cell, f"{name}.") if isinstance(cell, dict) else [(name, cell)]
 
 
 def _gather_columns(rows: list[dict[str, object]], name: str) -> dict[str, list[object]]:

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 import polars as pl
@@ -42,6 +42,8 @@ class Records:
         text: Each record as it stands.
         numbers: The line on which each starts, from 1.
     """
+
+    FAULT: ClassVar[str] = "a stray quote or the wrong number of cells"
 
     source: PathLike
     names: Sequence[str]
@@ -82,7 +84,7 @@ class Records:
 
     def columns(self, wanted: Columns) -> pl.DataFrame:
         """Return these columns, tidied. They are null in a record that is not `whole`."""
-        cells = {name: tidied(self._take_column(self._find_position(name))) for name in wanted}
+        cells = {name: tidied(self._take_named(name)) for name in wanted}
         numeric = (name for name, kind in wanted.items() if kind == "number")
         return pl.DataFrame(cells | {n: plain_numbers(cells[n], self.decimal) for n in numeric})
 
@@ -149,6 +151,9 @@ class Records:
         if kept.all():
             return self
         return replace(self, text=self.text.filter(kept), numbers=self.numbers[kept])
+
+    def _take_named(self, name: str) -> pl.Series:
+        return self._take_column(self._find_position(name))
 
     def _take_column(self, position: int) -> pl.Series:
         column = self._cells.list.get(position, null_on_oob=True)

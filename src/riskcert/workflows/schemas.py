@@ -17,12 +17,13 @@ from numpy.typing import NDArray
 
 from riskcert.errors import Answer, FileError, FileQuestion, Option, find_mentions
 from riskcert.formats.files import PathLike, write_atomically
-from riskcert.private.files import cells_of, kind_of, lines_of
+from riskcert.private.files import cells_of, kind_of, lines_of, require_keys
 from riskcert.private.inputs import hiding_cells
 from riskcert.private.rules import FileFormat
 from riskcert.private.schema import Schema
 from riskcert.private.values import Value, codes, meaning, numbers
 from riskcert.tables import Table
+from riskcert.tables.declared_json import JsonRecords
 from riskcert.tables.spelling import is_missing_mark
 from riskcert.tables.table import counted, folded, listed
 
@@ -239,7 +240,9 @@ def check_schema(schema: Schema, source: str) -> SchemaCheck:
     else:
         records = schema.records(source, columns).without_blanks()
         word, places, whole = "line", records.numbers, records.whole
-        report(misfits, records.text, ~whole, "with a stray quote or the wrong number of cells")
+        report(misfits, records.text, ~whole, f"with {records.FAULT}")
+        if isinstance(records, JsonRecords) and whole.any():
+            require_keys(columns, records)
         places, written = places[whole], cells_of(records, columns, ()).filter(whole)
         values = cells_of(records, columns, schema.numeric).filter(whole)
     unseen = {}
