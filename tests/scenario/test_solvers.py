@@ -68,6 +68,16 @@ def test_an_offset_hides_no_big_m_and_widens_no_gap(prices, offset, M):
     assert result.cost == pytest.approx(least_cost_by_enumeration(prices), abs=1e-6)
 
 
+@pytest.mark.parametrize("M", [1e7, 1e9])
+@pytest.mark.parametrize("is_slack", [False, True])
+def test_a_big_m_in_an_equality_gives_the_optimum(is_slack, M):
+    x, more = cp.Variable(4, nonneg=True), cp.Variable(4, nonneg=True)
+    on, prices = cp.Variable(4, boolean=True), np.array([1.9, 1.2, 1.5, 1.1])
+    hard = [x + more == M * on] if is_slack else [x <= more, 3 * more == M * on]
+    result = solve(cp.Minimize(prices @ x + CHARGES @ on), lambda z: [z @ x >= 0.05], YIELDS, hard)
+    assert result.cost == pytest.approx(least_cost_by_enumeration(prices), rel=1e-6)
+
+
 def test_a_big_m_that_cannot_be_worked_around_is_refused(monkeypatch):
     monkeypatch.setattr(big_m, "_MOST_NODES", 1)
     with pytest.raises(SolverError, match=r"by 1e\+09.*big-M"):

@@ -27,7 +27,7 @@ Solve = Callable[[Conic], Solution]
 _BIG = 1e6
 # One that cannot be cut below this many times that size is kept from the solver altogether.
 _TOO_BIG = 1e7
-# It is first cut to this many times that size, and by this much less while that is infeasible.
+# A big-M is first cut to this many times that size, and by this much less while that is infeasible.
 _ROOM = 1e3
 # A row's switches are its integers with a coefficient within this factor of the largest.
 _ALIKE = 1e3
@@ -41,6 +41,52 @@ _COST_MARGIN = 1e-6
 
 def solve_with_small_ms(conic: Conic, solve: Solve) -> Solution:
     """Return the optimum of a linear program with integers, by ``solve`` on safer ones."""
+    if (solved := _substitute_equalities(conic)) is None:
+        return _solve_inequalities(conic, solve)
+    rest, definitions = solved
+    if not (found := _solve_inequalities(rest, solve)).has_point:
+        return found
+    x = found.x.copy()
+    for column, row, limit in reversed(definitions):
+        x[column] = 0
+        x[column] = limit - (row @ x).item()
+    return replace(found, x=x)
+
+
+def _substitute_equalities(conic: Conic) -> tuple[Conic, list[tuple[int, Any, float]]] | None:
+    """Return the program without the equalities that hold a big-M, or None if it has none.
+
+    One such as ``cap == M * on`` defines a column, and hides ``x <= M * on`` behind ``x <= cap``.
+    Each definition reads ``row @ x == limit``, where the row has a 1 in its column. That column is
+    then held at 0.
+    """
+    is_whole, width = np.isin(np.arange(len(conic.q)), conic.integers), len(conic.q)
+    if conic.equalities == 0:
+        return None
+    sizes = abs(conic.A.tocsr()[: conic.equalities])
+    whole, others = ((sizes * kind).max(axis=1).toarray().ravel() for kind in (is_whole, ~is_whole))
+    if len(rows := np.flatnonzero((others > 0) & (whole >= _BIG * others))) == 0:
+        return None
+    # The cost is the last row.
+    A, b = sparse.vstack([conic.A, conic.q[None]], format="csr"), np.append(conic.b, 0)
+    definitions = []
+    for at in rows:
+        A.eliminate_zeros()
+        row = A[[at]]
+        if len(columns := row.indices[~is_whole[row.indices]]) == 0:
+            continue
+        # The column in the fewest rows spreads the big-M least. It is the slack, if there is one.
+        column = columns[np.bincount(A.indices, minlength=width)[columns].argmin()]
+        row, limit, factors = row / row[0, column], b[at] / row[0, column], A[:, [column]]
+        held = sparse.csr_array(([1.0], ([at], [column])), A.shape)
+        A, b = A - factors @ row, b - factors.toarray()[:, 0] * limit
+        is_other = np.arange(len(b)) != at
+        A, b = sparse.csr_array(A * is_other[:, None] + held), b * is_other
+        definitions.append((column, row, limit))
+    return replace(conic, A=A[:-1].tocsc(), b=b[:-1], q=A[[-1]].toarray()[0]), definitions
+
+
+def _solve_inequalities(conic: Conic, solve: Solve) -> Solution:
     if (big := _BigRows.find(conic, solve)) is None:
         return solve(conic)
     # Smaller coefficients only remove designs, so any that is found meets the user's constraints.
@@ -226,7 +272,7 @@ def _share_without_offsets(A: Any, b: Array, x: Array, is_suspect: Array) -> Arr
         np.abs(A @ x - b), terms, out=np.ones(len(b)), where=is_suspect & (terms > 0)
     )
     is_shown = shares > _PRECISION
-    return np.where(is_shown, shares, shares[is_shown].min(initial=1))
+    return np.asarray(np.where(is_shown, shares, shares[is_shown].min(initial=1)))
 
 
 def _estimate_columns(A: Any, b: Array, x: Array, costs: Array) -> Array:
