@@ -17,6 +17,18 @@ from riskcert.samples.overlap import shared_rows, sketch
 
 # Where scikit-learn's neighbours, support vectors, Gaussian processes and kernel ridge keep rows.
 _STORES = ("_fit_X", "support_vectors_", "X_train_", "X_fit_")
+# scikit-learn's wrappers, by module and names, and where each keeps its fitted models.
+_WRAPPERS = {
+    ("calibration", "CalibratedClassifierCV"): "calibrated_classifiers_",
+    ("compose", "TransformedTargetRegressor"): "regressor_",
+    ("ensemble", "StackingClassifier", "StackingRegressor"): "estimators_",
+    ("ensemble", "VotingClassifier", "VotingRegressor"): "estimators_",
+    ("model_selection", "FixedThresholdClassifier", "TunedThresholdClassifierCV"): "estimator_",
+    ("multiclass", "OneVsOneClassifier", "OneVsRestClassifier"): "estimators_",
+    ("multioutput", "MultiOutputClassifier", "MultiOutputRegressor"): "estimators_",
+}
+# Each member that is read adds its own small chance of refusing fresh rows.
+_MEMBERS_READ = 5
 # Stored rows are evidence if there are this many, and this share of the test rows is unique.
 _LEAST_STORED = 20
 _LEAST_UNIQUE_SHARE = 0.95
@@ -47,6 +59,8 @@ def refuse_own_rows(model: Any, samples: Samples, table: Labelled) -> None:
 def _input_of_last_step(model: Any, X: Any) -> Any:
     """As `last_input`, but through a pipeline or a search that ends in another."""
     best = getattr(model, "best_estimator_", model)
+    if batches.is_a(best, "sklearn.frozen", "FrozenEstimator"):
+        return _input_of_last_step(best.estimator, X)
     X = last_input(best, X)
     return _input_of_last_step(best.steps[-1][1], X) if hasattr(best, "steps") else X
 
@@ -66,8 +80,20 @@ def _is_evident_in_model(model: Any, last: Any, X: Any, y: Any) -> bool:
     if stored := [state[name] for name in _STORES if hasattr(state.get(name), "shape")]:
         return _repeats_stored_rows(_input_of_last_step(model, X), stored[0])
     if not has_trees(last):
-        return False
+        members = _list_members(last)
+        inner = _input_of_last_step(model, X) if members else X
+        return any(_is_evident_in_model(each, last_step(each), inner, y) for each in members)
     return _fills_leaves_beyond_chance(read_leaves(last, _input_of_last_step(model, X), y))
+
+
+def _list_members(model: Any) -> list[Any]:
+    """Return the first few fitted models inside a wrapper that hands them its own columns."""
+    for (module, *names), attribute in _WRAPPERS.items():
+        if batches.is_a(model, f"sklearn.{module}", *names):
+            held = getattr(model, attribute, [])
+            members = held[:_MEMBERS_READ] if isinstance(held, list) else [held]
+            return [each.estimator for each in members] if module == "calibration" else members
+    return []
 
 
 def _repeats_stored_rows(X: Any, stored: Any) -> bool:
