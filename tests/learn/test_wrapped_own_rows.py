@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor, VotingClassifier
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
-from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
 import riskcert as rc
 from riskcert.errors import UnsoundError
@@ -17,10 +17,12 @@ from riskcert.errors import UnsoundError
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(2, 400, 4)).round(6), RNG.integers(2, size=(2, 400))
 FOREST = RandomForestClassifier(5, random_state=0)
+STUMP = DecisionTreeClassifier(max_depth=1, random_state=0)
 SCALED = make_pipeline(StandardScaler(), FOREST)
 WRAPPED = {
-    "voting": VotingClassifier([("line", LogisticRegression()), ("trees", SCALED)], voting="soft"),
+    "voting": VotingClassifier([("stump", STUMP), ("trees", SCALED)], voting="soft"),
     "one vs rest": make_pipeline(StandardScaler(), OneVsRestClassifier(FOREST)),
+    "one vs one": OneVsOneClassifier(FOREST),
     "threshold": FixedThresholdClassifier(KNeighborsClassifier(1), threshold=0.3),
     "target": TransformedTargetRegressor(RandomForestRegressor(5, random_state=0)),
 }

@@ -79,10 +79,11 @@ def _is_evident_in_model(model: Any, last: Any, X: Any, y: Any) -> bool:
     state = getattr(last, "__dict__", {})
     if stored := [state[name] for name in _STORES if hasattr(state.get(name), "shape")]:
         return _repeats_stored_rows(_input_of_last_step(model, X), stored[0])
-    if not has_trees(last):
-        members = _list_members(last)
-        inner = _input_of_last_step(model, X) if members else X
+    if members := _list_members(last):
+        inner = _input_of_last_step(model, X)
         return any(_is_evident_in_model(each, last_step(each), inner, y) for each in members)
+    if not has_trees(last):
+        return False
     return _fills_leaves_beyond_chance(read_leaves(last, _input_of_last_step(model, X), y))
 
 
@@ -91,7 +92,7 @@ def _list_members(model: Any) -> list[Any]:
     for (module, *names), attribute in _WRAPPERS.items():
         if batches.is_a(model, f"sklearn.{module}", *names):
             held = getattr(model, attribute, [])
-            members = held[:_MEMBERS_READ] if isinstance(held, list) else [held]
+            members = [*held[:_MEMBERS_READ]] if isinstance(held, list | tuple) else [held]
             return [each.estimator for each in members] if module == "calibration" else members
     return []
 
