@@ -327,6 +327,8 @@ def test_many_rows_keep_their_names_and_highs_reads_the_solution(files, tmp_path
     highs.readModel(str(path))
     assert highs.readSolution(str(out / "design.sol"), 0) == highspy.HighsStatus.kOk
     assert highs.getSolution().col_value == found["x"]
+    (out / "design.sol").write_text((out / "design.sol").read_text() + "x0 0\n")
+    assert run("verify", out, table).exit_code == 1
     assert run("region", table, "--out", out, "--force").exit_code == 0
     assert not (out / "design.sol").exists()
 

@@ -10,6 +10,7 @@ from riskcert.audit.findings import Verification, quote
 from riskcert.audit.replay import Replay, saved_differences
 from riskcert.certificate.recipe import AnyCertificate, recorded_recipe
 from riskcert.errors import FileError, RiskcertError
+from riskcert.workflows.folders import SOLUTION_FILE
 from riskcert.workflows.results import open_file, result_format
 from riskcert.workflows.saved import Saved, SavedModel
 
@@ -56,7 +57,22 @@ def open_beside(
         return Beside(name, damage=str(error))
     if saved.FORMAT is not saved_as:
         return Beside(name, damage=f"{path} holds no {saved_as.noun}.")
+    solution = folder / SOLUTION_FILE
+    is_of_model = "uncertain_rows" in getattr(certificate, "settings", ())
+    if is_of_model and solution.is_file() and not _states(solution, saved):
+        return Beside(name, saved, damage=f"{solution} holds another design than {name}.")
     return Beside(name, saved)
+
+
+def _states(solution: Path, saved: Saved) -> bool:
+    """Return whether a ``solution`` file is the one that is written for the ``saved`` design."""
+    from riskcert.scenario.solvers.model_files import solution_text
+
+    design = saved.result.to_dict()
+    values = dict(zip(map(str, design.get("variables", ())), design["x"], strict=False))
+    expected = solution_text(values, design["objective"]).encode()
+    with solution.open("rb") as file:  # A checkout may have changed its line ends.
+        return file.read(2 * len(expected) + 1).split() == expected.split()
 
 
 def check_beside(found: Verification, beside: Beside, replay: Replay | None, data: Any) -> None:

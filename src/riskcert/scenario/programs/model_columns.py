@@ -227,7 +227,8 @@ class ColumnReader:
         elif self.variables.find(name):
             advice = "It names a variable. Write an uncertain bound as a row, with a name."
         raise InputQuestion(
-            f"In {table.name}, the column {name[:60]!r} fits no {noun} of the model. {advice}",
+            f"In {table.name}, the column {name[:60]!r} fits no {noun} of the model. {advice} "
+            "If it is misspelt, rename it.",
             Answer(list_option("exclude", name), "it is no part of a scenario"),
             Answer(Option("group", name if can_be_shown(name) else None), "it labels groups"),
         )
