@@ -15,7 +15,7 @@ import riskcert as rc
 from riskcert.errors import InputError, SolverError, UnsoundError
 from riskcert.scenario import Problem, solve
 from riskcert.scenario.driver import best_design
-from riskcert.scenario.recourse import bases, blocks
+from riskcert.scenario.recourse import bases, blocks, projections
 from tests.support import assert_covers
 
 x = cp.Variable(2, nonneg=True)
@@ -200,9 +200,60 @@ def test_a_second_stage_that_was_not_solved_is_a_violation(monkeypatch):
 
 def test_no_certificate_rests_on_what_the_bases_claim(monkeypatch):
     solved = bases.FixedRecourse.solve
-    monkeypatch.setattr(bases.FixedRecourse, "solve", lambda *given: 0.9 * solved(*given))
+    monkeypatch.setattr(
+        bases.FixedRecourse, "solve", lambda *given, cold: 0.9 * solved(*given, cold=cold)
+    )
     with pytest.raises((UnsoundError, SolverError)):
         solve(COST, shared_load, draw(200))
+
+
+def wide_network(is_balanced, unit=1.0):
+    """Ten depots, of which the dearest stay closed, and twenty towns with three roads each."""
+    rng, capacity = np.random.default_rng(3), cp.Variable(10, nonneg=True)
+    depots = rng.random((20, 10)).argsort(axis=1)[:, :3].ravel()
+    leaving, arriving = np.eye(10)[depots], np.repeat(np.eye(20), 3, axis=0)
+
+    def uncertain(z):
+        flow = cp.Variable((len(z), 60), nonneg=True)
+        served = flow @ arriving
+        return [served == z if is_balanced else served >= z, flow @ leaving <= capacity]
+
+    demand = unit * rng.lognormal(1, 0.3, (150, 20)).round(6)
+    return cp.Minimize(1.5 ** np.arange(10) @ capacity), uncertain, demand
+
+
+@pytest.mark.parametrize(("is_balanced", "unit"), [(False, 1), (True, 1e-6), (True, 1e6)])
+def test_projections_meet_most_scenarios_of_a_wide_stage(is_balanced, unit, monkeypatch):
+    find, shares = projections.Projections.find, []
+
+    def spying(self, limits, leeway):
+        met, y = find(self, limits, leeway)
+        shares.append(len(met) / limits.shape[1])
+        return met, y
+
+    monkeypatch.setattr(projections.Projections, "find", spying)
+    result = solve(*wide_network(is_balanced, unit))
+    assert result.cost == pytest.approx(unit * whole_program(*wide_network(is_balanced)))
+    assert min(np.concatenate(list(result.design.values()))) <= 1e-9 * unit
+    assert shares[-1] > 0.8
+
+
+def test_projections_hide_no_violation_and_change_no_shortfall():
+    cost, uncertain, z = wide_network(is_balanced=True)
+    result = solve(cost, uncertain, z)
+    together = result.recourse(1.1 * z)
+    in_few = [result.recourse(1.1 * part).shortfall for part in np.split(z, 5)]
+    assert 0 < together.exists.mean() < 1
+    assert together.shortfall == pytest.approx(np.concatenate(in_few), abs=1e-9)
+
+
+def test_no_certificate_rests_on_what_the_projections_claim(monkeypatch):
+    def meet_all_with_nothing(self, limits, leeway):
+        return np.arange(limits.shape[1]), np.zeros((60, limits.shape[1]))
+
+    monkeypatch.setattr(projections.Projections, "find", meet_all_with_nothing)
+    with pytest.raises((UnsoundError, SolverError)):
+        solve(*wide_network(is_balanced=False))
 
 
 def test_a_rare_scenario_with_other_matrices_is_solved_with_its_own():

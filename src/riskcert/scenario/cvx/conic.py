@@ -50,6 +50,24 @@ class Conic:
     row_maps: tuple[Any, ...] = ()
     constant: float = 0.0
 
+    @classmethod
+    def of_inequalities(cls, A: Any, b: Array) -> Self:
+        """Return the program with no cost whose constraints are ``A @ x <= b``."""
+        (height, width), zeros = A.shape, np.zeros(A.shape[1])
+        return cls(
+            P=sparse.csc_array((width, width)),
+            q=zeros,
+            A=A,
+            b=b,
+            cones=[clarabel.NonnegativeConeT(height)],
+            blocks=np.arange(height),
+            equalities=0,
+            decision=np.arange(width),
+            integers=np.zeros(0, int),
+            units=np.ones(width),
+            origin=zeros,
+        )
+
     @property
     def is_polyhedral(self) -> bool:
         """Whether every constraint is linear."""

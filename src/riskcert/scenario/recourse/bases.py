@@ -12,10 +12,12 @@ import numpy as np
 from scipy import sparse
 
 from riskcert.samples.batches import Indices
+from riskcert.samples.block import NO_INDICES
 from riskcert.scenario.cvx.linear import LONG_STEP, Inequalities, branch_values, read_inequalities
 from riskcert.scenario.cvx.residuals import Array, Point
 from riskcert.scenario.cvx.structure import is_equality, is_piecewise_linear, is_whole
 from riskcert.scenario.cvx.template import Piece
+from riskcert.scenario.recourse.projections import Projections
 from riskcert.scenario.recourse.simplex import Basis, Simplex, typical_size
 from riskcert.scenario.recourse.stage import Stage
 
@@ -32,6 +34,10 @@ _MOST_ENTRIES = 4 * 10**6
 _MOST_KEPT_BASES = 200
 # With up to this many entries, a basis is so cheap to try that it is kept for a single scenario.
 _SMALL_MATRIX = 2000
+# With more entries, projections go first on this many scenarios or more.
+_FEWEST_PROJECTED = 64
+# They get a new centre if the last one meets less than this share of the scenarios.
+_ENOUGH_MET = 0.9
 # A new basis is tried on this many scenarios first, and on the rest only if it serves one of those.
 _TRIAL_SCENARIOS = 256
 # After bases that served none, up to this many scenarios are solved without extracting one.
@@ -60,6 +66,7 @@ class FixedRecourse:
         self.A = np.vstack([np.column_stack([self._slopes, -np.ones(len(slopes))]), -below, above])
         self._integers = np.flatnonzero(one.table_of(is_whole)[0]).astype(np.int32)
         self.known: list[Basis] = []
+        self._projections: Projections | None = None
 
     @classmethod
     def of(cls, one: Stage, variables: list[cp.Variable]) -> Self | None:
@@ -87,8 +94,10 @@ class FixedRecourse:
             return np.full((len(self._slopes), stage.rows), np.nan)
         if isinstance(stage.pieces[0].rows, slice):
             parts = [each.reshape(len(each), stage.rows, -1).swapaxes(0, 1) for each in parts]
-        table = stage.by_row(parts).T
-        return np.vstack([table, -table[self._equality_rows]])
+        table = np.ascontiguousarray(stage.by_row(parts).T)
+        return (
+            np.vstack([table, -table[self._equality_rows]]) if len(self._equality_rows) else table
+        )
 
     def limits(self, stage: Stage, point: Point) -> tuple[Array, Array]:
         """Return a right-hand side for each scenario, as columns, and a mask of those that fit.
@@ -97,29 +106,58 @@ class FixedRecourse:
         finite.
         """
         offsets = self.sides(stage, point, np.zeros((stage.rows, stage.size)))
-        tried = np.random.default_rng(0).uniform(1, 2, (stage.rows, stage.size))
-        moved = self.sides(stage, point, LONG_STEP * tried)
-        fits = agrees(moved, offsets, self._slopes, tried.T)
-        ends = [-stage.bounds[0], stage.bounds[1]]
-        for end, bounded in zip(ends, self._bounded, strict=True):
-            fits &= np.isposinf(end[:, ~bounded]).all(axis=1)
-        ends = [end.T[bounded] for end, bounded in zip(ends, self._bounded, strict=True)]
-        limits = np.vstack([-offsets, *ends])
+        # A product of generic factors shows any other slope, as a table of generic numbers would.
+        factors = np.random.default_rng(0).uniform(1, 2, stage.rows + stage.size)
+        of_rows, of_entries = np.split(factors, [stage.rows])
+        moved = self.sides(stage, point, np.outer(LONG_STEP * of_rows, of_entries))
+        fits = agrees(moved, offsets, self._slopes, of_entries, of_rows)
+        limits = np.empty((len(self.A), stage.rows))
+        own, below, above = np.split(limits, np.cumsum([len(offsets), self._bounded[0].sum()]))
+        np.negative(offsets, out=own)
+        lower, upper = stage.bounds
+        for rows, end, bounded in zip((below, above), (-lower, upper), self._bounded, strict=True):
+            fits &= (end[:, ~bounded] == np.inf).all(axis=1)
+            rows[:] = end.T[bounded]
         return limits, fits & np.isfinite(limits.sum(axis=0))
 
     def has_first_stage_of(self, stage: Stage, point: Point, offsets: Array) -> bool:
         """Return whether every scenario has these slopes, given its ``offsets`` at the origin."""
         far = Point({key: LONG_STEP * value for key, value in point.variables.items()}, {})
         moved = self.sides(stage, far, np.zeros((stage.rows, stage.size)))
-        tried = np.concatenate([[], *point.variables.values()], axis=None)[:, None]
+        tried = np.concatenate([[], *point.variables.values()], axis=None)
         return bool(agrees(moved, offsets, self.first_stage, tried).all())
 
-    def solve(self, limits: Array, known: list[Basis]) -> Array:
-        """Return the recourse for each column of ``limits``, as a row. NaN if there is none."""
+    def start_simplex(self) -> Simplex:
+        """Return a solver for one scenario after another."""
+        return Simplex(self.A, self._integers)
+
+    def solve(self, limits: Array, *, cold: bool) -> Array:
+        """Return the recourse for each column of ``limits``, as a row. NaN if there is none.
+
+        Unless the start is ``cold``, what earlier scenarios have taught is used.
+        """
         values = np.full((limits.shape[1], self.A.shape[1] - 1), np.nan)
-        for columns, found, _ in self.bunches(limits, known):
-            values[columns] = found[:-1].T
+        left = np.arange(len(values))
+        if not cold:
+            met, found = self.project(limits)
+            values[met], left = found.T, np.delete(left, met)
+        for columns, found, _ in self.bunches(limits.take(left, 1), [] if cold else self.known):
+            values[left[columns]] = found[:-1].T
         return values
+
+    def project(self, limits: Array) -> tuple[Indices, Array]:
+        """Return the columns of ``limits`` that projections can meet, and their recourses."""
+        count, met = limits.shape[1], (NO_INDICES, np.zeros((self.A.shape[1] - 1, 0)))
+        if count < _FEWEST_PROJECTED or self.A.size <= _SMALL_MATRIX or len(self._integers):
+            return met
+        leeway = _choose_leeway(limits)
+        if earlier := self._projections:
+            met = earlier.find(limits, leeway)
+        if len(met[0]) < _ENOUGH_MET * count and (
+            centred := Projections.around(self.A[:, :-1], limits.mean(axis=1))
+        ):
+            self._projections, met = centred, centred.find(limits, leeway)
+        return met
 
     def bunches(self, limits: Array, known: list[Basis]) -> Iterator[tuple[Indices, Array, Array]]:
         """Yield scenarios that share a basis, their (y, s) as columns, and their duals.
@@ -127,7 +165,7 @@ class FixedRecourse:
         New bases join the ``known`` ones.
         """
         left, pause, waited = np.arange(limits.shape[1]), 0, 0
-        leeway = _FEASIBILITY_TOLERANCE * typical_size(limits[:, :: 1 + len(left) // 16])
+        leeway = _choose_leeway(limits)
 
         def take_bunch(basis: Basis, served: Array) -> tuple[Indices, Array, Array]:
             nonlocal left, limits
@@ -138,7 +176,7 @@ class FixedRecourse:
         for basis in known[::-1]:  # The latest were made for the nearest first stage.
             if len(left) and (served := basis.serves(limits, leeway)).any():
                 yield take_bunch(basis, served)
-        simplex = Simplex(self.A, self._integers) if len(left) else None
+        simplex = self.start_simplex() if len(left) else None
         while simplex and len(left):
             one, optimum = left[:1], simplex.solve(limits[:, 0])
             left, limits = left[1:], limits[:, 1:]
@@ -164,13 +202,22 @@ def is_linear(stage: Stage) -> bool:
     return all(map(is_piecewise_linear, stage.constraints))
 
 
-def agrees(moved: Array, offsets: Array, slopes: Array, tried: Array) -> Array:
+def agrees(
+    moved: Array, offsets: Array, slopes: Array, tried: Array, times: Array | float = 1.0
+) -> Array:
     """Return a mask of the columns in which a finite difference matches these ``slopes``.
 
-    ``offsets`` are the values at the origin, and ``moved`` those after `LONG_STEP` times ``tried``.
+    ``offsets`` are the values at the origin, and ``moved`` those after `LONG_STEP` times ``tried``,
+    which each column takes so many ``times``.
     """
-    gaps = np.abs((moved - offsets) / LONG_STEP - slopes @ tried)
-    return np.asarray((gaps <= _AGREEMENT * np.abs(slopes).sum(axis=1)[:, None]).all(axis=0))
+    gaps = moved - offsets
+    gaps -= (LONG_STEP * (slopes @ tried))[:, None] * times
+    allowed = LONG_STEP * _AGREEMENT * np.abs(slopes).sum(axis=1)
+    return np.asarray((np.abs(gaps, out=gaps) <= allowed[:, None]).all(axis=0))
+
+
+def _choose_leeway(limits: Array) -> float:
+    return _FEASIBILITY_TOLERANCE * typical_size(limits[:, :: 1 + limits.shape[1] // 16])
 
 
 def _has_plain_attributes(variable: cp.Variable) -> bool:

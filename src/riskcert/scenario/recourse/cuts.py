@@ -11,9 +11,11 @@ from scipy import sparse
 
 from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Batch, Indices
+from riskcert.samples.block import NO_INDICES
 from riskcert.scenario.cvx.fixed_part import FixedModel
 from riskcert.scenario.cvx.residuals import Array, Point, generic_point, snap_to_zero
 from riskcert.scenario.recourse.bases import FixedRecourse, is_linear
+from riskcert.scenario.recourse.simplex import typical_size
 from riskcert.scenario.recourse.template import RecourseTemplate
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.generation import Generation
@@ -29,16 +31,18 @@ from riskcert.scenario.solvers.solution import Solution
 _ROUNDING = 1e-13
 # Two vectors of duals are the same cut if they agree to so many decimals.
 _SAME_DIGITS = 9
-# A pass over the scenarios ends early with this many new cuts...
+# A round ends with one new cut for each entry of the first stage, and at least this many...
 _ENOUGH_DUALS = 6
-# ...or this many bases after the first new one.
-_PATIENCE = 6
-# So many scenarios give the first cuts, and the size of the terms.
+# ...or once it has some, after this many scenarios or bases that gave none.
+_PATIENCE = 1
+# So many scenarios give the size of the terms.
 _ROWS_FOR_SCALE = 64
-# Second stages are solved for so many scenarios at once...
-_ROWS_AT_ONCE = 2**13
-# ...and first for so many that are tightest by the known cuts.
-_SUSPECTS = 256
+# Second stages are solved for so many limits at once, which take 2 MB...
+_VALUES_AT_ONCE = 2**18
+# ...after so many suspects have given no cut.
+_MOST_MISSES = 30
+# Limits are loosened by this share more than a cut needs, so that rounding does not bring it back.
+_BEYOND = 1e-6
 
 
 class Cuts(Search):
@@ -70,7 +74,7 @@ def _generate_cuts(
     cuts = _CutSource(program, fixed, batch, limits)
     model = FixedModel(program.objective, program.hard, program.variables)
     master = replace(program, matrices=Matrices(model, template, like=None))
-    solved = _LShaped(master, cuts).solve(samples, None, near, confirm=confirm)
+    solved = _LShaped(master, cuts, confirm=confirm).solve(samples, None, near, confirm=confirm)
     if isinstance(solved, Declined):
         return solved
     design, support = solved.design, solved.ids
@@ -98,7 +102,7 @@ def read_limits(template: RecourseTemplate, fixed: FixedRecourse, batch: Batch) 
         if not (fits.all() and fixed.has_first_stage_of(stage, point, offsets)):
             return None
         columns.append(limits)
-    return np.hstack(columns)
+    return columns[0] if len(columns) == 1 else np.hstack(columns)
 
 
 class _CutSource(RowSource):
@@ -119,20 +123,30 @@ class _CutSource(RowSource):
         self._slopes = np.pad(slopes, ((0, len(self._limits) - len(slopes)), (0, 0)))
         some = self._limits[:, :: 1 + self.count // _ROWS_FOR_SCALE]
         self._sizes = np.median(np.abs(some), axis=1)
-        self._duals, self._offsets = np.zeros((0, len(self._limits))), np.zeros((0, self.count))
+        # Each cut's duals, its offset in every scenario, and the scenario and size of the largest.
+        self._duals, self._offsets = np.zeros((0, len(limits))), list[Array]()
+        self._worst, self._deepest = NO_INDICES, np.zeros(0)
         self._seen: set[bytes] = set()
+        # The latest shifts of the limits, and slacks, that the suspects and all scenarios have met.
+        self._tried: tuple[Array, Array] | None = None
         self._met: tuple[Array, Array] | None = None
-        self.find_duals(np.zeros(slopes.shape[1]), np.zeros(self.count), _ROWS_FOR_SCALE)
-        if not self._seen:
+        self._simplex, self._enough = fixed.start_simplex(), max(_ENOUGH_DUALS, slopes.shape[1])
+        self._suspects = self.find_most_demanding()
+        if not self._peel(self._suspects, np.zeros(len(limits)), np.zeros(self.count)):
             self._add([np.zeros(len(self._limits))])
 
     def residuals(self, v: Array, above: float) -> ResidualColumns:
-        table = self._offsets + (self._duals @ (self._slopes @ v))[:, None]
-        return ResidualColumns(np.arange(len(table)), table, self._noise(self._duals, v))
+        moved, noise = self._duals @ (self._slopes @ v), self._noise(self._duals, v)
+        columns = np.flatnonzero(~(self._deepest + moved < above * noise))
+        table = np.reshape(
+            [self._offsets[each] + moved[each] for each in columns], (-1, self.count)
+        )
+        return ResidualColumns(columns, table, noise[columns])
 
     def rows(self, positions: Indices, columns: Indices, v: Array) -> Held:
         duals = self._duals[columns]
-        A, b = duals @ self._slopes, -self._offsets[columns, positions]
+        offsets = [self._offsets[cut][at] for cut, at in zip(columns, positions, strict=True)]
+        A, b = duals @ self._slopes, -np.array(offsets)
         A[np.abs(A) <= _ROUNDING * (duals @ np.abs(self._slopes))] = 0
         return Held(sparse.csr_array(A), b, positions, columns, columns, 0 * columns, 0 * b)
 
@@ -140,45 +154,104 @@ class _CutSource(RowSource):
         """Return the position of the scenario that is furthest from met with no design at all."""
         return np.atleast_1d(np.minimum(self._limits, 0).sum(axis=0).argmin())
 
-    def find_duals(self, v: Array, paid: Array, count: int | None = None) -> bool:
-        """Solve second stages at ``v``. Return whether a violated one gave a new cut."""
-        if self._met and np.allclose(np.append(v, paid), np.append(*self._met), _ROUNDING, 0):
+    def find_duals(self, v: Array, paid: Array, *, in_all: bool) -> bool:
+        """Solve second stages at ``v``. Return whether a violated one gave a new cut.
+
+        Only likely scenarios are tried, unless ``in_all`` asks for the rest too.
+        """
+        shift = self._slopes @ v
+        if self._are_same(self._met, shift, paid):
             return False
         # Those that are tightest by the known cuts are the likeliest to violate a new one.
-        order = np.arange(count or self.count)[: self.count]
-        if count is None and self.count > _SUSPECTS:
-            table = self.residuals(v, -np.inf).table
-            suspects = np.argpartition(table.max(axis=0) - paid, -_SUSPECTS)[-_SUSPECTS:]
-            if self._has_new_duals(np.union1d(suspects, table.argmax(axis=1)), v, paid):
+        tightest = self._worst[np.argsort(-self._deepest - self._duals @ shift)]
+        suspects = np.concatenate([self._suspects[:1], tightest, self._suspects])
+        if not self._are_same(self._tried, shift, paid) and self._peel(suspects, shift, paid):
+            return True
+        self._tried = shift, paid
+        if not in_all:
+            return False
+        step = _VALUES_AT_ONCE // len(shift)
+        for start in range(0, self.count, step):
+            if self._search(np.arange(start, min(start + step, self.count)), shift, paid):
                 return True
-        for part in np.split(order, range(_ROWS_AT_ONCE, len(order), _ROWS_AT_ONCE)):
-            if self._has_new_duals(part, v, paid):
-                return True
-        self._met = (v, paid) if count is None else None
+        self._met = shift, paid
         return False
 
-    def _has_new_duals(self, positions: Indices, v: Array, paid: Array) -> bool:
-        limits = self._limits.take(positions, axis=1) - (self._slopes @ v)[:, None]
+    def _are_same(self, earlier: tuple[Array, Array] | None, shift: Array, paid: Array) -> bool:
+        """Return whether ``shift`` and ``paid`` are the ``earlier`` ones, but for rounding."""
+        if earlier is None:
+            return False
+        sizes = self._sizes + np.abs(shift) + typical_size(self._limits[:, 0])
+        is_same = np.abs(shift - earlier[0]) <= _ROUNDING * sizes
+        return bool(is_same.all()) and np.allclose(paid, earlier[1], _ROUNDING, 0)
+
+    def _peel(self, positions: Indices, shift: Array, paid: Array) -> bool:
+        """Take several cuts from each of the first scenarios. Return whether any is new.
+
+        One solve shows only a scenario's worst shortage. So the limits are loosened by just enough
+        to meet each new cut, and the next solve shows another shortage.
+        """
+        new: list[Array] = []
+        misses = 0
+        for position in list(dict.fromkeys(positions)):
+            limits, before = self._limits[:, position] - shift, len(new)
+            for duals in new:
+                limits = self._loosen(limits, duals, paid[position])
+            while len(new) < self._enough and (optimum := self._simplex.solve(limits)):
+                if optimum[0][-1] <= paid[position] or not self._note_cut(optimum[1], new):
+                    break
+                limits = self._loosen(limits, new[-1], paid[position])
+            if len(new) == before:
+                misses += 1
+            else:
+                self._suspects = np.append(position, self._suspects)
+            if len(new) >= self._enough or misses > (_PATIENCE if new else _MOST_MISSES):
+                break
+        return self._add(new)
+
+    def _loosen(self, limits: Array, duals: Array, paid: float) -> Array:
+        """Return ``limits`` with the user's rows in a cut moved so far that the cut is met."""
+        shortfall = max(-duals @ limits - paid, 0) * (1 + _BEYOND)
+        return np.asarray(limits - shortfall * (duals > 0) * self._fixed.A[:, -1])
+
+    def _search(self, positions: Indices, shift: Array, paid: Array) -> bool:
+        """Solve for all these scenarios, or until some give new cuts. Return whether any did."""
+        limits = self._limits.take(positions, axis=1) - shift[:, None]
+        met, _ = self._fixed.project(limits)
+        positions, limits = np.delete(positions, met), np.delete(limits, met, axis=1)
         new: list[Array] = []
         since = 0
         for columns, found, duals in self._fixed.bunches(limits, self._fixed.known):
-            if (found[-1] - paid[positions[columns]]).max() > 0:
-                duals = snap_to_zero(duals, _ROUNDING).clip(0)
-                if (key := (duals.round(_SAME_DIGITS) + 0.0).tobytes()) not in self._seen:
-                    self._seen.add(key)
-                    new.append(duals)
+            excess = found[-1] - paid[positions[columns]]
+            if excess.max() > 0 and self._note_cut(duals, new):
+                self._suspects = np.append(positions[columns[excess.argmax()]], self._suspects)
             since += bool(new)
-            if len(new) >= _ENOUGH_DUALS or since > _PATIENCE + len(new):
+            if len(new) >= self._enough or since > _PATIENCE + len(new):
                 break
-        if new:
-            self._add(new)
-        return bool(new)
+        return self._add(new)
 
-    def _add(self, duals: list[Array]) -> None:
+    def _note_cut(self, duals: Array, new: list[Array]) -> bool:
+        """Return whether ``duals`` are a cut not seen before, and if so add them to ``new``."""
+        duals = snap_to_zero(duals, _ROUNDING).clip(0)
+        if (key := (duals.round(_SAME_DIGITS) + 0.0).tobytes()) in self._seen:
+            return False
+        self._seen.add(key)
+        new.append(duals)
+        return True
+
+    def _add(self, duals: list[Array]) -> bool:
+        """Add these cuts for every scenario, and return whether there are any."""
+        if not duals:
+            return False
         self._duals = np.vstack([self._duals, duals])
-        self._offsets = np.vstack([self._offsets, -np.array(duals) @ self._limits])
+        used = np.flatnonzero(np.any(duals, axis=0))
+        offsets = -np.array(duals)[:, used] @ self._limits[used]
+        self._offsets.extend(offsets)
+        self._worst = np.append(self._worst, offsets.argmax(axis=1))
+        self._deepest = np.append(self._deepest, offsets.max(axis=1))
         self.is_shared = np.zeros(len(self._duals), bool)
         self.is_parallel = ~self.is_shared
+        return True
 
     def _noise(self, duals: Array, v: Array) -> Array:
         return np.asarray(_ROUNDING * duals @ (self._sizes + np.abs(self._slopes) @ np.abs(v)))
@@ -187,12 +260,19 @@ class _CutSource(RowSource):
 class _LShaped(Generation):
     """Row generation that solves second stages once the known cuts are met."""
 
-    def __init__(self, master: Program, cuts: _CutSource) -> None:
+    def __init__(self, master: Program, cuts: _CutSource, *, confirm: bool) -> None:
         super().__init__(master, cuts)
-        self._cuts = cuts
+        # The tie-break may move the design, so a pass over all scenarios waits for it. Under a
+        # penalty the search itself needs every violated scenario.
+        self._cuts, self._in_all = cuts, not confirm or master.penalty is not None
+
+    def _confirm(self, rough: Solution, near: Design | None) -> Solution | Declined:
+        self._in_all = True
+        return super()._confirm(rough, near)
 
     def _find_violated(self, found: Solution) -> Held | None:
         while (more := super()._find_violated(found)) is None:
-            if not self._cuts.find_duals(self._decision(found), self._slacks(found)[:-1]):
+            v, paid = self._decision(found), self._slacks(found)[:-1]
+            if not self._cuts.find_duals(v, paid, in_all=self._in_all):
                 break
         return more

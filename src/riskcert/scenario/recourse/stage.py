@@ -78,7 +78,14 @@ class Stage:
 
     @cached_property
     def bounds(self) -> tuple[Array, Array]:
-        """The least and the largest values that the variables' attributes allow."""
+        """The least and the largest values that the variables' attributes allow.
+
+        Where all scenarios have the same by their form, each table has just one row.
+        """
+        if all(isinstance(rows, slice) and v.bounds is None for v, rows, _ in self.owned):
+            sizes = [columns.stop - columns.start for _, _, columns in self.owned]
+            ends = np.repeat([[_bound(v, 0), _bound(v, 1)] for v, _, _ in self.owned], sizes, 0)
+            return ends[None, :, 0], ends[None, :, 1]
         return self.table_of(lambda v: _bound(v, 0)), self.table_of(lambda v: _bound(v, 1))
 
     def allowed(self, values: Array) -> Array:

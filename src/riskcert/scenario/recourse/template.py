@@ -120,7 +120,7 @@ class RecourseTemplate(Template):
             if self.fixed and is_linear(stage):
                 limits, fits = self.fixed.limits(stage, point)
                 limits = limits if fits.all() else limits[:, fits]
-                values[fits] = self.fixed.solve(limits, [] if cold else self.fixed.known)
+                values[fits] = self.fixed.solve(limits, cold=cold)
             is_solved = ~np.isnan(values[:, 0])
             if not is_solved.all():
                 others, are_solved = solve_blocks(stage, point, ~is_solved)
@@ -187,7 +187,9 @@ class RecourseTemplate(Template):
         stage = self.stage(batch)
         values = np.broadcast_to(generic((stage.size,)), (stage.rows, stage.size))
         residuals = stage.residuals(stage.at(point, values))
-        return np.hstack([residuals, *stage.bounds]) if self._has_bounds else residuals
+        if not self._has_bounds:
+            return residuals
+        return np.hstack([residuals, *(np.broadcast_to(end, values.shape) for end in stage.bounds)])
 
     def _require_unlinked(self, batch: Batch) -> None:
         """Refuse a callable written in turn if one scenario's variables move another's residuals.
