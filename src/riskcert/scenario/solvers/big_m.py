@@ -25,7 +25,10 @@ Solve = Callable[[Conic], Solution]
 # A coefficient is a big-M if it is this many times the size of its row's other terms. At HiGHS's
 # integer tolerance of 1e-9, a smaller one lets those terms be wrong by 0.1% of their size at most.
 _BIG = 1e6
-# One that cannot be cut below this many times that size is kept from the solver altogether.
+# Offsets are taken off that size only beside a coefficient that is this many times all of it. In a
+# tight row, terms that nearly cancel are the solver's noise.
+_ABOVE_OFFSET = 10
+# A big-M that cannot be cut below this many times that size is kept from the solver.
 _TOO_BIG = 1e7
 # A big-M is first cut to this many times that size, and by this much less while that is infeasible.
 _ROOM = 1e3
@@ -182,11 +185,13 @@ class _BigRows:
         others = _keep_entries(A, ~is_switch)
         has_switch = np.bincount(row[is_switch], minlength=height) > 0
         has_others = np.diff(others.indptr) > 0
-        is_suspect = has_switch & (has_others | (limits != 0) & (_BIG * np.abs(limits) < largest))
+        is_suspect = has_switch & (_ABOVE_OFFSET * np.abs(limits) < largest)
+        is_suspect &= has_others | (limits != 0) & (_BIG * np.abs(limits) < largest)
         if not is_suspect.any() or not (relaxed := solve(_relax(conic))).has_point:
             return None
         typical = _estimate_columns(others, limits, relaxed.x, conic.q)
         sizes = np.abs(limits) + abs(others) @ np.maximum(typical, is_whole)
+        is_suspect &= _ABOVE_OFFSET * sizes < largest
         sizes *= _share_without_offsets(others, limits, relaxed.x, is_suspect & has_others)
         spans = abs(others) @ (bounds.upper - bounds.lower)
         sizes = np.where(spans > 0, np.minimum(sizes, spans), sizes)
