@@ -98,7 +98,16 @@ class InputError(RiskcertError, ValueError):
 
 
 class TargetError(InputError):
-    """These samples cannot earn the target risk."""
+    """These samples cannot earn the target risk.
+
+    Attributes:
+        needed: How many samples it takes at least, if there were fewer.
+        had: How many of those there were, about.
+    """
+
+    def __init__(self, *parts: Part, needed: int | None = None, had: float = 0) -> None:
+        super().__init__(*parts)
+        self.needed, self.had = needed, had
 
 
 class UnsoundError(RiskcertError, ValueError):

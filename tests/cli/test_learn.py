@@ -291,7 +291,7 @@ def test_pick_to_learn_stays_near_the_hold_out_on_noisy_rows():
         (["--target", "current", "--method", "svm"], "needs --tolerance"),
         (["--target", "current", "--tolerance", "1", "--per-class"], "one task only"),
         (["--target", "current", "--tolerance", "nan"], "tolerance"),
-        (["--target", "verdict", "--target-risk", "0.1"], "Name the class"),
+        (["--target", "verdict", "--abstain"], "share of the answers"),
         (["--target", "verdict", "--target-risk", "bad=0.1"], "No class is called 'bad'"),
         (["--target", "verdict", "--target-risk", "weak=x"], "got {'weak': 'x'}"),
         (["--target", "verdict", "--target-risk", "weak=0.001"], "samples"),

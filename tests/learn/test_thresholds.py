@@ -186,7 +186,7 @@ def test_a_trained_model_does_not_count_the_rows_that_fix_its_path():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"target_risk": 0.05}, r"as in target_risk=\{'ok': 0.05\}"),
+        ({"target_precision": 0.9}, r"as in target_precision=\{'ok': 0.9\}"),
         ({"target_risk": {"crack": 0.05}}, "labels among"),
         ({"target_risk": {"fault": 5}}, "between 0 and 1"),
         ({"target_risk": {"fault": 0.005}}, "at least 2,116 samples of class 'fault'"),

@@ -5,6 +5,7 @@ import re
 
 from riskcert.certificate import Certificate
 from riskcert.formats.migrations import OWN_WORDS
+from riskcert.learn.subgroups import name_subgroup
 
 # How releases 0.1 and 0.2 worded the events of commands, regions and saved models.
 _FIRST_RELEASES = ("0.1.", "0.2.")
@@ -35,6 +36,11 @@ def misstates_event(claim: Certificate) -> bool:
     if claim.event_id == OWN_WORDS:
         return True
     if "class" in claim.settings and repr(claim.settings["class"]) not in claim.event:
+        return True
+    if "subgroup" in claim.settings:
+        if f" is {name_subgroup(claim.settings['subgroup'])}" not in claim.event:
+            return True
+    elif claim.event.startswith("where "):
         return True
     if claim.unit == "group" and "group" not in claim.event:
         return True

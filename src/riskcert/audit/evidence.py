@@ -85,7 +85,8 @@ def _narrow(recount: Recount, claim: Certificate) -> Recount:
 
 def _agree_on(names: tuple[str, ...], claim: Certificate, today: Certificate) -> bool:
     is_same_claim = claim.event_id == today.event_id
-    is_same_claim &= claim.settings.get("class") == today.settings.get("class")
+    for scope in ("class", "subgroup"):
+        is_same_claim &= claim.settings.get(scope, ...) == today.settings.get(scope, ...)
     is_same = all(getattr(claim, name) == getattr(today, name) for name in names)
     return bool(names) and is_same_claim and is_same
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from riskcert.certificate import Certificate, Estimate, MeanEstimate
 from riskcert.certificate.estimate import ShareEstimate
 from riskcert.certificate.recipe import AnyCertificate, recorded_recipe
+from riskcert.certificate.record import WORST_PART
 from riskcert.compression import CertifiedResult
 from riskcert.compression.shares import RowsOf
 from riskcert.errors import FileError, InputError, Option, bad_argument
@@ -58,7 +59,16 @@ def tallies_of(result: CertifiedResult, new: Any, groups: ArrayLike | None) -> l
         else None
         for judge in judges
     ]
-    return list(map(_tally, [found, *parts]))
+    return _without_pooled(certificate, list(map(_tally, [found, *parts])))
+
+
+def _without_pooled(certificate: Certificate, tallies: list[Tally]) -> list[Tally]:
+    """Return ``tallies`` with an empty first one, if no claim is about all those rows together.
+
+    A bound on each subgroup is one on their single samples pooled, but not on whole groups.
+    """
+    is_claimed = certificate.theorem != WORST_PART or certificate.unit == "sample"
+    return tallies if is_claimed else [Tally(0, 0), *tallies[1:]]
 
 
 def _constraint_names(certificate: Certificate) -> list[str]:
@@ -95,10 +105,10 @@ def tallies_in_table(saved: Saved, certificate: Certificate, table: Table) -> li
     else:
         if isinstance(saved, SavedRegion):
             _refuse_own_rows(as_samples(saved.points(table), groups=groups), certificate)
-        failures = (saved.failures(claim, table) for claim in (certificate, *certificate.parts))
+        failures = saved.failures_of_each([certificate, *certificate.parts], table)
         at = rows.numbers
         losses = [rows.losses(failed[at], about[at]) for about, failed in failures]
-    return [Tally(len(each), float(each.sum())) for each in losses]
+    return _without_pooled(certificate, [Tally(len(each), float(each.sum())) for each in losses])
 
 
 def groups_in(table: Table, certificate: Certificate) -> NDArray[Any] | None:

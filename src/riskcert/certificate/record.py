@@ -27,6 +27,7 @@ Theorem = Literal[
     "share-holdout",
     "share-threshold",
     "share-path",
+    "worst-part",
 ]
 Kind = Literal["scenario", "region", "learner", "support-vectors", "compression"]
 Unit = Literal["sample", "group"]
@@ -34,6 +35,8 @@ Per = Literal["group", "row"]
 
 # These bound the mean share of a group's rows that fail, from the shares in ``losses``.
 SHARE_THEOREMS = ("share-holdout", "share-threshold", "share-path")
+# This one has no evidence of its own, and spends no beta. It states the largest of `summed_parts`.
+WORST_PART: Theorem = "worst-part"
 
 _USEFUL_RISK = 0.1  # A certificate that says nothing tells how many samples would earn this.
 _SEE_PER_ROW = f"For the rate on a random row of a new group, use {in_words(Option('per', 'row'))}."
@@ -130,7 +133,17 @@ class Certificate(Record):
     @property
     def meets_target(self) -> bool:
         """Whether the result was tuned to a risk that was asked for."""
-        return self.budget is not None or self.target is not None
+        return self.budget is not None or self.target is not None or self.theorem == WORST_PART
+
+    @property
+    def summed_parts(self) -> list["Certificate"]:
+        """The parts that make this very claim for one subgroup or class."""
+        return [
+            part
+            for part in self.parts
+            if part.event_id == self.event_id
+            and self.settings.get("class", ...) in (..., part.settings.get("class"))
+        ]
 
     @property
     def case(self) -> Case:
@@ -152,6 +165,8 @@ class Certificate(Record):
         match new.theorem:
             case _ if new.n == new.k == 0:
                 risk = 1.0
+            case "worst-part":
+                risk = max((part.risk for part in new.summed_parts), default=1.0)
             case "preferent-compression":
                 risk = bounds.compression(new.k, new.n, beta, expected_k=new.expected_k)
             case "bounded-compression":
@@ -226,7 +241,7 @@ class Certificate(Record):
         # A design on a path passes all its tests or none, so its claims spend beta only once.
         claims = (self, *self.parts)
         is_joint = all(claim.theorem in ("design-path", "share-path") for claim in claims)
-        betas = [claim.beta / claim.shares for claim in claims]
+        betas = [claim.beta / claim.shares for claim in claims if claim.theorem != WORST_PART]
         return max(betas) if is_joint else sum(betas)
 
     def sentence(self) -> str:
@@ -249,6 +264,7 @@ class Certificate(Record):
     def facts(self) -> list[tuple[str, str]]:
         """Return the table under the claim, as (label, text) pairs."""
         shared = f", shared among {self.shares:,} declared claims" if self.shares > 1 else ""
+        shared = ", shared among the parts" if self.theorem == WORST_PART else shared
         weighted = "" if self.expected_k is None else f", weighted for k = {self.expected_k:,}"
         facts = [
             *(
@@ -280,8 +296,9 @@ class Certificate(Record):
                 ("mean share that fails", f"{fmean(self.losses):.2%}" if self.losses else ""),
                 ("rows, from 0", rows_text(self.support)),
             ]
+        are_failures = self.counts_failures or self.theorem == WORST_PART
         return [
-            ("failures (k)" if self.counts_failures else "support (k)", f"{self.k:,}"),
+            ("failures (k)" if are_failures else "support (k)", f"{self.k:,}"),
             ("budget for k", "" if self.budget is None else f"{self.budget:,}"),
             ("largest k", "" if self.largest_k is None else f"{self.largest_k:,}"),
             ("rows, from 0", rows_text(self.support)),

@@ -22,7 +22,16 @@ from riskcert.samples.workers import jobs_for
 _log = logging.getLogger(__name__)
 
 # A share of beta is rounded down when it is spent, so a target is met with this much to spare.
-_SPARE = 1 - 1e-12
+SPARE = 1 - 1e-12
+# The details in which a goal records what its target costs.
+_PRICES = ("mean_width", "mean_margin", "mean_size", "mean_price")
+
+
+def price_of(certificate: Certificate) -> float:
+    """Return what meeting a target costs: a mean width or size, or the other error's bound."""
+    recorded = [certificate.details[name] for name in _PRICES if name in certificate.details]
+    costs = [part.risk for part in certificate.parts if part.budget is None]
+    return float([*recorded, *costs, certificate.risk][0])
 
 
 class _JudgedByModel(CertifiedResult):
@@ -56,15 +65,8 @@ class Entry(_JudgedByModel):
 
     @property
     def price(self) -> float:
-        """What meeting a target costs: the intervals' mean width, or the other error's bound."""
-        certificate = self.certificate
-        costs = [part.risk for part in certificate.parts if part.budget is None]
-        return float(
-            certificate.details.get(
-                "mean_width",
-                certificate.details.get("mean_margin", costs[0] if costs else certificate.risk),
-            )
-        )
+        """What meeting its target costs."""
+        return price_of(self.certificate)
 
     def _with_certificate(self, certificate: Certificate) -> Self:
         self.model.certificate_ = certificate
@@ -119,7 +121,9 @@ class Comparison(_JudgedByModel):
 
 
 def _target_of(candidate: Any) -> list[Any]:
-    return [getattr(candidate, name, None) for name in ("target_risk", "target_precision")]
+    return [
+        getattr(candidate, name, None) for name in ("target_risk", "target_precision", "abstain")
+    ]
 
 
 def compare(
@@ -188,7 +192,7 @@ def _fit_candidate(
     _log.info("fitting %s", name)
     started = time.perf_counter()
     # A target must be met at the candidate's share of beta. Other bounds are recomputed at it.
-    own_beta = beta / shares * _SPARE if any(_target_of(candidate)) and shares > 1 else beta
+    own_beta = beta / shares * SPARE if any(_target_of(candidate)) and shares > 1 else beta
     model = clone(candidate).set_params(beta=own_beta, **for_all).fit(X, y, groups=groups)
     # The evidence is stated at the whole beta, and the caller then divides that among the shares.
     parts = tuple(part.recomputed(beta=beta) for part in model.certificate_.parts)

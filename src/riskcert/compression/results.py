@@ -14,6 +14,8 @@ from numpy.typing import ArrayLike
 from riskcert import bounds
 from riskcert.certificate import Certificate, Estimate
 from riskcert.certificate.estimate import ShareEstimate
+from riskcert.certificate.record import WORST_PART
+from riskcert.certificate.wording import NEW_CASE
 from riskcert.compression.shares import RowsOf
 from riskcert.compression.violators import scan
 from riskcert.errors import InputError, Option
@@ -89,6 +91,8 @@ class CertifiedResult(ABC):
         """
         beta, samples = bounds.check_beta(beta), self._fresh(fresh, groups, n_jobs)
         event = self.certificate.event
+        if self.certificate.theorem == WORST_PART:
+            event = f"it fails on {NEW_CASE[samples.case]}, over all its subgroups or classes,"
         if samples.have_shares:
             rows = RowsOf(samples)
             shares = rows.losses(~(rows.scores(type(self)._scores, self) <= 0))

@@ -36,6 +36,12 @@ class RowsOf:
         require_all_met(len(self.numbers), len(found), "row")
         return found
 
+    def table(self, describe: Score, model: object) -> Floats:
+        """Return the several numbers that ``describe`` gives for every row."""
+        found = np.concatenate(self.samples.fold(partial(_row_table, describe, model), add))
+        require_all_met(len(self.numbers), len(found), "row")
+        return found
+
     def losses(self, failed: Mask, among: Mask | None = None) -> Floats:
         """Return what each sample counts for: 0 or 1, or its share in the order of the bets.
 
@@ -61,5 +67,14 @@ class RowsOf:
 def _row_scores(score: Score, model: object, block: Block) -> list[Scores]:
     if len(block.ids) == 0:
         return [np.empty(0)]
-    hidden = block.hidden if block.edges is None else rows_of_groups(block.edges, block.hidden)[0]
-    return [np.delete(scores_of(score, model, block.batch), hidden)]
+    return [np.delete(scores_of(score, model, block.batch), _hidden_rows(block))]
+
+
+def _row_table(describe: Score, model: object, block: Block) -> list[Floats]:
+    if len(block.ids) == 0:
+        return []
+    return [np.delete(np.asarray(describe(model, block.batch), float), _hidden_rows(block), axis=0)]
+
+
+def _hidden_rows(block: Block) -> Indices:
+    return block.hidden if block.edges is None else rows_of_groups(block.edges, block.hidden)[0]

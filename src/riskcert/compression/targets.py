@@ -14,6 +14,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from operator import add
 from typing import TypeVar
 
@@ -86,11 +87,17 @@ class Target:
 
         # Failures are nested and the stakes are fixed, so the test passes from one candidate on.
         if (first := bisect_left(candidates, True, key=is_met)) == len(candidates):
+            least = next(n for n in count(len(samples)) if self._is_met_without_failures(n))
             raise TargetError(
                 f"A risk of {risk_text(self.risk)} at beta = {self.beta:g} needs more than "
-                f"{len(samples):,} counted {self.of}. Bring more, or ask for a higher risk."
+                f"{len(samples):,} counted {self.of}. Bring more, or ask for a higher risk.",
+                needed=math.ceil(least / self.counted_share),
+                had=len(samples) / self.counted_share,
             )
         return float(candidates[first])
+
+    def _is_met_without_failures(self, n: int) -> bool:
+        return bounds.proves_mean_below(np.zeros(n), self.risk, self._beta_for_shares)
 
     def is_met(self, rows: RowsOf, failed: Mask, among: Mask | None = None) -> bool:
         """Return whether a step of a path passes its test. The masks are as in `RowsOf.losses`."""
@@ -169,10 +176,12 @@ def budget_for(
     """
     own_beta = beta if shares == 1 else math.nextafter(beta / shares, 0)
     if n < (least := int(bounds.holdout_sample_size(0, risk, own_beta))):
+        needed = math.ceil(least / counted_share)
         raise TargetError(
-            f"A risk of {risk_text(risk)} at beta = {beta:g} needs at least "
-            f"{math.ceil(least / counted_share):,} {of}, and several times that for a good result. "
-            "Bring more, or ask for a higher risk."
+            f"A risk of {risk_text(risk)} at beta = {beta:g} needs at least {needed:,} {of}, and "
+            "several times that for a good result. Bring more, or ask for a higher risk.",
+            needed=needed,
+            had=n / counted_share,
         )
     return int(first_count(lambda k: bounds.holdout(k, n, own_beta) > risk, 0.0, float(n))) - 1
 

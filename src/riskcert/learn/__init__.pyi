@@ -13,6 +13,8 @@ from .regions import load_region as load_region
 from .regions import smallest_region as smallest_region
 from .result import Learned as Learned
 from .result import PickPath as PickPath
+from .subgroup_table import SubgroupTable as SubgroupTable
+from .subgroups import WithSubgroups as WithSubgroups
 from .trained import ModelCertificate as ModelCertificate
 from .trained import certify_model as certify_model
 from .trained import certify_outcomes as certify_outcomes

@@ -12,6 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from riskcert.certificate.record import Per
 from riskcert.certificate.tracking import Side
 from riskcert.learn.goals.base import GoalOptions, PerClass, TargetRange
+from riskcert.learn.label_predictors import Abstaining
 from riskcert.learn.meta_estimator import CertifiedEstimator
 from riskcert.learn.plan import GROWTH, Auto, LoopMethod
 from riskcert.learn.predictors import Thresholds, scores_pairs, votes_of_pairs
@@ -33,7 +34,15 @@ def _wrapped_has(method: str) -> Callable[[Any], bool]:
 
 
 def _has_target(self: Any) -> bool:
-    return self.target_risk is not None or self.target_precision is not None
+    return isinstance(self.target_risk, Mapping) or self.target_precision is not None
+
+
+def _gives_sets(self: Any) -> bool:
+    return not isinstance(self.target_risk, Mapping | None) and not self.abstain
+
+
+def _may_abstain(self: Any) -> bool:
+    return bool(self.abstain)
 
 
 @dataclass(eq=False, repr=False)
@@ -51,12 +60,17 @@ class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):
             pre-training rows decide, and they may decide on a hold-out. Picks that loosen the bound
             by over a tenth are then undone, for a share of beta. With ``checkpoints``,
             ``pretrain_data`` or no pre-training, None means no limit.
-        target_risk: A miss rate for a class, such as ``{"fault": 0.05}``. The threshold with the
+        target_risk: A number gives `predict_set`, whose sets lack the truth at most that often. A
+            dict is a miss rate for a class, such as ``{"fault": 0.05}``. The threshold with the
             fewest false alarms that certifies it is chosen, and those are bounded too.
         target_precision: In place of that, such as ``{"fault": 0.9}``: the share of that answer
             which must be right. The misses are bounded too. With either target, nothing is picked.
         per_class: True, or a list of labels, also bounds the error rate within those classes, in
-            ``certificate_.parts``. They share half of beta.
+            ``certificate_.parts``. They share half of beta. Sets then meet their target in each.
+        abstain: With a number as ``target_risk``, answer only where the model is sure enough for
+            that error rate among the answers. The share that `abstains` is bounded too.
+        by: The name or the position of a column of X. Each of its values gets its own bound, and
+            under a target its own threshold. All of them hold together.
         batch: As in `pick_to_learn`.
         growth: As in `pick_to_learn`.
         checkpoints: As in `pick_to_learn`.
@@ -72,7 +86,9 @@ class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):
         certificate_: The bound, with the evidence for it.
         estimator_: The fitted copy of ``estimator``.
         predictor_: What ``predict`` calls: ``estimator_``, or under a target its `Thresholds`.
-        threshold_: Under a target, the least `score_samples` at which its label is the answer.
+        threshold_: Under a target, the least `score_samples` at which its label is the answer, or
+            at which a row is answered.
+        subgroups_: With ``by``, each subgroup's bound, as a table with a ``plot`` method.
         classes_: Every label in the data, whether or not the model was trained on it.
     """
 
@@ -82,9 +98,11 @@ class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):
     pretrain: float = 0.5
     max_picks: int | None = None
     _: KW_ONLY
-    target_risk: Mapping[Any, float] | None = None
+    target_risk: float | Mapping[Any, float] | None = None
     target_precision: Mapping[Any, float] | None = None
     per_class: PerClass = False
+    abstain: bool = False
+    by: str | int | None = None
     batch: int | Auto = "auto"
     growth: float = GROWTH
     checkpoints: Iterable[int] = ()
@@ -122,16 +140,30 @@ class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):
             target_risk=self.target_risk,
             target_precision=self.target_precision,
             per_class=self.per_class,
+            abstain=self.abstain,
+            by=self.by,
         )
 
     def _set_attributes(self, y: NDArray[Any], classes: NDArray[Any]) -> None:
         self.classes_ = classes if y.ndim == 1 else getattr(self.estimator_, "classes_", classes)
         if isinstance(self.predictor_, Thresholds):
             self.threshold_ = self.predictor_.thresholds[0]
+        if isinstance(self.predictor_, Abstaining):
+            self.threshold_ = self.predictor_.least_confidence
 
-    @available_if(_has_target)
+    @available_if(_gives_sets)
+    def predict_set(self, X: Any) -> NDArray[np.bool_]:
+        """Return the sets that ``certificate_`` is about: whether each row's holds each class."""
+        return self._call("predict_set", X, self._predictor)
+
+    @available_if(_may_abstain)
+    def abstains(self, X: Any) -> NDArray[np.bool_]:
+        """Return which rows get no answer. ``certificate_`` is about `predict` on the others."""
+        return self._call("abstains", X, self._predictor)
+
+    @available_if(lambda self: _has_target(self) or _may_abstain(self))
     def score_samples(self, X: Any) -> NDArray[Any]:
-        """Return each row's score for the target's label, which is compared with ``threshold_``."""
+        """Return each row's score for the target's label, or its confidence, for ``threshold_``."""
         return self._call("score_samples", X, self._predictor)
 
     @available_if(_wrapped_has("predict_proba"))
@@ -207,6 +239,7 @@ class CertifiedRegressor(RegressorMixin, CertifiedEstimator):
     side: Side = "both"
     target_range: TargetRange | None = None
     quantiles: tuple[Any, Any] | None = None
+    by: str | int | None = None
     batch: int | Auto = "auto"
     growth: float = GROWTH
     checkpoints: Iterable[int] = ()
@@ -237,6 +270,7 @@ class CertifiedRegressor(RegressorMixin, CertifiedEstimator):
             side=self.side,
             target_range=self.target_range,
             quantiles=self.quantiles,
+            by=self.by,
         )
 
     def _set_attributes(self, y: NDArray[Any], classes: NDArray[Any]) -> None:

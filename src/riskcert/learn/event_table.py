@@ -5,7 +5,8 @@ one table, by the event's stable id. It needs only arrays, and does not load sci
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,16 +14,21 @@ from numpy.typing import NDArray
 
 from riskcert.arrays import Floats, Mask
 from riskcert.certificate import Certificate, Claim
+from riskcert.certificate.record import WORST_PART
 from riskcert.certificate.wording import BEYOND_TOLERANCE, MISCLASSIFIED, Case, Wording, id_of
 from riskcert.errors import FileError
 from riskcert.learn.outcomes import PASS
 from riskcert.learn.predictors import worst_output
+from riskcert.learn.subgroups import Subgroups
 
 IN_CLASS = Wording("class-misclassified", "{row} of class {label!r}{where} is misclassified")
 FALSE_ALARM = Wording("false-alarm", "{row} of another class{where} is labelled {labels}")
 WRONGLY_FLAGGED = Wording(
     "wrongly-flagged", "{row} that is labelled {label!r}{where} is of another class"
 )
+NOT_IN_SET = Wording("not-in-set", "the set for {row} lacks its label")
+WRONG_ANSWER = Wording("wrong-answer", "{row} that is answered{where} is misclassified")
+ABSTAINS = Wording("abstains", "{case} gets no answer")
 FAILS = Wording("fails", "{case} fails")
 OUTSIDE = Wording("outside-interval", "{case} falls outside its predicted interval")
 
@@ -48,6 +54,18 @@ class Predictions(Protocol):
     @property
     def targeted_labels(self) -> Sequence[Any]:
         """The labels that have a threshold."""
+
+    @property
+    def is_in_set(self) -> Mask:
+        """Whether each row's set of labels holds its truth."""
+
+    @property
+    def abstains(self) -> Mask:
+        """Whether each row gets no answer."""
+
+    @property
+    def subgroups(self) -> Subgroups:
+        """Each row's subgroup."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +95,52 @@ def rule_for(claim: Statement) -> EventRule:
     event_id = claim.event_id if isinstance(claim, Certificate) else id_of(claim.event)
     if event_id not in _RULES:
         raise FileError(f"A model's answers do not tell whether {claim.event}.")
-    return _RULES[event_id]
+    rule = _RULES[event_id]
+    if claim.theorem == WORST_PART:
+        return replace(rule, concerns=_is_in_a_part)
+    if event_id == NOT_IN_SET.id and "class" in claim.settings:
+        rule = replace(rule, concerns=_is_of_class)
+    if "subgroup" in claim.settings:
+        return replace(rule, concerns=partial(_is_in_subgroup, rule.concerns))
+    return rule
+
+
+def is_known_event(claim: Certificate) -> bool:
+    """Return whether a model's answers tell where the event of ``claim`` happens."""
+    return claim.event_id in _RULES
+
+
+def mark_concerned(claim: Statement, rows: Predictions) -> Mask:
+    """Return the rows that ``claim`` is about."""
+    concerns = rule_for(claim).concerns
+    return np.ones(len(rows.truth), bool) if concerns is None else concerns(claim, rows)
+
+
+def _is_in_a_part(claim: Statement, rows: Predictions) -> Mask:
+    assert isinstance(claim, Certificate), "Such a claim is never judged before it is issued."
+    found = np.zeros(len(rows.truth), bool)
+    for part in claim.summed_parts:
+        found |= mark_concerned(part, rows)
+    return found
+
+
+def _is_in_subgroup(
+    concerns: Callable[[Statement, Predictions], Mask] | None, claim: Statement, rows: Predictions
+) -> Mask:
+    is_in = rows.subgroups.mark(claim.settings["subgroup"])
+    return is_in if concerns is None else is_in & concerns(claim, rows)
+
+
+def _is_not_in_set(claim: Statement, rows: Predictions) -> Mask:
+    return ~rows.is_in_set
+
+
+def _is_unanswered(claim: Statement, rows: Predictions) -> Mask:
+    return rows.abstains
+
+
+def _is_answered(claim: Statement, rows: Predictions) -> Mask:
+    return ~rows.abstains
 
 
 def _is_wrong(claim: Statement, rows: Predictions) -> Mask:
@@ -120,6 +183,9 @@ def _is_labelled_as_class(claim: Statement, rows: Predictions) -> Mask:
 
 _RULES = {
     MISCLASSIFIED.id: EventRule(_is_wrong),
+    NOT_IN_SET.id: EventRule(_is_not_in_set),
+    WRONG_ANSWER.id: EventRule(_is_wrong, concerns=_is_answered),
+    ABSTAINS.id: EventRule(_is_unanswered),
     FAILS.id: EventRule(_is_no_pass),
     IN_CLASS.id: EventRule(_is_wrong, concerns=_is_of_class),
     FALSE_ALARM.id: EventRule(_is_flagged, concerns=_is_of_untargeted_class),

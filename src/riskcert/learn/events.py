@@ -15,10 +15,12 @@ from riskcert.compression.results import ValidatingCertificate
 from riskcert.compression.shares import RowsOf
 from riskcert.errors import Answer, InputQuestion, Option, Part
 from riskcert.learn.event_table import FAILS, Statement, rule_for
+from riskcert.learn.label_predictors import mark_held
 from riskcert.learn.learner import on_a_copy
 from riskcert.learn.outcomes import as_labelled_outcomes
+from riskcert.learn.subgroups import Subgroups
 from riskcert.learn.supervised import predict_ends, predict_labels, predict_values
-from riskcert.samples import Samples
+from riskcert.samples import Samples, batches
 from riskcert.samples.block import NO_INDICES
 from riskcert.samples.labelled import Labelled, labelled_samples
 
@@ -48,7 +50,10 @@ class Event:
     def samples(self, data: Any, groups: ArrayLike | None, n_jobs: int | None) -> Samples:
         """Return those of the fresh ``(X, y)`` that the claim is about."""
         classify = rule_for(self.certificate).classify
-        if self.certificate.event_id == FAILS.id and not isinstance(data, tuple):
+        if self.certificate.event_id == FAILS.id and isinstance(data, batches.WithSubgroups):
+            rows, truth = as_labelled_outcomes(data.rows)
+            data = data._replace(rows=rows), truth
+        elif self.certificate.event_id == FAILS.id and not isinstance(data, tuple):
             data = as_labelled_outcomes(data)
         fresh = labelled_samples(
             data,
@@ -73,7 +78,7 @@ def require_rate_for_rows(asked: Part, samples: Samples) -> None:
             asked,
             " cannot be used with ",
             Option("groups"),
-            " alone, since a bound for whole groups gives no rate for the rows of one class.",
+            " alone, since a bound for whole groups gives no rate for some of their rows.",
             Answer(Option("per", "row"), "you want the rate on a random row of a new group"),
         )
 
@@ -87,7 +92,8 @@ def _select_concerned(claim: Statement, predictor: Any, samples: Samples) -> Sam
     rule = rule_for(claim)
     if (concerns := rule.concerns) is None:
         return samples
-    require_rate_for_rows("A claim for a class", samples)
+    if "class" in claim.settings:
+        require_rate_for_rows("A claim for a class", samples)
 
     def mark_concerned(predictor: Any, rows: Labelled) -> Mask:
         return concerns(claim, _LazyPredictions(predictor, rows, rule.classify))
@@ -120,3 +126,16 @@ class _LazyPredictions:
     @property
     def targeted_labels(self) -> list[Any]:
         return list(self.predictor.labels)
+
+    @cached_property
+    def is_in_set(self) -> Mask:
+        sets = self.predictor.predict_set(batches.copied(self.rows[0]))
+        return mark_held(sets, self.predictor.classes, self.truth)
+
+    @cached_property
+    def abstains(self) -> Mask:
+        return np.asarray(self.predictor.abstains(batches.copied(self.rows[0])))
+
+    @cached_property
+    def subgroups(self) -> Subgroups:
+        return Subgroups.read(self.rows[0], self.predictor.column)

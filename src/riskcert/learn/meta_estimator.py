@@ -29,6 +29,8 @@ from riskcert.learn.plan import LoopPlan
 from riskcert.learn.pretraining import Split, split_samples
 from riskcert.learn.refitting import Refitting, make_clonable
 from riskcert.learn.sources import ModelToTrain
+from riskcert.learn.subgroup_table import SubgroupTable
+from riskcert.learn.subgroups import column_in
 from riskcert.learn.supervised import tags_of
 from riskcert.samples import Samples
 from riskcert.samples.batches import Batch, in_order
@@ -62,6 +64,11 @@ class CertifiedEstimator(MetaEstimatorMixin, ValidatingEstimator):
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the predictions that ``certificate_`` is about."""
         return self._call("predict", X, self._predictor)
+
+    @property
+    def subgroups_(self) -> SubgroupTable:
+        """With ``by``, each subgroup's bound as a table, which can also ``plot`` itself."""
+        return SubgroupTable.required(self.certificate_)
 
     def __sklearn_tags__(self) -> Tags:
         tags, wrapped = super().__sklearn_tags__(), tags_of(self.estimator)
@@ -107,6 +114,8 @@ class CertifiedEstimator(MetaEstimatorMixin, ValidatingEstimator):
             classify = goal.options.classify
             template = self._template(self.estimator, plan.seed, classify)
             X, y = as_labelled(X, y, classify=classify, several=True)
+            if self.by is not None and column_in(self.by) is None:
+                raise bad_argument("by", "the name or the position of a column of X", self.by)
             parameters, by_row = FitParameters.separate(
                 template, fit_params, y, groups, trust_frozen=self.trust_frozen
             )
@@ -204,6 +213,7 @@ class CertifiedEstimator(MetaEstimatorMixin, ValidatingEstimator):
             independent=self.independent,
             seed=plan.seed,
             by_row=by_row,
+            by=column_in(self.by, table[0]),
         )
         if plan.max_picks == 0 and len(split.pretraining) == 0:
             raise InputError(

@@ -45,7 +45,7 @@ def refuse_own_rows(model: Any, samples: Samples, table: Labelled) -> None:
     """Refuse the rows that ``model`` was fitted on, in any order, as far as that can be seen."""
     # A bound method, such as model.predict, belongs to the same model.
     model = getattr(model, "__self__", model)
-    (X, y), last = batches.copied(table), last_step(model)
+    (X, y), last = table, last_step(model)
     own = getattr(getattr(last, "certificate", None), "fingerprint", None)
     if own == samples.fingerprint or _is_in_sketches(model, last, X, y):
         advice = "Use its own certificate, or bring fresh rows."
@@ -84,7 +84,9 @@ def _is_evident_in_model(model: Any, last: Any, X: Any, y: Any) -> bool:
         return any(_is_evident_in_model(each, last_step(each), inner, y) for each in members)
     if not has_trees(last):
         return False
-    return _fills_leaves_beyond_chance(read_leaves(last, _input_of_last_step(model, X), y))
+    return _fills_leaves_beyond_chance(
+        read_leaves(last, *batches.copied((_input_of_last_step(model, X), y)))
+    )
 
 
 def _list_members(model: Any) -> list[Any]:

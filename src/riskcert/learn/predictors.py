@@ -226,18 +226,22 @@ class Thresholds:
 
     def class_scores(self, X: Any) -> NDArray[Any]:
         """Return a score for each row and class. A lone score is the second class's."""
-        scores = as_columns((scoring_method(self.model) or self.model.predict)(X))
-        if self.by_pairs:
-            scores = votes_of_pairs(scores, len(self.classes))
-        if scores.dtype.kind != "f" or scores.shape[1] not in self._allowed_widths():
-            raise LearnerError(
-                f"A threshold needs a score for each of the classes {self.classes.tolist()}, from "
-                f"predict_proba or decision_function; got {scores.dtype} of shape {scores.shape}."
-            )
+        scores = read_scores(self.model, X, self.classes, self.by_pairs)
         return scores if scores.shape[1] == len(self.classes) else np.hstack([-scores, scores])
 
-    def _allowed_widths(self) -> list[int]:
-        return [1, 2] if len(self.classes) == 2 else [len(self.classes)]
+
+def read_scores(model: Any, X: Any, classes: NDArray[Any], by_pairs: bool) -> NDArray[Any]:
+    """Return the model's score for each row and class. Two classes may have one column."""
+    scores = as_columns((scoring_method(model) or model.predict)(X))
+    if by_pairs:
+        scores = votes_of_pairs(scores, len(classes))
+    allowed = [1, 2] if len(classes) == 2 else [len(classes)]
+    if scores.dtype.kind != "f" or scores.shape[1] not in allowed:
+        raise LearnerError(
+            f"A threshold needs a score for each of the classes {classes.tolist()}, from "
+            f"predict_proba or decision_function; got {scores.dtype} of shape {scores.shape}."
+        )
+    return scores
 
 
 def scoring_method(model: Any) -> Any:

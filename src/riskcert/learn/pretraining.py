@@ -34,6 +34,7 @@ class Split:
         share: The share that was drawn for pre-training, or None if the user gave the rows.
         by_row: Arguments for ``fit``, such as weights, with a value for each of the user's rows.
         pretraining_by_row: The same arguments for ``rows``.
+        row_numbers: The number of each of ``rows`` among the user's, unless they were given apart.
     """
 
     rows: Batch
@@ -42,6 +43,7 @@ class Split:
     share: float | None
     by_row: dict[str, Any] = field(default_factory=dict)
     pretraining_by_row: dict[str, Any] = field(default_factory=dict)
+    row_numbers: Indices = field(default_factory=lambda: NO_INDICES)
 
     @property
     def counted_share(self) -> float:
@@ -85,7 +87,8 @@ def _make_split(
     pretraining = as_samples(rows)
     if is_grouped:
         pretraining = as_samples(rows, groups=np.repeat(ids, samples.sizes(ids)), per=samples.per)
-    return Split(rows, pretraining, counted, share, by_row, batches.take(by_row, samples.rows(ids)))
+    numbers = samples.rows(ids)
+    return Split(rows, pretraining, counted, share, by_row, batches.take(by_row, numbers), numbers)
 
 
 def split_samples(
@@ -99,11 +102,12 @@ def split_samples(
     independent: bool,
     seed: int,
     by_row: dict[str, Any] | None = None,
+    by: str | int | None = None,
 ) -> Split:
     """Return a split that pre-trains on the ``given`` rows, or else on a random ``share``."""
     if not isinstance(share, Real) or not 0 <= share < 1:
         raise bad_argument("pretrain", "a share of the samples, from 0 and below 1", share)
-    samples = admit(data, groups=groups, per=per, n_jobs=n_jobs, independent=independent)
+    samples = admit(data, groups=groups, per=per, n_jobs=n_jobs, independent=independent, by=by)
     if given is not None:
         rows = _load_like(given, like=samples)
         _refuse_overlap(rows, samples)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,9 +15,11 @@ from riskcert.certificate.tracking import Side
 from riskcert.compression.loop import blamed_on
 from riskcert.compression.losses import LossCertificate
 from riskcert.compression.results import ValidatingCertificate
+from riskcert.errors import InputError, Option
 from riskcert.learn.events import Event
 from riskcert.learn.goals import goal_for
 from riskcert.learn.goals.base import GoalOptions, PerClass, TargetRange
+from riskcert.learn.label_predictors import Abstaining, Sets
 from riskcert.learn.losses import Loss, is_costs
 from riskcert.learn.outcomes import Outcomes, as_labelled_outcomes
 from riskcert.learn.own_rows import refuse_own_rows
@@ -25,18 +27,24 @@ from riskcert.learn.plan import LoopPlan
 from riskcert.learn.predictors import Intervals, Thresholds, scored_classes, worst_output
 from riskcert.learn.pretraining import split_samples
 from riskcert.learn.sources import TrainedModel
+from riskcert.learn.subgroup_table import SubgroupTable
+from riskcert.learn.subgroups import BySubgroup, column_in
 from riskcert.learn.supervised import predict_labels, predict_values, tags_of
 from riskcert.learn.wrappers import with_predict
 from riskcert.samples import Samples, Seed, admit, as_samples, batches
+from riskcert.samples.batches import WithSubgroups
 from riskcert.samples.labelled import Labelled, as_labelled
-
-Predictor = TypeVar("Predictor", Intervals, Thresholds)
 
 _FRESH_DATA = Wording(
     "fresh-data", "These samples had no part in training, tuning or choosing the model."
 )
-# The share of the rows that is not counted, if a goal needs some to choose widths or thresholds.
-SET_ASIDE = 0.25
+# What a claim must be about, for its predictor to have each attribute.
+_SUBJECTS = {
+    **dict.fromkeys(("thresholds", "score_samples"), "thresholds"),
+    **dict.fromkeys(("classes", "predict_set"), "sets"),
+    "predict_interval": "intervals",
+    "abstains": "abstention",
+}
 # A certificate of a mean loss that release 0.2.0 pickled calls it by this name.
 _row_losses = Loss.evaluate
 
@@ -52,24 +60,51 @@ class ModelCertificate(ValidatingCertificate):
 
     @property
     def threshold(self) -> float:
-        """Under a target for a class, the least score at which that class is the answer."""
-        return float(self._predictor_of(Thresholds).thresholds[0])
+        """The least score at which a target's class is the answer, or a row is answered."""
+        if isinstance(self.predictor, Abstaining):
+            return self.predictor.least_confidence
+        return float(self._attribute("thresholds")[0])
 
-    def predict(self, X: Any) -> Any:
-        """Return the predictions that this certificate is about."""
-        return self.predictor.predict(self._in_order(X))
+    @property
+    def classes(self) -> NDArray[Any]:
+        """The label of each column of `predict_set`."""
+        return np.asarray(self._attribute("classes"))
 
-    def predict_interval(self, X: Any) -> Any:
+    @property
+    def subgroups(self) -> SubgroupTable:
+        """With ``by``, each subgroup's bound as a table, which can also ``plot`` itself."""
+        return SubgroupTable.required(self)
+
+    def predict(self, X: Any, *, by: ArrayLike | None = None) -> Any:
+        """Return the predictions that this certificate is about.
+
+        Here and below, ``by`` holds each row's subgroup, if those are not in a column of X.
+        """
+        return self._answer("predict", X, by)
+
+    def predict_interval(self, X: Any, *, by: ArrayLike | None = None) -> Any:
         """Return the lower and upper end of each row's interval."""
-        return self._predictor_of(Intervals).predict_interval(self._in_order(X))
+        return self._answer("predict_interval", X, by)
 
-    def score_samples(self, X: Any) -> Any:
+    def predict_set(self, X: Any, *, by: ArrayLike | None = None) -> Any:
+        """Return whether each row's set holds each of `classes`."""
+        return self._answer("predict_set", X, by)
+
+    def abstains(self, X: Any, *, by: ArrayLike | None = None) -> Any:
+        """Return which rows get no answer."""
+        return self._answer("abstains", X, by)
+
+    def score_samples(self, X: Any, *, by: ArrayLike | None = None) -> Any:
         """Return each row's score, which is compared with `threshold`."""
-        return self._predictor_of(Thresholds).score_samples(self._in_order(X))
+        return self._answer("score_samples", X, by)
 
-    def _in_order(self, X: Any) -> Any:
+    def _answer(self, method: str, X: Any, by: ArrayLike | None) -> Any:
+        if by is not None:
+            if getattr(self.predictor, "column", ...) is not None:
+                raise InputError(Option("by"), " is for a certificate that was made with labels.")
+            batches.count(X := WithSubgroups(X, np.asarray(by, object)))
         # A function, or a model such as LightGBM's, may read a frame's columns by position.
-        return batches.in_order(X, self._event.columns)
+        return self._attribute(method)(batches.in_order(X, self._event.columns))
 
     def _samples(self, data: Any, groups: ArrayLike | None, n_jobs: int | None) -> Samples:
         return self._event.samples(data, groups, n_jobs)
@@ -82,10 +117,14 @@ class ModelCertificate(ValidatingCertificate):
         assert isinstance(self._score.function, Event)
         return self._score.function
 
-    def _predictor_of(self, kind: type[Predictor]) -> Predictor:
-        if not isinstance(self.predictor, kind):
-            raise AttributeError(f"This certificate is not about {kind.__name__.lower()}.")
-        return self.predictor
+    def _attribute(self, name: str) -> Any:
+        # The user's own model may have such a method, of which this certificate says nothing.
+        is_ours = isinstance(
+            self.predictor, Intervals | Thresholds | Sets | Abstaining | BySubgroup
+        )
+        if not (name == "predict" or (is_ours and hasattr(self.predictor, name))):
+            raise AttributeError(f"This certificate is not about {_SUBJECTS[name]}.")
+        return getattr(self.predictor, name)
 
 
 def certify_model(
@@ -105,6 +144,8 @@ def certify_model(
     classes: ArrayLike | None = None,
     beta: float = 0.01,
     per_class: PerClass = False,
+    abstain: bool = False,
+    by: str | int | ArrayLike | None = None,
     groups: ArrayLike | None = None,
     per: Per = "group",
     n_jobs: int | None = None,
@@ -121,8 +162,9 @@ def certify_model(
         X: Fresh rows, which had no part in training, tuning or choosing the model.
         y: Their targets. With several columns, a row fails if any of them does.
         tolerance: For a regressor, the largest error that is no failure.
-        target_risk: As in `CertifiedRegressor`, or as a dict as in `CertifiedClassifier`. A
-            function then gives a score for each class, or one score for the target's label.
+        target_risk: As in `CertifiedRegressor`, or as in `CertifiedClassifier`. A function then
+            gives a score for each class, or one score for the target's label. For sets and
+            abstention, a lone score is the second class's probability.
         target_precision: As in `CertifiedClassifier`. A quarter of the rows is set aside.
         width: ``"auto"`` sets a quarter of the rows aside to learn each row's width of interval.
         side: Under ``target_risk``, ``"upper"`` or ``"lower"`` gives that limit alone.
@@ -138,6 +180,9 @@ def certify_model(
             ``classes_``, or else the sorted labels.
         beta: The probability that the certificate is wrong.
         per_class: True, or a list of labels, also bounds the error rate within those classes.
+        abstain: As in `CertifiedClassifier`. A tenth of the rows is set aside.
+        by: A column of X, by name or position, or one label for each row. Each value gets its own
+            bound, and under a target its own threshold.
         groups: One label for each row, if whole groups are the independent samples.
         per: With groups, ``"row"`` makes the claim about a random row of a new group, and not about
             any of its rows.
@@ -150,7 +195,8 @@ def certify_model(
     """
     plan = LoopPlan.checked(method="holdout", beta=beta, rng=random_state)
     options = GoalOptions(
-        classify=_predicts_labels(model, y, tolerance, target_risk, target_precision, loss),
+        classify=_predicts_labels(model, y, tolerance, target_risk, target_precision, loss)
+        or (target_risk is not None and (abstain is True or classes is not None)),
         tolerance=tolerance,
         target_risk=target_risk,
         target_precision=target_precision,
@@ -162,10 +208,12 @@ def certify_model(
         loss=loss,
         loss_range=loss_range,
         per_class=per_class,
+        abstain=abstain,
+        by=by,
     )
     goal = goal_for(options)
     X, y = as_labelled(X, y, classify=options.classify, several=True)
-    share = SET_ASIDE if goal.needs_uncounted_rows else 0.0
+    share = goal.uncounted_share
     given = None if classes is None else np.asarray(classes)
     picks_largest = options.classify and y.ndim == 1 and not goal.needs_scores
     samples = as_samples((X, y), groups=groups, per=per, n_jobs=n_jobs)
@@ -177,12 +225,13 @@ def certify_model(
         each if each is None else with_predict(each, None, picks_largest=False)
         for each in quantiles or ()
     ]
-    needs_more = goal.needs_scores or goal.needs_uncounted_rows or per_class or quantiles
+    needs_more = goal.needs_scores or share or per_class or quantiles or by is not None
     errors = partial(errors_of, model, options.classify)
     samples = admit(
         samples,
         independent=independent,
         errors=None if needs_more or not isinstance(loss, str | None) else errors,
+        by=column_in(by, X),
     )
     split = split_samples(
         samples, share, None, groups=None, per=per, n_jobs=None, independent=False, seed=plan.seed

@@ -9,9 +9,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from riskcert.certificate import Certificate
-from riskcert.certificate.record import SHARE_THEOREMS
+from riskcert.certificate.record import SHARE_THEOREMS, WORST_PART
 from riskcert.errors import FileError
 from riskcert.learn.regions import CertifiedRegion, Region
+from riskcert.learn.subgroup_table import SubgroupTable
 from riskcert.plots import inline_svg
 from riskcert.plots.path import plot_path
 from riskcert.plots.sensitivity import plot_sensitivity
@@ -74,6 +75,13 @@ def pictures(certificate: Certificate, result: object, data: Any) -> list[Pictur
         raise FileError(f"The certificate's details are damaged: {error}.") from error
     if isinstance(result, Region) and data is not None and len(result.names) > 1:
         of_run.append(_of_region(CertifiedRegion(result, certificate), data))
+    if (subgroups := SubgroupTable.of(certificate)) is not None:
+        caption = (
+            "The bounds hold together. A dot is the share of the counted ones that count in k."
+        )
+        of_run.insert(0, Picture("Each subgroup", caption, subgroups.plot()))
+    if certificate.theorem == WORST_PART:
+        return of_run  # It has no evidence of its own.
     if certificate.theorem in SHARE_THEOREMS:
         # The bound rests on each group's share, and not on their count.
         return [*of_run, _against_beta(certificate), _of_shares(certificate)]

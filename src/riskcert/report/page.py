@@ -15,14 +15,16 @@ from riskcert.audit.verification import open_certificate
 from riskcert.certificate import Certificate, PrivateCertificate, confidence_text, risk_text
 from riskcert.certificate.base import Record
 from riskcert.certificate.recipe import recorded_recipe
-from riskcert.certificate.record import SHARE_THEOREMS
+from riskcert.certificate.record import SHARE_THEOREMS, WORST_PART
 from riskcert.certificate.tracking import TrackingCertificate
 from riskcert.compression import CertifiedResult
 from riskcert.errors import FileError
 from riskcert.formats.files import PathLike, json_text, write_atomically
 from riskcert.learn.regions import CertifiedRegion
+from riskcert.learn.subgroup_table import SubgroupTable
 from riskcert.report.designs import design_listings
 from riskcert.report.rows import deciding_rows
+from riskcert.workflows.observed import list_subgroups
 from riskcert.workflows.outcome import Status
 from riskcert.workflows.results import result_file
 from riskcert.workflows.saved import DesignFile
@@ -34,7 +36,7 @@ if TYPE_CHECKING:
 _SHOWN_ELSEWHERE = {"and", "assumes", "rows, from 0"}
 _SETTINGS_SHOWN = 20_000
 _EMPTY: dict[str, Any] = dict.fromkeys(
-    ("parts", "assumptions", "listings", "rows", "figures", "settings")
+    ("parts", "subgroups", "assumptions", "listings", "rows", "figures", "settings")
 ) | {"listings": (), "figures_title": "How the bound came about"}
 _HOW_TO_VERIFY = {
     "private": {
@@ -143,7 +145,9 @@ def save(
 def _public(certificate: Certificate, result: object, data: Any) -> dict[str, Any]:
     from riskcert.report.figures import pictures
 
-    counted = "Failures" if certificate.counts_failures else "Support"
+    are_failures = certificate.counts_failures or certificate.theorem == WORST_PART
+    subgroups = SubgroupTable.of(certificate)
+    counted = "Failures" if are_failures else "Support"
     is_rate = certificate.loss_range is None
     headline = [
         ("Risk at most" if is_rate else "Mean loss at most", certificate.bound_text),
@@ -158,6 +162,7 @@ def _public(certificate: Certificate, result: object, data: Any) -> dict[str, An
         "title": "Risk certificate",
         "headline": headline,
         "parts": certificate.parts,
+        "subgroups": subgroups and list_subgroups(subgroups),
         "assumptions": certificate.assumptions,
         "listings": design_listings(certificate, result) if certificate.kind == "scenario" else [],
         "rows": deciding_rows(certificate, data) if is_rate else None,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from riskcert.certificate import Certificate
-from riskcert.certificate.record import SHARE_THEOREMS
+from riskcert.certificate.record import SHARE_THEOREMS, WORST_PART
 from riskcert.samples import as_samples, batches
 from riskcert.tables import Table
 from riskcert.workflows.outcome import Listing
@@ -26,7 +26,10 @@ def deciding_rows(certificate: Certificate, data: Any) -> Listing:
     if len(columns) > len(names):
         caption.append(f"The first {len(names)} of {len(columns):,} columns are shown.")
     cells = [[str(row), *(_text(columns[n][at]) for n in names)] for at, row in enumerate(shown)]
-    are_failures = certificate.counts_failures or certificate.theorem in SHARE_THEOREMS
+    are_failures = certificate.counts_failures or certificate.theorem in (
+        WORST_PART,
+        *SHARE_THEOREMS,
+    )
     title = "The rows that fail" if are_failures else "The rows that decide it"
     return Listing(title, " ".join(caption), ["row", *names] if names else [], cells)
 

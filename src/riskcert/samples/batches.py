@@ -8,7 +8,7 @@ import copy
 import pickle
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -19,6 +19,13 @@ Batch = Any
 Indices = NDArray[np.int64]
 
 _IMMUTABLE = {str, int, float, bool, type(None)}
+
+
+class WithSubgroups(NamedTuple):
+    """``rows`` for a model, and beside them the ``subgroups``: a label that it never sees."""
+
+    rows: Any
+    subgroups: Any
 
 
 def is_a(value: object, module: str, *names: str) -> bool:
@@ -51,6 +58,8 @@ def column_names(batch: Batch) -> tuple[str, ...] | None:
 
 def in_order(batch: Batch, names: Sequence[str] | None) -> Batch:
     """Return the columns ``names`` of a frame that has them all, and anything else as it is."""
+    if isinstance(batch, WithSubgroups):
+        return batch._replace(rows=in_order(batch.rows, names))
     found = column_names(batch := from_arrow(batch))
     if found is None or names is None or found == tuple(names) or not set(names) <= set(found):
         return batch

@@ -90,6 +90,9 @@ def _require_text(labels: NDArray[Any]) -> None:
 
 def _as_rows(X: Any) -> Any:
     """Return ``X`` in a form from which rows can be selected, changed as little as possible."""
+    if isinstance(X, batches.WithSubgroups):
+        labels = X.subgroups if hasattr(X.subgroups, "shape") else np.array(X.subgroups, object)
+        return batches.WithSubgroups(_as_rows(X.rows), np.asarray(labels))
     if isinstance(X, list | tuple):
         are_documents = any(isinstance(row, str | bytes | Mapping) for row in X[:1])
         if are_documents or len(set(map(np.size, X))) > 1:

@@ -251,6 +251,7 @@ def admit(
     independent: bool = False,
     source: Source | None = None,
     errors: Errors | None = None,
+    by: str | int | None = None,
 ) -> Samples:
     """Return `as_samples` of ``data``, screened for dependence and marked as fit to count.
 
@@ -259,6 +260,7 @@ def admit(
         source: The table behind ``data``, whose names, dates and lines the screen then uses.
         errors: A given model's error on each row, if the claim depends on nothing else. The screen
             then judges those in place of the columns.
+        by: The name or the position of a column of subgroups, which is a label and no unit.
     """
     if not isinstance(independent, bool | np.bool_):
         raise bad_argument("independent", "True or False", independent)
@@ -268,7 +270,7 @@ def admit(
     if len(samples) == 0:
         raise InputError("There are no samples.")
     if not independent:
-        refuse_dependent(samples.for_screen(), source, errors)
+        refuse_dependent(samples.for_screen(), source, errors, by)
         if isinstance(samples, Stored) and samples.dated is not None:
             refuse_dependent(samples.dated, source)
     admitted = copy.copy(samples)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskcert.certificate import Certificate
+from riskcert.learn.subgroup_table import SubgroupTable
 from riskcert.tables.table import listed
 from riskcert.workflows.outcome import Listing
 
@@ -94,6 +95,12 @@ class Observed:
 
     def _classes(self) -> list[tuple[Any, int, int]]:
         return list(zip(self.labels, self.rows, self.wrong, strict=True))
+
+
+def list_subgroups(table: SubgroupTable) -> Listing:
+    """Return the ``table`` of subgroups for a page."""
+    header, *cells = table.cells()
+    return Listing("Each subgroup", "These bounds all hold together.", header, cells)
 
 
 def _name(label: Any) -> str:

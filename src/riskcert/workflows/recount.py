@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from riskcert.arrays import Mask
 from riskcert.certificate import Certificate
-from riskcert.certificate.record import SHARE_THEOREMS, Kind, Theorem
+from riskcert.certificate.record import SHARE_THEOREMS, WORST_PART, Kind, Theorem
 from riskcert.certificate.wording import BEYOND_TOLERANCE, MISCLASSIFIED
 from riskcert.compression.shares import RowsOf
-from riskcert.learn.event_table import FAILS, FALSE_ALARM, IN_CLASS, OUTSIDE, WRONGLY_FLAGGED
+from riskcert.learn.event_table import FAILS, OUTSIDE, WRONGLY_FLAGGED, is_known_event
 from riskcert.samples import Samples, batches
 from riskcert.samples.keys import row_keys
 from riskcert.samples.splits import for_picking
@@ -33,10 +33,6 @@ PATHS: tuple[Theorem, ...] = ("design-path", "share-path")
 COMPRESSIONS: tuple[Theorem, ...] = ("preferent-compression", "bounded-compression")
 
 REGRESSION_EVENTS = (BEYOND_TOLERANCE.id, OUTSIDE.id)
-_JUDGED_EVENTS = (
-    *REGRESSION_EVENTS,
-    *(event.id for event in (MISCLASSIFIED, FAILS, IN_CLASS, FALSE_ALARM, WRONGLY_FLAGGED)),
-)
 
 
 @dataclass(frozen=True)
@@ -94,19 +90,21 @@ def recount_model(
 ) -> Recount:
     """Return the evidence for ``claim`` among the ``rows`` (X, y), of which ``samples`` count."""
     kinds: tuple[Kind, ...] = ("learner", "support-vectors")
-    if model is None or claim.event_id not in _JUDGED_EVENTS:
+    if model is None or not is_known_event(claim):
         is_about_all = claim.event_id in (
             *REGRESSION_EVENTS,
             MISCLASSIFIED.id,
             FAILS.id,
             "mean-loss",
         )
-        is_known = is_about_all and claim.kind == "learner"
+        is_known = is_about_all and claim.kind == "learner" and "subgroup" not in claim.settings
         return Recount(kinds, samples, None, seed=seed, least_n=None if is_known else 0)
 
     def judge(batch: Any) -> tuple[Mask, Mask, Mask]:
         answers = model.answers_to(batch[0])
-        about, failed = SavedModel(model).judge(claim, answers, pl.Series(batch[1]))
+        ((about, failed),) = SavedModel(model).judge(
+            [claim], batch[0], answers, pl.Series(batch[1])
+        )
         is_close = _mark_close_calls(model, answers, batch[1])
         return about, failed & ~is_close, is_close
 
@@ -115,8 +113,10 @@ def recount_model(
         samples = samples.without(np.unique(owned.samples_of_rows[np.isin(owned.numbers, pilot)]))
     samples = narrow_to_picks(samples, claim, seed)
     about, _, is_close = judge(rows)
+    if claim.theorem == WORST_PART:
+        about = np.ones_like(about)  # Its n is that of the whole run.
     # Which rows a claim on precision is about depends on the threshold too.
-    is_open = is_close & (claim.event_id == WRONGLY_FLAGGED.id)
+    is_open = is_close & (claim.event_id == WRONGLY_FLAGGED.id and claim.theorem != WORST_PART)
     return Recount(
         kinds,
         samples.only(np.flatnonzero(about | is_open)),
@@ -134,7 +134,10 @@ def _mark_close_calls(model: "TableModel", answers: pl.DataFrame, truth: NDArray
         size = np.abs(np.nan_to_num(edges, posinf=0, neginf=0)).max(axis=1, keepdims=True)
     elif "score" in answers.columns:
         values = answers["score"].to_numpy().reshape(len(truth), -1)
-        edges = np.asarray(model.predictor.thresholds, float)
+        if "threshold" in answers.columns:
+            edges = answers.select("threshold").to_numpy()
+        else:
+            edges = np.asarray(model.predictor.thresholds, float)
         size = np.abs(np.nan_to_num(edges, posinf=0, neginf=0))
     else:
         return np.zeros(len(truth), bool)

@@ -4,8 +4,9 @@ Regions, models, private rules and designs come from packages that know nothing 
 Each has a `Saved` here, so that the rest need not ask which it holds.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,7 +19,9 @@ from riskcert.certificate import Certificate
 from riskcert.certificate.recipe import AnyCertificate, recorded_recipe
 from riskcert.errors import Answer, FileError, Option
 from riskcert.formats.files import PathLike, write_json
-from riskcert.learn.event_table import FAILS, rule_for
+from riskcert.learn.event_table import FAILS, mark_concerned, rule_for
+from riskcert.learn.label_predictors import mark_held
+from riskcert.learn.subgroups import BySubgroup, Subgroups
 from riskcert.tables import Table, converted, read_table, spelling
 from riskcert.tables.table import counted, fold_labels, listed
 from riskcert.workflows.outcome import Listing
@@ -70,6 +73,10 @@ class Saved:
     def failures(self, claim: Certificate, table: Table) -> Failures:
         """Return where the event of ``claim``, a certificate or a part of one, happens."""
         raise NotImplementedError
+
+    def failures_of_each(self, claims: Sequence[Certificate], table: Table) -> list[Failures]:
+        """Return the `failures` of several ``claims``."""
+        return [self.failures(claim, table) for claim in claims]
 
     def remarks(self, table: Table) -> list[str]:
         """Return what a user should know, and the answers do not show."""
@@ -130,6 +137,7 @@ class _ModelPredictions:
     model: "TableModel"
     answers: pl.DataFrame
     truth: NDArray[Any]
+    inputs: Any
 
     @property
     def predicted(self) -> NDArray[Any]:
@@ -142,6 +150,19 @@ class _ModelPredictions:
     @property
     def targeted_labels(self) -> list[Any]:
         return list(self.model.predictor.labels)
+
+    @cached_property
+    def is_in_set(self) -> Mask:
+        sets = self.answers.drop("prediction").to_numpy()
+        return mark_held(sets, self.model.predictor.classes, self.truth)
+
+    @property
+    def abstains(self) -> Mask:
+        return self.answers["abstains"].to_numpy()
+
+    @cached_property
+    def subgroups(self) -> Subgroups:
+        return Subgroups.read(self.inputs, self.model.predictor.column)
 
 
 @dataclass(frozen=True)
@@ -156,25 +177,46 @@ class SavedModel(Saved):
         return self.result.answers(table)
 
     def failures(self, claim: Certificate, table: Table) -> Failures:
-        model, answers = self.result, self.answers(table)
-        if claim.event_id == FAILS.id:  # The answers say all, in whatever spelling the file has.
-            return self.judge(claim, answers, answers["prediction"])
+        return self.failures_of_each([claim], table)[0]
+
+    def failures_of_each(self, claims: Sequence[Certificate], table: Table) -> list[Failures]:
+        model = self.result
+        answers = model.answers_to(inputs := model.inputs(table))
+        if claims[0].event_id == FAILS.id:  # The answers say all, however the file spells them.
+            return self.judge(claims, inputs, answers, answers["prediction"])
         as_text = [model.target] if answers["prediction"].dtype == pl.String else []
         truth = converted(as_trained(table, model.reading), [model.target], text=as_text)
         labels = labels_of(truth, model.target)
         if as_text:
-            named = [claim.settings["class"]] if "class" in claim.settings else []
+            named = [claim.settings["class"] for claim in claims if "class" in claim.settings]
+            named += list(getattr(model.predictor, "classes", ()))
             known = {*answers["prediction"].unique(), *getattr(model.predictor, "classes_", ())}
             labels = _spell_as_known(truth, labels.alias(model.target), [*known, *named])
-        return self.judge(claim, answers, labels)
+        return self.judge(claims, inputs, answers, labels)
 
-    def judge(self, claim: Certificate, answers: pl.DataFrame, truth: pl.Series) -> Failures:
-        """Return the `failures` of ``claim`` among the model's ``answers``."""
-        rule, rows = rule_for(claim), _ModelPredictions(self.result, answers, truth.to_numpy())
-        about = np.ones(len(truth), bool) if rule.concerns is None else rule.concerns(claim, rows)
-        return Failures(about, about & rule.fails(claim, rows))
+    def judge(
+        self, claims: Sequence[Certificate], inputs: Any, answers: pl.DataFrame, truth: pl.Series
+    ) -> list[Failures]:
+        """Return the `failures` of each claim, among the model's ``answers`` to its ``inputs``."""
+        rows = _ModelPredictions(self.result, answers, truth.to_numpy(), inputs)
+        concerned = ((claim, mark_concerned(claim, rows)) for claim in claims)
+        return [Failures(at, at & rule_for(claim).fails(claim, rows)) for claim, at in concerned]
 
     def remarks(self, table: Table) -> list[str]:
+        return [*self._remark_on_words(table), *self._remark_on_subgroups(table)]
+
+    def _remark_on_subgroups(self, table: Table) -> list[str]:
+        predictor = self.result.predictor
+        if not isinstance(predictor, BySubgroup) or not predictor.subgroups:
+            return []
+        found = predictor.read_subgroups(self.result.inputs(table))
+        others = [label for label in found.labels if label not in predictor.subgroups]
+        rows = counted(sum(int(found.mark(label).sum()) for label in others), "row")
+        names = listed([str(label) if label is not None else "(missing)" for label in others])
+        remark = f"The most cautious answer goes to {rows} of a subgroup without a claim: {names}."
+        return [remark] if others else []
+
+    def _remark_on_words(self, table: Table) -> list[str]:
         return [
             f"In {counted(len(cells), 'row')}, {cells.name!r} holds a word that the model does not "
             f"know, and so ignores: {listed(cells.unique(maintain_order=True).to_list())}."

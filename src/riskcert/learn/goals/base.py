@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from riskcert.certificate import Certificate
@@ -15,6 +16,9 @@ from riskcert.learn.sources import ModelSource
 
 PerClass = bool | Iterable[Any]
 TargetRange = tuple[float | None, float | None]
+
+# The share of the rows that is not counted, if a goal needs some to choose widths or thresholds.
+SET_ASIDE = 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,8 +42,12 @@ class GoalOptions:
     loss: Any = None
     loss_range: ArrayLike | None = None
     per_class: PerClass = False
+    abstain: bool = False
+    by: Any = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.abstain, bool | np.bool_):
+            raise bad_argument("abstain", "True or False", self.abstain)
         if not isinstance(self.width, str) or self.width not in ("auto", "constant"):
             raise bad_argument("width", '"auto" or "constant"', self.width)
         if not isinstance(self.side, str) or self.side not in get_args(Side):
@@ -81,6 +89,11 @@ class Goal(ABC):
     def needs_uncounted_rows(self) -> bool:
         """Whether rows must be set aside even for a model that is trained already."""
         return False
+
+    @property
+    def uncounted_share(self) -> float:
+        """The share of the rows that is set aside for a model that is trained already."""
+        return SET_ASIDE if self.needs_uncounted_rows else 0.0
 
     @abstractmethod
     def certify(self, source: ModelSource, split: Split, y: NDArray[Any]) -> CertifiedPredictor:

@@ -125,17 +125,29 @@ def _falling_thresholds(
     if len(order) == 0:
         raise TargetError("The model's scores are not finite, so no threshold meets the target.")
     ranked, flagged = scores[order], np.arange(1, len(order) + 1)
-    # In proportion to how many standard errors each threshold's mistakes lie below the target.
-    margin = (risk * flagged - np.cumsum(is_other[order])) / np.sqrt(flagged)
-    if groups is not None:
-        margin = _margins_of_groups(groups[order], is_other[order], risk)
-    # No threshold falls between equal scores.
-    margin[:-1][ranked[:-1] == ranked[1:]] = -np.inf
+    ranked_groups = None if groups is None else groups[order]
+    margin = margins_below_target(ranked, is_other[order], risk, ranked_groups)
     start = flagged[margin.argmax()]
     # Past this many flagged rows the precision is lost, even if they include the whole class.
     end = max(start, _OVERSHOOT * np.count_nonzero(~is_other) / (1 - risk))
     path = np.interp(np.linspace(start, end, _PATH_LENGTH), flagged, ranked)
     return list(map(float, np.unique(path)[::-1]))
+
+
+def margins_below_target(
+    ranked: Floats, is_wrong: Mask, risk: float, groups: Indices | None
+) -> Floats:
+    """Return how far the mistakes among the first 1, 2, ... rows lie below the target ``risk``.
+
+    That is in proportion to their standard error. The ``ranked`` scores fall from row to row.
+    """
+    flagged = np.arange(1, len(ranked) + 1)
+    margin: Floats = (risk * flagged - np.cumsum(is_wrong)) / np.sqrt(flagged)
+    if groups is not None:
+        margin = _margins_of_groups(groups, is_wrong, risk)
+    # No threshold falls between equal scores.
+    margin[:-1][ranked[:-1] == ranked[1:]] = -np.inf
+    return margin
 
 
 def _margins_of_groups(groups: Indices, is_other: Mask, risk: float) -> Floats:
@@ -153,16 +165,20 @@ def _margins_of_groups(groups: Indices, is_other: Mask, risk: float) -> Floats:
 
 def _not_earned(label: Any, target: Target, wrong: float, flagged: int, unit: str) -> TargetError:
     """Return the error for a path whose first threshold fails, with how many samples would do."""
-    risk, beta = target.risk, target.beta / target.shares
-    advice = "No number of samples would do: improve the model, or ask for a lower precision."
-    for times in (1.5, 2, 3, 5, 10, 30, 100):
-        if bounds.holdout(math.ceil(times * wrong), math.ceil(times * flagged), beta) <= risk:
-            advice = f"At that rate, about {times:g} times as many samples would do."
-            break
+    risk, advice = target.risk, advise_on_samples(target, wrong, flagged, "a lower precision")
     return TargetError(
         f"A precision of {risk_text(round(1 - risk, 15), lower=True)} for {label!r} is not earned: "
         f"at the safest threshold, {wrong:,.0f} of {flagged:,} flagged {unit}s are wrong. {advice}"
     )
+
+
+def advise_on_samples(target: Target, wrong: float, tested: int, easier: str) -> str:
+    """Return how many times as many samples would meet the ``target``, at the rate seen."""
+    beta = target.beta / target.shares
+    for times in (1.5, 2, 3, 5, 10, 30, 100):
+        if bounds.holdout(math.ceil(times * wrong), math.ceil(times * tested), beta) <= target.risk:
+            return f"At that rate, about {times:g} times as many samples would do."
+    return f"No number of samples would do: improve the model, or ask for {easier}."
 
 
 def _score_rows(rule: Thresholds, rows: Labelled) -> Floats:

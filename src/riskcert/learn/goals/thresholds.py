@@ -18,11 +18,13 @@ from riskcert.errors import InputError, Option, TargetError
 from riskcert.learn.events import certify_claim, require_rate_for_rows
 from riskcert.learn.goals.base import CertifiedPredictor, PerClass
 from riskcert.learn.goals.classes import class_counts, classes_to_certify, require_one_label
+from riskcert.learn.label_predictors import Probabilities
 from riskcert.learn.learner import on_a_copy
 from riskcert.learn.predictors import Thresholds
 from riskcert.learn.pretraining import Split
 from riskcert.learn.sources import ModelSource
 from riskcert.learn.supervised import predict_labels
+from riskcert.learn.wrappers import Network
 from riskcert.samples import Samples
 from riskcert.samples.labelled import Labelled
 
@@ -67,6 +69,13 @@ def start_thresholds(source: ModelSource, split: Split, labels: list[Any]) -> Th
         rule = Thresholds.unset(model, classes, labels)
         require_rowwise(_class_scores, rule, split.counted)
     return rule
+
+
+def probabilities_of(model: Any, source: ModelSource, split: Split) -> Probabilities:
+    """Return the scores of ``model`` for every class, on one scale."""
+    with blamed_on("predict", 0):
+        classes = source.score_classes(model, source.classes[-1], split)
+    return Probabilities.of(model, classes, is_network=isinstance(model, Network))
 
 
 def just_below(scores: NDArray[Any]) -> Floats:

@@ -66,6 +66,7 @@ class Column:
     kind: Kind
     used: bool
     is_target: bool
+    names_subgroups: bool = False
 
     @property
     def title(self) -> str:
@@ -75,7 +76,7 @@ class Column:
     @property
     def meaning(self) -> Meaning:
         """What its name or its place says that it holds."""
-        if self.is_target and self.kind == "text":
+        if self.names_subgroups or (self.is_target and self.kind == "text"):
             return "label"
         return None if self.part.name in (None, INDEX) else meaning_of(self.part.name)
 
@@ -149,8 +150,14 @@ class Reader:
         some_keys: The keys below a limit: a random share of the samples, with all their copies.
     """
 
-    def __init__(self, samples: Samples, source: Source | None, errors: Errors | None) -> None:
-        self.samples, self.source, self._errors = samples, source, errors
+    def __init__(
+        self,
+        samples: Samples,
+        source: Source | None,
+        errors: Errors | None,
+        by: str | int | None = None,
+    ) -> None:
+        self.samples, self.source, self._errors, self._by = samples, source, errors, by
         total = len(samples)
         width = len(source.table.columns) if source else samples.width or MOST_COLUMNS
         length = min(max(_FEWEST_ROWS, _CELLS // width), KEYS_KEPT)
@@ -212,6 +219,13 @@ class Reader:
             batch = found[0] if len(found) == 1 else batches.concatenate(found)
         return self._excerpt(ids, np.concatenate(keys), batch), np.concatenate(below)
 
+    def _is_by(self, part: Part, number: int) -> bool:
+        if part.name is None:
+            return (
+                part.owner == "X" and isinstance(self._by, int) and self._by % part.width == number
+            )
+        return part.name == self._by
+
     def _block(self, ids: Indices, rows: Batch) -> Block:
         edges = np.append(0, np.cumsum(self.samples.sizes(ids)))
         is_grouped = self.samples.unit == "group"
@@ -230,7 +244,7 @@ class Reader:
                 kinds = ["text"]
             matrices.append(values)
             columns += [
-                Column(part, number, kind, used, is_target)
+                Column(part, number, kind, used, is_target, self._is_by(part, number))
                 for number, kind in zip(numbers.tolist(), kinds, strict=True)
             ]
         values = means = matrices[1] if len(matrices) == 2 else np.concatenate(matrices)

@@ -21,12 +21,17 @@ _ANSWERS = (
 )
 
 
-def refuse_dependent(samples: Samples, source: Source | None, errors: Errors | None = None) -> None:
+def refuse_dependent(
+    samples: Samples,
+    source: Source | None,
+    errors: Errors | None = None,
+    by: str | int | None = None,
+) -> None:
     """Raise `SamplingQuestion` if the evidence against independence is overwhelming."""
     if len(samples) < FEWEST_SAMPLES:
         return
     with np.errstate(all="ignore"):
-        found = _evidence(Reader(samples, source, errors))
+        found = _evidence(Reader(samples, source, errors, by))
     if found is None:
         return
     where = f" in {source.table.name}" if source else ""

@@ -43,7 +43,12 @@ def _judge(
 ) -> Evidence | None:
     column, values = excerpt.columns[j], excerpt.values[j]
     is_label = column.meaning == "label" and excerpt.levels[j] <= _MOST_LABELS
-    if column.is_target or is_label or column.kind not in ("number", "text"):
+    if (
+        column.is_target
+        or column.names_subgroups
+        or is_label
+        or column.kind not in ("number", "text")
+    ):
         return None
     rows = np.flatnonzero(~np.isnan(values))
     levels, unit, sizes = np.unique(values[rows], return_inverse=True, return_counts=True)

@@ -40,7 +40,7 @@ def candidates(
             raise InputError(
                 "For regression, ", Option("method", method), " needs ", Option("tolerance"), "."
             )
-        raise InputError(f"For {task}, ", Option("method", method), " takes no target for a class.")
+        raise InputError(f"For {task}, ", Option("method", method), " takes no target.")
     weights = {"class_weight": _weights(recipe.class_weight, y)} if task == "classification" else {}
     if method == "svm":
         return {"support vectors": _support_vectors(recipe, task, as_text, weights)}
@@ -55,7 +55,12 @@ def candidates(
         for way in ways
         for name in (_affordable(way, few) if recipe.model == "auto" else [recipe.model])
     }
-    if method == "compare" and recipe.model == "auto" and few and not recipe.per_class:
+    if (
+        method == "compare"
+        and recipe.model == "auto"
+        and few
+        and not (recipe.per_class or recipe.by)
+    ):
         found["support vectors"] = _support_vectors(recipe, task, as_text, weights)
     return found
 
@@ -90,7 +95,9 @@ def _certified(
         "random_state": recipe.seed,
     }
     if task == "classification":
-        return CertifiedClassifier(pipeline, per_class=recipe.per_class, **targets, **shared)
+        return CertifiedClassifier(
+            pipeline, per_class=recipe.per_class, abstain=recipe.abstain, **targets, **shared
+        )
     risk = targets["target_risk"]
     if risk is None and recipe.tolerance is None:
         failures, beta = min(_FEW_FAILURES, counted), recipe.beta / _MOST_SHARES

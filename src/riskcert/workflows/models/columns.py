@@ -21,12 +21,14 @@ class Columns(msgspec.Struct, frozen=True, tag="cells"):
         wordy: Those in which a word is expected. Elsewhere one is refused as a slip.
         declared_text: Those in which the user wants even numbers taken as words.
         complete: Whether a missing cell is refused, as the model has no answer for one.
+        optional: Those in which a cell may be missing all the same.
     """
 
     names: tuple[str, ...]
     wordy: tuple[str, ...]
     declared_text: tuple[str, ...] = ()
     complete: bool = False
+    optional: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, table: Table, declared_text: Collection[str]) -> Self:
@@ -41,7 +43,7 @@ class Columns(msgspec.Struct, frozen=True, tag="cells"):
         return pl.DataFrame([self._input(values, column) for column in values.frame])
 
     def _input(self, table: Table, column: pl.Series) -> pl.Series:
-        if self.complete and column.has_nulls():
+        if self.complete and column.has_nulls() and column.name not in self.optional:
             raise table.cell_error(column, column.is_null(), "is missing, so it has no answer.")
         if column.name in self.declared_text:
             return column

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from riskcert import formats
 from riskcert.errors import InputError
 from riskcert.formats.files import PathLike, json_text, read_limited, to_plain, write_atomically
+from riskcert.learn.label_predictors import Abstaining, Sets
+from riskcert.learn.subgroups import BySubgroup
 from riskcert.samples import batches
 from riskcert.samples.labelled import as_input_errors
 from riskcert.samples.workers import one_thread
@@ -60,7 +62,11 @@ class TableModel:
         return self._call("predict", self.inputs(table))
 
     def answers(self, table: Table) -> pl.DataFrame:
-        """Return each row's ``prediction``, and any ``low`` and ``high``, or ``score``."""
+        """Return each row's ``prediction``, and what else the claim is about.
+
+        That is ``low`` and ``high``; ``score``; a column `in_set` for each class; or ``confidence``
+        and ``abstains``. With subgroups, a ``score`` comes with its ``threshold``.
+        """
         return self.answers_to(self.inputs(table))
 
     def inputs(self, table: Table) -> Any:
@@ -77,9 +83,26 @@ class TableModel:
             found["low"], found["high"] = self._call("predict_interval", X).T
         elif self.tolerance is not None:
             found["low"], found["high"] = predicted - self.tolerance, predicted + self.tolerance
-        elif hasattr(self.predictor, "thresholds"):
+        elif hasattr(self._rule, "thresholds"):
             found["score"] = self._call("score_samples", X)
+            if isinstance(self.predictor, BySubgroup):
+                subgroups = self.predictor.read_subgroups(X)
+                own = [
+                    self.predictor.predictor_for(each).thresholds[0] for each in subgroups.labels
+                ]
+                found["threshold"] = np.array(own, float)[subgroups.places]
+        elif isinstance(self._rule, Sets):
+            columns = self._call("predict_set", X).reshape(len(predicted), -1).T
+            found |= dict(zip(map(in_set, self._rule.classes.tolist()), columns, strict=True))
+        elif isinstance(self._rule, Abstaining):
+            found["confidence"] = self._call("score_samples", X)
+            found["abstains"] = self._call("abstains", X)
         return pl.DataFrame(found)
+
+    @property
+    def _rule(self) -> Any:
+        """The predictor, or one of the kind that every subgroup has."""
+        return self.predictor.others if isinstance(self.predictor, BySubgroup) else self.predictor
 
     @property
     def encoder(self) -> Any:
@@ -140,6 +163,11 @@ class TableModel:
         with threads_for(X), as_input_errors():
             found = np.concatenate([getattr(self.predictor, method)(block) for block in blocks])
         return found[:, 0] if found.shape[1:] == (1,) else found
+
+
+def in_set(label: object) -> str:
+    """Return the name of the answer that says whether a row's set holds ``label``."""
+    return f"may_be_{label}"
 
 
 def predictor_of(certified: Any) -> Any:

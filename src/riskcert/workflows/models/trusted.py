@@ -15,14 +15,20 @@ Node = dict[str, Any]
 
 # riskcert's own classes, by the stable id under which a file holds them.
 OWN_TYPES = {
+    "abstaining": "riskcert.learn.label_predictors.Abstaining",
     "boosting": "riskcert.workflows.models.boosting.WeightedBoosting",
+    "by_subgroup": "riskcert.learn.subgroups.BySubgroup",
     "encoder": "riskcert.workflows.models.version_1.HashedEncoder",
     "features": "riskcert.workflows.models.encoder.Encoder",
     "gaussian": "riskcert.learn.gaussian.GaussianProcess",
     "given": "riskcert.workflows.models.given.Given",
+    "given_confidence": "riskcert.workflows.models.given.GivenConfidence",
+    "given_scores": "riskcert.workflows.models.given.GivenScores",
     "intervals": "riskcert.learn.predictors.Intervals",
     "kernel": "riskcert.svm.kernels.Kernel",
     "outcomes": "riskcert.learn.outcomes.Outcomes",
+    "probabilities": "riskcert.learn.label_predictors.Probabilities",
+    "sets": "riskcert.learn.label_predictors.Sets",
     "svc": "riskcert.svm.classifier.SVC",
     "svr": "riskcert.svm.regressor.SVR",
     "thresholds": "riskcert.learn.predictors.Thresholds",

@@ -22,7 +22,8 @@ class ApplyRecipe(Recipe, frozen=True, kw_only=True, tag="apply"):
 
     RESULT is the folder that region, learn, certify or private wrote. Cells are read as they were
     then. The output is the table, untouched, with further columns: 'inside' and 'distance', or
-    'prediction'. Regression adds 'low' and 'high', and a threshold adds 'score'.
+    'prediction'. Regression adds 'low' and 'high', a threshold adds 'score', sets add 'may_be_' and
+    each label, and abstention adds 'confidence' and 'abstains'.
     """
 
     EXAMPLES = ("riskcert apply model examples/new_welds.csv --out verdicts.csv",)

@@ -97,7 +97,11 @@ class TableRecipe(ReplayableRecipe, frozen=True, kw_only=True):
     def perform(self, front: FrontEnd) -> Outcome:
         front.say(*doubt_beta(self.beta))
         table = load_table(self.table, self.reading.given(), self.named_columns(), front)
+        self.doubt_options(table)
         return msgspec.structs.replace(self, reading=Options(**table.options)).run(table)
+
+    def doubt_options(self, table: Table) -> None:
+        """Ask about an option that is probably a slip. A replay is never asked."""
 
     def run(self, table: Table) -> CertifiedOutcome:
         recipe = msgspec.structs.replace(self, header=self.header or tuple(table.columns))
@@ -118,6 +122,10 @@ class TableRecipe(ReplayableRecipe, frozen=True, kw_only=True):
     def without_group(self, table: Table) -> Table:
         """Return ``table`` without the group column."""
         return table if self.group is None else table.drop([self.group])
+
+    def subgroup_column(self, table: Table) -> str | None:
+        """Return the column whose values each get a claim, if there is one."""
+        return None
 
     def declared_text(self, table: Table) -> list[str]:
         """Return the columns that the user wants taken as text, even if they hold numbers."""
@@ -168,6 +176,7 @@ class TableRecipe(ReplayableRecipe, frozen=True, kw_only=True):
             independent=self.independent,
             source=source,
             errors=errors,
+            by=self.subgroup_column(table),
         )
 
     def recorded_in(self, certificate: Certificate, *notes: str) -> Certificate:

@@ -17,7 +17,7 @@ from riskcert.learn.outcomes import FAIL, PASS, Outcomes, meaning_of
 from riskcert.tables import Table
 from riskcert.tables.table import listed
 from riskcert.workflows.models.columns import Columns
-from riskcert.workflows.models.given import Given
+from riskcert.workflows.models.given import Given, GivenConfidence, GivenScores
 from riskcert.workflows.recipes.base import CertifiedOutcome
 from riskcert.workflows.recipes.labelled import LabelledRecipe, Task, by_label, label_of
 from riskcert.workflows.recount import (
@@ -66,11 +66,21 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
         str | None,
         About(
             "Column of scores",
-            "The model's score: higher for the class that a target names.",
+            "The model's score: higher for the class that a target names. With `abstain`, its "
+            "confidence.",
             "column",
             first=True,
         ),
     ] = None
+    class_score: Annotated[
+        tuple[str, ...],
+        About(
+            "Columns of each class's score",
+            "For sets of labels, or `abstain`: once for each class, or for one of two.",
+            "texts",
+            "CLASS=COLUMN",
+        ),
+    ] = ()
     low: Annotated[
         str | None,
         About("Column of lower ends", "The model's own, to be moved to `target_risk`.", "column"),
@@ -109,12 +119,16 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.passed is not None:
-            others = ("target", "prediction", "score", *self.implied_tasks())
+            others = ["target", "prediction", *self.implied_tasks(), "target_risk"]
+            if self.abstain:
+                others = [
+                    name for name in others if name not in ("abstain", "score", "target_risk")
+                ]
             if clash := next((name for name in others if getattr(self, name)), None):
                 raise InputError(
                     Option("passed"), " says all by itself. Leave out ", Option(clash), "."
                 )
-        elif self.target is None or not (self.prediction or self.score or self.low or self.high):
+        elif self.target is None or not (self._named_columns() or self.class_score):
             raise InputQuestion(
                 "Say which columns to compare, or which holds the outcomes.",
                 Answer(Option("passed", self.target), "a column says whether each case passed"),
@@ -122,10 +136,19 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
                 Answer(Option("prediction"), "another holds the model's labels or numbers"),
                 Answer(Option("score"), "another holds its scores"),
             )
-        elif self.prediction and self.score:
+        elif self.prediction and self.score and not self.abstain:
             rule = "Name the model's column with either `prediction` or `score`."
             raise InputError(*find_mentions(rule))
-        if len(self._scored_classes()) != (self.score is not None):
+        if self.class_score:
+            self._check_class_scores()
+        elif self.abstain:
+            if not (self.score and (self.prediction or self.passed)) or self._scored_classes():
+                rule = (
+                    "For `abstain`, name the confidence with `score`, beside a `prediction` or "
+                    "`passed`. Or give `class_score`."
+                )
+                raise InputError(*find_mentions(rule))
+        elif len(self._scored_classes()) != (self.score is not None):
             rule = (
                 "A `score` goes with exactly one of `target_risk` CLASS=RISK, `target_precision` "
                 "CLASS=SHARE and `threshold` CLASS=SCORE, and a `prediction` with none."
@@ -139,12 +162,29 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
                     Option("cost"), f" takes TRUTH:PREDICTED=COST; got {pair!r} before the '='."
                 )
 
+    def _check_class_scores(self) -> None:
+        if self._named_columns() or self.threshold or not isinstance(self.target_risk, float):
+            rule = "A `class_score` goes with one number as `target_risk`, and no other column."
+            raise InputError(*find_mentions(rule))
+        if odd := [pair for pair in self.class_score if "=" not in pair]:
+            raise InputError(Option("class_score"), f" takes CLASS=COLUMN; got {odd[0]!r}.")
+
+    def _named_columns(self) -> list[str]:
+        """Return the model's columns, other than those of ``class_score``, in the order of X."""
+        outcome = None if self.abstain else self.passed
+        return list(filter(None, (outcome, self.prediction, self.score, self.low, self.high)))
+
+    def named_columns(self) -> list[str]:
+        return [*super().named_columns(), *(pair.partition("=")[2] for pair in self.class_score)]
+
     def implied_tasks(self) -> dict[str, Task]:
         implied = super().implied_tasks()
         if self.score:
             implied["score"] = "classification"
         if self.cost:
             implied["cost"] = "classification"
+        if self.class_score:
+            implied["class_score"] = "classification"
         for name in ("loss", "low", "high"):
             if getattr(self, name):
                 implied[name] = "regression"
@@ -163,12 +203,17 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
         return table.find(self.passed) if self.passed else super().target_column(table)
 
     def truths(self, table: Table, task: Task) -> NDArray[Any]:
-        return np.full(len(table), PASS) if self.passed else super().truths(table, task)
+        return (
+            np.full(len(table), PASS)
+            if self.passed and not self.abstain
+            else super().truths(table, task)
+        )
 
     def _share_set_aside(self) -> float:
-        from riskcert.learn.trained import SET_ASIDE
+        from riskcert.learn.goals.abstention import UNCOUNTED_SHARE
+        from riskcert.learn.goals.base import SET_ASIDE
 
-        return SET_ASIDE if self.target_precision else 0.0
+        return SET_ASIDE if self.target_precision else UNCOUNTED_SHARE if self.abstain else 0.0
 
     def _task(self) -> Task:
         return self.asked_task() or "classification"
@@ -179,22 +224,42 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
         return [pair for named in options if isinstance(named, dict) for pair in named.items()]
 
     def _columns(self, table: Table) -> Columns:
+        """Return the columns that the model gave, and then any of the subgroups."""
+        own = self._model_columns(table)
+        if (by := self.subgroup_column(table)) is None or by in own.names:
+            return own
+        added = Columns.of(table.select([by]), self.declared_text(table))
+        return Columns(
+            (*own.names, by),
+            (*own.wordy, *added.wordy),
+            (*own.declared_text, *added.declared_text),
+            own.complete,
+            optional=(*own.optional, by),
+        )
+
+    def _model_columns(self, table: Table) -> Columns:
         """Return the columns that the model gave: outcomes, predictions, scores or ends."""
-        named = (self.passed, self.prediction, self.score, self.low, self.high)
-        names = tuple(table.find(name) for name in named if name)
+        scored = [pair.partition("=")[2] for pair in self.class_score]
+        names = tuple(map(table.find, scored or self._named_columns()))
         name, target = names[0], self.target_column(table)
         if not self.passed and len({*names, target}) <= len(names):
             raise InputError("The model's columns and the target must be different columns.")
-        if self.score or self._task() == "regression":
+        # A set holds a label whose score is missing, and a row without a confidence gets no answer.
+        optional = names if self.class_score else names[-1:] if self.abstain else ()
+        if optional:
+            table.numbers(optional, allow_missing=True)
+        if self.passed:
+            _require_outcomes(table, target)
+        if optional == names:
+            return Columns(names, (), complete=True, optional=optional)
+        if (self.score and not self.abstain) or self._task() == "regression":
             table.numbers(names)
             return Columns(names, (), complete=True)
-        if self.passed:
-            _require_outcomes(table, name)
-        else:
+        if not self.passed:
             labels_of(table, name)
         is_numeric = table.frame[target].dtype.is_numeric() and not self._outcomes(table)
         as_text = () if is_numeric else (name,)
-        return Columns((name,), as_text, as_text, complete=True)
+        return Columns(names, as_text, as_text, complete=True, optional=optional)
 
     def _outcomes(self, table: Table) -> Outcomes | None:
         """Return what reads pass-or-fail results, or predictions like True for a truth like 1."""
@@ -225,7 +290,8 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
         predictor, options = self._predictor(table, y)
         errors = partial(errors_of, predictor, task == "classification")
         needs_more = self.score or self.per_class or self.cost or self.low or self.high
-        samples = self.admit((X, y), table, columns.names, target, None if needs_more else errors)
+        is_plain = not (needs_more or self.class_score or self.by)
+        samples = self.admit((X, y), table, columns.names, target, errors if is_plain else None)
         groups = self.group_labels(table)
         certificate = certify_model(
             predictor,
@@ -233,6 +299,8 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
             y,
             tolerance=self.tolerance,
             per_class=self.per_class,
+            abstain=self.abstain,
+            by=self.subgroup_column(table),
             beta=self.beta,
             groups=groups,
             per=self.per,
@@ -254,6 +322,13 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
 
         given = self._outcomes(table) or Given(lowered=table.options.get("label_case") == "merge")
         options: dict[str, Any] = {}
+        if self.class_score:
+            return GivenScores(len(self.class_score)), {"classes": self._score_order(y)}
+        if self.abstain and self.passed:
+            # Every answer is meant to pass, so a case that failed is a wrong answer.
+            return GivenConfidence(_spell_pass(y)), options
+        if self.abstain:
+            return GivenConfidence(given), options
         if self.low or self.high:
             places = count(int(self.prediction is not None))
             ends = [
@@ -279,6 +354,25 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
         if self.threshold:
             return Thresholds(given, order, [label], [value]), options
         return given, options | {"classes": order}
+
+    def _score_order(self, y: NDArray[Any]) -> NDArray[Any]:
+        """Return the class of each column of scores. A lone score is the second class's."""
+        classes = np.unique(y).tolist()
+        named = [label_of(pair.partition("=")[0].strip(), classes) for pair in self.class_score]
+        others = [label for label in classes if label not in named]
+        if len(set(named)) < len(named) or (len(named) == 1 and len(others) != 1):
+            classes_text = listed(list(map(str, classes)))
+            raise InputError("Give ", Option("class_score"), f" once for each of {classes_text}.")
+        return np.array(others + named if len(named) == 1 else named)
+
+
+def _spell_pass(outcomes: NDArray[Any]) -> Any:
+    """Return the one value that says of these ``outcomes`` that a case passed."""
+    spellings = [cell for cell in np.unique(outcomes).tolist() if meaning_of(cell)]
+    if len(spellings) != 1:
+        found = listed(list(map(str, spellings))) or "none"
+        raise InputError(Option("abstain"), f" needs one way to write a pass; found {found}.")
+    return spellings[0]
 
 
 def _require_outcomes(table: Table, name: str) -> None:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from riskcert import formats
 from riskcert.certificate import Certificate
-from riskcert.certificate.record import SHARE_THEOREMS
+from riskcert.certificate.record import SHARE_THEOREMS, WORST_PART
 from riskcert.certificate.tracking import Side
 from riskcert.compression.shares import RowsOf
 from riskcert.errors import (
@@ -26,13 +26,21 @@ from riskcert.errors import (
 )
 from riskcert.fields import RECORDED, About
 from riskcert.fields.shared import Positive, Probability, Seed
-from riskcert.learn.event_table import IN_CLASS, WRONGLY_FLAGGED
+from riskcert.learn.event_table import (
+    ABSTAINS,
+    FAILS,
+    IN_CLASS,
+    NOT_IN_SET,
+    WRONG_ANSWER,
+    WRONGLY_FLAGGED,
+)
+from riskcert.learn.subgroup_table import SubgroupTable
 from riskcert.samples import Samples, as_samples, set_aside
 from riskcert.samples.splits import for_picking, share_of
 from riskcert.tables import Table
 from riskcert.tables.spelling import plain_numbers
 from riskcert.tables.table import NAMES_SHOWN, listed
-from riskcert.workflows.observed import Observed
+from riskcert.workflows.observed import Observed, list_subgroups
 from riskcert.workflows.recipes.base import CertifiedOutcome, TableRecipe
 from riskcert.workflows.recount import (
     HOLDOUTS,
@@ -51,8 +59,12 @@ Task = Literal["classification", "regression"]
 
 # With more, a column is most likely a measurement or a name.
 _MOST_CLASSES = 200
+# With no more groups than this, even a flawless result gets a bound of over a third.
+_HANDFUL = 10
 # Support vector regression adds its solver's margin to the tolerance, by less than this factor.
 _SOLVERS_MARGIN = 1.01
+# For these claims, a table of each class's wrong labels would say nothing, or mislead.
+_NOT_ABOUT_EVERY_LABEL = (FAILS.id, NOT_IN_SET.id, WRONG_ANSWER.id)
 
 
 class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
@@ -73,8 +85,8 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
         Probability | dict[str, Probability] | None,
         About(
             "Risk to allow",
-            "Regression: the share of rows that may fall outside their intervals. Or, as in "
-            "fault=0.05, the share of a class that may be missed.",
+            "The share of rows that may fall outside their intervals, or outside their sets of "
+            "labels. Or, as in fault=0.05, the share of a class that may be missed.",
             "by class",
             "[CLASS=]RISK",
             first=True,
@@ -104,6 +116,22 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
     per_class: Annotated[
         bool, About("A bound for each class", "Also bound each class's error rate.", "switch")
     ] = False
+    abstain: Annotated[
+        bool,
+        About(
+            "Answer only when sure",
+            "Give no answer where in doubt, so that `target_risk` holds among the answers.",
+            "switch",
+        ),
+    ] = False
+    by: Annotated[
+        str | None,
+        About(
+            "Column of subgroups",
+            "Give each of its values its own bound, and under a target its own threshold.",
+            "column",
+        ),
+    ] = None
     seed: Seed = 0
     # Another version may train another model, or save one otherwise.
     scikit_learn: Annotated[str, RECORDED] = msgspec.field(
@@ -117,6 +145,18 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
                 "A `tolerance` fixes the intervals. Give `side` and `target_range` a `target_risk`."
             )
             raise InputError(*find_mentions(rule))
+        if self.abstain and not isinstance(self.target_risk, float):
+            rule = "With `abstain`, give the share of the answers that may be wrong: `target_risk`."
+            raise InputError(*find_mentions(rule))
+        if (
+            self.by
+            and self.group
+            and isinstance(self.target_risk, dict)
+            and len(self.target_risk) > 1
+        ):
+            raise InputError(
+                *find_mentions("With `by` and `group`, `target_risk` takes one class.")
+            )
         asked = {task: name for name, task in self.implied_tasks().items()}
         if len(asked) > 1:
             clash = (
@@ -134,9 +174,10 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
             implied["side"] = "regression"
         if self.target_range is not None:
             implied["target_range"] = "regression"
-        if self.target_risk:
-            is_by_class = isinstance(self.target_risk, dict)
-            implied["target_risk"] = "classification" if is_by_class else "regression"
+        if isinstance(self.target_risk, dict) and self.target_risk:
+            implied["target_risk"] = "classification"
+        if self.abstain:
+            implied["abstain"] = "classification"
         if self.target_precision:
             implied["target_precision"] = "classification"
         if self.per_class:
@@ -144,8 +185,33 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
         return implied
 
     def asked_task(self) -> Task | None:
-        """Return the task that the options imply, if they do."""
-        return next(iter(self.implied_tasks().values()), None)
+        """Return the task that the options imply. A risk alone asks for intervals."""
+        otherwise: Task | None = "regression" if self.target_risk else None
+        return next(iter(self.implied_tasks().values()), otherwise)
+
+    def doubt_options(self, table: Table) -> None:
+        self.target_column(table)
+        if self.group is None or self.independent or self.by is not None:
+            return
+        if 1 < (count := table.frame[table.find(self.group)].n_unique()) <= _HANDFUL:
+            raise InputQuestion(
+                f"{self.group!r} has only {count} values. As groups they make {count} samples, "
+                "which earn hardly any bound.",
+                Answer(Option("by", self.group), "each should get its own bound, and is no group"),
+                Answer(
+                    Option("independent", True), "they are drawn from many, as new ones will be"
+                ),
+            )
+
+    def subgroup_column(self, table: Table) -> str | None:
+        if self.by is None:
+            return None
+        if (name := table.find(self.by)) in (
+            self.target_column(table),
+            self.group and table.find(self.group),
+        ):
+            raise InputError(Option("by"), " needs a column other than the truth and the group.")
+        return name
 
     def target_column(self, table: Table) -> str:
         """Return the target's name in ``table``."""
@@ -170,7 +236,7 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
 
     def _refuse_labels(self, table: Table, target: str) -> InputError:
         """Return the error for a regression on a ``target`` that holds no number."""
-        if not isinstance(self.target_risk, float):
+        if self.implied_tasks() or not isinstance(self.target_risk, float):
             asking = next(iter(self.implied_tasks()), "task")
             return InputError(
                 f"{target!r} holds no numbers, but ", Option(asking), " asks for a regression."
@@ -183,7 +249,10 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
             for label in labels_of(table, target).unique().sort().head(NAMES_SHOWN)
         )
         return InputQuestion(
-            f"{target!r} holds labels. Name the class whose risk this is.", *answers
+            f"{target!r} holds labels. Name the class whose risk this is, or say what else it is.",
+            *answers,
+            Answer(Option("class_score"), "it is for sets of labels, from each class's score"),
+            Answer(Option("abstain", True), "it is the error among the rows that get an answer"),
         )
 
     def class_targets(self, y: NDArray[Any]) -> dict[str, Any]:
@@ -227,8 +296,10 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
             found = replace(found, most_tolerance=self.tolerance * _SOLVERS_MARGIN)
         if not (self.target_risk or self.target_precision):
             return found
+        if claim.theorem == WORST_PART and (self.by or self.per_class):
+            return replace(found, theorems=(WORST_PART,))
         # The claims that come with a target, such as its false alarms, are plain counts.
-        meets_it = PATHS if self.target_precision else THRESHOLDS
+        meets_it = PATHS if self.target_precision or self.abstain else THRESHOLDS
         target = self._find_target(claim, rows[1])
         others = HOLDOUTS
         if (
@@ -243,7 +314,7 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
     def _find_target(self, claim: Certificate, y: NDArray[Any]) -> float | None:
         """Return the risk that was asked of ``claim``, if any was."""
         if isinstance(self.target_risk, float):
-            return self.target_risk
+            return None if claim.event_id == ABSTAINS.id else self.target_risk
         risk, precision = self.class_targets(y).values()
         asked = {IN_CLASS.id: risk or {}}
         asked[WRONGLY_FLAGGED.id] = {label: 1 - share for label, share in (precision or {}).items()}
@@ -270,16 +341,18 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
         notes: Sequence[str],
     ) -> CertifiedOutcome:
         """Return the outcome, once the model as its file gives it back has had the last word."""
-        saved, answers = SavedModel(model), model.as_saved().answers(table)
-        judged = (
-            counted if certificate.theorem in SHARE_THEOREMS else for_picking(counted, self.seed)
-        )
+        saved, reopened = SavedModel(model), model.as_saved()
+        answers = reopened.answers_to(inputs := reopened.inputs(table))
+        uses_all_rows = certificate.theorem in (WORST_PART, *SHARE_THEOREMS)
+        judged = counted if uses_all_rows else for_picking(counted, self.seed)
         rows, owners = RowsOf(judged).numbers, RowsOf(judged).samples_of_rows
         # Support vector methods set a pilot aside on their own, which may fail freely.
         pilot = len(counted) - certificate.n if certificate.kind == "support-vectors" else 0
         if certificate.loss_range is None:
-            for claim in (certificate, *certificate.parts):
-                failed = saved.judge(claim, answers, pl.Series(y)).failed[rows]
+            claims = (certificate, *certificate.parts)
+            found = SavedModel(reopened).judge(claims, inputs, answers, pl.Series(y))
+            for claim, failures in zip(claims, found, strict=True):
+                failed = failures.failed[rows]
                 failed &= np.isin(owners, self.tested_on(claim, counted, y).ids())
                 if len(set(owners[failed & ~np.isin(rows, claim.support)])) > pilot:
                     raise UnsoundError(
@@ -288,15 +361,27 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
                         Option("model"),
                         ".",
                     )
-        if y.dtype.kind == "f" or certificate.event_id == "fails":
+        if y.dtype.kind == "f" or certificate.event_id in _NOT_ABOUT_EVERY_LABEL:
             certificate = self.recorded_in(certificate, *notes)
-            return CertifiedOutcome.of(saved, certificate, [certificate])
+            return _with_subgroups(CertifiedOutcome.of(saved, certificate, [certificate]))
         seen = Observed.of(y[rows], answers["prediction"].to_numpy()[rows], certificate)
         certificate = self.recorded_in(certificate, *notes, *seen.notes())
         figures = {"observed": seen.to_dict()}
-        return CertifiedOutcome.of(
-            saved, certificate, [seen, certificate], figures, [seen.listing()]
+        return _with_subgroups(
+            CertifiedOutcome.of(saved, certificate, [seen, certificate], figures, [seen.listing()])
         )
+
+
+def _with_subgroups(made: CertifiedOutcome) -> CertifiedOutcome:
+    """Return the outcome with the table of its subgroups first, if it has any."""
+    if (table := SubgroupTable.of(made.certificate)) is None:
+        return made
+    return replace(
+        made,
+        paragraphs=[table, *made.paragraphs],
+        figures={**made.figures, "subgroups": table.to_dicts()},
+        tables=[list_subgroups(table), *made.tables],
+    )
 
 
 def by_label(values: Mapping[str, float], y: NDArray[Any]) -> dict[Any, float]:

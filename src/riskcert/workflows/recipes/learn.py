@@ -50,8 +50,8 @@ class LearnRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="learn"):
     """Train a model on a table and certify its error rate.
 
     Every other column is a feature; text and missing cells are fine. Regression gives intervals,
-    by default at a risk of 0.1. Running again with other options and keeping the best result
-    voids the certificate: set `method` to compare for that.
+    by default at a risk of 0.1, and a risk for labels gives sets of them. Running again with other
+    options and keeping the best result voids the certificate: set `method` to compare for that.
     """
 
     EXAMPLES = (
@@ -100,8 +100,8 @@ class LearnRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="learn"):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.method == "svm" and (self.model != "auto" or self.per_class):
-            rest = find_mentions(" takes neither `model` nor `per_class`.")
+        if self.method == "svm" and (self.model != "auto" or self.per_class or self.by):
+            rest = find_mentions(" takes neither `model` nor `per_class` nor `by`.")
             raise InputError(Option("method", "svm"), *rest)
 
     def implied_tasks(self) -> dict[str, Task]:
@@ -167,7 +167,11 @@ class LearnRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="learn"):
         from riskcert.workflows.models.catalogue import candidates
         from riskcert.workflows.models.table_model import TableModel, predictor_of, threads_for
 
+        if (by := self.subgroup_column(table)) not in (None, *columns.names):
+            raise InputError(Option("by", by), " only numbers the rows.")
         declared = candidates(self, task, len(samples), columns.declared_text, y)
+        if by is not None:
+            declared = {name: each.set_params(by=by) for name, each in declared.items()}
         with threads_for(X):
             tried = compare(declared, X, y, beta=self.beta, groups=groups, shares=alternatives)
         if tried.certificate.meets_target:
@@ -192,10 +196,11 @@ class LearnRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="learn"):
 
     def _task(self, target: pl.Series) -> tuple[Task, int]:
         """Return the task, and among how many the data chose it."""
-        if asked := self.asked_task():
+        has_numbers = target.dtype.is_numeric() or plain_numbers(target, ".").count() > 0
+        if (asked := self.asked_task()) and (has_numbers or self.implied_tasks()):
             return asked, 1
         if not target.dtype.is_numeric():
-            return "classification", 2 if plain_numbers(target, ".").count() else 1
+            return "classification", 2 if has_numbers else 1
         numbered = target.dtype.is_integer() and target.n_unique() <= _MOST_NUMBERED_CLASSES
         return "classification" if numbered else "regression", 2
 
@@ -205,7 +210,7 @@ def _notes_on_widths(certificate: Certificate) -> list[str]:
         return [
             f"A limit lies {certificate.details['mean_margin']:.4g} beyond the truth on average."
         ]
-    if certificate.event_id != "outside-interval":
+    if certificate.event_id != "outside-interval" or "mean_width" not in certificate.details:
         return []
     return [f"An interval is {certificate.details['mean_width']:.4g} wide on average."]
 
