@@ -12,7 +12,7 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
 # Only a run that hangs takes this long, even on a busy machine.
-PATIENCE = 180
+PATIENCE = 120
 
 
 @contextmanager
@@ -83,7 +83,8 @@ class Person:
         self.leave_by(self.target(words).click)
 
     def leave_by(self, action):
-        self.driver.execute_script("window.isLeft = true")
+        # The back button may bring this very page back.
+        self.driver.execute_script("isLeft = true; onpagehide = () => (isLeft = false)")
         action()
         self.wait("return !window.isLeft && document.readyState == 'complete'")
         self.look()
@@ -109,7 +110,8 @@ class Person:
         self.press("Continue")
 
     def look(self):
-        assert self.driver.execute_script(_FAULTS) == []
+        faults = self.driver.execute_script(_FAULTS)
+        assert not faults, faults
 
 
 _FAULTS = """

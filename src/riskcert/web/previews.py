@@ -1,7 +1,9 @@
 """What the forms need to know of a table: its first rows, its columns and its classes."""
 
+from collections import deque
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import islice
 from pathlib import Path
 
 import polars as pl
@@ -15,7 +17,7 @@ from riskcert.workflows.outcome import Listing
 _ROWS_SHOWN = 10
 _COLUMNS_SHOWN = 60
 _CHARACTERS_SHOWN = 80
-_BYTES_SHOWN = 8_000
+_BYTES_SHOWN = 500
 # A list that is longer than this is no help, so its names are typed.
 MOST_LISTED = 300
 _MOST_CLASSES = 50
@@ -72,12 +74,16 @@ def _read(path: Path, options: tuple[tuple[str, object], ...]) -> Preview:
         raise
 
 
-def read_first_lines(path: Path) -> str:
-    """Return the start of a text file with its lines' numbers, and nothing of any other file."""
+def read_outer_lines(path: Path) -> str:
+    """Return a text file's first and last lines with their numbers, and nothing of another file."""
     with path.open("rb") as file:
-        start = file.read(_BYTES_SHOWN)
-    lines = [] if b"\0" in start else start.decode("utf-8-sig", "replace").splitlines()
-    return "\n".join(f"{n:>2}  {line}" for n, line in enumerate(lines[: 2 * _ROWS_SHOWN], 1))
+        if b"\0" in file.read(_BYTES_SHOWN):
+            return ""
+    with path.open(encoding="utf-8-sig", errors="replace") as text:
+        lines = enumerate(text, 1)
+        shown = [*islice(lines, _ROWS_SHOWN), *deque(lines, _ROWS_SHOWN // 2)]
+    width = len(str(shown[-1][0])) if shown else 0
+    return "\n".join(f"{at:>{width}}  {line[:_BYTES_SHOWN].rstrip()}" for at, line in shown)
 
 
 def list_rows(frame: pl.DataFrame, title: str) -> Listing:

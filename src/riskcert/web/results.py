@@ -9,7 +9,7 @@ from werkzeug import Response
 from riskcert.web.context import get_runner, get_workspace, require_run
 from riskcert.web.jobs import FOR_RESULTS, FOR_SAMPLES
 from riskcert.web.orders import ANSWERS_FILE
-from riskcert.web.runs import Run, find_earlier, find_run, list_runs
+from riskcert.web.runs import Run, find_others, find_run, list_runs
 from riskcert.web.workspace import RESULT_FOLDER
 from riskcert.workflows.folders import REPORT_FILE
 
@@ -37,6 +37,7 @@ def result(key: str) -> str | Response:
     view = run.read_view()
     if view.problem is not None and run.ending is not None and not run.order.family:
         return redirect(url_for("steps.settings", key=run.order.draft, after=key), 303)
+    earlier, later = find_others(workspace, run)
     # A design has no answer for a row, and limits in time are no saved result.
     uses = {"scenario": ["monitor", "verify"], "track": ["verify"]}.get(run.order.command)
     return render_template(
@@ -49,7 +50,8 @@ def result(key: str) -> str | Response:
         has_result=(run.work / RESULT_FOLDER).is_dir(),
         downloads=list(_list_downloads(run)),
         uses=uses or FOR_RESULTS,
-        earlier=find_earlier(workspace, run),
+        earlier=earlier,
+        later=later,
         family=list(filter(None, (find_run(workspace, each) for each in run.order.family))),
     )
 

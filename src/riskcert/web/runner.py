@@ -125,7 +125,7 @@ def _lock(run: Run) -> BaseFileLock:
 
 
 def _has_answer(run: Run) -> bool:
-    return run.ending is not None and run.ending.state != "stopped" and not run.is_deleted
+    return run.ending is not None and run.ending.state in ("done", "refused") and not run.is_deleted
 
 
 def _end_unless_ended(run: Run, ending: Ending) -> None:

@@ -65,6 +65,7 @@ class View(msgspec.Struct, frozen=True):
     notes: list[str] = []
     tables: list[Listing] = []
     plots: list[tuple[str, str, str]] = []
+    rows: Listing | None = None
 
 
 @dataclass(frozen=True)
@@ -142,6 +143,10 @@ class Run:
         """Return what it has said on the way."""
         return read_stored(self.view / "remarks.json", list[str]) or []
 
+    def read_step(self) -> str | None:
+        """Return the latest step of its work, once that has taken a while."""
+        return read_stored(self.view / "step.json", str)
+
     def clear(self) -> None:
         """Remove its inputs and all that it made."""
         for folder in (self.work, self.view):
@@ -181,9 +186,13 @@ def find_tries(workspace: Workspace, table: str, marks: Marks) -> list[Run]:
     ]
 
 
-def find_earlier(workspace: Workspace, run: Run) -> list[Run]:
-    """Return the runs on the same rows that could have shaped ``run``, deleted ones too."""
+def find_others(workspace: Workspace, run: Run) -> tuple[list[Run], list[Run]]:
+    """Return the runs on the same rows before ``run``, and those after it, deleted ones too.
+
+    Those that were declared with it started at the same instant, and so are in neither list.
+    """
     if run.order.command in FOR_RESULTS:
-        return []
+        return [], []
     tries = find_tries(workspace, run.order.files["table"], run.marks)
-    return [each for each in tries if each.order.started < run.order.started]
+    earlier = [each for each in tries if each.order.started < run.order.started]
+    return earlier, [each for each in tries if each.order.started > run.order.started]

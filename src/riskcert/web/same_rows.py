@@ -10,9 +10,14 @@ from typing import Self
 import msgspec
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
+
+from riskcert.arrays import Floats
 
 # Two samples of a column with fewer values than this could agree by chance.
 _VARIED = 20
+# Serial numbers crowd their range, even after most rows are dropped.
+_PLACES_FOR_EACH = 10
 # Of the smallest hashes of its rows a table keeps so many, and two tables must share so many.
 _ROWS_KEPT, _ROWS_SHARED = 64, 16
 # Rows that repeat within a table would repeat between independent tables too.
@@ -37,9 +42,7 @@ class Marks(msgspec.Struct, frozen=True):
                 continue
             numbers = column.cast(pl.Float64).fill_null(np.inf).to_numpy() + 0.0
             digests.append(_digest(np.sort(numbers).tobytes()))
-            steps = np.diff(np.unique(numbers[np.isfinite(numbers)]))
-            # Even steps only number or time the rows, and many tables share those.
-            if len(steps) > _VARIED and not np.allclose(steps, steps[0]):
+            if _is_varied(numbers):
                 varied.append(digests[-1])
                 hashes += _mix(_mix(numbers.view(np.uint64)))
         distinct = np.unique(hashes)
@@ -52,9 +55,18 @@ class Marks(msgspec.Struct, frozen=True):
         return bool(self.wholes & other.wholes) or len(self.rows & other.rows) >= _ROWS_SHARED
 
 
+def _is_varied(numbers: Floats) -> bool:
+    """Return whether a column tells samples apart, and does not only number or time the rows."""
+    values, counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
+    if len(values) <= _VARIED:
+        return False
+    places = np.ptp(values) / np.diff(values).min()
+    return bool(np.ptp(counts) > 0 or places > _PLACES_FOR_EACH * len(values))
+
+
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:20]
 
 
-def _mix(bits: np.typing.NDArray[np.uint64]) -> np.typing.NDArray[np.uint64]:
+def _mix(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return (bits ^ (bits >> np.uint64(32))) * _MIXER

@@ -1,5 +1,6 @@
 """The pages up to a run: the table, how its rows were collected, the job, and its settings."""
 
+import dataclasses
 import io
 import secrets
 from contextlib import suppress
@@ -29,7 +30,7 @@ from riskcert.web.jobs import (
     find_recipe,
 )
 from riskcert.web.orders import build_recipe, find_beta, make_orders
-from riskcert.web.previews import Preview, list_rows, open_preview, read_first_lines
+from riskcert.web.previews import Preview, list_rows, open_preview, read_outer_lines
 from riskcert.web.problems import Problem, as_label, describe_error
 from riskcert.web.runs import find_tries, list_runs
 from riskcert.web.same_rows import Marks
@@ -67,14 +68,13 @@ def table(key: str) -> str | Response:
     if request.method == "POST":
         changed = _retype(draft, read_controls(fields, request.form))
         # New options are shown at work before the form goes on.
-        is_settled = changed == _retype(draft, {}) and _read(draft)[0] is not None
-        return go_to("rows" if is_settled else "table", changed)
+        return go_to("rows", draft) if changed == draft else go_to("table", changed, changed="1")
     preview, problem = _read(draft)
     return render_template(
         "table.html",
         **_describe(key, draft, preview, problem),
         **_arrange([make_control(each, Options, draft.typed, preview) for each in fields], problem),
-        lines=problem and read_first_lines(get_workspace().root / draft.files["table"]),
+        lines=problem and read_outer_lines(get_workspace().root / draft.files["table"]),
         summary=preview and preview.table.summary(partial(as_label, Options)),
         listing=preview and list_rows(preview.table.frame, "The first rows, as they were read"),
     )
@@ -96,8 +96,8 @@ def rows(key: str) -> str | Response:
         if answer == "several" and "group" not in draft.typed:
             return go_to("rows", draft, missing="group")
         return go_to("job", replace(draft, collected=answer))
-    field, recipe = find_fields("region")["group"], find_recipe("region")
-    group = make_control(field, recipe, draft.typed, preview)
+    field = dataclasses.replace(find_fields("region")["group"], required=True)
+    group = make_control(field, find_recipe("region"), draft.typed, preview)
     return render_template("rows.html", **_describe(key, draft, preview, None), group=group)
 
 

@@ -8,26 +8,24 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from riskcert.certificate import Certificate
 from riskcert.errors import ProgramError, Question, RiskcertError, SolverError, TargetError
 from riskcert.fields.text import build_from_text
 from riskcert.formats.files import write_atomically
 from riskcert.scenario.progress import shown_progress
-from riskcert.tables import Table, read_table
+from riskcert.tables import Table
+from riskcert.tables.options import Options
 from riskcert.web.jobs import FOR_RESULTS, find_fields, find_recipe
 from riskcert.web.previews import list_rows
 from riskcert.web.problems import as_label, describe_error
 from riskcert.web.runner import kill_with_helpers
-from riskcert.web.runs import Ending, Run, View, find_earlier, find_run
+from riskcert.web.runs import Ending, Run, View, find_others, find_run
 from riskcert.web.same_rows import Marks
 from riskcert.web.workspace import RESULT_FOLDER, Workspace, write_stored
 from riskcert.workflows import process
 from riskcert.workflows.folders import REPORT_FILE
 from riskcert.workflows.outcome import Outcome
 from riskcert.workflows.recipes.base import CertifiedOutcome
-from riskcert.workflows.running import FrontEnd, carry_out
-
-_REMARKS_KEPT = 30
+from riskcert.workflows.running import FrontEnd, Recipe, carry_out, load_table
 
 
 def perform_run(workspace: Workspace, run: Run) -> None:
@@ -36,14 +34,14 @@ def perform_run(workspace: Workspace, run: Run) -> None:
 
     def remark(text: str) -> None:
         remarks.append(text)
-        write_stored(run.view / "remarks.json", remarks[-_REMARKS_KEPT:])
+        write_stored(run.view / "remarks.json", remarks)
 
     table = None
     try:
         recipe = build_from_text(kind, _fetch_inputs(workspace, run))
         if run.order.command not in FOR_RESULTS:
-            table = _mark_table(run, recipe.reading.given())  # type: ignore[attr-defined]
-        with shown_progress(remark):
+            table = _mark_table(run, recipe)
+        with shown_progress(partial(write_stored, run.view / "step.json")):
             outcome = carry_out(recipe, FrontEnd(partial(as_label, kind), remark))
     except RiskcertError as error:
         problem = describe_error(error, kind)
@@ -74,39 +72,46 @@ def _fetch_inputs(workspace: Workspace, run: Run) -> dict[str, list[str]]:
     return typed
 
 
-def _mark_table(run: Run, reading: dict[str, object]) -> Table:
+def _mark_table(run: Run, recipe: Recipe) -> Table:
     """Return the run's table, having left the marks by which later runs know its rows."""
-    table = read_table(run.order.typed["table"][0], **reading)
+    reading = build_from_text(Options, run.order.typed).given()
+    table = load_table(run.order.typed["table"][0], reading, recipe.named_columns(), FrontEnd())
     write_stored(run.folder / "marks.json", Marks.of(table.with_left_out().frame))
     return table
 
 
 def _make_view(run: Run, outcome: Outcome, table: Table | None) -> View:
-    tables, plots = list(outcome.tables), []
+    tables, plots, rows = list(outcome.tables), [], None
     if outcome.rows is not None:
-        tables.append(list_rows(outcome.rows, "The rows with their answers"))
+        rows = list_rows(outcome.rows, "The rows with their answers")
     for picture in (run.work / RESULT_FOLDER).glob("*.png"):
         plots.append((Path(shutil.copy(picture, run.view)).name, picture.stem.capitalize(), ""))
     if not isinstance(outcome, CertifiedOutcome):
-        return View(tables=tables, plots=plots)
+        return View(tables=tables, plots=plots, rows=rows)
     from riskcert.plots import save_figure
     from riskcert.report.figures import pictures
     from riskcert.report.rows import deciding_rows
 
-    certificate: Certificate = outcome.certificate
+    certificate = outcome.certificate
     if certificate.loss_range is None:
-        tables.append(deciding_rows(certificate, table))
+        rows = deciding_rows(certificate, table)
         for number, drawn in enumerate(pictures(certificate, outcome.saved.result, table)):
             save_figure(drawn.figure, run.view / f"plot-{number}.svg")
             plots.append((f"plot-{number}.svg", drawn.title, drawn.caption))
-    claims = [part.sentence() for part in certificate.parts]
-    return View(None, claims, list(certificate.assumptions), list(certificate.notes), tables, plots)
+    return View(
+        claims=[part.sentence() for part in certificate.parts],
+        assumptions=list(certificate.assumptions),
+        notes=list(certificate.notes),
+        tables=tables,
+        plots=plots,
+        rows=rows,
+    )
 
 
 def _write_report(workspace: Workspace, run: Run) -> None:
     from riskcert.report.page import History, render_checked
 
-    earlier = [each.describe() for each in find_earlier(workspace, run)]
+    earlier = [each.describe() for each in find_others(workspace, run)[0]]
     page, _ = render_checked(
         RESULT_FOLDER,
         run.order.typed["table"][0],
