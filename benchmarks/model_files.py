@@ -95,11 +95,35 @@ def rows(folder: Path) -> Iterator[list[object]]:
     yield measure("production", production(rng), demands, folder)
 
 
+def harder_rows(folder: Path) -> Iterator[list[object]]:
+    """Yield the time of the transport model at a target risk, with integers, and with squares."""
+    path, table = folder / "model.mps", read_table(folder / "demands.csv")
+    every = np.arange(VARIABLES + 1, dtype=np.int32)
+    changes: dict[str, Callable[[highspy.Highs], object]] = {
+        "at a risk of 5%": lambda highs: None,
+        "500 integers": lambda highs: highs.changeColsIntegrality(500, every, np.ones(500, "u1")),
+        "a quadratic cost": lambda highs: highs.passHessian(
+            VARIABLES, VARIABLES, 1, every, every[:-1], np.full(VARIABLES, 0.01)
+        ),
+    }
+    for name, change in changes.items():
+        write(transport(np.random.default_rng(0)), np.full(UNCERTAIN, MEAN_DEMAND), path)
+        highs = highspy.Highs()
+        highs.silent()
+        highs.readModel(str(path))
+        change(highs)
+        highs.writeModel(str(path))
+        started = time.process_time()
+        result = solve_program(load_program(path), table, target_risk=0.05 if "%" in name else None)
+        yield [name, time.process_time() - started, result.certificate.k]
+
+
 def main() -> None:
-    """Print the table."""
+    """Print the tables."""
     header = ["model", "HiGHS", "target", "riskcert", "reading the CSV", "k", "gap", "peak MB"]
     with tempfile.TemporaryDirectory() as folder:
         print_table("Model files", header, rows(Path(folder)))
+        print_table("Harder ones", ["transport", "riskcert", "k"], harder_rows(Path(folder)))
 
 
 if __name__ == "__main__":
