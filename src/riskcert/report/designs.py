@@ -1,5 +1,6 @@
 """A scenario design for a reviewer: its values by name, its program, and what binds."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -8,26 +9,32 @@ import msgspec
 from riskcert.certificate import Certificate
 from riskcert.certificate.display import rows_text
 from riskcert.certificate.recipe import recorded_recipe
-from riskcert.errors import FileError
+from riskcert.errors import FileError, InputError, SolverError
 from riskcert.workflows.outcome import Listing
-from riskcert.workflows.saved import DesignFile, SavedDesign, list_design
+from riskcert.workflows.saved import DesignFile, SavedDesign, list_design, list_prices
 
 _SHOWN = 200
 _CHARACTERS_SHOWN = 300
 
 
 def design_listings(certificate: Certificate, result: Any) -> list[Listing]:
-    """Return those of the three tables that the certificate and ``result`` can fill."""
+    """Return those of the four tables that the certificate and ``result`` can fill."""
     try:
         binding = msgspec.convert(certificate.details.get("binding", {}), dict[str, list[int]])
+        prices = msgspec.convert(certificate.details.get("prices", {}), dict[str, float])
+        note = msgspec.convert(certificate.details.get("prices_note", ""), str)
     except msgspec.ValidationError as error:
         raise FileError(f"The certificate's details are damaged: {error}.") from error
+    if not prices and hasattr(type(result), "prices"):
+        with suppress(InputError, SolverError):  # A report needs no prices.
+            prices, note = result.prices.binding, result.prices.note
     binds = [[name, rows_text(rows)] for name, rows in binding.items() if rows]
     role = "hold the design in place" if certificate.budget is None else "spend the allowance"
     listings = [
         *_list_values(result),
         Listing("The program", "", [], _program(certificate, result)),
         Listing("The constraints that bind", f"These {role}. Rows are numbered from 0.", [], binds),
+        list_prices(prices, note),
     ]
     return [_shorten(listing) for listing in listings if listing.cells]
 

@@ -338,6 +338,13 @@ class SavedDesign(Saved):
         return [list_design(values or {"x": content["x"]}, content["objective"])]
 
 
+def list_prices(prices: Mapping[str, float], note: str) -> Listing:
+    """Return the table of the ``prices`` that are not 0, with the ``note`` on them."""
+    caption = f"What the objective loses for each unit by which a limit is tightened. {note}"
+    cells = [[name, f"{price:.7g}"] for name, price in prices.items()]
+    return Listing("Prices", caption.strip(), [], cells)
+
+
 def list_design(values: Mapping[str, Any], objective: float) -> Listing:
     """Return the table of a design, whose variables have these ``values``."""
     cells = [

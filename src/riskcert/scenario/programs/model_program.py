@@ -61,7 +61,11 @@ def program_for(given: Program | ModelFile, settings: ProgramSettings, table: Ta
     stage = is_later * (1 + model.is_integer)
     order, now = np.argsort(stage, kind="stable"), np.flatnonzero(~is_later)
     later = [
-        LaterVariables(model.bounds[:, stage == kind], kind == 2)
+        LaterVariables(
+            model.bounds[:, stage == kind],
+            kind == 2,
+            [model.variables[at] for at in np.flatnonzero(stage == kind).tolist()],
+        )
         for kind in (1, 2)
         if kind in stage
     ]

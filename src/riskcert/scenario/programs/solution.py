@@ -1,6 +1,7 @@
 """Solving a program file on a table of scenarios, from a recipe that can be replayed."""
 
 import math
+import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -29,6 +30,7 @@ from riskcert.scenario.cvx.stated import Objective
 from riskcert.scenario.objectives import DEFAULT_SHARE, MOST_SAMPLES
 from riskcert.scenario.programs.model_file import ModelFile
 from riskcert.scenario.programs.model_program import program_for
+from riskcert.scenario.programs.named_rows import name_prices, naming_conflicts
 from riskcert.scenario.programs.program import AffineConstraint, Program
 from riskcert.scenario.programs.recipe import ProgramSettings
 from riskcert.scenario.programs.sparse_rows import SparseRows
@@ -44,6 +46,10 @@ SWEEP_HEADER = ("", "rho", "tau", "cost", "k", "risk")
 _FEWEST_NUMBERED_ROWS = 5
 # Of a model file's design, at most so many values are printed.
 _VALUES_PRINTED = 50
+# The same for the prices, which come largest first.
+_PRICES_PRINTED = 20
+# Their note is wrapped at this width.
+_NOTE_WIDTH = 100
 # A certificate names at most so many scenarios for each row that binds.
 _ROWS_RECORDED = 20
 # Each sample behind a mean cost puts its own later variables into every solve. So many take a few
@@ -91,6 +97,21 @@ class ProgramResult(CertifiedResult):
         """Each row of an MPS or LP file that holds a column of the table, as it was read."""
         return list(self._program.uncertain_rows)
 
+    @property
+    def prices(self) -> dict[str, float]:
+        """What the objective loses for each unit by which a row is tightened, where that is not 0.
+
+        The first reading may solve the program once more.
+        """
+        return name_prices(self._program, self._solved.prices)
+
+    def describe_prices(self) -> tuple[dict[str, float], str]:
+        """Return the `prices`, and what they are the prices of, or why there are none."""
+        try:
+            return self.prices, self._solved.prices.note
+        except SolverError as error:
+            return {}, f"No prices were found. {error}"
+
     def save_solution(self, path: PathLike) -> None:
         """Write the design by name, as a solution file that HiGHS reads."""
         if not self.by_name:
@@ -137,7 +158,15 @@ class ProgramResult(CertifiedResult):
             )
         if self.violated:
             lines.append(f"scenarios violated = {len(self.violated):,}")
-        return "\n".join([*lines, "", str(self.certificate)])
+        return "\n".join([*lines, *self._price_lines(), "", str(self.certificate)])
+
+    def _price_lines(self) -> list[str]:
+        prices, note = self.describe_prices()
+        lines = [f"price of {name} = {price:.7g}" for name, price in prices.items()]
+        if (more := len(lines) - _PRICES_PRINTED) > 0:
+            lines[_PRICES_PRINTED:] = [f"and {more:,} smaller prices"]
+        lines += textwrap.wrap(note, _NOTE_WIDTH)
+        return ["", *lines] if lines else []
 
     def _design_lines(self) -> list[str]:
         """Return the values with every digit, since a rounded design may have any risk."""
@@ -303,22 +332,23 @@ def solve_at(
         return optimise(linear + mean), list(flatten(constrain(batch, later)))
 
     objective = optimise(cost + tau * cp.norm(x - program.x_ref, program.p) if tau else cost)
-    result = solve(
-        objective if later_cost is None else with_mean_cost,
-        constrain,
-        scenarios,
-        constraints=[constraint.for_design(x) for constraint in program.certain],
-        beta=recipe.beta or DEFAULT_BETA,
-        solver=recipe.solver,
-        tolerance=recipe.tolerance,
-        penalty=rho or None,
-        discard=recipe.discard,
-        two_sided=recipe.two_sided,
-        expected_k=recipe.expected_k,
-        risk=recipe.target_risk,
-        objective_share=recipe.objective_share or _share_for_mean(program, len(scenarios)),
-        rng=recipe.seed,
-    )
+    with naming_conflicts(program):
+        result = solve(
+            objective if later_cost is None else with_mean_cost,
+            constrain,
+            scenarios,
+            constraints=[constraint.for_design(x) for constraint in program.certain],
+            beta=recipe.beta or DEFAULT_BETA,
+            solver=recipe.solver,
+            tolerance=recipe.tolerance,
+            penalty=rho or None,
+            discard=recipe.discard,
+            two_sided=recipe.two_sided,
+            expected_k=recipe.expected_k,
+            risk=recipe.target_risk,
+            objective_share=recipe.objective_share or _share_for_mean(program, len(scenarios)),
+            rng=recipe.seed,
+        )
     if not math.isfinite(result.objective):
         raise SolverError("The objective overflows. Rescale the program's numbers to be near 1.")
     if isinstance(rows, SparseRows):

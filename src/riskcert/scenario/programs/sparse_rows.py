@@ -35,14 +35,20 @@ class LaterVariables(NamedTuple):
 
     bounds: Floats
     are_integer: bool
+    names: Sequence[str]
+
+    @property
+    def label(self) -> str:
+        """The name of the CVXPY variable that holds them all."""
+        return "later integers" if self.are_integer else "later"
 
     def make(self, count: int) -> cp.Variable:
         """Return them for so many scenarios."""
         shape = count, self.bounds.shape[1]
         if not self.bounds[0].any() and np.isinf(self.bounds[1]).all():
-            return cp.Variable(shape, integer=self.are_integer, nonneg=True)
+            return cp.Variable(shape, self.label, integer=self.are_integer, nonneg=True)
         ends = [np.tile(end, (count, 1)) for end in self.bounds]
-        return cp.Variable(shape, integer=self.are_integer, bounds=ends)
+        return cp.Variable(shape, self.label, integer=self.are_integer, bounds=ends)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +71,11 @@ class SparseRows:
     row_names: Sequence[str]
     names: dict[str, slice] = field(default_factory=dict)
     later: Sequence[LaterVariables] = ()
+
+    @property
+    def parts(self) -> list[slice]:
+        """The residuals of each constraint that the callable makes, in their order."""
+        return [rows for place in self.names.values() for rows in self._by_kind(place)]
 
     def for_design(self, x: cp.Variable) -> cp.Constraint:
         """Return the CVXPY constraint, if no row is uncertain and all are of one kind."""

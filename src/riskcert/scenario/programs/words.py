@@ -62,9 +62,9 @@ def read_word_program(source: Mapping[str, Any]) -> Program:
         named = {text: text for text in named}
     uncertain: list[_Row] = []
     certain: list[_Row] = []
-    rows_of_name = {}
+    rows_of_name, hard_rows_of_name = {}, {}
     for name, texts in named.items():
-        first = len(uncertain)
+        first, first_hard = len(uncertain), len(certain)
         for text in [texts] if isinstance(texts, str) else texts:
             with reader.reading("constraints", text, f"The constraint {name[:60]!r}"):
                 for row in reader.read_rows():
@@ -73,6 +73,7 @@ def read_word_program(source: Mapping[str, Any]) -> Program:
             _refuse_large(len(uncertain) + len(certain), size)
         if len(uncertain) > first:
             rows_of_name[name] = slice(first, len(uncertain))
+        hard_rows_of_name[name] = slice(first_hard, len(certain))
     if not uncertain:
         raise InputError("No constraint uses a column, so the scenarios would play no part.")
     return Program(
@@ -81,7 +82,7 @@ def read_word_program(source: Mapping[str, Any]) -> Program:
         constant=constant,
         maximises=words.maximise is not None,
         uncertain=_stack_rows(uncertain, size, rows_of_name),
-        certain=[_stack_rows(certain, size, {})] if certain else [],
+        certain=[_stack_rows(certain, size, hard_rows_of_name)] if certain else [],
         variables=words.variables,
         integer=[words.variables.index(name) for name in words.integer],
         columns=reader.columns,

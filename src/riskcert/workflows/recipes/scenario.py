@@ -27,7 +27,7 @@ from riskcert.workflows.recount import (
     Recount,
 )
 from riskcert.workflows.running import Destination, FrontEnd, load_table
-from riskcert.workflows.saved import DesignFile, Saved, SavedDesign
+from riskcert.workflows.saved import DesignFile, Saved, SavedDesign, list_prices
 
 if TYPE_CHECKING:
     from riskcert.scenario.programs import Program
@@ -107,12 +107,15 @@ class ScenarioRecipe(ProgramSettings, ReplayableRecipe, frozen=True, kw_only=Tru
         from riskcert.scenario.programs.solution import SWEEP_HEADER, run_prepared
 
         solved = run_prepared(program, self, table)
-        figures = {"saved": solved.saved} if self.target_risk else {}
+        prices, note = solved.describe_prices()
+        priced = {"prices": prices, "prices_note": note}
+        figures = priced | ({"saved": solved.saved} if self.target_risk else {})
+        certificate = replace(solved.certificate, details={**solved.certificate.details, **priced})
         caption = "These share beta, so any one of them may be chosen."
         sweep = [Listing("The sweep", caption, SWEEP_HEADER, solved._sweep_cells())]
         saved = SavedDesign(DesignFile(solved.design_json()))
-        tables = sweep if solved.sweep else []
-        outcome = CertifiedOutcome.of(saved, solved.certificate, [solved], figures, tables)
+        tables = [list_prices(prices, note)] * bool(prices) + (sweep if solved.sweep else [])
+        outcome = CertifiedOutcome.of(saved, certificate, [solved], figures, tables)
         if not (rows := solved.uncertain_rows):
             return outcome
         return replace(
