@@ -12,6 +12,7 @@ nav:
       - Power flow at 5%: examples/power-flow.md
       - A controller in closed loop: examples/closed-loop.md
       - Capacity now, dispatch later: examples/capacity.md
+      - Storage without foresight: examples/storage.md
       - A fault detector: examples/fault-detector.md
       - Patients with several visits: examples/patients.md
       - A value-at-risk through a crisis: examples/value-at-risk.md
@@ -21,6 +22,7 @@ nav:
       - Design under uncertainty:
           - Scenario programs: scenario.md
           - A target risk: target-risk.md
+          - Prices and conflicts: prices.md
           - Penalties, discarding and other solvers: scenario-options.md
           - Two stages, and objectives over scenarios: two-stage.md
           - Program files: programs.md

@@ -165,9 +165,10 @@ def price_met(
             with limits.limited(program.options, math.inf):
                 solved = best_design(_with_integers_of(program, point), met)
         prices = price_support(program, met, solved)()
+        kind = "groups" if met.unit == "group" else "scenarios"
         note = (
             "These are the prices of the nearest design that gives up no other scenario: the best "
-            f"one for the {len(met):,} {met.unit}s that this design meets, whose objective is "
+            f"one for the {len(met):,} {kind} that this design meets, whose objective is "
             f"{solved.design.cost:.7g}."
         )
         prices.note = f"{note} {prices.note}".strip()

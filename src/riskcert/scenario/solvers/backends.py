@@ -136,7 +136,7 @@ def _try_methods(given: Conic, solver: str | None, break_ties: bool) -> Solution
         failure = found.failure
         if failure is Failure.UNBOUNDED:
             found = method(conic.boxed(_BOX_RADIUS), False)
-            if found.failure is Failure.INACCURATE:  # So far out, rounding may be too large.
+            if found.failure:  # So far out, rounding may even pass for infeasibility.
                 found = method(conic.boxed(_SMALLER_BOX_RADIUS), False)
         if found.failure is Failure.INFEASIBLE:
             failure = Failure.INFEASIBLE if _is_infeasible(conic, method) else Failure.INACCURATE
