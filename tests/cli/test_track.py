@@ -88,3 +88,53 @@ def test_a_class_s_threshold_is_kept_at_its_miss_rate(tmp_path):
     assert found["certificate"]["cases"] == is_fault.sum()
     assert 0 < found["certificate"]["failures"] == missed <= 0.05 * is_fault.sum() + 20
     assert "No class is called" in run("track", tmp_path / "scores.csv", *options, "falt").output
+
+
+@pytest.mark.parametrize("spelling", ["%m/%d/%Y", "%d/%m/%Y", "%d.%m.%y"])
+def test_a_date_is_read_the_same_way_in_every_batch(send, spelling):
+    spelt = RECORD.with_columns(pl.col("day").dt.to_string(spelling))
+    assert "which number is the day" in send(spelt[1:2]).output
+    # 1 to 11 February are dates either way round. The 11th comes twice, and the 13th is clear.
+    for batch in [spelt[:31], spelt[31:32], spelt[32:42], spelt[41:42], spelt[42:43], spelt[43:44]]:
+        found = json.loads(send(batch).stdout)
+    assert found["certificate"]["cases"] == 44
+
+
+def test_a_batch_may_hold_nothing_but_the_cases_to_come(send):
+    send(RECORD[:100])
+    ahead = json.loads(send(without_last_truth(RECORD[100:101])).stdout)
+    later = json.loads(send(RECORD[100:200]).stdout)
+    expected = rc.online.track(RECORD["load"][:200], RECORD["forecast"][:200])
+    assert ahead["high"] == [expected.high[100]]
+    assert later["high"] == expected.high[100:].tolist()
+    assert "no column 'load'" in send(RECORD[200:300], "--exclude", "load").output
+
+
+def test_a_day_ahead_that_the_slack_cannot_cover_is_explained(send, tmp_path):
+    ahead = RECORD[:300].with_columns(RECORD["load"][:300].scatter(range(276, 300), None))
+    assert "--slack 64" in send(ahead).output
+    (tmp_path / "state.json").unlink()
+    done = send(ahead, "--slack", 64)
+    assert "--slack" not in done.stderr
+    assert None not in json.loads(done.stdout)["high"][276:]
+
+
+def test_the_hour_that_repeats_in_autumn_needs_its_offset(send):
+    utc = pl.Series("day", np.datetime64("2024-10-25", "ms") + np.arange(96) * 3_600_000)
+    local = utc.dt.replace_time_zone("UTC").dt.convert_time_zone("Europe/Berlin")
+    bare = RECORD[:96].with_columns(local.dt.replace_time_zone(None))
+    assert "with their offsets" in send(bare).output
+    send(RECORD[:60].with_columns(local[:60]))
+    found = json.loads(send(RECORD[40:96].with_columns(utc[40:])).stdout)
+    assert found["certificate"]["cases"] == 96
+
+
+def test_a_class_is_counted_in_any_spelling_and_its_labels_cannot_change(send):
+    ones, options = np.arange(1500) % 2, ("--label", "y", "--only-class", "1")
+    labelled = RECORD.with_columns(y=ones)
+    send(labelled[:100], *options)
+    assert send(labelled[100:104].with_columns(y=None), *options).exit_code == 0
+    found = json.loads(send(labelled[100:200].cast({"y": bool}), *options).stdout)
+    assert found["certificate"]["cases"] == 100
+    corrected = send(labelled[190:200].with_columns(y=1), *options)
+    assert "line 2: its time came before, with other values" in corrected.output

@@ -14,6 +14,7 @@ from scipy.stats import norm
 
 from riskcert.errors import FileError, InputError
 from riskcert.online import Tracker, track
+from riskcert.online.logs import Log, Row
 
 NOISE = np.random.default_rng(0).normal(size=3000).round(6)
 
@@ -173,3 +174,46 @@ def test_the_plot_marks_each_failure():
     tracked = track(NOISE[:300], side="upper")
     marks = [line for line in tracked.plot().axes[0].lines if line.get_label() == "failure"]
     assert len(marks[0].get_xdata()) == tracked.failed.sum() > 0
+
+
+@pytest.mark.parametrize(
+    ("delay", "wait", "for_class"), [(0, 9, False), (3, 3, False), (2, 9, True)]
+)
+def test_batches_that_come_again_after_restarts_never_break_the_claim(delay, wait, for_class):
+    """Most truths fail. Each comes at a random later run, or never, and then again and again."""
+    rng, rows = np.random.default_rng(1), 900
+    log, end = Log(Tracker(0.25, slack=6, wait=wait, for_class=for_class), delay), 0
+    in_class = rng.random(rows) < (0.7 if for_class else 1)
+    truths, low, high = NOISE[:rows].copy(), np.zeros(rows), np.zeros(rows)
+    # The claim for a class takes labels in the order that they come. Here that is the cases' own.
+    comes = np.arange(rows) + (4 if for_class else rng.choice([1, 2, 5, 20, rows], rows))
+    while end < rows:
+        start, last, end = max(0, end - 25), end, min(end + rng.integers(4), rows)
+        batch = [
+            Row(t, 0.0, truths[t].item(), bool(in_class[t]))
+            if t < last and comes[t] <= end
+            else Row(t, 0.0, math.nan)
+            for t in range(start, end)
+        ]
+        for row in log.extend(batch):
+            if row.time >= last:
+                low[row.time], high[row.time] = row.low, row.high
+                truths[row.time] = row.high + 1 if math.isfinite(row.high) else truths[row.time]
+            assert (row.low, row.high) == (low[row.time], high[row.time])
+        if rng.random() < 0.05:
+            log = Log.from_dict(json.loads(json.dumps(log.to_dict())), "the state")
+    failed = (truths > high)[in_class]
+    assert failed.mean() > 0.15
+    assert worst_excess(failed, 0.25) <= 6
+
+
+def test_a_series_whose_dates_run_backwards_is_refused():
+    series = pd.Series(NOISE[:50], pd.date_range("2024", periods=50))
+    assert track(series).certificate.cases == 50
+    with pytest.raises(InputError, match="oldest row first"):
+        track(series[::-1])
+
+
+def test_the_claim_for_a_class_says_in_which_order_it_counts():
+    stated = Tracker(for_class=True, wait=30).certificate.sentence()
+    assert stated.endswith("They count as their labels come, up to 30 cases late.")

@@ -55,10 +55,12 @@ class TrackingCertificate(Record):
     def sentence(self) -> str:
         """Return the claim in plain words, and how many cases it is silent on."""
         cases = "cases of the class" if self.for_class else "cases"
+        # In the cases' own order, late labels can bring more failures together than this allows.
+        order = f" They count as their labels come, up to {self.wait:,} cases late."
         return (
             f"In any T {cases} in a row, at most {risk_text(self.risk)} of T plus {self.slack:,} "
             f"{_FAILING[self.side]}. Of {self.cases:,} so far, {self.without_limit:,} got no limit."
-        )
+        ) + order * self.for_class
 
     def facts(self) -> list[tuple[str, str]]:
         """Return the table under the claim, as (label, text) pairs."""

@@ -13,8 +13,14 @@ from riskcert.errors import InputError, Option, Part
 from riskcert.formats.files import to_plain
 from riskcert.online.tracker import Tracker
 
+# With this much more slack than delay, an ordinary run of failures leaves no case without a limit.
+SPARE_SLACK = 40
 # So many of the latest rows are kept, by which to recognise a batch that overlaps the last.
 _RECENT_ROWS = 1_000
+_NOT_LATER = (
+    "its time is not later than that of the row before. Put the oldest row first. If the clocks "
+    "were put back, write the times in UTC or with their offsets, as in 02:00+01:00."
+)
 
 
 class Row(msgspec.Struct, array_like=True):
@@ -26,6 +32,11 @@ class Row(msgspec.Struct, array_like=True):
     in_class: bool = True
     low: float = -math.inf
     high: float = math.inf
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether it may count, and lacks its truth."""
+        return self.in_class and math.isnan(self.truth)
 
     @property
     def failed(self) -> bool:
@@ -52,7 +63,7 @@ class Log:
             raise InputError(
                 f"With a delay of {delay:,}, that many cases wait for their truths, and ",
                 short if delay >= stated.slack else Option("wait", stated.wait),
-                " is too little for them. Raise it to well above the delay.",
+                f" is too little for them. Raise it to about {delay + SPARE_SLACK:,}.",
             )
         self._recent: deque[Row] = deque(maxlen=max(_RECENT_ROWS, stated.wait + 1))
 
@@ -67,11 +78,11 @@ class Log:
         """
         for number in range(1, len(rows)):
             if not rows[number].time > rows[number - 1].time:
-                raise RowError("its time is not later than that of the row before.", row=number)
+                raise RowError(_NOT_LATER, row=number)
         again = list(self._match_recent(rows))
         for place, row in again:
             known = self._recent[place]
-            if math.isnan(known.truth) and not (math.isnan(row.truth) and row.in_class):
+            if known.is_awaited and not row.is_awaited:
                 known.truth, known.in_class = row.truth, row.in_class
                 if place < len(self._recent) - self.delay:
                     _observe(self.tracker, known)
@@ -130,6 +141,8 @@ class Log:
 
 def _agree(known: Row, row: Row) -> bool:
     """Return whether ``row`` is ``known`` again, though either may lack its truth."""
+    if known.in_class != row.in_class and not (known.is_awaited or row.is_awaited):
+        return False
     has_same_truth = math.isnan(known.truth) or math.isnan(row.truth) or known.truth == row.truth
     has_forecast = math.isfinite(known.forecast) or math.isfinite(row.forecast)
     return has_same_truth and (known.forecast == row.forecast or not has_forecast)

@@ -13,6 +13,7 @@ from riskcert.certificate.tracking import Side, TrackingCertificate
 from riskcert.errors import InputError, bad_argument
 from riskcert.online.logs import Log, Row
 from riskcert.online.tracker import DEFAULT_SLACK, DEFAULT_WAIT, Tracker
+from riskcert.samples.batches import is_a
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -91,6 +92,8 @@ def track(
         True
     """
     truths = _as_column("truth", truth, None)
+    if times is None:
+        _require_oldest_first(truth)
     rows, delay = len(truths), bounds.check_count("delay", delay)
     forecasts = np.zeros(rows) if forecast is None else _as_column("forecast", forecast, rows)
     are_counted = np.ones(rows, bool) if in_class is None else _as_marks(in_class, rows)
@@ -112,6 +115,14 @@ def track(
         except InputError as error:
             raise InputError(f"Row {number} (from 0): ", *error.parts) from error
     return Tracked.of(record, log.catch_up())
+
+
+def _require_oldest_first(truth: object) -> None:
+    """Refuse a pandas series whose dates run backwards: its limits would come from the future."""
+    index: Any = getattr(truth, "index", None)
+    is_dated = is_a(index, "pandas", "DatetimeIndex") or is_a(index, "pandas", "PeriodIndex")
+    if is_dated and not index.is_monotonic_increasing:
+        raise InputError("The dates in the index of truth do not rise. Put the oldest row first.")
 
 
 def _as_column(name: str, values: ArrayLike, rows: int | None) -> Floats:

@@ -96,11 +96,12 @@ def are_times(column: pl.Series) -> bool:
     return to_seconds(column.drop_nulls().head(_CELLS_TRIED)) is not None
 
 
-def to_seconds(column: pl.Series) -> pl.Series | None:
+def to_seconds(column: pl.Series, date_format: str | None = None) -> pl.Series | None:
     """Return each time in seconds, or None if some cell is neither a time nor missing.
 
     Where day and month could be swapped, this takes the reading with the smaller steps from row to
-    row. So the result serves to put rows in order, and not as data.
+    row, unless told which of `date_formats` to take. So the result serves to put rows in order,
+    and not as data.
     """
     if column.dtype.is_temporal():
         column = column.dt.to_string()
@@ -111,8 +112,9 @@ def to_seconds(column: pl.Series) -> pl.Series | None:
     is_time = parts["date"].is_not_null() | parts["hours"].is_not_null()
     if cells.count() == 0 or is_time.sum() != cells.count():
         return None
-    if (days := _to_days(parts["date"])) is None:
+    if not (readings := _read_days(parts["date"])):
         return None
+    days = readings[date_format] if date_format else min(readings.values(), key=_distance)
 
     def part(name: str) -> pl.Series:
         return parts[name].str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
@@ -124,12 +126,22 @@ def to_seconds(column: pl.Series) -> pl.Series | None:
     return total.set(cells.is_null(), None).alias(column.name)
 
 
-def _to_days(dates: pl.Series) -> pl.Series | None:
-    """Return the days since 1970, under the format that fits all with the smallest steps."""
+def date_formats(times: pl.Series) -> dict[str, float]:
+    """Return each format that fits the dates in ``times``, and the sum of their steps in days."""
+    dates = times.str.extract_groups(_TIME_PARTS).struct.field("date")
+    readings = _read_days(dates) if dates.count() else {}
+    return {name: _distance(days) for name, days in readings.items()}
+
+
+def _distance(days: pl.Series) -> float:
+    return float(days.diff().abs().sum())
+
+
+def _read_days(dates: pl.Series) -> dict[str, pl.Series]:
+    """Return the days since 1970, under each format that fits all the dates."""
     dates = dates.str.replace(r"^\d{4}.\d\d$", "$0 01")  # A month stands for its first day.
     dates = dates.str.replace_all("[-/., ]+", " ")
     first = dates.drop_nulls().head(_CELLS_TRIED)
     fitting = (f for f in _DATE_FORMATS if not first.str.to_date(f, strict=False).has_nulls())
-    readings = (dates.str.to_date(f, strict=False).cast(pl.Float64) for f in fitting)
-    complete = [days.fill_null(0) for days in readings if days.count() == dates.count()]
-    return min(complete, key=lambda days: days.diff().abs().sum(), default=None)
+    readings = ((f, dates.str.to_date(f, strict=False).cast(pl.Float64)) for f in fitting)
+    return {f: days.fill_null(0) for f, days in readings if days.count() == dates.count()}

@@ -1,5 +1,6 @@
 """The recipe of ``riskcert track``."""
 
+import re
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -14,16 +15,18 @@ from msgspec import Meta
 from riskcert import formats
 from riskcert.arrays import Floats, Mask
 from riskcert.certificate.tracking import Side, TrackingCertificate
-from riskcert.errors import Answer, FileError, InputError, InputQuestion, Option
+from riskcert.errors import Answer, FileError, InputError, InputQuestion, Option, Part, join_parts
 from riskcert.fields import About
 from riskcert.fields.shared import Count, Force, OutFolder, Probability, TableFile, Time
 from riskcert.formats.files import to_plain, write_json
 from riskcert.online import Tracked, Tracker
-from riskcert.online.logs import Log, Row, RowError
+from riskcert.online.logs import SPARE_SLACK, Log, Row, RowError
 from riskcert.online.tracker import DEFAULT_SLACK, DEFAULT_WAIT
 from riskcert.samples.records import find_times
 from riskcert.tables import Table, write_csv
 from riskcert.tables.options import Options
+from riskcert.tables.spelling import date_formats, to_seconds
+from riskcert.tables.table import fold_labels
 from riskcert.workflows.folders import reserved
 from riskcert.workflows.outcome import Listing, Outcome
 from riskcert.workflows.recipes.labelled import label_of
@@ -35,7 +38,10 @@ _SETTINGS = (
     *("target", "prediction", "target_risk", "side", "slack", "delay", "wait"),
     *("label", "only_class"),
 )
-_AWAITED_SHOWN = 10  # So many of the last rows without a truth are printed with their limits.
+# So many of the last rows without a truth are printed with their limits: a day of half hours.
+_AWAITED_SHOWN = 48
+# What programs write for yes and no, which one export spells as words and the next as numbers.
+_AS_NUMBERS = {"true": "1", "false": "0"}
 
 
 class TrackRecipe(Recipe, frozen=True, kw_only=True, tag="track"):
@@ -102,23 +108,30 @@ class TrackRecipe(Recipe, frozen=True, kw_only=True, tag="track"):
     def perform(self, front: FrontEnd) -> Outcome:
         table = load_table(self.table, self.reading.given(), self.named_columns(), front)
         with ExitStack() as held:
-            log, continues = self._new_log(), False
+            log, date_format, continues = self._new_log(), None, False
             if self.state is not None:
                 state = Path(self.state)
                 held.enter_context(reserved(state.parent, [state.name], True, "state"))
                 if continues := state.exists():
-                    log = self._saved_log(state)
-            tracked = self._extend(log, table)
+                    log, date_format = self._read_state(state)
+            times, date_format = self._times(table, date_format)
+            table = self._with_empty_columns(table)
+            tracked = self._extend(log, table, times)
             if self.state is not None:
                 # If the other files then cannot be written, the same run can simply be repeated.
-                write_json(self.state, {**log.to_dict(), "settings": self._settings()})
+                own = {"settings": self._settings(), "date_format": date_format}
+                write_json(self.state, {**log.to_dict(), **own})
         recipe = {"name": "track", **self._settings(), "time": self.time, "reading": table.options}
         settings = to_plain({"recipe": recipe, "continues": continues})
+        if advice := _advise_on_slack(tracked):
+            front.remark(join_parts(advice, front.spell))
         return _to_outcome(table, tracked, replace(tracked.certificate, settings=settings))
 
     def replay(self, table: Table) -> Tracked:
         """Return the limits that ``table`` gets as a whole record, with no earlier state."""
-        return msgspec.structs.replace(self, state=None)._extend(self._new_log(), table)
+        alone = msgspec.structs.replace(self, state=None)
+        times, _ = alone._times(table, None)
+        return alone._extend(self._new_log(), self._with_empty_columns(table), times)
 
     def _settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _SETTINGS}
@@ -128,10 +141,12 @@ class TrackRecipe(Recipe, frozen=True, kw_only=True, tag="track"):
         options: dict[str, Any] = {"slack": self.slack, "side": self.side, "wait": self.wait}
         return Log(Tracker(self.target_risk, for_class=for_class, **options), self.delay)
 
-    def _saved_log(self, state: Path) -> Log:
+    def _read_state(self, state: Path) -> tuple[Log, str | None]:
+        """Return the log so far, and the format in which its dates were read."""
         content = formats.TRACKER.read(state)
         with formats.TRACKER.reading(state):
             earlier = {name: content["settings"][name] for name in _SETTINGS}
+            date_format = msgspec.convert(content.get("date_format"), str | None)
         for name, value in self._settings().items():
             if earlier[name] != value:
                 used = (
@@ -140,9 +155,25 @@ class TrackRecipe(Recipe, frozen=True, kw_only=True, tag="track"):
                     else (Option(name, earlier[name]),)
                 )
                 raise InputError(f"{state} has used ", *used, ", which cannot change now.")
-        return Log.from_dict(content, state)
+        return Log.from_dict(content, state), date_format
 
-    def _extend(self, log: Log, table: Table) -> Tracked:
+    def _with_empty_columns(self, table: Table) -> Table:
+        """Return ``table`` with its named columns, even if the reader left one out as empty.
+
+        A batch may hold nothing but the cases to come, which have no truth or label yet.
+        """
+        if self.reading.columns:
+            return table
+        absent = [name for name in table.file_columns if name not in table.columns]
+        blanks = [pl.Series(name, [None] * len(table), pl.Float64) for name in absent]
+        whole = replace(table, frame=table.frame.hstack(blanks))
+        excluded = set(map(whole.find, self.reading.exclude))
+        kept = {*table.columns, *(set(map(whole.find, self.named_columns())) - excluded)}
+        return (
+            whole.select(name for name in table.file_columns if name in kept) if absent else table
+        )
+
+    def _extend(self, log: Log, table: Table, times: Floats) -> Tracked:
         """Return the limits of the table's last rows: all but those that ``log`` has forgotten."""
         if self.prediction is not None and table.find(self.prediction) == table.find(self.target):
             raise InputError("The forecast and the series must be different columns.")
@@ -153,7 +184,7 @@ class TrackRecipe(Recipe, frozen=True, kw_only=True, tag="track"):
         if self.label is not None:
             in_class, is_labelled = self._mark_class(table, self.label)
             truths[~is_labelled] = np.nan
-        columns = self._times(table), forecasts, truths, in_class
+        columns = times, forecasts, truths, in_class
         try:
             rows = log.extend(list(map(Row, *(column.tolist() for column in columns))))
         except RowError as error:
@@ -169,20 +200,66 @@ class TrackRecipe(Recipe, frozen=True, kw_only=True, tag="track"):
         in_class, word = ~is_labelled, str(self.only_class)
         # A later batch may well hold no row of the class. The first must, against a misspelling.
         is_continued = self.state is not None and Path(self.state).exists()
-        if not is_continued or word.lower() in labels.cast(str).str.to_lowercase():
+        is_alike = _fold(labels) == _fold(pl.Series([word]))[0]
+        if is_alike.any() and labels.filter(is_alike).n_unique() == 1:
+            in_class[is_labelled] = is_alike.to_numpy()
+        elif is_alike.any() or not is_continued:
             in_class[is_labelled] = (labels == label_of(word, labels.unique().to_list())).to_numpy()
         return in_class, is_labelled
 
-    def _times(self, table: Table) -> Floats:
-        _, seconds = find_times(table.frame, self.time and table.find(self.time))
+    def _times(self, table: Table, date_format: str | None) -> tuple[Floats, str | None]:
+        """Return each row's time, and the format of dates that later batches should try first."""
+        name, seconds = find_times(table.frame, self.time and table.find(self.time))
         if seconds is not None:
-            return seconds
+            if self.state is None or name is None or table.frame[name].dtype != pl.String:
+                return seconds, date_format
+            chosen = _choose_date_format(table, table.frame[name], date_format)
+            read = to_seconds(table.frame[name], chosen)
+            assert read is not None
+            return read.to_numpy(), chosen or date_format
         if self.state is not None:
             raise InputQuestion(
                 f"{table.name} shows no times, so a row that is sent again would count twice.",
                 Answer(Option("time"), "a column holds each row's time, or a number that rises"),
             )
-        return np.arange(len(table), dtype=float)
+        return np.arange(len(table), dtype=float), None
+
+
+def _choose_date_format(table: Table, times: pl.Series, earlier: str | None) -> str | None:
+    """Return how to read the dates: as ``earlier`` batches were, lest a row get a second time."""
+    distances = date_formats(times)
+    if earlier in distances:
+        return earlier
+    likeliest = [name for name, far in distances.items() if far == min(distances.values())]
+    # Formats that put the day, the month and the year in the same order agree on the dates' order.
+    if len({re.sub("[bB]", "m", name).lower() for name in likeliest}) > 1:
+        raise table.cell_error(
+            times,
+            times.is_not_null(),
+            "does not show which number is the day. Write it as in 2024-01-31, or send several "
+            "days at first. Nothing was counted.",
+        )
+    return next(iter(likeliest), None)
+
+
+def _fold(labels: pl.Series) -> pl.Series:
+    """Return the labels in one spelling, whichever way this batch was written and read."""
+    return fold_labels(labels.cast(str).str.replace(r"^(-?\d+)\.0*$", "$1")).replace(_AS_NUMBERS)
+
+
+def _advise_on_slack(tracked: Tracked) -> tuple[Part, ...]:
+    """Return why the last of the cases to come got no limit, if they are too many for the slack."""
+    is_known, slack = ~np.isnan(tracked.truth), tracked.certificate.slack
+    coming = len(is_known) - 1 - max(np.flatnonzero(is_known), default=-1)
+    has_limit = np.isfinite([tracked.low[-1], tracked.high[-1]]).any()
+    if has_limit or 2 * coming < slack or not tracked.certificate.pending:
+        return ()
+    return (
+        f"The last {coming:,} rows wait for their truths, and a slack of {slack:,} cannot cover "
+        "them all, so some got no limit. Start again with ",
+        Option("slack", int(coming) + SPARE_SLACK),
+        " or more.",
+    )
 
 
 def _to_outcome(table: Table, tracked: Tracked, certificate: TrackingCertificate) -> Outcome:
