@@ -5,6 +5,7 @@ theme:
   highlightjs: false
 nav:
   - First steps: index.md
+  - In the browser: browser.md
   - What a certificate means: certificates.md
   - Which method: choosing.md
   - Tutorials:

@@ -31,7 +31,12 @@ def open_chromium():
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
     flags = ["--headless", "--disable-background-networking", "--disable-component-update"]
-    flags += ["--disable-gpu", "--disable-dev-shm-usage", "--no-proxy-server"]
+    flags += [
+        "--disable-gpu",
+        "--disable-dev-shm-usage",
+        "--no-proxy-server",
+        "--window-size=1300,1100",
+    ]
     flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     for flag in flags:
         options.add_argument(flag)
@@ -63,7 +68,7 @@ class Person:
         return self.driver.execute_script("return arguments[0].control", label)
 
     def tick(self, words):
-        self.control(words).click()
+        self.bring_into_view(self.control(words)).click()
 
     def pick(self, words, option):
         Select(self.control(words)).select_by_visible_text(option)
@@ -77,7 +82,12 @@ class Person:
 
     def target(self, words):
         path = f'//*[self::a or self::button][starts-with(normalize-space(), "{words}")]'
-        return self.driver.find_element(By.XPATH, path)
+        return self.bring_into_view(self.driver.find_element(By.XPATH, path))
+
+    def bring_into_view(self, element):
+        # The driver's click misses a control that the window's edge cuts.
+        self.driver.execute_script("arguments[0].scrollIntoView({block: 'center'})", element)
+        return element
 
     def press(self, words):
         self.leave_by(self.target(words).click)

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from riskcert.cli.output import emit, note
+from riskcert.workflows import process
 
 
 @click.command("ui")
@@ -36,7 +37,8 @@ def command(no_browser: bool, port: int, folder: Path | None) -> None:
     \b
         riskcert ui
     """
-    from riskcert.web.server import open_server
+    with process.without_collector():
+        from riskcert.web.server import open_server
 
     folder = folder or Path(click.get_app_dir("riskcert"))
     server, address = open_server(folder, port)

@@ -32,8 +32,10 @@ def find_beta(draft: Draft) -> float:
 
 
 def make_orders(drafts: list[Draft]) -> dict[str, Order]:
-    """Return the order of each run, by key. Equal forms give equal keys, so none runs twice."""
-    keys = [make_key([formats.RELEASE, drafts, number]) for number in range(len(drafts))]
+    """Return the order of each run, by key. Equal commands get equal keys, so none runs twice."""
+    distinct = {make_key([command_line(build_recipe(d)), d.files, d.occasion]): d for d in drafts}
+    keys = [make_key([formats.RELEASE, sorted(distinct), each]) for each in distinct]
+    drafts = list(distinct.values())
     started, orders = datetime.now(UTC), {}
     # By the union bound, all claims hold but with the sum of their betas.
     shares = [_SHARE_DIGITS.divide(Decimal(str(find_beta(each))), len(drafts)) for each in drafts]

@@ -22,9 +22,6 @@ _INERT = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox"
 @pages.get("/runs")
 def history() -> str:
     workspace = get_workspace()
-    for run in list_runs(workspace):
-        if run.ending is None:
-            get_runner().is_running(run)
     runs = [run for run in list_runs(workspace) if not run.is_deleted]
     return render_template("history.html", runs=runs, folder=workspace.root)
 

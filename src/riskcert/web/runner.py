@@ -10,7 +10,7 @@ from contextlib import suppress
 import msgspec
 from filelock import BaseFileLock, FileLock, Timeout
 
-from riskcert.web.runs import Ending, Order, Run, find_run, list_used_files
+from riskcert.web.runs import Ending, Order, Run, find_run, list_runs, list_used_files
 from riskcert.web.workspace import Workspace, write_stored
 
 _SECONDS_BETWEEN_LOOKS = 0.05
@@ -31,6 +31,9 @@ class Runner:
         self._cores = threading.Semaphore(os.cpu_count() or 1)
         # Looking at a run's lock takes it for a moment, which no other thread may see.
         self._looking = threading.RLock()
+        for run in list_runs(workspace):
+            if run.ending is None:
+                self.is_running(run)
 
     def start(self, key: str, order: Order) -> None:
         """Start a run, unless the one with this key is under way or has its answer."""

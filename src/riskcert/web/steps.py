@@ -5,12 +5,14 @@ import io
 import secrets
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any, get_args
 
 from flask import Blueprint, abort, redirect, render_template, request, url_for
 from msgspec.structs import replace
 from werkzeug import Response
 
+from riskcert.bounds import holdout
 from riskcert.certificate import confidence_text, risk_text
 from riskcert.commands.lines import command_line
 from riskcert.errors import RiskcertError
@@ -73,7 +75,9 @@ def table(key: str) -> str | Response:
     return render_template(
         "table.html",
         **_describe(key, draft, preview, problem),
-        **_arrange([make_control(each, Options, draft.typed, preview) for each in fields], problem),
+        **_arrange(
+            draft, [make_control(each, Options, draft.typed, preview) for each in fields], problem
+        ),
         lines=problem and read_outer_lines(get_workspace().root / draft.files["table"]),
         summary=preview and preview.table.summary(partial(as_label, Options)),
         listing=preview and list_rows(preview.table.frame, "The first rows, as they were read"),
@@ -150,7 +154,7 @@ def settings(key: str) -> str | Response:
     return render_template(
         "settings.html",
         **_describe(key, draft, preview, problem),
-        **_arrange(controls, problem),
+        **_arrange(draft, controls, problem),
         best=_find_best(draft, preview),
         may_declare=command in FOR_SAMPLES,
         declared={each: command_line(build_recipe(require_draft(each))) for each in draft.declared},
@@ -225,8 +229,6 @@ def _find_problem(draft: Draft) -> Problem | None:
 
 def _find_best(draft: Draft, preview: Preview | None) -> dict[str, str] | None:
     """Return the bound that the samples would earn if all were counted and none failed."""
-    from riskcert.bounds import holdout
-
     group = next(iter(draft.typed.get("group", [])), None)
     if draft.collected == "time" or not preview or not (count := preview.count_samples(group)):
         return None
@@ -244,11 +246,18 @@ def _find_best(draft: Draft, preview: Preview | None) -> dict[str, str] | None:
 def _describe(
     key: str, draft: Draft, preview: Preview | None, problem: Problem | None
 ) -> dict[str, Any]:
-    names = {field: place.rpartition("/")[2] for field, place in draft.files.items()}
+    names = {field: _name_input(get_workspace().root / at) for field, at in draft.files.items()}
     return {"key": key, "draft": draft, "preview": preview, "problem": problem, "names": names}
 
 
-def _arrange(controls: list[Control], problem: Problem | None) -> dict[str, list[Control]]:
+def _name_input(path: Path) -> str:
+    """Return a file's name, or the names in a result's folder."""
+    return ", ".join(sorted(each.name for each in path.glob("[!.]*"))) or path.name
+
+
+def _arrange(
+    draft: Draft, controls: list[Control], problem: Problem | None
+) -> dict[str, list[Control]]:
     """Return the controls that show at first, the further ones, and those of the reader."""
     # An answer that needs no typing is a control of the question itself.
     asked = [problem.field, *(c.name for c in problem.choices if not c.texts)] if problem else []
@@ -258,7 +267,9 @@ def _arrange(controls: list[Control], problem: Problem | None) -> dict[str, list
         # Vouching is offered only as an answer, once the screen has said what it saw.
         if field.name == "independent" and not control.is_changed and field.name not in asked:
             continue
-        is_first = field.first or field.required or control.is_changed or field.name in asked
+        # A result says itself how its rows are read and grouped.
+        is_usual = field.is_input if draft.command in FOR_RESULTS else field.first
+        is_first = is_usual or field.required or control.is_changed or field.name in asked
         found["first" if is_first else "reading" if field.within else "more"].append(control)
     found["first"].sort(key=lambda control: not control.field.is_input)
     return found
