@@ -198,7 +198,8 @@ def test_batches_that_come_again_after_restarts_never_break_the_claim(delay, wai
         for row in log.extend(batch):
             if row.time >= last:
                 low[row.time], high[row.time] = row.low, row.high
-                truths[row.time] = row.high + 1 if math.isfinite(row.high) else truths[row.time]
+                if math.isfinite(row.high):
+                    truths[row.time] = math.nextafter(row.high, math.inf)
             assert (row.low, row.high) == (low[row.time], high[row.time])
         if rng.random() < 0.05:
             log = Log.from_dict(json.loads(json.dumps(log.to_dict())), "the state")
