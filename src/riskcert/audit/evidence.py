@@ -85,7 +85,7 @@ def _narrow(recount: Recount, claim: Certificate) -> Recount:
 
 def _agree_on(names: tuple[str, ...], claim: Certificate, today: Certificate) -> bool:
     is_same_claim = claim.event_id == today.event_id
-    for scope in ("class", "subgroup"):
+    for scope in ("class", "subgroup", "constraint"):
         is_same_claim &= claim.settings.get(scope, ...) == today.settings.get(scope, ...)
     is_same = all(getattr(claim, name) == getattr(today, name) for name in names)
     return bool(names) and is_same_claim and is_same
@@ -131,6 +131,10 @@ def _find_misstatements(claim: Certificate, recount: Recount, beta: float) -> Fa
         ("expected_k",): (
             guesses is not None and claim.expected_k not in guesses,
             "Its guess of k is not that of the recorded run",
+        ),
+        ("entries",): (
+            claim.entries != recount.entries,
+            "It is about another number of entries than the run has",
         ),
         ("tolerance",): (
             (claim.tolerance or 0) > recount.most_tolerance,

@@ -1,7 +1,7 @@
 """Watching a deployed result: new cases go in, and an alarm says that they refute its bound."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from operator import add
 from typing import Annotated, Any, Self
 
@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike
 from riskcert import formats
 from riskcert.arrays import Mask
 from riskcert.audit.repeats import History
-from riskcert.audit.tallies import Tally, claims_of, samples_of, tallies_of
+from riskcert.audit.tallies import Tally, claims_of, samples_of, tallies_of, tally_step
 from riskcert.bounds import watching
-from riskcert.certificate import Certificate, risk_text
+from riskcert.certificate import Certificate, MeanRiskCertificate, risk_text
 from riskcert.certificate.recipe import AnyCertificate
 from riskcert.compression.shares import RowsOf
-from riskcert.errors import FileError, bad_argument
+from riskcert.errors import FileError, InputError, bad_argument
 from riskcert.formats.files import PathLike, to_plain, write_json
 from riskcert.samples import as_samples, overlap
 from riskcert.samples.batches import Batch, Indices
@@ -27,6 +27,8 @@ from riskcert.workflows.outcome import Listing
 
 DEFAULT_ALPHA = 0.01
 
+# Of more claims, a listing shows those with the most evidence against them.
+_MOST_LISTED = 12
 _NO_KEYS = np.empty(0, np.uint64)
 _RATES = len(watching.ODDS_RATIOS)
 
@@ -53,11 +55,20 @@ class Watch(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     )
 
 
+class _LastStep(msgspec.Struct, frozen=True):
+    """How far a run under a mean risk has been watched."""
+
+    run: str = ""
+    steps: int = 0
+    without_design: int = 0
+
+
 class Monitor:
     """Says when new cases refute a certificate. It may be fed and asked as often as you like.
 
     Args:
         result: A certified design, region or estimator. With a certificate alone, use `count`.
+            For a mean risk, give any step's result or the certificate, and use `step`.
         alpha: If the certificate is true, the probability of ever raising an alarm.
 
     Attributes:
@@ -74,6 +85,7 @@ class Monitor:
         self.alpha, self._claims = alpha, claims_of(self.certificate)
         self.watches = [Watch(_event(claim), claim.risk or 0.0) for claim in self._claims]
         self.skipped, self._history = 0, History()
+        self._last_step = _LastStep()
 
     @property
     def alarm(self) -> bool:
@@ -102,6 +114,7 @@ class Monitor:
             ids: An ID or a time for each row. Rows whose ID came in an earlier batch are skipped.
             all_new: Vouch that no row came before, however much it may look so.
         """
+        self._refuse_mean_risk()
         whole = samples_of(self.result, new, groups).whole
 
         def tally(rows: Indices | None) -> list[Tally]:
@@ -116,6 +129,7 @@ class Monitor:
 
     def count(self, failed: ArrayLike) -> Self:
         """Take new cases by their outcome alone: True for each on which the event happened."""
+        self._refuse_mean_risk()
         outcomes = np.atleast_1d(failed)
         if (
             outcomes.ndim != 1
@@ -127,14 +141,54 @@ class Monitor:
             )
         return self._add_tallies([Tally(len(outcomes), int(outcomes.sum()))])
 
+    def step(self, result: Any, outcome: Any, *, names: Collection[str] | None = None) -> Self:
+        """Take the one outcome that followed a step under a mean risk.
+
+        Steps with no design since the last call are added, as cases that did not fail.
+
+        Args:
+            result: What that step's solve returned.
+            outcome: The real disturbance, as a batch of one scenario.
+            names: Of several named constraints, those on the next disturbance. The outcomes of the
+                others overlap from step to step, so they cannot be watched.
+        """
+        now = getattr(result, "certificate", None)
+        if not isinstance(now, MeanRiskCertificate) or now is result:
+            raise bad_argument("result", "what a solve with a mean risk returned", result)
+        if [(each.event, each.risk) for each in claims_of(now)] != self._list_watched():
+            raise InputError("This step makes other claims than those that are watched.")
+        last = self._last_step
+        if now.run != last.run:
+            last = _LastStep(now.run)
+        if now.steps <= last.steps:
+            raise InputError(f"Step {now.steps:,}, or a later one, has had its one outcome.")
+        # If steps with a design were left out, those with none would weigh too much. That is safe.
+        missing = now.without_design - last.without_design
+        tallies = tally_step(result, outcome, names)
+        self._add_tallies([Tally(t.cases and t.cases + missing, t.failed) for t in tallies])
+        self._last_step = _LastStep(now.run, now.steps, now.without_design)
+        return self
+
+    def _refuse_mean_risk(self) -> None:
+        if isinstance(self.certificate, MeanRiskCertificate):
+            raise InputError(
+                "A mean risk says nothing about one design. Watch it at one outcome a step, with "
+                "monitor.step(result, outcome)."
+            )
+
+    def _list_watched(self) -> list[tuple[str, float]]:
+        return [(watch.event, watch.risk) for watch in self.watches]
+
     def to_dict(self) -> dict[str, Any]:
         """Return the state as JSON values."""
+        has_steps = isinstance(self.certificate, MeanRiskCertificate)
         return {
             "alarm": self.alarm,
             "evidence": self.evidence,
             "alpha": self.alpha,
-            "fingerprint": getattr(self.certificate, "fingerprint", None),
+            "fingerprint": None if has_steps else getattr(self.certificate, "fingerprint", None),
             "watches": to_plain(self.watches),
+            **({"last_step": to_plain(self._last_step)} if has_steps else {}),
         }
 
     def save(self, path: PathLike) -> None:
@@ -145,12 +199,13 @@ class Monitor:
     def load(cls, path: PathLike, result: Any) -> Self:
         """Go on from a saved state, with the ``result`` that it has watched."""
         state, monitor = formats.MONITOR.read(path), cls(result)
-        fresh = monitor.to_dict()["fingerprint"], [(w.event, w.risk) for w in monitor.watches]
+        fresh = monitor.to_dict()["fingerprint"], monitor._list_watched()
         with formats.MONITOR.reading(path):
             monitor = cls(result, state["alpha"])
             monitor.watches = msgspec.convert(state["watches"], list[Watch])
             monitor._history = History.from_dict(state)
-            saved = state["fingerprint"], [(w.event, w.risk) for w in monitor.watches]
+            monitor._last_step = msgspec.convert(state.get("last_step", {}), _LastStep)
+            saved = state["fingerprint"], monitor._list_watched()
         if saved != fresh:
             raise FileError(f"{path} has watched another certificate. Start a new state file.")
         return monitor
@@ -170,10 +225,17 @@ class Monitor:
 
     def listing(self) -> Listing:
         """Return each claim's event, beside what the cases say of it."""
+        pairs = list(zip(self._claims, self.watches, strict=True))
+        if getattr(self.certificate, "leads_with_parts", False) and self.certificate.risk >= 1:
+            del pairs[0]
+        if (hidden := len(pairs) - _MOST_LISTED) > 0:
+            pairs.sort(key=lambda p: (p[1].alarm_at is None, not p[1].cases, -_log_evidence(*p)))
         cells = [
-            [watch.event.rstrip(","), _describe(claim, watch)]
-            for claim, watch in zip(self._claims, self.watches, strict=True)
+            [watch.event.rstrip(","), _describe(c, watch)] for c, watch in pairs[:_MOST_LISTED]
         ]
+        if hidden > 0:
+            refuted = sum(watch.alarm_at is not None for _, watch in pairs[_MOST_LISTED:])
+            cells.append([f"{hidden:,} more claims", f"{refuted:,} refuted"])
         return Listing("The claims that are watched", "", ["event", "seen"], cells)
 
     def __str__(self) -> str:
@@ -219,6 +281,8 @@ class Monitor:
     def _add_tallies(self, tallies: list[Tally]) -> Self:
         """Take each claim's tally of a batch, all at once, since its rows may be sorted."""
         for j, tally in enumerate(tallies):
+            if not tally.cases:
+                continue
             claim, old = self._claims[j], self.watches[j]
             risk, failed = _scaled(claim, old.risk, 1), _scaled(claim, tally.failed, tally.cases)
             stakes = watching.stakes_after(

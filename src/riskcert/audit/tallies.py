@@ -1,6 +1,7 @@
 """How a result fares on new cases: from Python, or from a saved result and a table."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from riskcert.certificate import Certificate, Estimate, MeanEstimate
 from riskcert.certificate.estimate import ShareEstimate
+from riskcert.certificate.mean_risk import MeanRiskCertificate
 from riskcert.certificate.recipe import AnyCertificate, recorded_recipe
 from riskcert.certificate.record import WORST_PART
 from riskcert.compression import CertifiedResult
@@ -27,9 +29,24 @@ class Tally:
     failed: float
 
 
-def claims_of(certificate: AnyCertificate) -> list[AnyCertificate]:
-    """Return a certificate and its parts."""
-    return [certificate, *getattr(certificate, "parts", ())]
+def claims_of(certificate: AnyCertificate | MeanRiskCertificate) -> list[Any]:
+    """Return a certificate and its parts, with a claim for each entry of those that have many."""
+    parts = [each for part in getattr(certificate, "parts", ()) for each in _split_entries(part)]
+    return parts if isinstance(certificate, MeanRiskCertificate) else [certificate, *parts]
+
+
+def _split_entries(part: Any) -> list[Any]:
+    if not part.settings.get("each"):
+        return [part]
+    return [
+        replace(
+            part,
+            entries=1,
+            event=part.event.replace("a given entry", f"entry {entry}", 1),
+            settings={**part.settings, "entry": entry},
+        )
+        for entry in range(part.entries)
+    ]
 
 
 def samples_of(result: object, new: Any, groups: ArrayLike | None) -> Samples:
@@ -49,9 +66,8 @@ def tallies_of(result: CertifiedResult, new: Any, groups: ArrayLike | None) -> l
     """Return a tally of the ``new`` cases for each claim of ``result``."""
     certificate, samples = result.certificate, samples_of(result, new, groups)
     found: Any = result.validate(new, groups=groups) if len(samples) else None
-    if names := _constraint_names(certificate):
-        counts = (found.by_constraint.get(name, 0) for name in names)
-        return [_tally(found), *(Tally(found.n, count) for count in counts)]
+    if places := _locate_parts(certificate):
+        return [_tally(found), *(Tally(found.n, found.sum_losses(*place)) for place in places)]
     judges = map(result._judge_of, certificate.parts)
     parts = [
         judge.validate(new, groups=groups)
@@ -71,10 +87,39 @@ def _without_pooled(certificate: Certificate, tallies: list[Tally]) -> list[Tall
     return tallies if is_claimed else [Tally(0, 0), *tallies[1:]]
 
 
-def _constraint_names(certificate: Certificate) -> list[str]:
-    """Return the constraint that each part of a design's certificate is about."""
-    are_named = certificate.kind == "scenario" and certificate.parts
-    return list(certificate.settings["risk"]) if are_named else []
+def tally_step(result: Any, outcome: Any, names: Collection[str] | None) -> list[Tally]:
+    """Return each claim's tally of the one ``outcome`` that followed a step under a mean risk."""
+    claims, is_group = claims_of(result.certificate), result.certificate.unit == "group"
+    known = {claim.settings["constraint"] for claim in claims}
+    named = sorted(name for name in known if isinstance(name, str))
+    if (names is None and len(named) > 1) or not known.issuperset(names or ()):
+        raise bad_argument("names", f"those of {named} that are about the next disturbance", names)
+    rows = len(result._samples(outcome, None, None))
+    if rows > 1 and not is_group:
+        raise InputError(
+            f"A step has one outcome, and these are {rows:,}. A mean risk says nothing about one "
+            "design, so more outcomes of it could raise a false alarm."
+        )
+    found = result.validate(outcome, groups=np.zeros(rows) if is_group else None)
+    places = ((each.settings["constraint"], each.settings.get("entry")) for each in claims)
+    return [
+        _tally(found)
+        if name is None
+        else Tally(1, found.sum_losses(name, entry))
+        if names is None or name in names
+        else Tally(0, 0)
+        for name, entry in places
+    ]
+
+
+def _locate_parts(certificate: Certificate) -> list[tuple[str | int, int | None]]:
+    """Return the constraint, and any entry of it, that each claim on a design's parts is about."""
+    if certificate.kind != "scenario" or not certificate.parts:
+        return []
+    if "constraint" not in certificate.parts[0].settings:  # Release 0.2 recorded only the order.
+        return [(name, None) for name in certificate.settings["risk"]]
+    parts = claims_of(certificate)[1:]
+    return [(part.settings["constraint"], part.settings.get("entry")) for part in parts]
 
 
 def _tally(found: Estimate | MeanEstimate | None) -> Tally:
@@ -98,8 +143,9 @@ def tallies_in_table(saved: Saved, certificate: Certificate, table: Table) -> li
         score = found.score
         assert score is not None, "A saved design judges any row."
         scores = (
-            RowsOf(whole).scores(lambda name, batch: score(batch, name), each)
-            for each in [None, *_constraint_names(certificate)]
+            # A constraint with a number has no name, and is the file's only one.
+            RowsOf(whole).scores(lambda at, batch: score(batch, *at), (name or None, entry))
+            for name, entry in [(None, None), *_locate_parts(certificate)]
         )
         losses = [rows.losses(~(each <= 0)) for each in scores]
     else:

@@ -27,6 +27,7 @@ from riskcert.audit.saved import Beside, Maker, check_beside, open_beside
 from riskcert.certificate import Certificate, PrivateCertificate
 from riskcert.certificate.base import Record
 from riskcert.certificate.loading import SavedRecord, read_record
+from riskcert.certificate.mean_risk import MeanRiskCertificate
 from riskcert.certificate.recipe import AnyCertificate, recorded_recipe
 from riskcert.certificate.tracking import TrackingCertificate
 from riskcert.certificate.wording import INDEPENDENCE
@@ -64,6 +65,7 @@ _NO_PROCEDURE = (
     "A replay: the certificate was made in Python, so that takes the same procedure, as in "
     "rc.audit.verify(certificate, data, procedure=...)."
 )
+_NO_STEPS = "A replay: the certificate of a closed loop keeps no step's scenarios."
 _OTHER_PROCESSOR = "it differs only where another processor's rounding can decide"
 _SECRET = "The bound on the error rate and the choice itself: they came from secret noise."
 
@@ -125,6 +127,9 @@ def verify(
         return found
     if data is None:
         found.unchecked.append(_SECRET if isinstance(record, PrivateCertificate) else _NO_DATA)
+    if isinstance(record, MeanRiskCertificate):
+        found.unchecked += [_NO_STEPS, _ASSUMPTIONS]
+        return found
     if isinstance(record, TrackingCertificate):
         if data is not None:
             from riskcert.audit.tracking import check_tracking
@@ -180,6 +185,12 @@ def _describe_arithmetic(record: SavedRecord) -> str:
         return "Its settings are valid, and give the excess risk that it states, if any."
     if isinstance(record, TrackingCertificate):
         return "Its counts fit one another, and its failures are within what it allows."
+    if isinstance(record, MeanRiskCertificate):
+        return "Each mean risk follows from its rank among its scenarios."
+    if record.theorem == "union":
+        return (
+            f"Each bound follows from its counts, and together they spend beta = {record.beta:g}."
+        )
     return (
         f"The bound follows from n = {record.n:,}, k = {record.k:,} and beta = {record.beta:g}, "
         f"by the theorem {record.theorem!r}."

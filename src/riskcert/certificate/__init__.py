@@ -7,6 +7,7 @@ from riskcert.certificate.display import risk_text as risk_text
 from riskcert.certificate.estimate import Estimate, MeanEstimate
 from riskcert.certificate.loading import load_certificate
 from riskcert.certificate.loading import read_certificate as read_certificate
+from riskcert.certificate.mean_risk import MeanRiskCertificate
 from riskcert.certificate.private import PrivateCertificate
 from riskcert.certificate.record import Certificate
 from riskcert.certificate.record import Theorem as Theorem
@@ -18,6 +19,7 @@ __all__ = [
     "Certificate",
     "Estimate",
     "MeanEstimate",
+    "MeanRiskCertificate",
     "PrivateCertificate",
     "Rows",
     "load_certificate",

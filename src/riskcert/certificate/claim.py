@@ -28,6 +28,7 @@ class Claim:
     tolerance: float | None = None
     assumptions: Sequence[str] = ()
     shares: int = 1
+    entries: int = 1
     expected_k: int | None = None
     budget: int | None = None
     target: float | None = None
@@ -69,6 +70,7 @@ def certify(
         assumptions=(),
         fingerprint=fingerprint,
         shares=int(claim.shares),
+        entries=int(claim.entries),
         expected_k=None if claim.expected_k is None else int(claim.expected_k),
         budget=None if claim.budget is None else int(claim.budget),
         target=None if claim.target is None else float(claim.target),

@@ -5,6 +5,7 @@ from dataclasses import replace
 import msgspec
 
 from riskcert import formats
+from riskcert.certificate.mean_risk import MeanRiskCertificate
 from riskcert.certificate.private import PrivateCertificate
 from riskcert.certificate.record import Certificate
 from riskcert.certificate.rows import Rows
@@ -12,9 +13,13 @@ from riskcert.certificate.tracking import TrackingCertificate
 from riskcert.errors import FileError, InputError
 from riskcert.formats.files import PathLike
 
-SavedRecord = Certificate | PrivateCertificate | TrackingCertificate
+SavedRecord = Certificate | PrivateCertificate | TrackingCertificate | MeanRiskCertificate
 
-_OTHER_KINDS: tuple[type[SavedRecord], ...] = (PrivateCertificate, TrackingCertificate)
+_OTHER_KINDS: tuple[type[SavedRecord], ...] = (
+    PrivateCertificate,
+    TrackingCertificate,
+    MeanRiskCertificate,
+)
 
 
 def _decode_rows(_: type, value: object) -> Rows:
@@ -42,11 +47,13 @@ def read_certificate(path: PathLike) -> Certificate | PrivateCertificate:
     """Return the certificate of a saved region, model, rule or design, as it stands."""
     if isinstance(record := read_record(path), TrackingCertificate):
         raise FileError(f"{path} is about limits that track a record, and no saved result.")
+    if isinstance(record, MeanRiskCertificate):
+        raise FileError(f"{path} is about the steps of a closed loop, and no saved result.")
     return record
 
 
 def load_certificate(path: PathLike) -> SavedRecord:
-    """Return a saved `Certificate`, `PrivateCertificate` or `TrackingCertificate`.
+    """Return a saved `Certificate`, or one of a private fit, of tracking or of a mean risk.
 
     A file whose bound does not follow from its own evidence is refused as damaged.
     """

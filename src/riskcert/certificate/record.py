@@ -10,6 +10,7 @@ from riskcert import bounds, formats
 from riskcert.certificate.base import Record
 from riskcert.certificate.display import confidence_text, loss_text, risk_text, rows_text
 from riskcert.certificate.rows import Rows
+from riskcert.certificate.several import add_risks, list_claims, summarise_claims, word_entries
 from riskcert.certificate.wording import Case, id_of
 from riskcert.errors import Option, in_words
 from riskcert.formats.migrations import OWN_WORDS
@@ -28,6 +29,7 @@ Theorem = Literal[
     "share-threshold",
     "share-path",
     "worst-part",
+    "union",
 ]
 Kind = Literal["scenario", "region", "learner", "support-vectors", "compression"]
 Unit = Literal["sample", "group"]
@@ -80,6 +82,8 @@ class Certificate(Record):
         kind: Which family of methods made it. Unlike ``method``, this is never reworded.
         event_id: The stable name of ``event``.
         assumption_ids: The stable name of each of the ``assumptions``.
+        entries: For how many entries of a constraint the claim is made, each on its own. ``k`` and
+            ``support`` are then those of the entry that fails most.
         release: The version of riskcert that made it.
     """
 
@@ -111,6 +115,7 @@ class Certificate(Record):
     loss_range: tuple[float, float] | None = None
     losses: tuple[float, ...] = ()
     per: Per = "group"
+    entries: int = 1
     kind: Kind = "compression"
     event_id: str = OWN_WORDS
     assumption_ids: tuple[str, ...] = ()
@@ -128,12 +133,14 @@ class Certificate(Record):
     @property
     def counts_failures(self) -> bool:
         """Whether ``k`` counts the failures of a result that no counted sample shaped."""
-        return self.theorem in ("holdout", "design-path", "share-holdout", "share-path")
+        return self.theorem in ("holdout", "design-path", "share-holdout", "share-path", "union")
 
     @property
     def meets_target(self) -> bool:
         """Whether the result was tuned to a risk that was asked for."""
-        return self.budget is not None or self.target is not None or self.theorem == WORST_PART
+        if self.theorem in ("union", WORST_PART):
+            return True
+        return self.budget is not None or self.target is not None
 
     @property
     def summed_parts(self) -> list["Certificate"]:
@@ -144,6 +151,12 @@ class Certificate(Record):
             if part.event_id == self.event_id
             and self.settings.get("class", ...) in (..., part.settings.get("class"))
         ]
+
+    @property
+    def leads_with_parts(self) -> bool:
+        """Whether the ``parts`` are what it claims, as ``risk`` only adds them up or is 1."""
+        is_sum = self.theorem == "union" or self.kind == "scenario"
+        return bool(self.parts) and (is_sum or (self.risk >= 1 and self.loss_range is None))
 
     @property
     def case(self) -> Case:
@@ -159,6 +172,7 @@ class Certificate(Record):
         """Return a copy with some ``evidence`` changed, and the numbers that it then earns."""
         new = replace(self, **evidence | self._split_wordings(evidence))
         bounds.check_count("shares", new.shares, least=1)
+        bounds.check_count("entries", new.entries, least=1)
         bounds.check_beta(new.beta)
         beta = new.beta if new.shares == 1 else math.nextafter(new.beta / new.shares, 0)
         lower = None
@@ -167,6 +181,8 @@ class Certificate(Record):
                 risk = 1.0
             case "worst-part":
                 risk = max((part.risk for part in new.summed_parts), default=1.0)
+            case "union":
+                risk = add_risks((part.risk, part.entries) for part in new.parts)
             case "preferent-compression":
                 risk = bounds.compression(new.k, new.n, beta, expected_k=new.expected_k)
             case "bounded-compression":
@@ -241,19 +257,22 @@ class Certificate(Record):
         # A design on a path passes all its tests or none, so its claims spend beta only once.
         claims = (self, *self.parts)
         is_joint = all(claim.theorem in ("design-path", "share-path") for claim in claims)
-        betas = [claim.beta / claim.shares for claim in claims if claim.theorem != WORST_PART]
-        return max(betas) if is_joint else sum(betas)
+        if is_joint:
+            return max(claim.beta / claim.shares for claim in claims)
+        spending = (claim for claim in claims if claim.theorem not in ("union", WORST_PART))
+        return math.fsum(claim.beta / claim.shares * claim.entries for claim in spending)
 
     def sentence(self) -> str:
         """Return the claim in plain words, with the risk rounded up."""
-        claim = f"With confidence {confidence_text(self.beta)}, {self._word_claim()}."
+        words = summarise_claims(self.parts) if self.leads_with_parts else self.word_claim()
+        claim = f"With confidence {confidence_text(self.beta)}, {words}."
         if self.case == "row":
             claim += " A large group weighs as much as a small one."
         if self.loss_range is not None:
             if self.risk >= self.loss_range[1]:
                 return f"{claim} That says nothing: it would need more {self.unit}s."
             return claim
-        if self.risk < 1:
+        if self.risk < 1 or self.leads_with_parts:
             return claim
         needed = bounds.sample_size(self.k, _USEFUL_RISK, self.beta / self.shares)
         return (
@@ -264,13 +283,10 @@ class Certificate(Record):
     def facts(self) -> list[tuple[str, str]]:
         """Return the table under the claim, as (label, text) pairs."""
         shared = f", shared among {self.shares:,} declared claims" if self.shares > 1 else ""
-        shared = ", shared among the parts" if self.theorem == WORST_PART else shared
+        shared = ", shared among the parts" if self.theorem in ("union", WORST_PART) else shared
         weighted = "" if self.expected_k is None else f", weighted for k = {self.expected_k:,}"
         facts = [
-            *(
-                ("and", f"{part._word_claim()} (n = {part.n:,}, k = {part.k:,})")
-                for part in self.parts
-            ),
+            *self._list_parts(),
             (f"{self.unit}s (n)", f"{self.n:,}"),
             *self._list_evidence(),
             ("beta", f"{self.beta:g}{shared}"),
@@ -283,6 +299,15 @@ class Certificate(Record):
             ("see also", _SEE_PER_ROW if self.case == "group" and self.loss_range is None else ""),
         ]
         return [(label, text) for label, text in facts if text]
+
+    def _list_parts(self) -> list[tuple[str, str]]:
+        label = "claim" if self.leads_with_parts else "and"
+        facts = list_claims(
+            label, self.parts, lambda part: f"{part.word_claim()} (n = {part.n:,}, k = {part.k:,})"
+        )
+        if self.leads_with_parts and self.risk < 1:
+            facts.append(("so in all", self.word_claim()))
+        return facts
 
     def _list_evidence(self) -> list[tuple[str, str]]:
         if self.loss_range is not None:
@@ -316,11 +341,13 @@ class Certificate(Record):
             worded["assumption_ids"] = tuple(known.get(text, id_of(text)) for text in texts)
         return worded
 
-    def _word_claim(self) -> str:
+    def word_claim(self) -> str:
+        """Return this claim alone, as a clause with no confidence."""
         if self.loss_range is not None:
             return f"{self.event} is on average at most {self.bound_text}"
         least = "" if self.lower is None else f"at least {risk_text(self.lower, lower=True)} and "
-        return f"{self.event} with probability {least}at most {risk_text(self.risk)}"
+        bound = f"with probability {least}at most {risk_text(self.risk)}"
+        return f"{self.event} {bound}{word_entries(self.entries)}"
 
 
 def _agree(stated: float | None, due: float | None) -> bool:

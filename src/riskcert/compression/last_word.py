@@ -60,7 +60,7 @@ def certify_result(
             "to be near 1, or state a tolerance."
         )
     counted = np.union1d(support, failures).astype(np.int64)
-    return _issue(samples, claim, len(counted), samples.rows(counted)), failures
+    return issue_certificate(samples, claim, len(counted), samples.rows(counted)), failures
 
 
 def _certify_shares(samples: Samples, judge: Judge, claim: Claim) -> tuple[Certificate, Indices]:
@@ -70,10 +70,11 @@ def _certify_shares(samples: Samples, judge: Judge, claim: Claim) -> tuple[Certi
     theorem = "share-holdout" if claim.theorem == "holdout" else claim.theorem
     claim = replace(claim, theorem=theorem, losses=rows.losses(failed).tolist())
     failures = np.unique(rows.samples_of_rows[failed])
-    return _issue(samples, claim, len(failures), np.sort(rows.numbers[failed])), failures
+    return issue_certificate(samples, claim, len(failures), np.sort(rows.numbers[failed])), failures
 
 
-def _issue(samples: Samples, claim: Claim, k: int, support: Indices) -> Certificate:
+def issue_certificate(samples: Samples, claim: Claim, k: int, support: Indices) -> Certificate:
+    """Return the certificate of ``claim``, for a result that has been judged on all ``samples``."""
     if samples.admission == "vouched":
         claim = replace(claim, assumptions=(*claim.assumptions, VOUCHED))
     return certify(

@@ -29,7 +29,7 @@ def design_listings(certificate: Certificate, result: Any) -> list[Listing]:
         with suppress(InputError, SolverError):  # A report needs no prices.
             prices, note = result.prices.binding, result.prices.note
     binds = [[name, rows_text(rows)] for name, rows in binding.items() if rows]
-    role = "hold the design in place" if certificate.budget is None else "spend the allowance"
+    role = "hold the design in place" if not certificate.meets_target else "spend the allowance"
     listings = [
         *_list_values(result),
         Listing("The program", "", [], _program(certificate, result)),

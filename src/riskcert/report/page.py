@@ -14,6 +14,7 @@ from riskcert.audit.replay import open_data
 from riskcert.audit.verification import open_certificate
 from riskcert.certificate import Certificate, PrivateCertificate, confidence_text, risk_text
 from riskcert.certificate.base import Record
+from riskcert.certificate.mean_risk import MeanRiskCertificate
 from riskcert.certificate.recipe import recorded_recipe
 from riskcert.certificate.record import SHARE_THEOREMS, WORST_PART
 from riskcert.certificate.tracking import TrackingCertificate
@@ -41,6 +42,10 @@ _EMPTY: dict[str, Any] = dict.fromkeys(
 _HOW_TO_VERIFY = {
     "private": {
         "text": "This checks its arithmetic. A private run cannot be replayed.",
+        "code": "riskcert verify certificate.json",
+    },
+    "steps": {
+        "text": "This checks its arithmetic. The steps of a closed loop cannot be replayed.",
         "code": "riskcert verify certificate.json",
     },
     "command": {
@@ -108,6 +113,8 @@ def render_checked(
     record, replay, result = verification.shown, verification.replay, None
     if isinstance(record, TrackingCertificate):
         content = _tracking(record, replay.tracked if replay else None)
+    elif isinstance(record, MeanRiskCertificate):
+        content = _mean_risk(record)
     else:
         result = (replay and replay.result) or _shown_result(given, result_file(record, folder))
         is_public = isinstance(record, Certificate)
@@ -123,9 +130,13 @@ def render_checked(
         verification=verification,
         result="" if result is None else str(result),
         is_unconfirmed=verification.status is Status.UNCONFIRMED,
-        facts=[fact for fact in record.facts() if fact[0] not in _SHOWN_ELSEWHERE],
+        facts=[
+            (label, text)
+            for label, text in record.facts()
+            if label not in _SHOWN_ELSEWHERE and not (label == "claim" and content.get("parts"))
+        ],
         history=history or History(),
-        has_beta=not isinstance(record, TrackingCertificate),
+        has_beta=not isinstance(record, TrackingCertificate | MeanRiskCertificate),
         version=formats.RELEASE,
         **_EMPTY | content,
     )
@@ -154,9 +165,13 @@ def _public(certificate: Certificate, result: object, data: Any) -> dict[str, An
         ("Confidence", confidence_text(certificate.beta)),
         (f"{certificate.unit.capitalize()}s counted, n", f"{certificate.n:,}"),
     ]
+    if certificate.leads_with_parts:
+        highest = max(certificate.parts, key=lambda part: (part.risk != 1, part.risk))
+        count = sum(part.entries for part in certificate.parts)
+        headline[:1] = [("Claims", f"{count:,}"), ("Highest bound", highest.bound_text)]
     if certificate.theorem in SHARE_THEOREMS:
         counted = "Groups with a failure"
-    if is_rate:
+    if is_rate and not certificate.leads_with_parts:
         headline.append((f"{counted}, k", f"{certificate.k:,}"))
     return {
         "title": "Risk certificate",
@@ -168,6 +183,19 @@ def _public(certificate: Certificate, result: object, data: Any) -> dict[str, An
         "rows": deciding_rows(certificate, data) if is_rate else None,
         "figures": pictures(certificate, result, data) if is_rate else [],
         **_describe_run(certificate),
+    }
+
+
+def _mean_risk(certificate: MeanRiskCertificate) -> dict[str, Any]:
+    return {
+        "title": "Mean risk certificate",
+        "headline": [
+            ("Highest mean risk", risk_text(max(part.risk for part in certificate.parts))),
+            ("Steps", f"{certificate.steps:,}"),
+            ("Without a design", f"{certificate.without_design:,}"),
+        ],
+        "assumptions": certificate.assumptions,
+        "how": _HOW_TO_VERIFY["steps"],
     }
 
 

@@ -1,4 +1,5 @@
 from . import programs as programs
+from .allowances import each as each
 from .at_risk import TargetResult as TargetResult
 from .decision_rules import DecisionRule as DecisionRule
 from .own_solver import solve_with as solve_with

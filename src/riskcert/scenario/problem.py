@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
+from riskcert.certificate.mean_risk import MeanRiskCertificate
 from riskcert.certificate.record import Per
 from riskcert.errors import InputError, Option
-from riskcert.samples import Seed, seed_of
+from riskcert.samples import Seed, admit, seed_of
 from riskcert.samples.batches import Batch
 from riskcert.samples.numbered import probe
+from riskcert.scenario.allowances import Target
 from riskcert.scenario.certified import solve_and_certify
 from riskcert.scenario.cvx.calls import ScenarioConstraints
 from riskcert.scenario.cvx.stated import HardConstraints, Objective
@@ -19,8 +21,11 @@ from riskcert.scenario.model import Model
 from riskcert.scenario.objectives import SampleObjective
 from riskcert.scenario.options import Options
 from riskcert.scenario.own_rows import FixedNumbers
-from riskcert.scenario.results import Result, admit_scenarios, with_drawn_rows
+from riskcert.scenario.results import Result, as_scenarios, with_drawn_rows
 from riskcert.scenario.soundness import draw_rows
+
+if TYPE_CHECKING:
+    from riskcert.scenario.mean_risk import Run
 
 
 def solve(
@@ -30,7 +35,8 @@ def solve(
     constraints: HardConstraints = (),
     beta: float = 0.01,
     *,
-    risk: float | Mapping[str, float] | None = None,
+    risk: Target | None = None,
+    mean_risk: Target | None = None,
     solver: str | None = None,
     solver_options: Mapping[str, Any] | None = None,
     time_limit: float | None = None,
@@ -62,8 +68,10 @@ def solve(
             tuple or dict of those, or any source that `riskcert.compression.as_samples` takes.
         constraints: Hard constraints, which use no scenario. A dict gives them names.
         beta: The probability that the certificate is wrong.
-        risk: A target, or one for each name. The result is then the cheapest design that can be
-            certified at it, and may violate some of the scenarios.
+        risk: A target: a number, `each` of one, or either for each name. The result is then the
+            cheapest design that can be certified at it, and may violate some of the scenarios.
+        mean_risk: A target of the same form for the share of a closed loop's steps that fail. It
+            is an average over draws, with no ``beta``, and no bound for one design.
         solver: A CVXPY solver's name. By default HiGHS, DAQP, Clarabel or SCIP, as the program
             needs. With any other solver, every scenario that it saw is counted.
         solver_options: For that solver; by default HiGHS's for a linear program, else Clarabel's.
@@ -104,6 +112,7 @@ def solve(
         scenarios,
         beta,
         risk=risk,
+        mean_risk=mean_risk,
         solver=solver,
         solver_options=solver_options,
         time_limit=time_limit,
@@ -147,13 +156,23 @@ class Problem:
     ) -> None:
         self._model = Model(objective, scenario_constraints, constraints)
         self._last: tuple[Result, FixedNumbers] | None = None
+        self._solves = 0
+        self._run: Run | None = None
+
+    @property
+    def certificate(self) -> MeanRiskCertificate:
+        """The one certificate of all steps under ``mean_risk``, with those that had no design."""
+        if self._run is None or self._run.certificate is None:
+            raise InputError("No step has been taken with ", Option("mean_risk"), " yet.")
+        return self._run.certificate
 
     def solve(
         self,
         scenarios: Batch,
         beta: float = 0.01,
         *,
-        risk: float | Mapping[str, float] | None = None,
+        risk: Target | None = None,
+        mean_risk: Target | None = None,
         solver: str | None = None,
         solver_options: Mapping[str, Any] | None = None,
         time_limit: float | None = None,
@@ -170,9 +189,12 @@ class Problem:
         rng: Seed = 0,
     ) -> Result:
         """Find and certify the best design for ``scenarios``, as `riskcert.scenario.solve` does."""
-        if risk is not None and (discard or two_sided or (penalty, expected_k) != (None, None)):
+        if risk is not None and mean_risk is not None:
+            raise InputError("Give ", Option("risk"), " or ", Option("mean_risk"), ", not both.")
+        has_target = risk is not None or mean_risk is not None
+        if has_target and (discard or two_sided or (penalty, expected_k) != (None, None)):
             raise InputError(
-                Option("risk"),
+                Option("mean_risk" if risk is None else "risk"),
                 " chooses by itself what to give up, and claims the target alone. Leave out a "
                 "penalty, ",
                 Option("discard"),
@@ -193,16 +215,27 @@ class Problem:
             expected_k=expected_k,
             two_sided=two_sided,
         )
-        samples, seed = admit_scenarios(scenarios, groups, n_jobs, independent, per), seed_of(rng)
+        samples = as_scenarios(scenarios, groups, n_jobs, per)
+        # A simulator gives each step draws of its own, since the last ones shaped the parameters.
+        samples = samples.for_stream(self._solves) if self._solves else samples
+        samples, seed = admit(samples, independent=independent), seed_of(rng)
+        self._solves += 1
         sampled = self._model.sample_objective(samples, objective_share, seed)
         # Under a target, the routes keep the time themselves: a run that it ends has a result.
         timed, comparison = options if risk is None else replace(options, time_limit=None), None
-        with self._model.open_program(probe(samples), timed, sampled) as program:
+        is_rechecked = mean_risk is None or self._run is None or self._run.is_check_due
+        opened = self._model.open_program(probe(samples), timed, sampled, is_rechecked=is_rechecked)
+        with opened as program:
             parameters = FixedNumbers(program.parameters.values())
             if self._last and self._last[0].certificate.fingerprint == samples.fingerprint:
                 # A parameter that was set from the last design depends on these very scenarios.
                 parameters.refuse_design(self._last[0].design.values(), self._last[1])
-            if risk is None:
+            if mean_risk is not None:
+                from riskcert.scenario.mean_risk import Run
+
+                self._run = self._run or Run()
+                result = self._run.take_step(program, samples, mean_risk, seed)
+            elif risk is None:
                 driver = Driver(
                     program.with_penalty(options.penalty), draw_rows(program, samples, seed)
                 )

@@ -246,9 +246,10 @@ def build_result(
     if template.has_recourse:
         certificate = word_for_recourse(certificate)
     rows, columns = design.binding if len(given) else (NO_INDICES, NO_INDICES)
-    binding = {
-        template.labels[at]: Rows(given[rows[columns == at]]) for at in np.unique(columns).tolist()
-    }
+    order = np.argsort(columns, kind="stable")
+    bound_columns, starts = np.unique(columns[order], return_index=True)
+    by_column = zip(bound_columns.tolist(), np.split(given[rows[order]], starts[1:]), strict=False)
+    binding = {template.labels[at]: Rows(bound) for at, bound in by_column}
     by_name: dict[str, set[int]] = {}
     for (name, _), bound in binding.items():
         by_name.setdefault(constraint_text(name), set()).update(bound)

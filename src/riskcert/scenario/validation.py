@@ -1,7 +1,7 @@
 """How often fresh scenarios violate a design, and which constraints they violate."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from operator import add
 from typing import TypeVar
@@ -37,6 +37,11 @@ class Validation(Estimate):
     by_constraint: dict[str | int, int]
     by_entry: dict[Label, int]
     _tells_apart: bool
+    _losses: dict[str | int | Label, float] = field(default_factory=dict, repr=False)
+
+    def sum_losses(self, name: str | int, entry: int | None = None) -> float:
+        """Return in how many tries a constraint or its ``entry`` failed; per row, their shares."""
+        return self._losses.get(name if entry is None else (name, entry), 0)
 
     def __str__(self) -> str:
         if not (self._tells_apart and self.by_entry):
@@ -74,32 +79,40 @@ def with_failures(
 ) -> Validation:
     """Return ``estimate`` with a count for each constraint that ``design`` fails."""
     names: list[str | int] = [*template.names] or [*range(len(template.columns))]
-    counts = np.full(template.width + len(names), estimate.count)
-    if estimate.count and template.width > 1:
-        counts = samples().fold(partial(_count_failures, template, design), add)
+    counts = shares = np.full(template.width + len(names), estimate.count)
+    is_per_row = isinstance(estimate, ShareEstimate)
+    if estimate.count and (template.width > 1 or is_per_row):
+        counts, shares = samples().fold(partial(_count_failures, template, design), add)
+    keys: list[str | int | Label] = [*template.labels, *names]
+    losses = shares if is_per_row else counts
 
     def rank(keys: list[Key], numbers: Array) -> dict[Key, int]:
         order = np.argsort(-numbers, kind="stable")[: np.count_nonzero(numbers)]
         return {keys[at]: int(numbers[at]) for at in order.tolist()}
 
-    return (ShareValidation if isinstance(estimate, ShareEstimate) else Validation)(
+    return (ShareValidation if is_per_row else Validation)(
         **vars(estimate),
         by_constraint=rank(names, counts[template.width :]),
         by_entry=rank(template.labels, counts[: template.width]),
         _tells_apart=len(names) > 1 or bool(template.names),
+        _losses={keys[at]: float(losses[at]) for at in np.flatnonzero(losses).tolist()},
     )
 
 
 def _count_failures(template: Template, design: Design, block: Block) -> Array:
-    """Return how many samples of ``block`` fail each residual, and then each constraint."""
+    """Return a row of counts and one of summed shares, for each residual and each constraint."""
     starts = [each.start for each in template.names.values() or template.columns]
     if batches.count(block.batch) == 0:
-        return np.zeros(template.width + len(starts), int)
+        return np.zeros((2, template.width + len(starts)))
     tables = (template.table(design.point, part) for part in parts(block.batch, template.width))
     fails = np.vstack(
         [~(np.isfinite(each) & (each <= design.tolerances.tolerance)) for each in tables]
     )
+    if block.edges is None:
+        fails = fails[fails.any(axis=1)]
+    shares = np.hstack([fails, np.logical_or.reduceat(fails, starts, axis=1)])
     if block.edges is not None:
-        fails = np.logical_or.reduceat(fails, block.edges[:-1])
-    fails = fails[fails.any(axis=1)]
-    return np.append(fails.sum(axis=0), np.logical_or.reduceat(fails, starts, axis=1).sum(axis=0))
+        shares = (
+            np.add.reduceat(shares, block.edges[:-1], dtype=int) / np.diff(block.edges)[:, None]
+        )
+    return np.array([np.count_nonzero(shares, axis=0), shares.sum(axis=0)])

@@ -55,6 +55,7 @@ class Recount:
         target: The risk that was asked for, which sets the budget.
         most_tolerance: The largest tolerance that the run can state.
         guesses_k: The values of ``expected_k`` that the run can state, if the recipe fixes them.
+        entries: For how many entries of a constraint the claim is made.
         is_given: Whether the recipe alone fixes the result, so that every release judges the same.
     """
 
@@ -72,6 +73,7 @@ class Recount:
     target: float | None = None
     most_tolerance: float = math.inf
     guesses_k: Collection[int | None] | None = None
+    entries: int = 1
     is_given: bool = False
 
 

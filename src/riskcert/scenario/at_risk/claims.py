@@ -1,31 +1,36 @@
-"""What a target asks for: one risk for all scenario constraints, or one for each name."""
+"""The claims that a path tests: one for all scenario constraints, for each name, or each entry."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from riskcert.compression.targets import check_target
-from riskcert.errors import InputError
 from riskcert.samples.batches import Batch
+from riskcert.scenario.allowances import Allowance
 from riskcert.scenario.cvx.residuals import Array
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.program import Program
 
-Target = float | Mapping[str, float]
-
 
 @dataclass(frozen=True)
 class RiskTarget:
-    """A target ``risk`` for the constraints of this ``name``, or for all if that is None.
+    """One claim of an ``allowance``.
 
     Attributes:
-        columns: Which of a scenario's residuals belong to them, as a mask.
+        columns: Which of a scenario's residuals belong to it, as a mask.
     """
 
-    name: str | None
-    risk: float
+    allowance: Allowance
     columns: Array
+
+    @property
+    def name(self) -> str | int | None:
+        """That of its constraints, or None if it is about all."""
+        return self.allowance.name
+
+    @property
+    def risk(self) -> float:
+        """The target."""
+        return self.allowance.risk
 
     def score(self, program: Program, design: Design, batch: Batch) -> Array:
         """Return one number for each scenario: above 0, or NaN, if it violates this claim."""
@@ -41,27 +46,11 @@ def sum_of(claims: list[RiskTarget]) -> float:
     return min(sum(claim.risk for claim in claims), 1.0)
 
 
-def claims_of(program: Program, target: Target) -> list[RiskTarget]:
-    """Return a claim for each risk in ``target``, in its order."""
+def claims_of(program: Program, allowances: list[Allowance]) -> list[RiskTarget]:
+    """Return the claims that the ``allowances`` make, in their order."""
     every = np.arange(program.template.width)
-    if not isinstance(target, Mapping):
-        return [RiskTarget(None, check_target("risk", target), every >= 0)]
-    if program.template.has_recourse:
-        raise InputError(
-            "With a recourse, one constraint can be met at the expense of another, so they have "
-            "no risks of their own. Give one number as risk."
-        )
-    names = program.template.names
-    if not names:
-        raise InputError(
-            "A risk for each name needs named constraints: let the callable return a dict, as in "
-            '`lambda z: {"lines": [...], "reserve": [...]}`. Or give one number as risk.'
-        )
-    if set(target) != set(names):
-        raise InputError(
-            f"risk needs one entry for each named constraint, {list(names)}; got {list(target)}."
-        )
     return [
-        RiskTarget(name, check_target(f"risk[{name!r}]", risk), np.isin(every, every[names[name]]))
-        for name, risk in target.items()
+        RiskTarget(each, (every >= columns.start) & (every < columns.stop))
+        for each in allowances
+        for columns in each.list_claims()
     ]

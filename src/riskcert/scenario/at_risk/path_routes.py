@@ -5,20 +5,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import groupby
 
 import cvxpy as cp
 import numpy as np
 
 from riskcert.certificate import Certificate, Rows, Wording
 from riskcert.compression import scan
-from riskcert.compression.targets import Target, budget_for
+from riskcert.compression.targets import Target
 from riskcert.errors import RiskcertError, SolverError
 from riskcert.samples import Samples, as_samples, set_aside
 from riskcert.samples.batches import Indices
 from riskcert.samples.numbered import Pool
 from riskcert.scenario.at_risk.claims import RiskTarget, sum_of
 from riskcert.scenario.at_risk.paths import Path, paths_for
-from riskcert.scenario.at_risk.plan import Plan
+from riskcert.scenario.at_risk.plan import Plan, list_budgets
 from riskcert.scenario.at_risk.refusals import out_of_reach
 from riskcert.scenario.at_risk.uncounted import Uncounted
 from riskcert.scenario.at_risk.walk import Trial, Walk
@@ -191,7 +192,7 @@ class PathRoutes:
         if self._shares == self._plan.shares:
             return list(self._plan.budgets)
         n, shares = len(self._counted), self._shares
-        return [budget_for(n, claim.risk, self._beta, shares=shares) for claim in self._claims]
+        return list_budgets(n, [claim.risk for claim in self._claims], self._beta, shares)
 
     @cached_property
     def _walk(self) -> Walk:
@@ -203,9 +204,10 @@ class PathRoutes:
         program, pool, design = self._program, self._aside, passed.design
         budgets, method = self._budgets, f"scenario-{name}"
         parts = (
-            replace(self._certify_part(design, claim, violators, budget), method=method)
-            for claim, violators, budget in zip(self._claims, passed.by_claim, budgets, strict=True)
-            if claim.name is not None
+            replace(
+                self._certify_part(design, claim, passed.by_claim[at], budgets[at]), method=method
+            )
+            for at, claim in self._list_worst_claims(passed)
         )
         # A design within every budget is within their sum, so that is one more of its tests.
         in_all = min(sum(budgets), len(self._counted))
@@ -238,14 +240,21 @@ class PathRoutes:
             design = replace(design, binding=(rows, columns))
         return build_result(self._program, design, certified, given=self._counted.rows(violators))
 
+    def _list_worst_claims(self, passed: Trial) -> Iterator[tuple[int, RiskTarget]]:
+        """Yield each name's claim with its number; of one for each entry, that which fails most."""
+        for name, numbered in groupby(enumerate(self._claims), key=lambda pair: pair[1].name):
+            if name is not None:
+                yield max(numbered, key=lambda pair: passed.rates[pair[0]])
+
     def _certify_part(
         self, design: Design, claim: RiskTarget, violators: Indices, budget: int
     ) -> Certificate:
         """Return the certificate of one named group of constraints."""
-        text = word_violation(self._counted, f"this design's constraints {claim.name!r}")
-        event = Wording("violates-named-constraints", text)
-        score = partial(claim.score, self._program)
-        return self._confirm(design, score, violators, budget, claim.risk, event).certificate
+        allowance, score = claim.allowance, partial(claim.score, self._program)
+        event = allowance.word_event(word_violation(self._counted, ""))
+        part = self._confirm(design, score, violators, budget, claim.risk, event).certificate
+        settings = {**part.settings, **allowance.settings}
+        return replace(part, entries=allowance.entries, settings=settings)
 
     def _confirm(
         self,

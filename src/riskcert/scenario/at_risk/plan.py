@@ -70,10 +70,9 @@ def plan_for(program: Program, samples: Samples, claims: list[RiskTarget], beta:
             break
     else:
         return Plan(0, is_joint)
-    affordable = max(_MOST_RESIDUALS // program.template.width, _ALWAYS_AFFORDABLE)
-    wanted = int(min(UNCOUNTED_SHARE * n, _MOST_VIOLATIONS / strictest, affordable))
+    wanted = int(min(UNCOUNTED_SHARE * n, _MOST_VIOLATIONS / strictest, count_affordable(program)))
     counted = n - min(max(wanted, _FEWEST_UNCOUNTED, spent), spare)
-    budgets = [budget_for(counted, claim.risk, beta, shares=shares) for claim in claims]
+    budgets = list_budgets(counted, [claim.risk for claim in claims], beta, shares)
     if not samples.have_shares:  # Bets gain from every group.
         # Counted samples that raise no budget would only make the design more cautious.
         pairs = zip(budgets, claims, strict=True)
@@ -82,6 +81,17 @@ def plan_for(program: Program, samples: Samples, claims: list[RiskTarget], beta:
     may_win = has_plain and program.has_unique_optimum and not program.template.has_recourse
     may_win = may_win and _count_directions(program, samples) >= _PLAIN_SPENDS * budgets[0]
     return Plan(paths, has_plain, n - counted, tuple(budgets), may_win)
+
+
+def count_affordable(program: Program) -> int:
+    """Return how many uncounted samples the memory allows."""
+    return max(_MOST_RESIDUALS // program.template.width, _ALWAYS_AFFORDABLE)
+
+
+def list_budgets(n: int, risks: list[float], beta: float, shares: int) -> list[int]:
+    """Return the budget of each of the ``risks``, many of which may be the same."""
+    by_risk = {risk: budget_for(n, risk, beta, shares=shares) for risk in set(risks)}
+    return [by_risk[risk] for risk in risks]
 
 
 def _count_directions(program: Program, samples: Samples) -> int:

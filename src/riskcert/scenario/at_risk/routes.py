@@ -1,10 +1,11 @@
 """Trying each declared route to a target risk, and keeping the cheapest design."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from riskcert.samples import Samples
-from riskcert.scenario.at_risk.claims import Target, claims_of, sum_of
+from riskcert.scenario.allowances import Allowance, Target, allowances_of, describe_target
+from riskcert.scenario.at_risk.claims import claims_of, sum_of
+from riskcert.scenario.at_risk.entries import design_by_order_statistics
 from riskcert.scenario.at_risk.path_routes import PathRoutes
 from riskcert.scenario.at_risk.plain import PlainRoute
 from riskcert.scenario.at_risk.plan import plan_for
@@ -34,10 +35,41 @@ def design_for_risk(
     Raises:
         TargetError: If no route earns the target.
     """
-    claims, drawn = claims_of(program, risk), draw_rows(program, samples, seed)
+    allowances = allowances_of(program.template, risk)
+    plain = PlainRoute(program, draw_rows(program, samples, seed), options)
+    with limits.limited(program.options, options.time_limit or float("inf")):
+        best = design_by_order_statistics(program, samples, allowances, options.beta)
+    best = best or _design_by_paths(program, samples, allowances, options, seed, plain)
+    if best._pricing.prices is None:  # Such a design is the optimum of no scenario program.
+        point = Point({each.id: value for each, value in best.design.items()}, program.parameters)
+        pricing = price_met(program, samples, point, best._score, best.violated)
+        best = replace(best, _pricing=pricing)
+    certificate = best.certificate
+    alone = {
+        "cost": [best.cost],
+        "rate": [certificate.k / certificate.n * certificate.meets_target],
+    }
+    curve = {**certificate.details.get("allowance", alone), "risk": certificate.risk}
+    certificate = replace(
+        certificate,
+        settings={**certificate.settings, "discard": 0, "risk": describe_target(risk), "rng": seed},
+        details={**certificate.details, "allowance": curve},
+    )
+    return replace(best, certificate=certificate), plain.compare_with(best)
+
+
+def _design_by_paths(
+    program: Program,
+    samples: Samples,
+    allowances: list[Allowance],
+    options: Options,
+    seed: int,
+    plain: PlainRoute,
+) -> Result:
+    claims = claims_of(program, allowances)
     plan = plan_for(program, samples, claims, options.beta)
     paths = PathRoutes(program, samples, claims, options.beta, plan, seed)
-    plain, results, is_stopped = PlainRoute(program, drawn, options), [], False
+    results, is_stopped = [], False
     try:
         with limits.limited(program.options, options.time_limit or float("inf")):
             paths.walk()
@@ -55,21 +87,9 @@ def design_for_risk(
     if not (earned := [each for each in results if each.certificate.risk <= sum_of(claims)]):
         raise paths.refusal() if plan.paths else too_few(samples, claims, options.beta)
     best = min(earned, key=lambda result: paths.sign * result.cost)
-    if best._pricing.prices is None:  # A design on a path is the optimum of no scenario program.
-        point = Point({each.id: value for each, value in best.design.items()}, program.parameters)
-        pricing = price_met(program, samples, point, best._score, best.violated)
-        best = replace(best, _pricing=pricing)
-
+    if not is_stopped:
+        return best
     certificate = best.certificate
-    curve = certificate.details.get("allowance", {"cost": [best.cost], "rate": [0.0]})
-    stated = (
-        {each.name: each.risk for each in claims} if isinstance(risk, Mapping) else sum_of(claims)
-    )
-    details = {**certificate.details, "allowance": {**curve, "risk": certificate.risk}}
-    certificate = replace(
-        certificate,
-        settings={**certificate.settings, "discard": 0, "risk": stated, "rng": seed},
-        details=details | ({"stopped_after": paths.tested} if is_stopped else {}),
-        notes=(*certificate.notes, *[_STOPPED] * is_stopped),
-    )
-    return replace(best, certificate=certificate), plain.compare_with(best)
+    details = {**certificate.details, "stopped_after": paths.tested}
+    certificate = replace(certificate, details=details, notes=(*certificate.notes, _STOPPED))
+    return replace(best, certificate=certificate)

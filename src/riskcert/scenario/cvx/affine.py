@@ -65,7 +65,7 @@ def made_up_scenarios(template: Template, like: Batch) -> Built | None:
     is_small = width <= _MOST_FEATURES and (1 + width) * template.width <= _MOST_ROWS
     if not is_small or not all(map(_holds_exact_numbers, batches.leaves(like))):
         return None
-    table = np.vstack([np.zeros(width), LONG_STEP * np.eye(width), _make_test_features(width)])
+    table = np.vstack([np.zeros(width), LONG_STEP * np.eye(width), make_test_features(width)])
     return Built(template, scenarios_like(like, table))
 
 
@@ -268,7 +268,7 @@ def _holds_exact_numbers(leaf: Any) -> bool:
 
 
 @lru_cache(maxsize=8)
-def _make_test_features(width: int) -> Array:
+def make_test_features(width: int) -> Array:
     """Return numbers of all sizes, each with both signs, and small whole ones such as codes."""
     generator = np.random.default_rng(0)
     tried = _TEST_MAGNITUDES[:, None] * generator.uniform(-2, 2, (len(_TEST_MAGNITUDES), width))

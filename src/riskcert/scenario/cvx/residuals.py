@@ -70,7 +70,7 @@ class Point:
             return _norms(dense(arguments[0]), expression.axis).reshape(expression.shape)
         if type(expression).__name__ in _INDEXING and not expression.is_affine():
             return _select_with_domain(expression, arguments[0])
-        if expression.is_atom_affine():
+        if expression.is_atom_affine() or _is_sum_of_squares(expression, arguments):
             return expression.numeric(arguments)
         return self._evaluate_within_domain(expression, arguments)
 
@@ -298,6 +298,11 @@ def finite_part(values: Array) -> Array:
 def snap_to_zero(values: Array, noise: float) -> Array:
     """Return ``values`` with 0 for those that a solver cannot tell from 0."""
     return np.where(np.abs(values) > noise, values, 0.0)
+
+
+def _is_sum_of_squares(atom: cp.Expression, arguments: list[Any]) -> bool:
+    """Return whether ``atom`` is one, which is defined everywhere. Its domain is slow to build."""
+    return isinstance(atom, cp.quad_over_lin) and bool(np.all(arguments[1] == 1))
 
 
 def _is_euclidean_norm(atom: cp.Expression) -> bool:

@@ -153,8 +153,8 @@ class AffineConstraint:
         values, size = self.fixed[:, :-1] @ x + self.fixed[:, -1], self.matrix_size
         return values <= 0 if size is None else cp.reshape(values, (size, size), order="C") << 0
 
-    def largest_residuals(self, x: Floats, batch: Floats, name: str | None = None) -> Floats:
-        """Return each scenario's largest residual or eigenvalue at ``x``: above 0 if violated.
+    def residuals(self, x: Floats, batch: Floats, name: str | None = None) -> Floats:
+        """Return each scenario's residuals or eigenvalues at ``x``: above 0 if violated.
 
         With a ``name``, only the rows of that constraint count.
         """
@@ -164,7 +164,7 @@ class AffineConstraint:
             values[:, row] += formula(delta) * x_and_1[column]
         if (size := self.matrix_size) is not None:
             values = np.linalg.eigvalsh(values.reshape(-1, size, size))
-        return np.asarray((values if name is None else values[:, self.names[name]]).max(axis=1))
+        return np.asarray(values if name is None else values[:, self.names[name]])
 
     @cached_property
     def _terms(self) -> "_Terms":

@@ -46,6 +46,14 @@ class ProgramSettings(RecordedSettings, frozen=True, kw_only=True, tag="scenario
             first=True,
         ),
     ] = None
+    each: Annotated[
+        bool,
+        About(
+            "For each row",
+            "Give every row of the constraints the target risk for itself.",
+            "switch",
+        ),
+    ] = False
     discard: Annotated[
         Count, About("Scenarios to give up", "Give up at most this many scenarios.", "count")
     ] = 0
@@ -119,6 +127,8 @@ class ProgramSettings(RecordedSettings, frozen=True, kw_only=True, tag="scenario
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.target_risk is None:
+            if self.each:
+                raise InputError(Option("each"), " needs ", Option("target_risk"), ".")
             return
         is_given = {
             "discard": self.discard > 0,

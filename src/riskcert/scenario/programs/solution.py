@@ -25,6 +25,7 @@ from riskcert.formats.files import PathLike, write_atomically
 from riskcert.samples import Samples, Source, admit, as_samples
 from riskcert.samples.batches import Batch
 from riskcert.scenario import Result, TradeOff, solve
+from riskcert.scenario.allowances import Each, Target
 from riskcert.scenario.cvx.calls import flatten
 from riskcert.scenario.cvx.stated import Objective
 from riskcert.scenario.objectives import DEFAULT_SHARE, MOST_SAMPLES
@@ -209,7 +210,8 @@ def solve_program(
         **options: ``discard``, ``tolerance``, ``expected_k``, ``two_sided``, ``solver`` and
             ``independent``, as in `riskcert.scenario.solve`; ``group``, the name of a column of
             group labels, with ``per``; ``target_risk`` and ``seed``, which are its ``risk`` and
-            ``rng``; and ``max_risk``, which takes the cheapest design of a sweep that meets it.
+            ``rng``; ``each``, which gives every row that risk;
+            and ``max_risk``, which takes the cheapest design of a sweep that meets it.
             Without that, the design of least risk is taken. For an MPS or LP file, also
             ``recourse``, ``objective_share``, ``lower``, ``upper``, ``as_written``, ``negated``
             and ``shift``, as ``riskcert scenario`` has them.
@@ -345,7 +347,7 @@ def solve_at(
             discard=recipe.discard,
             two_sided=recipe.two_sided,
             expected_k=recipe.expected_k,
-            risk=recipe.target_risk,
+            risk=_state_target(recipe),
             objective_share=recipe.objective_share or _share_for_mean(program, len(scenarios)),
             rng=recipe.seed,
         )
@@ -354,6 +356,13 @@ def solve_at(
     if isinstance(rows, SparseRows):
         return _with_row_names(result, rows, program.uncertain_rows)
     return replace(result, cost=(-1 if program.maximises else 1) * float(cost.value))
+
+
+def _state_target(recipe: ProgramSettings) -> Target | None:
+    risk = recipe.target_risk
+    if risk is None or not recipe.each:
+        return risk
+    return {name: Each(own) for name, own in risk.items()} if isinstance(risk, dict) else Each(risk)
 
 
 def _share_for_mean(program: Program, count: int) -> float | None:

@@ -95,21 +95,21 @@ class SparseRows:
 
         return for_batch
 
-    def largest_residuals(self, x: Floats, batch: Floats, name: str | None = None) -> Floats:
-        """Return each scenario's largest residual at ``x``, with its best recourse if it has one.
+    def residuals(self, x: Floats, batch: Floats, name: str | None = None) -> Floats:
+        """Return each scenario's residuals at ``x``, with its best recourse if it has one.
 
         With a ``name``, only the rows of that constraint count.
         """
         if self.later:
             variable = cp.Variable(len(x))
             template = RecourseTemplate(TrialCalls(self.for_scenarios(variable), batch))
-            return template.table(Point({variable.id: x}, {}), batch)[:, 0]
+            return template.table(Point({variable.id: x}, {}), batch)
         x_and_1, (rows, columns, sources, weights) = np.append(x, 1), self.terms
         shape = batch.shape[1], self.fixed.shape[0]
         slopes = sparse.csr_array((weights * x_and_1[columns], (sources, rows)), shape)
         values = batch @ slopes + self.fixed @ x_and_1
         values = np.where(self.is_equality, np.abs(values), values)
-        return np.asarray((values if name is None else values[:, self.names[name]]).max(axis=1))
+        return np.asarray(values if name is None else values[:, self.names[name]])
 
     def _by_kind(self, place: slice) -> Iterator[slice]:
         middle = place.stop - int(self.is_equality[place].sum())

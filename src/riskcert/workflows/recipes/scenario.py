@@ -1,7 +1,9 @@
 """The recipe of ``riskcert scenario``. It imports CVXPY only when it runs."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
@@ -135,10 +137,14 @@ class ScenarioRecipe(ProgramSettings, ReplayableRecipe, frozen=True, kw_only=Tru
         design = {} if saved is None else saved.result.to_dict()
 
         named = self.target_risk if isinstance(self.target_risk, dict) else {}
-        own = next((name for name in named if certificate.event.endswith(f" {name!r}")), None)
+        own = next(
+            (name for name in program.uncertain.names if f" {name!r}" in certificate.event), None
+        )
+        is_each = certificate.event_id == "violates-entry"
 
-        def score(rows: Batch, name: str | None = own) -> Any:
-            residuals = program.uncertain.largest_residuals(np.array(design["x"]), rows, name)
+        def score(rows: Batch, name: str | None = own, entry: int | None = None) -> Any:
+            table = program.uncertain.residuals(np.array(design["x"]), rows, name)
+            residuals = table.max(axis=1) if entry is None else table[:, entry]
             return residuals - (certificate.tolerance or 0)
 
         def rebuilds(support: Samples) -> bool:
@@ -161,18 +167,25 @@ class ScenarioRecipe(ProgramSettings, ReplayableRecipe, frozen=True, kw_only=Tru
         if self.target_risk:
             # Routes to a target set scenarios aside in their own ways, and may guess k from them.
             target = named.get(own or "") if named else self.target_risk
-            theorems = (*COMPRESSIONS, *PATHS, *THRESHOLDS)
+            if self.each and not is_each:
+                target = None  # It only adds the others up.
+            theorems = (*COMPRESSIONS, *PATHS, *THRESHOLDS, "union")
             found = replace(found, theorems=theorems, target=target, least_n=0, guesses_k=None)  # type: ignore[arg-type]
         if program.later_cost is not None:  # The scenarios behind its mean are not counted.
             found = replace(found, least_n=0)
         if saved is None:
-            return found
+            return replace(found, entries=certificate.entries)
         rows = samples.take(samples.ids())
-        residuals = program.uncertain.largest_residuals(np.array(design["x"]), rows, None)
+        residuals = program.uncertain.residuals(np.array(design["x"]), rows, own)
+        judge: Callable[..., Any] | None = score
+        if is_each:  # The record lists the failures of the entry that has the most.
+            counts = (residuals > (certificate.tolerance or 0)).sum(axis=0)
+            found = replace(found, entries=len(counts))
+            judge = partial(score, entry=int(counts.argmax())) if self.group is None else None
         size = max(np.abs(each).max(initial=0) for each in (residuals, rows, design["x"]))
         return replace(
             found,
-            score=score,
+            score=judge,
             # Which of the support were given up is not recorded.
             rebuilds=None if self.discard or self.target_risk or program.later_cost else rebuilds,
             rounding=LAST_DIGITS * size,
