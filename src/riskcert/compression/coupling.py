@@ -44,6 +44,7 @@ def require_rowwise(
     *,
     precision: float = 1e-4,
     every_row: bool = True,
+    makes_copies: bool = False,
 ) -> None:
     """Refuse a ``score`` under which a row's numbers depend on its batch, or on chance.
 
@@ -56,8 +57,11 @@ def require_rowwise(
         precision: The share of a column's range within which two numbers are the same.
         every_row: False tries the first rows only. That misses a rare missing value which is
             filled in from its batch.
+        makes_copies: Whether ``score`` is ours, and itself gives users' code a copy of the rows.
     """
-    samples, output = as_samples(batch), partial(score, model)
+    # Writing to its rows could hide a function's coupling.
+    output = partial(score, model) if makes_copies else partial(_call_on_copy, score, model)
+    samples = as_samples(batch)
     first = samples.take(samples.at_ranks(np.arange(min(len(samples), 2 * _PROBED_HALF))))
     half = min(batches.count(first) // 2, _PROBED_HALF)
     half -= half % _LANES if half > _LANES else 0
@@ -82,6 +86,10 @@ def _refuse() -> NoReturn:
         "theorem applies. Compute it from that row alone: fix or learn means, scales, categories "
         "and fillings for gaps beforehand, and put random disturbances into the samples."
     )
+
+
+def _call_on_copy(score: Output, model: Any, batch: Batch) -> Any:
+    return score(model, batches.copied(batch))
 
 
 def _is_coupled(output: Callable[[Batch], Any], precision: float, block: Block) -> bool:
@@ -133,7 +141,8 @@ class _Baseline:
 
     def _mark_changes(self, rows: Indices, share: float = 1.0) -> Any:
         """Mark the numbers that are different when ``rows`` make a batch of their own."""
-        before, again = self._table[rows], self._numbers(batches.take(self._batch, rows))
+        before = batches.take(self._table, rows)
+        again = self._numbers(batches.take(self._batch, rows))
         if again.shape != before.shape:
             _refuse()
         if is_sparse(before) and is_sparse(again):
@@ -146,8 +155,8 @@ class _Baseline:
         return ~np.isclose(again, before, 1e-12, share * self._allowed, equal_nan=True)
 
     def _numbers(self, batch: Batch) -> Any:
-        # Writing to its rows, or reusing its result's memory, could hide a function's coupling.
-        numbers = self._output(batches.copied(batch))
+        numbers = self._output(batch)
+        # A function that reuses its result's memory could hide its coupling.
         table = numbers.tocsr(copy=True) if is_sparse(numbers) else np.asarray(numbers).copy()
         table = table if table.dtype in (np.float32, np.float64) else table.astype(float)
         return table if table.ndim == 2 else table.reshape(len(table), -1)

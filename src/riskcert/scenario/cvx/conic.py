@@ -111,7 +111,8 @@ class Conic:
 
     def boxed(self, radius: float) -> Self:
         """Return this program with every decision between −``radius`` and ``radius``."""
-        rows = sparse.vstack([self._decision_selector, -self._decision_selector])
+        chosen = sparse.eye_array(len(self.q), format="csr")[self.decision]
+        rows = sparse.vstack([chosen, -chosen])
         return self.with_rows(rows, np.full(2 * len(self.decision), radius))
 
     def with_rows(self, rows: Any, limits: Array) -> Self:
@@ -151,14 +152,18 @@ class Conic:
 
         That cost is a 1-norm with fixed, generic weights, so exactly one optimum has the least.
         """
-        size = len(self.decision)
-        bound = -sparse.eye_array(size)
-        rows = [[self.A, None], [self._decision_selector, bound], [-self._decision_selector, bound]]
+        size, (height, width) = len(self.decision), self.A.shape
+        # The new rows are x - t <= 0 and then -x - t <= 0, where t is a new column.
+        given, added, own = self.A.tocoo(), height + np.arange(2 * size), width + np.arange(size)
+        values = np.concatenate([given.data, np.repeat([1.0, -1.0], [size, 3 * size])])
+        rows = np.concatenate([given.row, added, added])
+        columns = np.concatenate([given.col, self.decision, self.decision, own, own])
+        A = sparse.csc_array((values, (rows, columns)), (height + 2 * size, width + size))
         start = (self.origin / self.units)[self.decision]  # The new columns count from |start|.
         limits = np.concatenate([np.abs(start) - start, np.abs(start) + start])
         wider = replace(
-            self._append_inequalities(sparse.block_array(rows, format="csc"), limits),
-            P=sparse.block_diag([self.P, sparse.csc_array((size, size))], format="csc"),
+            self._append_inequalities(A, limits),
+            P=_pad_matrix(self.P, (width + size, width + size)),
             q=np.pad(self.q, (0, size)),
         )
         weights = generic((size,)) * self.units[self.decision]
@@ -168,10 +173,6 @@ class Conic:
     def _block_offset(self) -> int:
         """A nonlinear cone's block less its place in ``cones``, which merges linear rows."""
         return int(self.cones[0].dim + self.cones[1].dim - 2)
-
-    @cached_property
-    def _decision_selector(self) -> Any:
-        return sparse.eye_array(len(self.q), format="csr")[self.decision]
 
     def _append_inequalities(self, rows: Any, limits: Array) -> Self:
         """Return this program with the matrix ``rows``, whose added rows have these ``limits``."""

@@ -185,7 +185,9 @@ def _agrees(
     The last word would notice a row that is too loose. One that is too tight only costs more.
     """
     start, has_kinks = generic_point(variables), any(len(each) > 1 for each in places)
-    constraints, sizes = [piece.constraint for piece in pieces], abs(read.stored)
+    constraints, stored = [piece.constraint for piece in pieces], read.stored.tocsr()
+    # SciPy's own `abs` first sorts every row, which takes longer than reading them did.
+    sizes = sparse.csr_array((np.abs(stored.data), stored.indices, stored.indptr), stored.shape)
     for scale in _TEST_SCALES if has_kinks else _TEST_SCALES[1:2]:
         point = Point({key: scale * value for key, value in start.variables.items()}, {})
         v, given = entries(point, variables), residuals_of(point, constraints)
@@ -258,7 +260,10 @@ class _BranchReader:
             size, start = atom.size, self._starts[atom.id]
             slopes = None
             if self._with_slopes:
-                slopes = sparse.eye_array(size, self.width, k=start, format="csr")
+                rows = np.arange(size + 1)
+                slopes = sparse.csr_array(
+                    (np.ones(size), start + rows[:-1], rows), (size, self.width)
+                )
             return _Branches(np.zeros((1, size)), slopes)
         if atom.is_constant() or (self._point.variables and atom.is_affine()):
             return _Branches(dense(self._point.value(atom), float).reshape(1, -1))
@@ -357,10 +362,10 @@ def _derivative(atom: Any, at: int, values: list[Any]) -> Any:
         factor = values[1 - at]
         if at == 1:
             matrix = sparse.csr_array(factor.reshape(1, -1) if factor.ndim == 1 else factor)
-            copies = sparse.eye_array(argument.size // matrix.shape[1])
-            return matrix if copies.shape[0] == 1 else sparse.kron(matrix, copies, format="csr")
+            count = argument.size // matrix.shape[1]
+            return matrix if count == 1 else sparse.kron(matrix, sparse.eye_array(count), "csr")
         matrix = sparse.csr_array(factor.reshape(1, -1) if factor.ndim == 1 else factor.T)
-        return sparse.block_diag([matrix] * (argument.size // matrix.shape[1]), format="csr")
+        return _repeat_on_diagonal(matrix, argument.size // matrix.shape[1])
     if kind == "Sum":
         groups = _reduction_groups(atom)
         starts = np.arange(0, groups.size + 1, len(groups))
@@ -372,6 +377,15 @@ def _derivative(atom: Any, at: int, values: list[Any]) -> Any:
         np.arange(each.size).reshape(each.shape, order="F").ravel() for each in (atom, argument)
     )
     return sparse.csr_array(atom._grad(values)[at].T)[down][:, across]
+
+
+def _repeat_on_diagonal(matrix: Any, count: int) -> Any:
+    """Return ``count`` copies of a CSR ``matrix`` on a diagonal. SciPy would copy them in turn."""
+    (height, width), copies = matrix.shape, np.arange(count)[:, None]
+    starts = np.append(0, matrix.indptr[1:] + matrix.nnz * copies)
+    columns = (matrix.indices + width * copies).ravel()
+    shape = count * height, count * width
+    return sparse.csr_array((np.tile(matrix.data, count), columns, starts), shape)
 
 
 def _concatenate(parts: list[_Branches]) -> _Branches:

@@ -155,7 +155,7 @@ class Template:
     def require_rowwise(self, point: Point, samples: Samples) -> None:
         """Refuse constraints under which a scenario's residual at ``point`` depends on others."""
         if not self.is_one_by_one:
-            return require_rowwise(self.table, point, samples)
+            return require_rowwise(self.table, point, samples, makes_copies=True)
         # A callable written in turn is otherwise given one scenario at a time, which would hide
         # any coupling. So compare one call on all of them with those single calls.
         batch = samples.take(samples.at_ranks(np.arange(len(samples))))

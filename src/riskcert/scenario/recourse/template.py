@@ -158,7 +158,7 @@ class RecourseTemplate(Template):
 
     def require_rowwise(self, point: Point, samples: Samples) -> None:
         if not self.is_one_by_one:
-            return require_rowwise(self._written_residuals, point, samples)
+            return require_rowwise(self._written_residuals, point, samples, makes_copies=True)
         # A callable written in turn is otherwise given one scenario at a time, which would hide
         # any coupling. So compare one call on all of them with those single calls.
         batch = samples.take(samples.at_ranks(np.arange(len(samples))))
