@@ -102,3 +102,9 @@ def test_a_models_conflict_names_its_rows_and_its_variables(files):
     assert hard == ["balance", "line", "the bound south <= 55"]
     later = conflict(BUILD.format(most=90), "need", recourse=["flow", "bought"])
     assert later == ["need", "room", "the bound bought <= 15", "the bound size <= 90"]
+
+
+def test_a_target_records_the_cost_of_meeting_every_scenario_for_the_report(files):
+    found = run_json("scenario", *files(DISPATCH.format(most=99, more="")), "--target-risk", "0.1")
+    plain_cost = found["certificate"]["details"]["allowance"]["plain_cost"]
+    assert plain_cost == pytest.approx(4500 - 10 * WIND.min())

@@ -70,7 +70,7 @@ class _Details(msgspec.Struct):
 def pictures(certificate: Certificate, result: object, data: Any) -> list[Picture]:
     """Return what the run has to show, and then the bound against beta and against k."""
     try:
-        of_run = list(_of_run(certificate.details))
+        of_run = list(_of_run(certificate.details, getattr(result, "plain_cost", None)))
     except (msgspec.ValidationError, ValueError, IndexError, OverflowError) as error:
         raise FileError(f"The certificate's details are damaged: {error}.") from error
     if isinstance(result, Region) and data is not None and len(result.names) > 1:
@@ -140,7 +140,7 @@ def _of_region(found: CertifiedRegion, data: Any) -> Picture:
     return Picture(f"The {found.region.shape}", caption, found.plot(samples))
 
 
-def _of_run(details: dict[str, Any]) -> Iterator[Picture]:
+def _of_run(details: dict[str, Any], plain_cost: float | None) -> Iterator[Picture]:
     recorded = msgspec.convert(details, _Details)
     if (path := recorded.path) is not None and len(path.picked) > 1:
         caption = "Each round fits on the picks so far, and picks the worst of those that violate."
@@ -152,5 +152,6 @@ def _of_run(details: dict[str, Any]) -> Iterator[Picture]:
         yield Picture("Cost against risk", caption, figure)
     if (allowance := recorded.allowance) is not None:
         caption = "Only the chosen design is certified. The other points are measurements."
-        figure = plot_allowance(*msgspec.structs.astuple(allowance))
+        plain_cost = allowance.plain_cost if plain_cost is None else plain_cost
+        figure = plot_allowance(allowance.cost, allowance.rate, allowance.risk, plain_cost)
         yield Picture("Cost against risk", caption, figure)

@@ -29,6 +29,7 @@ from riskcert.scenario.cvx.rewriting import (
     read_prices,
     select_entries,
     substitute,
+    write_rows,
 )
 from riskcert.scenario.cvx.structure import has_domain, mark_whole
 from riskcert.scenario.cvx.template import entry_text, joint_shape, locate_entry, residual_shape
@@ -37,17 +38,14 @@ from riskcert.scenario.solvers import limits
 from riskcert.scenario.solvers.backends import solve_compiled
 from riskcert.scenario.solvers.by_cvxpy import solve_by_name
 from riskcert.scenario.solvers.faults import (
-    MOST_SOLVES,
     ConflictError,
     Culprit,
     Failure,
+    LinearRows,
     narrow_down,
 )
 
-# The deletion filter may solve programs with this many entries in all, but always a few of them.
-_ENTRIES_SOLVED = 10**6
-_FEWEST_SOLVES = 20
-# One of those solves searches at most so many nodes. If it is undecided, the entries are kept.
+# A solve of the deletion filter searches at most so many nodes. If undecided, it drops nothing.
 _MOST_NODES = 200
 # A constraint that has no name is quoted up to this many characters.
 _TEXT_LENGTH = 100
@@ -95,20 +93,19 @@ def explaining_conflicts(program: Program) -> Iterator[None]:
 
 
 def _find_culprits(
-    program: Program, scenarios: tuple[Batch, Indices] | None
+    program: Program, scenarios: tuple[Batch, Indices] | LinearRows | None
 ) -> tuple[Culprit, ...]:
     stated = list(_list_hard(program))
+    if isinstance(scenarios, LinearRows):
+        return _Suspects(program, [_list_rows(program, scenarios), *stated]).single_out()
     if scenarios is not None:
         return _Suspects(program, [*_list_scenarios(program, *scenarios), *stated]).single_out()
     found = _Suspects(program, stated).single_out()
     if found or (shared := program.read_shared_rows()) is None:
         return found
-
-    def describe(entry: int) -> Culprit:  # Under a penalty, these rows are hard too.
-        culprit = _describe_scenario(program, None, int(shared.components[entry]), 0)
-        return culprit._replace(text=f"{culprit.text}, in every scenario")
-
-    return _Suspects(program, [_Suspect.of(shared.as_constraint(), describe), *stated]).single_out()
+    # Under a penalty, these rows are hard too.
+    rows = LinearRows(shared.A, shared.b, shared.components, np.full(len(shared.b), -1))
+    return _Suspects(program, [_list_rows(program, rows), *stated]).single_out()
 
 
 class _Suspects:
@@ -126,8 +123,7 @@ class _Suspects:
             if not self._is_infeasible(kept):
                 return ()
         if not is_least:
-            solves = min(max(_ENTRIES_SOLVED // len(kept), _FEWEST_SOLVES), MOST_SOLVES)
-            kept = narrow_down(kept, self._is_soon_infeasible, solves)
+            kept = narrow_down(kept, self._is_soon_infeasible, len(kept))
         found = (each.describe(at) for each, own in self._split(kept) for at in own.tolist())
         return tuple(dict.fromkeys(found))
 
@@ -198,7 +194,18 @@ def _list_scenarios(program: Program, batch: Batch, rows: Indices) -> Iterator[_
             start += math.prod(residual_shape(piece.constraint))
 
 
-def _describe_scenario(program: Program, row: int | None, start: int, at: int) -> Culprit:
+def _list_rows(program: Program, rows: LinearRows) -> _Suspect:
+    def describe(at: int) -> Culprit:
+        row = int(rows.owners[at])
+        found = _describe_scenario(program, row, 0, int(rows.components[at]))
+        return (
+            found._replace(row=None, text=f"{found.text}, in every scenario") if row < 0 else found
+        )
+
+    return _Suspect.of(write_rows(rows.A, rows.b, program.variables), describe)
+
+
+def _describe_scenario(program: Program, row: int, start: int, at: int) -> Culprit:
     name, entry = locate_entry(program.template.layout, start + at)
     return Culprit("scenario", name, entry, row, entry_text(name, entry))
 

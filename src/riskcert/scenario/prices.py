@@ -17,9 +17,10 @@ from riskcert.compression import scan
 from riskcert.errors import InputError, SolverError
 from riskcert.samples import Samples, as_samples, batches
 from riskcert.samples.batches import Batch, dense
+from riskcert.samples.block import NO_INDICES
 from riskcert.samples.workers import one_thread
 from riskcert.scenario.cvx.residuals import Array, Point
-from riskcert.scenario.cvx.rewriting import loosen, read_bounds, read_prices, substitute
+from riskcert.scenario.cvx.rewriting import loosen, read_bounds, read_prices, substitute, write_rows
 from riskcert.scenario.cvx.stated import round_whole, value_of
 from riskcert.scenario.cvx.structure import is_whole, mark_whole
 from riskcert.scenario.cvx.template import entry_text, joint_shape, residual_shape
@@ -30,6 +31,7 @@ from riskcert.scenario.search.program import Program
 from riskcert.scenario.solvers import limits
 from riskcert.scenario.solvers.backends import solve_compiled
 from riskcert.scenario.solvers.by_cvxpy import solve_by_name
+from riskcert.scenario.solvers.faults import LinearRows
 from riskcert.scenario.solvers.solution import Solution
 
 Name = str | int
@@ -139,7 +141,8 @@ def price_support(program: Program, samples: Samples, solved: Solved) -> Pricing
     design = solved.design
     if design.prices is not None:
         return Pricing(partial(Prices, program, design.prices, design.duals), is_quick=True)
-    return Pricing(partial(_solve_again, program, samples.take(solved.ids), design))
+    support = samples.take(solved.ids if solved.held is None else NO_INDICES)
+    return Pricing(partial(_solve_again, program, support, solved.held, design))
 
 
 def price_met(
@@ -188,10 +191,14 @@ def _with_integers_of(program: Program, point: Point) -> Program:
     return program.with_hard([each == point.value(each) for each in held]) if held else program
 
 
-def _solve_again(program: Program, support: Batch, design: Design) -> Prices:
-    """Return the prices of the program with the scenarios of ``support`` alone."""
+def _solve_again(
+    program: Program, support: Batch, held: LinearRows | None, design: Design
+) -> Prices:
+    """Return the prices of the program with only the ``support``, and the ``held`` rows."""
     with program.as_it_was(), one_thread(), np.errstate(all="ignore"), limits.limited({}, math.inf):
         cost, own = _write_out(program, support)
+        if held is not None and len(held.b):
+            own.append((held.components, [write_rows(held.A, held.b, program.variables)]))
         stated = [*program.hard, *(side for _, sides in own for side in sides)]
         duals = _find_duals(program, cp.Problem(type(program.objective)(cost), stated), design)
     width = sum(map(math.prod, program.template.layout.values()))

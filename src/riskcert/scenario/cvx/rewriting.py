@@ -25,6 +25,11 @@ def substitute(part: Any, replacements: Mapping[int, cp.Expression]) -> Any:
     return part.tree_copy(found) if found else part
 
 
+def write_rows(A: Any, b: Array, variables: list[cp.Variable]) -> cp.Constraint:
+    """Return ``A v <= b``, where v holds the entries of the ``variables`` in C order."""
+    return A @ cp.hstack([cp.vec(each, order="C") for each in variables]) <= b
+
+
 def read_bounds(variable: cp.Variable) -> tuple[Array, Array] | None:
     """Return each entry's limits, or None if its attributes say more than those and wholeness."""
     given = {name for name, value in variable.attributes.items() if value not in (None, False)}

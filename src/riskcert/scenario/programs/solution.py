@@ -120,6 +120,11 @@ class ProgramResult(CertifiedResult):
         write_atomically(path, solution_text(self.by_name, self.objective).encode())
 
     @property
+    def plain_cost(self) -> float | None:
+        """Under a target risk, the cost of the design that meets every scenario, if one does."""
+        return getattr(self._solved, "plain_cost", None)
+
+    @property
     def saved(self) -> float | None:
         """What a target risk saves, against the design that meets every scenario."""
         return getattr(self._solved, "saved", None)
@@ -152,7 +157,7 @@ class ProgramResult(CertifiedResult):
         if self.rho or self.tau:
             lines.append(f"cost without the terms of rho and tau = {self.cost:.7g}")
         if self.saved is not None:
-            plain = self._solved.plain_cost  # type: ignore[attr-defined]
+            plain = self.plain_cost
             verdict = "the allowance saves" if self.saved >= 0 else "certifying the target costs"
             lines.append(
                 f"meeting every scenario gives {plain:.7g}, so {verdict} {abs(self.saved):.4g}"

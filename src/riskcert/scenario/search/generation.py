@@ -193,10 +193,15 @@ class Generation:
 
     def find_conflict(self) -> RiskcertError:
         """Return the error that names a few scenarios whose held rows cannot all be met."""
-        scenarios = self.held.scenarios
-        error = conflict_among(len(scenarios), lambda kept: self._is_infeasible(scenarios[kept]))
+        program, scenarios = self._program, self.held.scenarios
+        error = conflict_among(
+            len(scenarios), lambda kept: self._is_infeasible(scenarios[kept]), program.dimension
+        )
         if isinstance(error, RowFault):
             error.positions = scenarios[error.positions]
+            if program.form is not None and len(program.form.components) == program.template.width:
+                is_kept = np.isin(self.held.owners, np.append(error.positions, NOBODY))
+                error.held = self.held[is_kept].rows
         return error
 
     def measure(

@@ -10,6 +10,7 @@ from riskcert.samples import Samples
 from riskcert.samples.batches import Indices
 from riskcert.scenario.cvx.residuals import Array
 from riskcert.scenario.search.design import Design
+from riskcert.scenario.solvers.faults import LinearRows
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Solved:
         path: How many were picked, and how many violated, in each round.
         with_margins: Solves once more for the same samples, with each residual tightened by a
             margin. None if the search cannot do that.
+        held: Inequalities that give the design in place of those samples, if the search had any.
     """
 
     design: Design
@@ -28,6 +30,7 @@ class Solved:
     by_picks: bool = False
     path: dict[str, list[int]] = field(default_factory=dict)
     with_margins: Callable[[Array], Design] | None = None
+    held: LinearRows | None = None
 
     def with_duals(self, samples: Samples) -> Indices:
         """Return the samples that have nonzero duals, the largest first."""

@@ -22,7 +22,7 @@ from riskcert.scenario.search.outcome import Solved
 from riskcert.scenario.search.picks import run_picks
 from riskcert.scenario.search.program import Program
 from riskcert.scenario.search.rows import CallableSource
-from riskcert.scenario.solvers.faults import Failure
+from riskcert.scenario.solvers.faults import Failure, LinearRows
 from riskcert.scenario.solvers.highs import short_searches_first
 from riskcert.scenario.solvers.solution import Solution
 
@@ -33,7 +33,7 @@ def solve_by_picks(program: Program, samples: Samples, start: Indices = NO_INDIC
     if program.matrices is not None:
         picker = RowPicker(program)
         solved = run_picks(picker, samples, distinct, start)
-        return replace(solved, with_margins=picker.with_margins)
+        return replace(solved, with_margins=picker.with_margins, held=picker.held)
     solved = run_picks(program.subproblem, samples, distinct, start)
     return replace(
         solved,
@@ -56,6 +56,13 @@ class RowPicker:
         self._relaxes = program.is_mixed_integer and not all(
             mark_whole(each).all() for each in program.template.variables
         )
+
+    @property
+    def held(self) -> LinearRows | None:
+        """The inequalities of the last solve, unless they have slack."""
+        if self._generation is None or self._program.penalty is not None:
+            return None
+        return self._generation.held.rows
 
     def fit(self, batch: Batch, previous: Design | None, final: bool = False) -> Design:
         """Return the design for the picks in ``batch``: of a relaxation, unless it is ``final``."""

@@ -18,7 +18,7 @@ from riskcert.scenario.search.outcome import Declined
 from riskcert.scenario.search.program import Program
 from riskcert.scenario.search.scoring import parts
 from riskcert.scenario.search.tolerances import median
-from riskcert.scenario.solvers.faults import not_finite
+from riskcert.scenario.solvers.faults import LinearRows, not_finite
 
 # A residual counts as more than rounding noise above this share of how much scenarios differ...
 _OF_SPREAD = 1e-12
@@ -61,6 +61,11 @@ class Held:
 
     def __len__(self) -> int:
         return len(self.b)
+
+    @property
+    def rows(self) -> LinearRows:
+        """What prices and conflicts need of them."""
+        return LinearRows(self.A, self.b, self.components, self.owners)
 
     def __getitem__(self, which: Array) -> Self:
         if which.dtype == bool and which.all():

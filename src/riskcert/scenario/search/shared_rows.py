@@ -16,6 +16,7 @@ from riskcert.samples.batches import Batch, Indices
 from riskcert.scenario.cvx.affine import AffineForm, made_up_scenarios, scenarios_like
 from riskcert.scenario.cvx.linear import entries, read_inequalities
 from riskcert.scenario.cvx.residuals import Array, generic_point
+from riskcert.scenario.cvx.rewriting import write_rows
 from riskcert.scenario.cvx.template import Template
 
 # Two rows are the same if they agree to this share of their terms, as matrices and callable must.
@@ -59,8 +60,7 @@ class SharedRows:
 
     def as_constraint(self) -> cp.Constraint:
         """Return the rows as one CVXPY constraint."""
-        v = cp.hstack([cp.vec(each, order="C") for each in self.variables])
-        return self.A @ v <= self.b
+        return write_rows(self.A, self.b, self.variables)
 
     def are_in_any(self, batch: Batch) -> bool:
         """Return whether some scenario of ``batch`` has all these rows."""

@@ -78,7 +78,9 @@ class Subproblem:
             outcome = self._solve(problem, break_ties)
             if outcome.failure is Failure.INFEASIBLE:
                 raise conflict_among(
-                    rows, lambda kept: self.is_infeasible(batches.take(batch, kept))
+                    rows,
+                    lambda kept: self.is_infeasible(batches.take(batch, kept)),
+                    self.program.dimension,
                 )
             if outcome.failure is not None and not outcome.has_point:
                 if wide.hold_all():

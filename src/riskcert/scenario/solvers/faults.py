@@ -2,17 +2,21 @@
 
 from collections.abc import Callable
 from enum import Enum
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from riskcert.arrays import Floats
 from riskcert.certificate.display import rows_text
 from riskcert.errors import InputError, Option, Part, RiskcertError, SolverError
 from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Batch, Indices
 
 # The solves that are spent on narrowing a conflict down. After them, the error lists more rows.
-MOST_SOLVES = 300
+_MOST_SOLVES = 300
+# A large program gets fewer: as many as make up this size in all, but always a few.
+_SIZE_SOLVED = 10**6
+_FEWEST_SOLVES = 20
 # A message lists at most so many constraints.
 _MOST_LISTED = 20
 
@@ -51,6 +55,20 @@ class Culprit(NamedTuple):
         return self.text if self.row is None else f"{self.text}, in row {self.row}"
 
 
+class LinearRows(NamedTuple):
+    """The scenarios' inequalities ``A v <= b`` that a solver held, in the variables' entries.
+
+    Attributes:
+        components: Which of a scenario's residuals each one belongs to.
+        owners: Each one's scenario, or a negative number if every scenario has it.
+    """
+
+    A: Any
+    b: Floats
+    components: Indices
+    owners: Indices
+
+
 class ConflictError(SolverError):
     """The program is infeasible.
 
@@ -59,8 +77,8 @@ class ConflictError(SolverError):
     """
 
     conflict: tuple[Culprit, ...] = ()
-    # The scenarios in conflict and their rows, until the constraints have been singled out.
-    scenarios: tuple[Batch, Indices] | None = None
+    # Until those are singled out: the scenarios in conflict with their rows, or their inequalities.
+    scenarios: tuple[Batch, Indices] | LinearRows | None = None
 
     @property
     def parts(self) -> tuple[Part, ...]:
@@ -86,6 +104,9 @@ class InfeasibleError(ConflictError):
 class RowFault(RiskcertError):
     """A fault in some rows of a batch, before it is known which of the user's rows those are."""
 
+    # The inequalities that conflict, if those are whole entries of the user's constraints.
+    held: LinearRows | None = None
+
     def __init__(
         self, kind: type[RiskcertError], message: str, positions: Indices, *advice: Part
     ) -> None:
@@ -95,7 +116,10 @@ class RowFault(RiskcertError):
         """Return the error for the user, given the samples that the batch was taken from."""
         rows = np.sort(samples.rows(ids)[self.positions])
         error = self.kind(self.message.format(rows_text(rows.tolist())), *self.advice)
-        if isinstance(error, ConflictError):
+        if isinstance(error, ConflictError) and (held := self.held) is not None:
+            owners = np.where(held.owners < 0, -1, samples.rows(ids)[held.owners.clip(0)])
+            error.scenarios = held._replace(owners=owners)
+        elif isinstance(error, ConflictError):
             owners = np.unique(np.repeat(ids, samples.sizes(ids))[self.positions])
             owned = samples.rows(owners)
             at_fault = np.flatnonzero(np.isin(owned, rows))
@@ -130,15 +154,14 @@ def not_finite(positions: Indices) -> RowFault:
     return RowFault(InputError, message, positions)
 
 
-def narrow_down(
-    conflict: Indices, is_infeasible: Callable[[Indices], bool], most_solves: int = MOST_SOLVES
-) -> Indices:
-    """Return a part of the ascending ``conflict`` that is still infeasible.
+def narrow_down(conflict: Indices, is_infeasible: Callable[[Indices], bool], size: int) -> Indices:
+    """Return a part of the sorted ``conflict`` that keeps a program of this ``size`` infeasible.
 
     This is a deletion filter: a block is dropped if the rest stay infeasible, and the blocks are
     halved in each pass. If the solves suffice, every member that is left is needed.
     """
     step, solves = len(conflict), 0
+    most_solves = min(max(_SIZE_SOLVED // size, _FEWEST_SOLVES), _MOST_SOLVES)
     while step > 1 and solves < most_solves:
         step = (step + 1) // 2
         for part in np.split(conflict, np.arange(step, len(conflict), step)):
@@ -149,11 +172,11 @@ def narrow_down(
     return conflict
 
 
-def conflict_among(rows: int, is_infeasible: Callable[[Indices], bool]) -> RiskcertError:
+def conflict_among(rows: int, is_infeasible: Callable[[Indices], bool], size: int) -> RiskcertError:
     """Return the error for an infeasible program, naming a few scenarios that cannot all be met."""
     if is_infeasible(np.arange(0)):
         return ConflictError("The program is infeasible: its hard constraints cannot all be met.")
-    conflict = narrow_down(np.arange(rows), is_infeasible)
+    conflict = narrow_down(np.arange(rows), is_infeasible, size)
     message = (
         "The program is infeasible: no design meets the hard constraints and all of these "
         "scenarios (rows, from 0): {}. "

@@ -112,7 +112,10 @@ class ScenarioRecipe(ProgramSettings, ReplayableRecipe, frozen=True, kw_only=Tru
         prices, note = solved.describe_prices()
         priced = {"prices": prices, "prices_note": note}
         figures = priced | ({"saved": solved.saved} if self.target_risk else {})
-        certificate = replace(solved.certificate, details={**solved.certificate.details, **priced})
+        details = {**solved.certificate.details, **priced}
+        if "allowance" in details:  # The report draws it. Reading `saved` has solved for it.
+            details["allowance"] = {**details["allowance"], "plain_cost": solved.plain_cost}
+        certificate = replace(solved.certificate, details=details)
         caption = "These share beta, so any one of them may be chosen."
         sweep = [Listing("The sweep", caption, SWEEP_HEADER, solved._sweep_cells())]
         saved = SavedDesign(DesignFile(solved.design_json()))
