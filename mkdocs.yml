@@ -16,6 +16,7 @@ nav:
       - Storage without foresight: examples/storage.md
       - A fault detector: examples/fault-detector.md
       - Patients with several visits: examples/patients.md
+      - An evaluation with several tries: examples/evaluation.md
       - A value-at-risk through a crisis: examples/value-at-risk.md
       - A design from a time series: examples/time-series.md
       - CasADi and Pyomo: examples/other-solvers.md
@@ -32,6 +33,8 @@ nav:
           - Classifiers and regressors: estimators.md
           - Prediction intervals: intervals.md
           - Targets for a class: thresholds.md
+          - Sets of labels, and abstention: sets.md
+          - A claim for each subgroup: subgroups.md
           - Regions: regions.md
           - Support vectors: svm.md
           - Your own learner: pick-to-learn.md

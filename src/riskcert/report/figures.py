@@ -77,7 +77,7 @@ def pictures(certificate: Certificate, result: object, data: Any) -> list[Pictur
         of_run.append(_of_region(CertifiedRegion(result, certificate), data))
     if (subgroups := SubgroupTable.of(certificate)) is not None:
         caption = (
-            "The bounds hold together. A dot is the share of the counted ones that count in k."
+            "The bounds hold together. A dot is the counted rate, in which a pick is a failure."
         )
         of_run.insert(0, Picture("Each subgroup", caption, subgroups.plot()))
     if certificate.theorem == WORST_PART:

@@ -43,8 +43,9 @@ from riskcert.samples.labelled import Labelled
 
 # A longer path ends nearer the best threshold, but the bound on abstaining pays for every step.
 _PATH_LENGTH = 200
-# Each start's number of answered rows, against the start that looks best, and its share of beta.
-_STARTS = {0.25: 0.25, 0.5: 0.25, 1.0: 0.5}
+# Each start's share of beta. Their numbers of answered rows rise by a constant factor, up to the
+# one that looks best. The last is two to four times the first, as far as there are rows.
+_START_SHARES = (0.25, 0.5, 0.25)
 # Uncounted rows only place the thresholds, so a given model needs few of them.
 UNCOUNTED_SHARE = 0.1
 
@@ -121,19 +122,21 @@ def _plan_path(source: ModelSource, split: Split, target: Target) -> dict[float,
     groups = unseen.samples_of_rows[is_finite][order] if split.counted.have_shares else None
     margins = margins_below_target(confidence[order], is_wrong[order] > 0, target.risk, groups)
     # With fewer counted rows than this, a test fails even if none of them is wrong.
-    fewest = bounds.holdout_sample_size(0, target.risk, target.beta / target.shares * _STARTS[0.25])
+    fewest = bounds.holdout_sample_size(
+        0, target.risk, target.beta / target.shares * _START_SHARES[0]
+    )
     needed = min(1.0, fewest / len(split.counted))
     # The uncounted rows place that share only roughly, so start two standard errors later.
     lowest = min(
         len(order), needed * len(order) + 2 * math.sqrt(needed * (1 - needed) * len(order))
     )
-    best = max(margins.argmax() + 1, lowest)
-    starts = {size: max(size * best, lowest) for size in _STARTS}
-    answered = np.linspace(min(starts.values()), len(order), _PATH_LENGTH - 1)
+    last = max(margins.argmax() + 1, min(2 * lowest, len(order)))
+    starts = np.geomspace(max(last / 4, lowest), last, len(_START_SHARES))
+    answered = np.linspace(starts[0], len(order), _PATH_LENGTH - 1)
     thresholds = np.interp(answered, np.arange(1, len(order) + 1), confidence[order]).tolist()
     path = dict.fromkeys([*thresholds, -math.inf], 0.0)
-    for size, count in starts.items():
-        path[thresholds[np.abs(answered - count).argmin()]] += _STARTS[size]
+    for count, share in zip(starts, _START_SHARES, strict=True):
+        path[thresholds[np.abs(answered - count).argmin()]] += share
     return dict(sorted(path.items(), reverse=True))
 
 

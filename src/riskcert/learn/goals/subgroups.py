@@ -109,7 +109,8 @@ class SubgroupGoal(Goal):
             parts.append(self._as_part_for(label, part))
             if len(own) < least:
                 size = self._count_samples(split, subgroups.mark(label))
-                small.append(SmallSubgroup(label, size, math.ceil(least / split.counted_share)))
+                needed, had = (count / split.counted_share for count in (least, len(own)))
+                small.append(SmallSubgroup(label, size, _scale_need(size, needed, had)))
         details, notes = describe_subgroups(self._column, small, counted.unit, None)
         certificate = replace(
             overall,
@@ -136,10 +137,7 @@ class SubgroupGoal(Goal):
             except TargetError as error:
                 size = self._count_samples(split, subgroups.mark(label))
                 why = "" if error.needed else join_parts(error.parts, in_words)
-                needed = error.needed
-                if needed and needed <= size:
-                    # Only some of its samples count for the target, such as those of one class.
-                    needed = max(size + 1, math.ceil(size * needed / max(error.had, 1)))
+                needed = error.needed and _scale_need(size, error.needed, error.had)
                 small.append(SmallSubgroup(label, size, needed, why))
         if not met:
             largest = max(small, key=lambda each: each.size).describe(split.counted.unit)
@@ -196,6 +194,14 @@ class SubgroupGoal(Goal):
     def _count_samples(split: Split, is_in: Mask) -> int:
         """Return how many of the user's samples, counted or not, hold one of these rows."""
         return len(split.counted.whole.only(np.flatnonzero(is_in)))
+
+
+def _scale_need(size: int, needed: float, had: float) -> int:
+    """Return how many samples a subgroup of ``size`` needs, if ``had`` of those served its claim.
+
+    They may be few by the chance of the split, or since the claim is about one class.
+    """
+    return math.ceil(needed if needed > size else max(size + 1, size * needed / max(had, 1)))
 
 
 def _recount(
