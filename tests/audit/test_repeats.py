@@ -101,6 +101,16 @@ def test_a_claim_per_row_takes_each_whole_group_s_share_once(folder):
     )
 
 
+def test_ids_of_rows_do_not_let_a_group_come_in_parts(folder):
+    new = pd.read_csv(folder / "new.csv").rename_axis("visit").reset_index()
+    options = ("monitor", folder / "result", folder / "part.csv", "--id", "visit")
+    new[::2].to_csv(folder / "part.csv", index=False)
+    assert run(*options).exit_code == run(*options).exit_code == 0
+    new[1::2].to_csv(folder / "part.csv", index=False)
+    assert "a group must come whole" in run(*options).output
+    assert run(*options, "--all-new").exit_code == 0
+
+
 def test_labels_in_another_letter_case_are_asked_about(folder):
     (folder / "caps.csv").write_text((folder / "new.csv").read_text().replace("high", "High"))
     watch = ("monitor", folder / "result")

@@ -271,7 +271,9 @@ class Monitor:
             group_keys = _label_keys("groups", groups, rows)[is_new_row]
         sketch = overlap.sketch(samples.without(np.flatnonzero(~is_new)))
         if ids is None and not all_new:
-            history.require_no_overlap(keys[is_new], sketch, group_keys)
+            history.require_no_overlap(keys[is_new], sketch)
+        if not all_new:
+            history.require_new_groups(group_keys)
         if is_new.any():
             self._add_tallies(tally(None if is_new.all() else np.sort(rows.numbers[is_new_row])))
         self._history = history.with_batch(keys, is_new, sketch, id_keys, group_keys)

@@ -84,15 +84,22 @@ class History:
         is_new[start:stop] = True
         return is_new
 
-    def require_no_overlap(self, keys: Keys, sketch: Keys, groups: Keys) -> None:
+    def require_no_overlap(self, keys: Keys, sketch: Keys) -> None:
         """Ask about cases that share more with the earlier ones than independent draws would."""
         shared = overlap.count_shared(self.seen.reshape(2, -1), sketch) or overlap.count_shared(
             overlap.sketch_keys(_REMEMBERED, self.recent), overlap.sketch_keys(len(keys), keys)
         )
         if shared:
             raise _ask(f"At least {shared:,} of these rows were given before.")
+
+    def require_new_groups(self, groups: Keys) -> None:
+        """Ask about new rows of earlier groups. IDs of their own do not make them independent."""
         if again := int(np.isin(np.unique(groups), self.groups).sum()):
-            raise _ask(f"{again:,} of these groups were given before, and a group must come whole.")
+            raise InputQuestion(
+                f"{again:,} of these groups were given before, and a group must come whole. Leave "
+                "them out, and send each group only once it is complete.",
+                Answer(Option("all_new", True), "they are other groups with the same labels"),
+            )
 
     def with_batch(self, keys: Keys, is_new: Mask, sketch: Keys, ids: Keys, groups: Keys) -> Self:
         """Return the history after a batch with these ``keys``. The rest describe its new cases."""
