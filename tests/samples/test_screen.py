@@ -198,3 +198,26 @@ def test_serial_numbers_are_left_out_only_on_evidence_that_beta_pays_for(
     result = run("region", tmp_path / "t.csv")
     assert result.exit_code == status
     assert ("may only number" if status else "as they only number the rows: no") in result.output
+
+
+def test_what_rises_evenly_by_fractions_is_a_clock_and_is_not_to_be_dropped(rng):
+    growing = {"people": 150 * 1.003 ** np.arange(200), "rate": rng.normal(size=200).cumsum()}
+    with pytest.raises(SamplingQuestion, match="in the order of column 'people', each depends"):
+        admit(pd.DataFrame(growing).round(3))
+
+
+def test_steps_in_level_are_no_unseen_label_where_years_stand_in_order(rng):
+    year = np.repeat([2001, 2002], 500)
+    volume = (2 * (year % 2) + rng.normal(size=1000)).round(4)
+    assert admit(pd.DataFrame({"volume": volume})).admission == "screened"
+    with pytest.raises(SamplingQuestion, match="column 'volume'"):
+        admit(pd.DataFrame({"year": year, "volume": volume}))
+
+
+@pytest.mark.parametrize("seed", [21, 72, 143, 195])
+def test_draws_from_a_dozen_discrete_rows_are_no_copies(seed):
+    rng = np.random.default_rng(seed)
+    kinds = rng.integers(1, 10, (12, 5)).astype(float)
+    assert admit(kinds[rng.integers(12, size=3000)]).admission == "screened"
+    with pytest.raises(SamplingQuestion, match="exact copies"):
+        admit(rng.permutation(np.tile(kinds, (250, 1))))

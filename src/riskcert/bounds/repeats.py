@@ -76,6 +76,9 @@ def _find_lonely_copy(distinct: Floats, ordered: Mask, counts: Integers) -> int 
     codes = np.array([np.unique(column, return_inverse=True)[1] for column in distinct])
     levels = codes.max(axis=1) + 1
     fine = ordered & (levels >= FINE_LEVELS)
+    # A few discrete rows, drawn unequally often, are one category that several columns spell out.
+    if not fine.any() and len(counts) <= FINE_LEVELS and len(np.unique(counts)) > len(counts) / 2:
+        return None
     if fine.sum() == 1 and _is_list_of_settings(distinct[fine][0], counts, len(distinct)):
         return None
     examined = repeated[:: -(-len(repeated) // _ROWS_EXAMINED)]

@@ -53,8 +53,10 @@ def find_dependence(excerpt: Excerpt, counters: list[int], in_time: bool = False
         moving = neighbours.beside_sorted(excerpt.means[tested], excerpt.means[keys[0]])
         return _within_runs(ranks * moving[:, None], np.zeros_like(breaks), titles, order)
     seen = _within_runs(ranks, breaks, titles, order)
-    if seen and order == "file" and (classes := neighbours.unseen_classes(ranks)).any():
-        return _within_runs(ranks, classes, titles, "runs")
+    # Where a year or a month stands in order, a step in level is one in time, and no unseen label.
+    dated = any(map(is_sorted, excerpt.values[[each.may_be_time for each in excerpt.columns]]))
+    if seen and order == "file" and not dated and (steps := neighbours.unseen_classes(ranks)).any():
+        return _within_runs(ranks, steps, titles, "runs")
     return seen or sizes
 
 

@@ -99,9 +99,11 @@ def _in_any_order(reader: Reader, judged: Excerpt, counters: list[int]) -> str |
         # Rows of one time go by their keys, since the file's order may be a sorting.
         order = np.lexsort((rows.keys, rows.values[j]))
         rows = rows.in_order(order[~np.isnan(rows.values[j, order])])
-        if len(rows.ids) < FEWEST_SAMPLES or (in_order and j not in times):
+        # What rises evenly by fractions, as a population does, is no row number but a clock.
+        is_time = j in times or (in_order and bool(np.any(first.values[j] % 1 > 0)))
+        if len(rows.ids) < FEWEST_SAMPLES or (in_order and not is_time):
             continue
-        if seen := orders.find_dependence(rows, counters, j in times):
+        if seen := orders.find_dependence(rows, counters, is_time):
             return f"in the order of {first.columns[j].title}, {seen}"
     return orders.find_dependence(orders.by_class(judged), counters)
 
