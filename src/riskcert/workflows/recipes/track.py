@@ -114,8 +114,8 @@ class TrackRecipe(Recipe, frozen=True, kw_only=True, tag="track"):
                 held.enter_context(reserved(state.parent, [state.name], True, "state"))
                 if continues := state.exists():
                     log, date_format = self._read_state(state)
+                    table = self._with_empty_columns(table)
             times, date_format = self._times(table, date_format)
-            table = self._with_empty_columns(table)
             tracked = self._extend(log, table, times)
             if self.state is not None:
                 # If the other files then cannot be written, the same run can simply be repeated.
@@ -131,7 +131,7 @@ class TrackRecipe(Recipe, frozen=True, kw_only=True, tag="track"):
         """Return the limits that ``table`` gets as a whole record, with no earlier state."""
         alone = msgspec.structs.replace(self, state=None)
         times, _ = alone._times(table, None)
-        return alone._extend(self._new_log(), self._with_empty_columns(table), times)
+        return alone._extend(self._new_log(), table, times)
 
     def _settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _SETTINGS}
@@ -160,7 +160,7 @@ class TrackRecipe(Recipe, frozen=True, kw_only=True, tag="track"):
     def _with_empty_columns(self, table: Table) -> Table:
         """Return ``table`` with its named columns, even if the reader left one out as empty.
 
-        A batch may hold nothing but the cases to come, which have no truth or label yet.
+        A later batch may hold nothing but the cases to come, which have no truth or label yet.
         """
         if self.reading.columns:
             return table
