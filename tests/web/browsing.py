@@ -68,7 +68,7 @@ class Person:
         return self.driver.execute_script("return arguments[0].control", label)
 
     def tick(self, words):
-        self.bring_into_view(self.control(words)).click()
+        self.control(words).click()
 
     def pick(self, words, option):
         Select(self.control(words)).select_by_visible_text(option)
@@ -82,12 +82,7 @@ class Person:
 
     def target(self, words):
         path = f'//*[self::a or self::button][starts-with(normalize-space(), "{words}")]'
-        return self.bring_into_view(self.driver.find_element(By.XPATH, path))
-
-    def bring_into_view(self, element):
-        # The driver's click misses a control that the window's edge cuts.
-        self.driver.execute_script("arguments[0].scrollIntoView({block: 'center'})", element)
-        return element
+        return self.driver.find_element(By.XPATH, path)
 
     def press(self, words):
         self.leave_by(self.target(words).click)

@@ -76,7 +76,7 @@ def test_no_answer_vouches_for_the_rows_or_names_a_path(visitor, started, tmp_pa
     rows = visitor.post(visitor.upload(WELDS))
     job = visitor.post(rows, collected="one", independent="true", group="alloy")
     settings = visitor.post(job, command="region")
-    visitor.post(settings, table=str(tmp_path), out=str(tmp_path), answer='["out", "there"]')
+    visitor.post(settings, table=str(tmp_path), out=str(tmp_path), answer='["out", ["there"]]')
     assert lines(started) == [["region", "table.csv", "--out", "result"]]
 
 

@@ -13,12 +13,18 @@ import pytest
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.ui import Select
 
+from riskcert.web import examples
 from tests.web.browsing import Person, open_chromium, served
 
 pytestmark = pytest.mark.slow
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 MARKUP = "<img src=x onerror=alert(1)>"
+DROP = """
+const dataTransfer = new DataTransfer();
+dataTransfer.items.add(new File([arguments[0]], "welds.csv"));
+document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
+"""
 
 
 @pytest.fixture(scope="module")
@@ -102,10 +108,13 @@ def test_limits_from_a_question_to_a_result_that_is_used_and_sent_on(person, tmp
     assert not person.find("h1").get_attribute("class")
 
 
-def test_a_model_with_a_target_for_one_class(person):
+def test_a_model_from_a_dropped_table_with_a_target_for_one_class(person):
     person.start()
-    person.press("welds.csv")
+    person.leave_by(
+        lambda: person.driver.execute_script(DROP, examples.EXAMPLES["welds"].write().decode())
+    )
     person.choose_job("One row for each unit", "A model")
+    person.pick("Column of the truth", "verdict")
     person.find("input[name=target_risk]").send_keys("0.2")
     Select(person.find("[name='target_risk.0']")).select_by_visible_text("faulty")
     person.unfold("More settings")
@@ -122,10 +131,8 @@ def test_the_screen_still_asks_and_groups_are_counted(person):
     person.press("Certify")
     person.finish()
     assert "batch" in person.read(".question")
-    person.press("say so")
-    person.tick("Several rows")
-    person.press("Continue")
-    person.pick("Column that names", "batch")
+    person.tick("Several rows come from one unit")
+    person.press("Go on")
     person.tick("A random row")
     person.press("Continue")
     assert "300 units" in person.read("aside")

@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 from werkzeug.datastructures import MultiDict
 
-from riskcert.errors import find_mentions, join_parts
+from riskcert.errors import InputError, find_mentions, join_parts
 from riskcert.fields import Field, Form
 from riskcert.fields.text import REPEATABLE, parse_names, texts_for
 from riskcert.web.previews import MOST_LISTED, Preview
@@ -100,13 +100,20 @@ def read_controls(fields: Iterable[Field], posted: "MultiDict[str, str]") -> Typ
         elif field.kind in ("number", "count", "span"):
             texts = [text.strip() for text in texts]
         typed[name] = list(filter(None, texts))
-    if answer := posted.get("answer"):
-        name, *texts = msgspec.json.decode(answer, type=list[str])
-        if name in by_name:
-            # An answer that names a column or a mark adds to those that are there.
-            kept = typed[name] if by_name[name].kind in ("columns", "texts") else []
-            typed[name] = list(dict.fromkeys(kept + texts))
+    name, texts = read_answer(posted)
+    if name in by_name:
+        # An answer that names a column or a mark adds to those that are there.
+        kept = typed[name] if by_name[name].kind in ("columns", "texts") else []
+        typed[name] = list(dict.fromkeys(kept + texts))
     return typed
+
+
+def read_answer(posted: "MultiDict[str, str]") -> tuple[str, list[str]]:
+    """Return the field or the command that the chosen answer names, and its texts. "" if none."""
+    try:
+        return msgspec.json.decode(posted.get("answer", '["", []]'), type=tuple[str, list[str]])
+    except msgspec.DecodeError as error:
+        raise InputError("That is none of the answers.") from error
 
 
 def _join_entry(names: list[str], number: str) -> str:

@@ -86,13 +86,14 @@ def read_outer_lines(path: Path) -> str:
     return "\n".join(f"{at:>{width}}  {line[:_BYTES_SHOWN].rstrip()}" for at, line in shown)
 
 
-def list_rows(frame: pl.DataFrame, title: str) -> Listing:
-    """Return the first rows of ``frame``. Of a wide one, the first and the last columns."""
-    names, caption = frame.columns, f"{min(frame.height, _ROWS_SHOWN)} of {frame.height:,} rows"
+def list_rows(frame: pl.DataFrame, title: str, from_end: bool = False) -> Listing:
+    """Return the first or the last rows of ``frame``. Of a wide one, the outer columns."""
+    shown, names = frame.tail(_ROWS_SHOWN) if from_end else frame.head(_ROWS_SHOWN), frame.columns
+    caption = f"The {'last' if from_end else 'first'} {shown.height} of {frame.height:,} rows"
     if len(names) > _COLUMNS_SHOWN:
         names = names[: _COLUMNS_SHOWN // 2] + names[-_COLUMNS_SHOWN // 2 :]
         caption += f", and {len(names)} of {frame.width:,} columns"
-    columns = [frame.get_column(name).head(_ROWS_SHOWN).to_list() for name in names]
+    columns = [shown.get_column(name).to_list() for name in names]
     cells = [list(map(_shorten, row)) for row in zip(*columns, strict=True)]
     return Listing(title, f"{caption}.", names, cells)
 

@@ -21,11 +21,12 @@ from riskcert.fields.shared import DEFAULT_BETA
 from riskcert.tables.options import Options
 from riskcert.web import programs
 from riskcert.web.context import get_runner, get_workspace, go_to, require_draft, require_run
-from riskcert.web.controls import Control, Typed, make_control, read_controls
+from riskcert.web.controls import Control, Typed, make_control, read_answer, read_controls
 from riskcert.web.examples import EXAMPLES
 from riskcert.web.jobs import (
     FOR_RESULTS,
     FOR_SAMPLES,
+    FOR_TIME,
     Collected,
     find_fields,
     find_offers,
@@ -80,7 +81,7 @@ def table(key: str) -> str | Response:
         ),
         lines=problem and read_outer_lines(get_workspace().root / draft.files["table"]),
         summary=preview and preview.table.summary(partial(as_label, Options)),
-        listing=preview and list_rows(preview.table.frame, "The first rows, as they were read"),
+        listing=preview and list_rows(preview.table.frame, "As it was read"),
     )
 
 
@@ -98,7 +99,7 @@ def rows(key: str) -> str | Response:
         if answer not in get_args(Collected):
             return go_to("rows", draft, missing="collected")
         if answer == "several" and "group" not in draft.typed:
-            return go_to("rows", draft, missing="group")
+            return go_to("rows", draft, missing="group", offered="several")
         return go_to("job", replace(draft, collected=answer))
     field = dataclasses.replace(find_fields("region")["group"], required=True)
     group = make_control(field, find_recipe("region"), draft.typed, preview)
@@ -189,6 +190,11 @@ def _act_on(draft: Draft) -> Response:
     if withdrawn := request.form.get("withdraw"):
         kept = [each for each in draft.declared if each != withdrawn]
         return go_to("settings", replace(draft, declared=kept))
+    # These answers say that the rows were collected otherwise, so that question comes again.
+    name, texts = read_answer(request.form)
+    if draft.collected and (name in _SAMPLING or name in FOR_TIME):
+        draft = replace(_retype(draft, {name: texts}), command=None, collected=None, declared=[])
+        return go_to("rows", draft, offered="time" if name in FOR_TIME else "several")
     if _find_problem(draft) is not None:
         return go_to("settings", draft, check="1")
     keys = list(dict.fromkeys([*draft.declared, workspace.save_draft(replace(draft, declared=[]))]))

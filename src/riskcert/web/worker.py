@@ -14,7 +14,7 @@ from riskcert.formats.files import write_atomically
 from riskcert.scenario.progress import shown_progress
 from riskcert.tables import Table
 from riskcert.tables.options import Options
-from riskcert.web.jobs import FOR_RESULTS, find_fields, find_recipe
+from riskcert.web.jobs import FOR_RESULTS, FOR_TIME, find_fields, find_recipe
 from riskcert.web.previews import list_rows
 from riskcert.web.problems import as_label, describe_error
 from riskcert.web.runner import kill_with_helpers
@@ -83,7 +83,9 @@ def _mark_table(run: Run, recipe: Recipe) -> Table:
 def _make_view(run: Run, outcome: Outcome, table: Table | None) -> View:
     tables, plots, rows = list(outcome.tables), [], None
     if outcome.rows is not None:
-        rows = list_rows(outcome.rows, "The rows with their answers")
+        # The first rows of a series have no limits yet.
+        from_end = run.order.command in FOR_TIME
+        rows = list_rows(outcome.rows, "The rows with their answers", from_end)
     for picture in (run.work / RESULT_FOLDER).glob("*.png"):
         plots.append((Path(shutil.copy(picture, run.view)).name, picture.stem.capitalize(), ""))
     if not isinstance(outcome, CertifiedOutcome):
