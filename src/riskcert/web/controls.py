@@ -81,6 +81,8 @@ def make_control(field: Field, form: type[Form], typed: Typed, table: Preview | 
     has_default = field.default not in (None, "") and widget == "text"
     if field.otherwise or has_default:
         hint += f" If left blank: {field.otherwise or field.default}."
+    if field.choices and widget != "select":
+        hint += f" You may also type {' or '.join(map(str, field.choices))}."
     if widget == "select" and not texts and field.default is not None:
         texts = texts_for(field.default, field)
     return Control(field, widget, hint + " One on each line." * (widget == "lines"), texts, options)

@@ -66,6 +66,7 @@ class View(msgspec.Struct, frozen=True):
     tables: list[Listing] = []
     plots: list[tuple[str, str, str]] = []
     rows: Listing | None = None
+    no_report: str = ""  # Why the replay for its report failed, if it did.
 
 
 @dataclass(frozen=True)

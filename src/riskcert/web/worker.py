@@ -8,6 +8,8 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+import msgspec
+
 from riskcert.errors import ProgramError, Question, RiskcertError, SolverError, TargetError
 from riskcert.fields.text import build_from_text
 from riskcert.formats.files import write_atomically
@@ -49,12 +51,15 @@ def perform_run(workspace: Workspace, run: Run) -> None:
         is_verdict &= not isinstance(error, Question | ProgramError)
         run.end(Ending("refused" if is_verdict else "asked", problem.message), View(problem))
         return
-    run.end(Ending("done", outcome.sentence, outcome.status), _make_view(run, outcome, table))
+    ending, view = Ending("done", outcome.sentence, outcome.status), _make_view(run, outcome, table)
+    run.end(ending, view)
     if table is not None:
         try:
             _write_report(workspace, run)
         except RiskcertError as error:
-            remark(f"There is no report. {describe_error(error, kind).message}")
+            run.end(
+                ending, msgspec.structs.replace(view, no_report=describe_error(error, kind).message)
+            )
 
 
 def _fetch_inputs(workspace: Workspace, run: Run) -> dict[str, list[str]]:
