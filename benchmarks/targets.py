@@ -1,10 +1,11 @@
 """Intervals against split conformal prediction, and thresholds against MAPIE's risk control.
 
-Run ``python -m benchmarks.targets [intervals] [tuned] [thresholds] [losses]``. Both sides get the
-same rows, model, target and confidence.
+Run ``python -m benchmarks.targets [intervals] [tuned] [large] [thresholds] [losses]``. Both sides
+get the same rows, model, target and confidence.
 """
 
 import sys
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.stats import binom, entropy, gmean
 from sklearn.base import clone
+from sklearn.linear_model import Ridge
 from threadpoolctl import threadpool_limits
 
 import riskcert as rc
@@ -24,6 +26,7 @@ from riskcert.errors import TargetError
 from riskcert.samples import as_samples, set_aside
 
 BETA, RISK, SPLITS, MOST_ROWS = 0.01, 0.1, 3, 3000
+LARGE_ROWS, LARGE_COLUMNS = 400_000, 20
 
 
 def splits(X: Any, y: Any, most: int = MOST_ROWS) -> Iterator[tuple[Any, ...]]:
@@ -74,6 +77,32 @@ def intervals(tables: dict[str, Callable[[], Any]] = datasets.NEW_REGRESSION) ->
 def tuned() -> None:
     """The same on the tables that the model of the width was tuned on."""
     intervals(datasets.REGRESSION)
+
+
+def large() -> None:
+    """Time intervals of varying width on many rows, whose noise depends on them in three ways."""
+    # Each maps the rows and standard normal noise to what a linear model cannot explain.
+    kinds: dict[str, Callable[[Any, Any], Any]] = {
+        "grows with one column": lambda X, noise: (0.3 + np.abs(X[:, 0])) * noise,
+        "follows a product of columns": lambda X, noise: (
+            np.exp(0.4 * X[:, 1] + 0.3 * X[:, 2] * X[:, 3]) * noise
+        ),
+        "steps, around a curve": lambda X, noise: (1 + 2 * (X[:, 4] > 1)) * noise + X[:, 0] ** 2,
+    }
+
+    def line(seed: int, kind: str) -> list[Any]:
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(LARGE_ROWS, LARGE_COLUMNS))
+        y = X @ rng.normal(size=LARGE_COLUMNS) + kinds[kind](X, rng.normal(size=LARGE_ROWS))
+        started = time.process_time()
+        model = rc.CertifiedRegressor(Ridge(), target_risk=RISK).fit(X, y)
+        fitted = time.process_time()
+        ends = model.predict_interval(X)
+        return [kind, fitted - started, time.process_time() - fitted, float(np.diff(ends).mean())]
+
+    title = f"Intervals around a ridge model on {LARGE_ROWS:,} x {LARGE_COLUMNS} rows"
+    header = ["noise", "fit, CPU s", "predict, CPU s", "mean width"]
+    print_table(title, header, (line(seed, kind) for seed, kind in enumerate(kinds)))
 
 
 def mapie_answers(model: Any, risk: str, level: float, method: str, X: Any, y: Any) -> Any:
@@ -152,7 +181,7 @@ def losses() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (intervals, thresholds, losses)}
+    parts = {part.__name__: part for part in (intervals, large, thresholds, losses)}
     with threadpool_limits(1):
         for name in sys.argv[1:] or parts:
             (parts | {"tuned": tuned})[name]()
