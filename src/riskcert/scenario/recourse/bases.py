@@ -55,6 +55,8 @@ class FixedRecourse:
         known: Bases from earlier scenarios. They save time, and change no shortfall.
     """
 
+    _projections: Projections | None = None  # The latest, which likewise only save time.
+
     def __init__(self, one: Stage, read: Inequalities) -> None:
         slopes, heights = read.slopes.toarray(), np.prod(read.blocks, axis=1)
         are_equalities = [is_equality(each) for each in one.constraints]
@@ -66,7 +68,6 @@ class FixedRecourse:
         self.A = np.vstack([np.column_stack([self._slopes, -np.ones(len(slopes))]), -below, above])
         self._integers = np.flatnonzero(one.table_of(is_whole)[0]).astype(np.int32)
         self.known: list[Basis] = []
-        self._projections: Projections | None = None
 
     @classmethod
     def of(cls, one: Stage, variables: list[cp.Variable]) -> Self | None:

@@ -33,14 +33,15 @@ _ROUNDING = 1e-13
 _SAME_DIGITS = 9
 # A round ends with one new cut for each entry of the first stage, and at least this many...
 _ENOUGH_DUALS = 6
-# ...or once it has some, after this many scenarios or bases that gave none.
-_PATIENCE = 1
+# ...or once it has some, after this many suspects that gave none, or this many bases in a pass.
+_IDLE_SUSPECTS = 1
+_IDLE_BASES = 6
+# While it has none, so many suspects are tried before a pass over all scenarios.
+_MOST_MISSES = 30
 # So many scenarios give the size of the terms.
 _ROWS_FOR_SCALE = 64
-# Second stages are solved for so many limits at once, which take 2 MB...
+# Second stages are solved for so many limits at once, which take 2 MB.
 _VALUES_AT_ONCE = 2**18
-# ...after so many suspects have given no cut.
-_MOST_MISSES = 30
 # Limits are loosened by this share more than a cut needs, so that rounding does not bring it back.
 _BEYOND = 1e-6
 
@@ -127,8 +128,6 @@ class _CutSource(RowSource):
         self._duals, self._offsets = np.zeros((0, len(limits))), list[Array]()
         self._worst, self._deepest = NO_INDICES, np.zeros(0)
         self._seen: set[bytes] = set()
-        # The latest shifts of the limits, and slacks, that the suspects and all scenarios have met.
-        self._tried: tuple[Array, Array] | None = None
         self._met: tuple[Array, Array] | None = None
         self._simplex, self._enough = fixed.start_simplex(), max(_ENOUGH_DUALS, slopes.shape[1])
         self._suspects = self.find_most_demanding()
@@ -160,14 +159,13 @@ class _CutSource(RowSource):
         Only likely scenarios are tried, unless ``in_all`` asks for the rest too.
         """
         shift = self._slopes @ v
-        if self._are_same(self._met, shift, paid):
+        if self._is_met(shift, paid):
             return False
         # Those that are tightest by the known cuts are the likeliest to violate a new one.
         tightest = self._worst[np.argsort(-self._deepest - self._duals @ shift)]
         suspects = np.concatenate([self._suspects[:1], tightest, self._suspects])
-        if not self._are_same(self._tried, shift, paid) and self._peel(suspects, shift, paid):
+        if self._peel(suspects, shift, paid):
             return True
-        self._tried = shift, paid
         if not in_all:
             return False
         step = _VALUES_AT_ONCE // len(shift)
@@ -177,9 +175,9 @@ class _CutSource(RowSource):
         self._met = shift, paid
         return False
 
-    def _are_same(self, earlier: tuple[Array, Array] | None, shift: Array, paid: Array) -> bool:
-        """Return whether ``shift`` and ``paid`` are the ``earlier`` ones, but for rounding."""
-        if earlier is None:
+    def _is_met(self, shift: Array, paid: Array) -> bool:
+        """Return whether every scenario was met with this ``shift`` and slack, but for rounding."""
+        if (earlier := self._met) is None:
             return False
         sizes = self._sizes + np.abs(shift) + typical_size(self._limits[:, 0])
         is_same = np.abs(shift - earlier[0]) <= _ROUNDING * sizes
@@ -205,7 +203,7 @@ class _CutSource(RowSource):
                 misses += 1
             else:
                 self._suspects = np.append(position, self._suspects)
-            if len(new) >= self._enough or misses > (_PATIENCE if new else _MOST_MISSES):
+            if len(new) >= self._enough or misses > (_IDLE_SUSPECTS if new else _MOST_MISSES):
                 break
         return self._add(new)
 
@@ -226,7 +224,7 @@ class _CutSource(RowSource):
             if excess.max() > 0 and self._note_cut(duals, new):
                 self._suspects = np.append(positions[columns[excess.argmax()]], self._suspects)
             since += bool(new)
-            if len(new) >= self._enough or since > _PATIENCE + len(new):
+            if len(new) >= self._enough or since > _IDLE_BASES + len(new):
                 break
         return self._add(new)
 
