@@ -218,3 +218,13 @@ def test_a_series_whose_dates_run_backwards_is_refused():
 def test_the_claim_for_a_class_says_in_which_order_it_counts():
     stated = Tracker(for_class=True, wait=30).certificate.sentence()
     assert stated.endswith("They count as their labels come, up to 30 cases late.")
+
+
+def test_a_class_s_threshold_on_skewed_scores_comes_close_to_the_best():
+    is_fault = np.arange(3000) % 3 == 0
+    probability = 1 / (1 + np.exp(-2 * (NOISE + 2 * is_fault - 2)))
+    tracked = track(probability, risk=0.05, side="lower", in_class=is_fault)
+    false_alarms = (probability >= tracked.low)[100:][~is_fault[100:]]
+    assert false_alarms.mean() < norm.sf(2 + norm.ppf(0.05)) + 0.05
+    (allowed,) = [line for line in tracked.plot().axes[1].lines if line.get_label() == "allowed"]
+    assert allowed.get_ydata()[-1] == pytest.approx(0.05 * 1000 + 20)

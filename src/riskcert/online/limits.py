@@ -3,6 +3,9 @@
 A forecast's error is first predicted from the latest errors. What is left is divided by a moving
 mean of its size, so that calm and wild stretches look alike, and by a factor for the forecast's
 level. The limits are quantiles of the last few hundred such numbers.
+
+A class's scores are skewed and bounded, and its cases lie far apart, so that the latest says little
+about the next. There the limits are quantiles of the latest scores as they are.
 """
 
 import math
@@ -15,6 +18,9 @@ from riskcert.certificate.tracking import Side
 
 # These numbers were chosen on seven series that `benchmarks.online` does not measure.
 _WINDOW = 500  # How many scaled errors are kept.
+# Of a class's scores, so many are kept that about this many lie beyond a limit, within these ends.
+_SCORES_BEYOND = 5
+_LEAST_WINDOW = 100
 _FEWEST_ERRORS = 20  # With fewer, there is no limit.
 _FAST_RATE = 0.15  # The weight of the latest size in the quick moving mean,
 _SLOW_RATE = 0.01  # and in the slow one.
@@ -45,6 +51,9 @@ class Guess(NamedTuple):
     size: float
     stretch: float
     previous: float
+
+
+UNSCALED = Guess(centre=0.0, size=1.0, stretch=1.0, previous=0.0)
 
 
 class MovingLine(msgspec.Struct):
@@ -128,8 +137,13 @@ class ErrorModel(msgspec.Struct):
         self.fast_size += max(_FAST_RATE, plain) * (size - self.fast_size)
         self.slow_size += max(_SLOW_RATE, plain) * (size - self.slow_size)
 
-    def _keep(self, scaled: float) -> None:
-        if len(self.scaled) == _WINDOW:
+    def learn_unscaled(self, error: float, risk: float) -> None:
+        """Take in an ``error`` as it is, for limits at ``risk`` around the guess `UNSCALED`."""
+        if abs(error) < _LARGEST_LEARNED:
+            self._keep(error, min(max(_SCORES_BEYOND / risk, _LEAST_WINDOW), _WINDOW))
+
+    def _keep(self, scaled: float, window: float = _WINDOW) -> None:
+        if len(self.scaled) >= window:
             del self.ascending[bisect_left(self.ascending, self.scaled.pop(0))]
         self.scaled.append(scaled)
         insort(self.ascending, scaled)

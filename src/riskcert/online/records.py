@@ -28,6 +28,7 @@ class Tracked:
         low: Each row's lower limit, from earlier rows alone. It is −∞ where there is none.
         high: Each row's upper limit, or ∞.
         failed: Whether each row fell outside.
+        in_class: Whether each row counts. All do, unless the claim is about a class.
         certificate: The claim about every stretch of the record.
         tracker: The state after the last row, with which to go on case by case.
     """
@@ -36,6 +37,7 @@ class Tracked:
     low: Floats
     high: Floats
     failed: Mask
+    in_class: Mask
     certificate: TrackingCertificate
     tracker: Tracker
 
@@ -44,14 +46,15 @@ class Tracked:
         """Return the record of ``rows``, which ``tracker`` has given their limits."""
         truth, low, high = np.array([(row.truth, row.low, row.high) for row in rows]).T
         failed = np.array([row.failed for row in rows])
-        return cls(truth, low, high, failed, tracker.certificate, tracker)
+        in_class = np.array([row.in_class for row in rows])
+        return cls(truth, low, high, failed, in_class, tracker.certificate, tracker)
 
     def plot(self) -> "Figure":
         """Draw the record within its limits, and the running count of failures."""
         from riskcert.plots.tracking import plot_tracking
 
-        risk, slack = self.certificate.risk, self.certificate.slack
-        return plot_tracking(self.truth, self.low, self.high, self.failed, risk, slack)
+        allowed = self.certificate.risk * np.cumsum(self.in_class) + self.certificate.slack
+        return plot_tracking(self.truth, self.low, self.high, self.failed, allowed)
 
     def __repr__(self) -> str:
         return str(self.certificate)

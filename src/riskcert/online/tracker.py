@@ -14,7 +14,7 @@ from riskcert.compression.targets import check_target
 from riskcert.errors import InputError, Option, bad_argument
 from riskcert.formats.files import PathLike, to_plain, write_json
 from riskcert.online.balance import Balance
-from riskcert.online.limits import ErrorModel, Guess
+from riskcert.online.limits import UNSCALED, ErrorModel, Guess
 
 DEFAULT_SLACK = 20
 DEFAULT_WAIT = 100
@@ -136,7 +136,7 @@ class Tracker:
 
         if not state.for_class:
             balance.earn()
-        guess, limits = state.errors.guess(expected), NO_LIMITS
+        guess, limits = UNSCALED if state.for_class else state.errors.guess(expected), NO_LIMITS
         if (spare := balance.spare) >= 0:
             aim = min(max(spare / (_COMFORTABLE * balance.slack), _LEAST_AIM), 1.0)
             low, high = state.errors.reach(guess, aim * balance.risk, state.side)
@@ -187,7 +187,10 @@ class Tracker:
             state.balance.settle(is_charged=failed)
         state.failures += failed
         if in_class and case.forecast is not None:
-            state.errors.learn(case.guess, case.forecast, value)
+            if state.for_class:
+                state.errors.learn_unscaled(value - case.forecast, state.balance.risk)
+            else:
+                state.errors.learn(case.guess, case.forecast, value)
         return failed
 
     @property

@@ -11,7 +11,7 @@ _MOST_VECTOR_ROWS = 2_000
 
 
 def plot_tracking(
-    truth: Floats, low: Floats, high: Floats, failed: Mask, risk: float, slack: int
+    truth: Floats, low: Floats, high: Floats, failed: Mask, allowed: Floats
 ) -> Figure:
     """Draw the ``truth`` between its limits, and under it the running count of failures."""
     rows = np.arange(len(truth))
@@ -37,7 +37,7 @@ def plot_tracking(
         record.set(ylim=(bottom, top), title="The record and its limits")
 
         count.plot(rows, np.cumsum(failed), color=BLUE, label="failures so far")
-        count.plot(rows, risk * (rows + 1) + slack, "--", color=GREY, lw=1.2, label="allowed")
+        count.plot(rows, allowed, "--", color=GREY, lw=1.2, label="allowed")
         count.set(xlabel="case, in order of time", ylabel="failures", ylim=(0, None))
         count.xaxis.set_major_formatter("{x:,.0f}")
         figure.legend(loc="outside lower center", ncols=6, columnspacing=1.2)
