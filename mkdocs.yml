@@ -3,6 +3,7 @@ site_description: Risk certificates for data-driven designs, controllers and mod
 theme:
   name: readthedocs
   highlightjs: false
+extra_css: [manual.css]
 nav:
   - Begin:
       - Start here: index.md

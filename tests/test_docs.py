@@ -1,6 +1,7 @@
 """Every Python and Bash block of the manual runs, and prints the text block right under it."""
 
 import doctest
+import importlib
 import os
 import re
 import shlex
@@ -69,6 +70,16 @@ def shows(shown, printed):
     """Whether the text is a stretch of the output. In it, "..." stands for anything."""
     options = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
     return doctest.OutputChecker().check_output(f"...{shown.strip()}...", printed, options)
+
+
+@pytest.mark.parametrize(
+    "stub", sorted(ROOT.glob("src/riskcert/*/**/__init__.pyi")), ids=lambda stub: stub.parent.name
+)
+def test_the_python_reference_lists_the_names_that_load_on_first_use(stub):
+    package = ".".join(stub.parent.relative_to(ROOT / "src").parts)
+    reference = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    listed = re.search(rf"::: {package}\s+options:\s+members: \[(.*?)\]", reference, re.DOTALL)
+    assert set(importlib.import_module(package).__all__) <= set(re.findall(r"\w+", listed[1]))
 
 
 def test_a_stale_figure_would_be_caught():

@@ -1,4 +1,4 @@
-"""Differentially private selection among finitely many classifiers."""
+"""Differentially private classifiers and regression rules, with a certified error rate."""
 
 import lazy_loader
 
