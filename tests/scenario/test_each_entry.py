@@ -147,6 +147,25 @@ def test_the_monitor_watches_each_entry():
     assert "entry 0" in monitor.watches[1].event
 
 
+@pytest.mark.slow
+def test_a_simulator_is_drawn_twice_for_a_tiny_risk():
+    blocks = []
+
+    def draw(generator, count):
+        block = generator.normal(size=(count, 4)).round(1)
+        blocks.append((block[:9].tobytes(), np.sort(block, 0)[-9:]) if count > 64 else None)
+        return block
+
+    x, n = cp.Variable(4), 4_500_000
+    source = rc.samples.drawn(draw, n)
+    result = rc.scenario.solve(cp.Minimize(cp.sum(x)), lambda z: z <= x, source, risk=7e-6)
+    tops = np.sort(np.vstack(list(dict(filter(None, blocks)).values())), 0)
+    rank = rank_for(n, 7e-6, 0.01)
+    assert x.value == pytest.approx([tops[-(rank // 4 + (j < rank % 4)), j] for j in range(4)])
+    assert result.certificate.n == n
+    assert len(blocks) <= 2 * len(tops) / 9 + 16
+
+
 def test_refusals():
     with pytest.raises(InputError):
         each(5)

@@ -273,7 +273,7 @@ class Pool(Samples):
     """
 
     def __init__(self, source: Samples, ids: Indices) -> None:
-        ids = np.unique(ids)
+        ids = merge_sorted(NO_INDICES, np.asarray(ids))
         super().__init__(len(ids), None)
         self._ids, self.unit, self._source = ids, source.unit, source
         self.admission = source.admission

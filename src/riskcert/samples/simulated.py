@@ -1,5 +1,6 @@
 """Samples from a simulator, which are drawn block by block as they are needed, and not kept."""
 
+import copy
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial, reduce
 from hashlib import blake2b
@@ -69,7 +70,7 @@ class Drawn(Stored):
         for piece in (-1, -1, -2):
             trial = _draw_block(draw, self._seed_of(piece), _TRIAL_ROWS)
             self._check(piece, *_summarise(trial))
-        super().__init__(trial, None)
+        super().__init__(batches.copied(trial), None)
 
     def for_stream(self, name: int) -> Self:
         other = type(self)(self._draw, self._n, (*self._stream, name))
@@ -114,7 +115,7 @@ class Drawn(Stored):
             if piece not in self._kept:
                 block = _draw_block(self._draw, self._seed_of(piece), lengths[piece])
                 self._check(piece, *_summarise(block))
-                self._kept[piece] = block
+                self._kept[piece] = batches.copied(block)
             return function(self._kept[piece])
 
         return reduce(merge, (finish(*task) for task in tasks))
@@ -131,7 +132,7 @@ class Drawn(Stored):
 
 
 def _draw_block(draw: Draw, seed: np.random.SeedSequence, count: int) -> Batch:
-    """Return the user's samples, in memory that their next call cannot change."""
+    """Return the user's samples. Their next call may write to that memory, so copy what is kept."""
     try:
         block = draw(np.random.default_rng(seed), count)
     except RiskcertError:
@@ -142,14 +143,14 @@ def _draw_block(draw: Draw, seed: np.random.SeedSequence, count: int) -> Batch:
         raise InputError(
             f"draw was asked for {count:,} samples along the first axis, and gave {made:,}."
         )
-    return batches.copied(block)
+    return block
 
 
 def _visit(
     draw: Draw, seed: np.random.SeedSequence, count: int, function: Callable[[Batch], T]
 ) -> tuple[int, bool, T]:
     block = _draw_block(draw, seed, count)
-    return *_summarise(block), function(block)
+    return *_summarise(block), copy.deepcopy(function(block))
 
 
 def _summarise(block: Batch) -> tuple[int, bool]:

@@ -12,7 +12,7 @@ import numpy as np
 from riskcert.errors import InputError, UnsoundError
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, Indices, is_a
-from riskcert.samples.block import NO_INDICES, Block
+from riskcert.samples.block import NO_INDICES, Block, merge_sorted
 from riskcert.samples.keys import Keys, row_keys
 from riskcert.samples.numbered import Samples, block_length, cut_into_blocks
 from riskcert.samples.workers import run_each
@@ -58,12 +58,12 @@ class Stored(Samples):
 
     def take(self, ids: Indices) -> Batch:
         fetched = self._fetched
-        new = np.setdiff1d(ids, fetched.ids)
+        new = merge_sorted(NO_INDICES, ids[~np.isin(ids, fetched.ids)])
         if len(new) or fetched.batch is None:
-            piece_of = np.searchsorted(self._edges, new, side="right") - 1
+            by_piece = np.split(new, np.searchsorted(new, self._edges[1:-1]))
             tasks = [
-                (piece, partial(batches.take, rows=new[piece_of == piece] - self._edges[piece]))
-                for piece in np.unique(piece_of).tolist() or [0]
+                (piece, partial(batches.take, rows=by_piece[piece] - self._edges[piece]))
+                for piece in [at for at, own in enumerate(by_piece) if len(own)] or [0]
             ]
             rows = self._run(self._guard_lengths(tasks), _join_rows)
             fetched.batch = _join_rows(fetched.batch, rows) if len(fetched.ids) else rows

@@ -20,6 +20,7 @@ from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.block import Block
 from riskcert.scenario.allowances import Allowance
+from riskcert.scenario.at_risk.failures import fold_in_parts
 from riskcert.scenario.at_risk.master import Integers, Master, Restriction
 from riskcert.scenario.cvx.affine import make_test_features, scenarios_like
 from riskcert.scenario.cvx.leaves import are_equal
@@ -41,6 +42,8 @@ _CLEARANCE = 1e-13
 _LARGEST_MISS = 1e-6
 # A design that misses a limit is solved again with a margin of these multiples of the miss.
 _GROWTH = (4, 100)
+# So many rows, side by side, make a run that NumPy's loops are quick on.
+_FEWEST_LANES = 64
 # The relative gap of a search for integers, as on a path.
 _GAP = 2e-3
 
@@ -132,8 +135,10 @@ class AdditiveForm:
         else:
             offsets = table_at(self._point_at(0.0))
         for point, expected, allowed in self._far_points:
-            gaps = table_at(point) - expected
-            if not (has_form := np.abs(gaps, out=gaps) <= allowed).all():
+            table = table_at(point)
+            if np.array_equal(table[1:], table[:-1]):  # As is usual, and much quicker to see.
+                table = table[:1]
+            if not (has_form := np.abs(table - expected) <= allowed).all():
                 offsets = np.where(has_form[:, self.column_of], offsets, np.inf)
         return offsets
 
@@ -181,7 +186,8 @@ def _find_scaling(part: Any) -> Iterator[int]:
 def find_thresholds(form: AdditiveForm, samples: Samples, ranks: Indices) -> Array:
     """Return each branch's offset of this rank from the top, in one pass. A rank of 0 gives −∞."""
     most = int(ranks.max())
-    top, seen = samples.fold(partial(_find_top, form, most), partial(_merge_tops, most))
+    visit, merge = partial(_find_top, form, most), partial(_merge_tops, most)
+    top, seen = fold_in_parts(samples, form.template, visit, merge)
     require_all_met(len(samples), seen, samples.unit)
     top = np.sort(_keep_top(most, top), axis=1)
     return np.where(ranks > 0, top[np.arange(len(ranks)), -ranks], -np.inf)
@@ -197,7 +203,24 @@ def _find_top(form: AdditiveForm, count: int, block: Block) -> tuple[Array, int]
         offsets = np.maximum.reduceat(offsets, block.edges[:-1])
     if len(block.hidden):
         offsets = np.delete(offsets, block.hidden, axis=0)
-    return _keep_top(count, offsets.T.copy()), len(offsets)
+    return _keep_top(count, _drop_low_rows(count, offsets).T.copy()), len(offsets)
+
+
+def _drop_low_rows(count: int, table: Array) -> Array:
+    """Return ``table`` less many rows that are among the ``count`` largest of no column.
+
+    NumPy is slow on long, narrow tables, so rows are laid side by side in lanes. The lanes' maxima
+    are those of different rows, so their ``count``-th largest is a floor.
+    """
+    (rows, width), lanes = table.shape, max(_FEWEST_LANES, 4 * count)
+    if rows < 4 * lanes * width:
+        return table
+    whole = rows - rows % lanes
+    wide = table[:whole].reshape(-1, lanes * width)
+    floor = np.sort(wide.max(axis=0).reshape(lanes, width), axis=0)[-count]
+    high = np.flatnonzero(wide > np.tile(floor, lanes)) // width
+    # The floor stands for the rows that equal it, which may be most of them.
+    return np.vstack([table[np.unique(high)], table[whole:], np.tile(floor, (count, 1))])
 
 
 def _merge_tops(

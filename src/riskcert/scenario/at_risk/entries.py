@@ -18,7 +18,7 @@ from riskcert.samples.block import NO_INDICES
 from riskcert.scenario.allowances import Allowance
 from riskcert.scenario.at_risk.additive import AdditiveForm, find_thresholds, solve_tightened
 from riskcert.scenario.at_risk.failures import Failures
-from riskcert.scenario.at_risk.plan import count_affordable, list_budgets
+from riskcert.scenario.at_risk.plan import is_tail_unseen, list_budgets
 from riskcert.scenario.claim import FIXED_MODEL, describe_settings, word_violation
 from riskcert.scenario.cvx.residuals import Array
 from riskcert.scenario.cvx.template import label_text
@@ -32,8 +32,6 @@ from riskcert.scenario.soundness import require_sound
 from riskcert.scenario.validation import shapes_of
 
 METHOD = "scenario-order-statistics"
-# The uncounted scenarios show a path nothing of the tail if they hold fewer violations than this.
-_FEWEST_VIOLATIONS_SEEN = 8
 
 
 def design_by_order_statistics(
@@ -44,10 +42,10 @@ def design_by_order_statistics(
     The model and the number of samples decide that, before any sample is seen.
     """
     n, shares = len(samples), sum(each.entries for each in allowances)
-    strictest, affordable = min(each.risk for each in allowances), count_affordable(program)
+    strictest = min(each.risk for each in allowances)
     # A path shares one risk among entries by their cost, which is better than an even split.
-    splits_evenly = any(each.is_each for each in allowances) or (
-        affordable < n and affordable * strictest < _FEWEST_VIOLATIONS_SEEN
+    splits_evenly = any(each.is_each for each in allowances) or is_tail_unseen(
+        program, n, strictest
     )
     is_named_by_entry = allowances[0].name is not None and len(allowances) == program.template.width
     if samples.have_shares or not (splits_evenly or is_named_by_entry):

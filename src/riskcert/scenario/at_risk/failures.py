@@ -1,19 +1,27 @@
 """The last word on many claims at once: one pass in which the user's callable judges each entry."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from operator import add
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
 from riskcert.compression.violators import require_all_met
-from riskcert.samples import Samples
+from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Indices
 from riskcert.samples.block import NO_INDICES, Block
 from riskcert.scenario.allowances import Allowance
 from riskcert.scenario.cvx.template import Template
 from riskcert.scenario.search.design import Design
+
+T = TypeVar("T")
+
+# Larger temporaries go back to the system when freed, and getting them again costs more than the
+# arithmetic. Each constraint adds to the fixed cost of a call, and so earns a larger part.
+_NUMBERS_PER_CONSTRAINT = 2**17
+_FEWEST_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -26,7 +34,7 @@ class Failures:
     @classmethod
     def find(cls, template: Template, design: Design, samples: Samples) -> Self:
         """Return where ``design`` fails. A group fails in an entry if any of its rows does."""
-        blocks = samples.fold(partial(_find_in_block, template, design), add)
+        blocks = fold_in_parts(samples, template, partial(_find_in_block, template, design), add)
         ids, columns, counts = zip(*blocks, strict=True)
         require_all_met(len(samples), sum(counts), samples.unit)
         return cls(np.concatenate(ids), np.concatenate(columns))
@@ -37,6 +45,26 @@ class Failures:
         if allowance.is_each and own.any():
             own = self.columns == np.bincount(self.columns[own]).argmax()
         return np.unique(self.ids[own])
+
+
+def fold_in_parts(
+    samples: Samples, template: Template, visit: Callable[[Block], T], merge: Callable[[T, T], T]
+) -> T:
+    """Return `Samples.fold`, on blocks so small that the callable's copies reuse their memory."""
+    return samples.fold(partial(_visit_parts, template, visit, merge), merge)
+
+
+def _visit_parts(
+    template: Template, visit: Callable[[Block], T], merge: Callable[[T, T], T], block: Block
+) -> T:
+    width = max(template.width, batches.numbers_per_row(block.batch))
+    step = max(_NUMBERS_PER_CONSTRAINT * len(template.columns) // width, _FEWEST_ROWS)
+    if block.edges is not None or len(block.hidden) or len(block.ids) <= step:
+        return visit(block)
+    parts = (slice(start, start + step) for start in range(0, len(block.ids), step))
+    return reduce(
+        merge, (visit(Block(block.ids[at], batches.take(block.batch, at))) for at in parts)
+    )
 
 
 def _find_in_block(

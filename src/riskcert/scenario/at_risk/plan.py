@@ -9,7 +9,7 @@ import numpy as np
 
 from riskcert import bounds
 from riskcert.compression.targets import budget_for
-from riskcert.samples import Samples
+from riskcert.samples import Samples, batches
 from riskcert.scenario.at_risk.claims import RiskTarget
 from riskcert.scenario.search.largest_support import largest_support
 from riskcert.scenario.search.program import Program
@@ -27,6 +27,10 @@ _MOST_VIOLATIONS = 150
 # Their residuals may take this many numbers (32 MB), but so many samples are always allowed.
 _MOST_RESIDUALS = 2**22
 _ALWAYS_AFFORDABLE = 2000
+# If they hold fewer violations than this, they show a path little of the tail. One path is then
+# enough, since each costs passes over vast data, and so many samples shape it.
+_FEWEST_VIOLATIONS_SEEN = 8
+_MOST_IF_BLIND = 50_000
 # The plain design is solved for at once if its support could spend this share of the allowance.
 # Otherwise it is far too cautious, and serves only where no path passes.
 _PLAIN_SPENDS = 0.75
@@ -62,7 +66,9 @@ def plan_for(program: Program, samples: Samples, claims: list[RiskTarget], beta:
     spent = len(program.uncounted)  # The objective's samples shape the paths too.
     is_joint, least = claims[0].name is None, min(1, n - spent)
     fits = is_joint and bounds.compression(least, n - spent, beta / MOST_ROUTES) <= strictest
-    for paths, has_plain in ((2, fits), (2, False), (1, False)):
+    affordable = max(_MOST_RESIDUALS // program.template.width, _ALWAYS_AFFORDABLE)
+    is_blind = is_tail_unseen(program, n, strictest)
+    for paths, has_plain in ((1, False),) if is_blind else ((2, fits), (2, False), (1, False)):
         shares = paths + has_plain
         own = beta / (shares + 1e-9 * (shares > 1))
         spare = n - int(bounds.holdout_sample_size(0, strictest, own))
@@ -70,10 +76,11 @@ def plan_for(program: Program, samples: Samples, claims: list[RiskTarget], beta:
             break
     else:
         return Plan(0, is_joint)
-    wanted = int(min(UNCOUNTED_SHARE * n, _MOST_VIOLATIONS / strictest, count_affordable(program)))
+    affordable = min(affordable, _MOST_IF_BLIND) if is_blind else affordable
+    wanted = int(min(UNCOUNTED_SHARE * n, _MOST_VIOLATIONS / strictest, affordable))
     counted = n - min(max(wanted, _FEWEST_UNCOUNTED, spent), spare)
     budgets = list_budgets(counted, [claim.risk for claim in claims], beta, shares)
-    if not samples.have_shares:  # Bets gain from every group.
+    if not (samples.have_shares or is_blind):  # Bets gain from every group.
         # Counted samples that raise no budget would only make the design more cautious.
         pairs = zip(budgets, claims, strict=True)
         needed = {(budget, claim.risk) for budget, claim in pairs}
@@ -83,9 +90,11 @@ def plan_for(program: Program, samples: Samples, claims: list[RiskTarget], beta:
     return Plan(paths, has_plain, n - counted, tuple(budgets), may_win)
 
 
-def count_affordable(program: Program) -> int:
-    """Return how many uncounted samples the memory allows."""
-    return max(_MOST_RESIDUALS // program.template.width, _ALWAYS_AFFORDABLE)
+def is_tail_unseen(program: Program, n: int, risk: float) -> bool:
+    """Return whether the samples are so many, and violations so rare, that the memory holds few."""
+    width = max(program.template.width, batches.numbers_per_row(program.like))
+    affordable = max(_MOST_RESIDUALS // width, _ALWAYS_AFFORDABLE)
+    return UNCOUNTED_SHARE * n > affordable and affordable * risk < _FEWEST_VIOLATIONS_SEEN
 
 
 def list_budgets(n: int, risks: list[float], beta: float, shares: int) -> list[int]:
