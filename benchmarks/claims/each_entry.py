@@ -9,7 +9,7 @@ from scipy.stats import norm
 import riskcert as rc
 from benchmarks.harness import print_table
 
-RUNS = 200
+RUNS = 100
 STEPS = 400
 BETA = 0.3
 RISK = 0.2

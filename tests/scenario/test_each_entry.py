@@ -119,6 +119,14 @@ def test_a_scenario_with_other_coefficients_spends_the_budget():
     assert x.value == pytest.approx(np.sort(z[:, 0])[3 - rank_for(400, 0.1, 0.01)])
 
 
+def test_a_remote_limit_is_no_other_coefficient():
+    q = cp.Variable(3)
+    rc.scenario.solve(
+        cp.Minimize(cp.sum(q)), lambda d: [d <= q, d + q <= 1e20], DEMAND, risk=each(0.1)
+    )
+    assert q.value == pytest.approx(np.sort(DEMAND, 0)[-rank_for(600, 0.1, 0.01 / 6)])
+
+
 def test_uncertain_coefficients_take_a_path():
     crop, sown = np.random.default_rng(5).normal(1, 0.1, (1000, 3)).round(6), cp.Variable(3)
     result = rc.scenario.solve(

@@ -133,6 +133,14 @@ def test_other_names_get_scenarios_of_their_own():
     assert len(set(deciding)) == 3
 
 
+def test_the_rows_of_an_objective_are_not_counted():
+    u = cp.Variable(4)
+    result = rc.scenario.solve(
+        lambda w: cp.Minimize(cp.sum_squares(u - w)), lambda w: w <= u, draws(0, 80), mean_risk=0.2
+    )
+    assert result.certificate.parts[0].n == 80 - len(result.objective_rows) == 60
+
+
 def test_refusals():
     problem, _, _ = controller()
     with pytest.raises(InputError, match="No step"):

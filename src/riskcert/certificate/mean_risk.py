@@ -61,6 +61,7 @@ class MeanRiskCertificate(Record):
         run: That of the first step's, which tells one run from another.
         unit: Whether a scenario is a sample or a group.
         per: With groups, whether events are about any row of a new group, or a random row of it.
+        notes: Remarks on the last step. No claim depends on them.
         settings: The last step's settings, as JSON values.
         details: By-products of that step, as JSON values.
         release: The version of riskcert that made it.
@@ -77,6 +78,7 @@ class MeanRiskCertificate(Record):
     run: str
     unit: Unit = "sample"
     per: Per = "group"
+    notes: tuple[str, ...] = ()
     settings: dict[str, Any] = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)
     release: str = formats.RELEASE
@@ -140,6 +142,7 @@ class MeanRiskCertificate(Record):
             ("steps", f"{self.steps:,}"),
             ("without a design", missing),
             *(("assumes", assumption) for assumption in self.assumptions),
+            *(("note", note) for note in self.notes),
         ]
 
     def mismatches(self) -> list[str]:

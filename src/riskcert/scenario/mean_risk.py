@@ -264,6 +264,8 @@ def _solve_for_own(
     design = program.subproblem.solve_under(constraints, break_ties=True)
     if design.point is None:
         return design
+    if not design.ties_broken:  # The bound on the support is for the one optimum.
+        return Design.missing(Failure.INACCURATE)
     tables = [template.table(design.point, batch)[:, columns] for columns, batch in held]
     terms = np.concatenate([np.abs(table).max(axis=0) for table in tables])
     terms += max(np.abs(value).max() for value in design.point.variables.values()) * (terms < 1e-6)

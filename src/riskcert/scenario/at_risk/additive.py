@@ -25,7 +25,7 @@ from riskcert.scenario.at_risk.master import Integers, Master, Restriction
 from riskcert.scenario.cvx.affine import make_test_features, scenarios_like
 from riskcert.scenario.cvx.leaves import are_equal
 from riskcert.scenario.cvx.linear import LONG_STEP, entries, inequalities, read_inequalities
-from riskcert.scenario.cvx.residuals import Array, Point, generic_point
+from riskcert.scenario.cvx.residuals import Array, Point, finite_part, generic_point
 from riskcert.scenario.cvx.template import Template
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.program import Program
@@ -138,8 +138,14 @@ class AdditiveForm:
             table = table_at(point)
             if np.array_equal(table[1:], table[:-1]):  # As is usual, and much quicker to see.
                 table = table[:1]
-            if not (has_form := np.abs(table - expected) <= allowed).all():
+            if not ((gaps := np.abs(table - expected)) <= allowed).all():
+                # An offset such as 1e20, for "no limit", shows even so far out.
+                sizes = np.zeros((rows, len(expected)))
+                np.maximum.at(sizes.T, self.column_of, np.abs(finite_part(offsets)).T)
+                has_form = gaps <= allowed + 2 * sizes
                 offsets = np.where(has_form[:, self.column_of], offsets, np.inf)
+        if self._has_kinks:  # A branch at −∞ hides behind another.
+            offsets[~np.isfinite(offsets)] = np.inf
         return offsets
 
     @cached_property

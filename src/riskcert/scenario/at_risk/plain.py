@@ -20,6 +20,9 @@ from riskcert.scenario.search.program import Program
 from riskcert.scenario.solvers.faults import Failure, UnboundedError
 from riskcert.scenario.solvers.limits import StoppedError
 
+# With more residuals, printing a result does not wait for the plain design.
+_MOST_RESIDUALS_IF_QUICK = 2**22
+
 
 class PlainRoute:
     """Solves for all the ``samples``, at most once."""
@@ -60,7 +63,8 @@ class PlainRoute:
                 return Plain(None, Rows())
 
         is_quick = program.has_unique_optimum and self._options.time_limit == np.inf
-        return Comparison(find, is_quick)
+        is_small = len(self._samples) * program.template.width <= _MOST_RESIDUALS_IF_QUICK
+        return Comparison(find, is_quick and is_small)
 
     def _refuse_changes(self, violators: Indices, chosen: Result) -> None:
         """Refuse scenarios or a callable under which the ``chosen`` design fails on other rows."""

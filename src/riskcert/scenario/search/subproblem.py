@@ -108,7 +108,8 @@ class Subproblem:
         )
         if outcome.failure:
             return Design.missing(outcome.failure)
-        return self.measure(self._read_point(), [], np.zeros(0), np.zeros(0))
+        point, nothing = self._read_point(), np.zeros(0)
+        return self.measure(point, [], nothing, nothing, ties_broken=outcome.ties_broken)
 
     def measure(
         self, point: Point, pieces: list[Piece], paid: Array, dual_sizes: Array, **outcome: Any
