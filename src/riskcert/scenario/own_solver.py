@@ -29,6 +29,7 @@ from riskcert.scenario.cvx.residuals import Array, finite_part
 from riskcert.scenario.last_word import LastWord
 from riskcert.scenario.options import Options
 from riskcert.scenario.own_rounding import measure_terms
+from riskcert.scenario.own_rows import FixedNumbers
 from riskcert.scenario.results import Certified, admit_scenarios, with_drawn_rows
 from riskcert.scenario.search.budgeted import spend_budget
 from riskcert.scenario.search.design import Design
@@ -108,6 +109,23 @@ class _OwnRounds(Rounds[Never]):
         return _checked(self._own, samples, run_picks(self._own, samples))
 
 
+def _refuse_design_from_data(own: _OwnSolver, samples: Samples) -> None:
+    """Refuse a solver whose design for no scenarios holds numbers from any row of ``samples``."""
+    point = own.solve(samples.take(np.arange(0)))
+    parts = point.values() if isinstance(point, Mapping) else point
+    parts = parts if isinstance(point, Mapping | list | tuple) else [point]
+    arrays = [np.asarray(part) for part in parts if isinstance(part, float | np.ndarray)]
+    if not (arrays := [each for each in arrays if each.dtype.kind == "f"]):
+        return
+    try:
+        FixedNumbers(arrays).refuse_rows_of(samples)
+    except UnsoundError as error:
+        raise UnsoundError(
+            "Given no scenarios, the solver returned a design with numbers from them, so a "
+            "certificate could be false. Let it read the batch that it is given, and no other."
+        ) from error
+
+
 def _checked(own: _OwnSolver, samples: Samples, solved: Solved) -> Solved:
     """Return ``solved``, or refuse coupled rows and a solver that is random or inaccurate."""
     design, others = solved.design, probe(samples)
@@ -160,8 +178,10 @@ def solve_with(
     own = _OwnSolver(solver, residuals, options.tolerance)
     if risk is not None:
         certified = _solve_at_risk(own, samples, options, check_target("risk", risk))
+        _refuse_design_from_data(own, given)
         return with_drawn_rows(certified, given, seed)
     evidence = discard_in_rounds(samples, _OwnRounds(own), check_discard(options.discard, samples))
+    _refuse_design_from_data(own, given)
     settings = {"tolerance": options.tolerance, "discard": options.discard}
     claim = replace(
         start_claim(samples, evidence.last, options.beta, settings),
