@@ -117,8 +117,8 @@ def test_no_case_counts_twice_and_no_fitted_one_at_all():
     rng = np.random.default_rng(0)
     rows, new = rng.random((400, 2)), rng.random((300, 2))
     monitor = Monitor(rc.learn.smallest_region(rows)).update(new[:200])
-    with pytest.raises(InputError, match="200 of these rows were given before"):
-        monitor.update(new[::-1])
+    with pytest.raises(InputError, match="199 of these rows were given before"):
+        monitor.update(new[:0:-1])
     with pytest.raises(InputError, match="shaped the result"):
         monitor.update(rows)
     assert monitor.update(new[200:]).watches[0].cases == 300

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Collection
-from operator import add
 from typing import Annotated, Any, Self
 
 import msgspec
@@ -10,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riskcert import formats
-from riskcert.arrays import Mask
-from riskcert.audit.repeats import History
+from riskcert.audit.repeats import History, View, mark_new
 from riskcert.audit.tallies import Tally, claims_of, samples_of, tallies_of, tally_step
 from riskcert.bounds import watching
 from riskcert.certificate import Certificate, MeanRiskCertificate, risk_text
@@ -19,9 +17,8 @@ from riskcert.certificate.recipe import AnyCertificate
 from riskcert.compression.shares import RowsOf
 from riskcert.errors import FileError, InputError, bad_argument
 from riskcert.formats.files import PathLike, to_plain, write_json
-from riskcert.samples import as_samples, overlap
+from riskcert.samples import as_samples
 from riskcert.samples.batches import Batch, Indices
-from riskcert.samples.block import Block
 from riskcert.samples.keys import Keys, row_keys
 from riskcert.workflows.outcome import Listing
 
@@ -84,7 +81,7 @@ class Monitor:
             raise bad_argument("alpha", "strictly between 0 and 1", alpha)
         self.alpha, self._claims = alpha, claims_of(self.certificate)
         self.watches = [Watch(_event(claim), claim.risk or 0.0) for claim in self._claims]
-        self.skipped, self._history = 0, History()
+        self.skipped, self._history, self._value_history = 0, History(), History()
         self._last_step = _LastStep()
 
     @property
@@ -193,7 +190,8 @@ class Monitor:
 
     def save(self, path: PathLike) -> None:
         """Write the state, whole or not at all."""
-        write_json(path, {**formats.MONITOR.header, **self.to_dict(), **self._history.to_dict()})
+        histories = {**self._history.to_dict(), "values": self._value_history.to_dict()}
+        write_json(path, {**formats.MONITOR.header, **self.to_dict(), **histories})
 
     @classmethod
     def load(cls, path: PathLike, result: Any) -> Self:
@@ -204,6 +202,7 @@ class Monitor:
             monitor = cls(result, state["alpha"])
             monitor.watches = msgspec.convert(state["watches"], list[Watch])
             monitor._history = History.from_dict(state)
+            monitor._value_history = History.from_dict(state["values"])
             monitor._last_step = msgspec.convert(state.get("last_step", {}), _LastStep)
             saved = state["fingerprint"], monitor._list_watched()
         if saved != fresh:
@@ -252,31 +251,36 @@ class Monitor:
         groups: ArrayLike | None,
         ids: ArrayLike | None,
         all_new: bool,
+        values: Batch | None = None,
     ) -> Self:
         """Take the new cases among ``data``. An error leaves the monitor as it was.
 
-        ``tally`` gives each claim's tally on some of the rows, or for None on all of them. The
-        other arguments are as in `update`.
+        ``tally`` gives each claim's tally on some of the rows, or for None on all of them. For a
+        table, ``values`` is what the result reads of it. The other arguments are as in `update`.
         """
-        samples, history = as_samples(data, groups=groups), self._history
-        keys = np.concatenate(samples.fold(_list_keys, add))
-        rows, id_keys, group_keys = RowsOf(samples), _NO_KEYS, _NO_KEYS
-        if ids is not None:
-            id_keys = _label_keys("ids", ids, rows)
-            is_new = _mark_new_ids(id_keys, history.ids, keys, rows)
-        else:
-            is_new = np.ones(len(keys), bool) if all_new else history.mark_new(keys)
-        is_new_row = is_new[rows.samples_of_rows]
-        if getattr(self.certificate, "case", None) == "row" and groups is not None:
-            group_keys = _label_keys("groups", groups, rows)[is_new_row]
-        sketch = overlap.sketch(samples.without(np.flatnonzero(~is_new)))
-        if ids is None and not all_new:
-            history.require_no_overlap(keys[is_new], sketch)
+        views = [View(as_samples(data, groups=groups), self._history)]
+        if values is not None:
+            views.append(View(as_samples(values, groups=groups), self._value_history))
+        rows, group_keys = RowsOf(views[0].samples), _NO_KEYS
+        id_keys = None if ids is None else _label_keys("ids", ids, rows)
+        owners, is_new = rows.samples_of_rows, np.ones(len(views[0].keys), bool)
         if not all_new:
-            history.require_new_groups(group_keys)
+            is_new = mark_new(views, id_keys, owners)
+        is_new_row = is_new[owners]
+        # In Python, labels often only tell the groups of one call apart.
+        names_groups = values is not None or getattr(self.certificate, "case", None) == "row"
+        if names_groups and groups is not None:
+            group_keys = _label_keys("groups", groups, rows)[is_new_row]
+        if not all_new:
+            self._history.require_new_groups(group_keys)
+        labels = [(_NO_KEYS if id_keys is None else id_keys, group_keys), (_NO_KEYS, _NO_KEYS)]
+        histories = [
+            view.history.with_batch(view.keys, is_new, view.sketch(is_new), *kept)
+            for view, kept in zip(views, labels, strict=False)
+        ]
         if is_new.any():
             self._add_tallies(tally(None if is_new.all() else np.sort(rows.numbers[is_new_row])))
-        self._history = history.with_batch(keys, is_new, sketch, id_keys, group_keys)
+        self._history, self._value_history, *_ = *histories, self._value_history
         self.skipped = int(np.count_nonzero(~is_new_row))
         return self
 
@@ -299,10 +303,6 @@ class Monitor:
         return self
 
 
-def _list_keys(block: Block) -> list[Keys]:
-    return [block.keys()]
-
-
 def _label_keys(name: str, labels: ArrayLike, rows: RowsOf) -> Keys:
     """Return a key for each of the ``rows`` from its label, the same in every batch."""
     cells = np.asarray(labels)
@@ -310,15 +310,6 @@ def _label_keys(name: str, labels: ArrayLike, rows: RowsOf) -> Keys:
         raise bad_argument(name, f"one label for each of {len(rows.numbers):,} rows", labels)
     is_time = cells.dtype.kind == "M"
     return row_keys(cells.astype("datetime64[ns]") if is_time else cells)[rows.numbers]
-
-
-def _mark_new_ids(ids: Keys, earlier: Keys, keys: Keys, rows: RowsOf) -> Mask:
-    """Mark the samples with no ID that came before. Within a batch, several may share a time."""
-    owners = rows.samples_of_rows
-    is_new = np.bincount(owners[np.isin(ids, earlier)], minlength=len(keys)) == 0
-    first_ids = ids[np.searchsorted(owners, np.arange(len(keys)))]
-    _, originals = np.unique(np.column_stack([first_ids, keys]), axis=0, return_index=True)
-    return np.asarray(is_new & np.isin(np.arange(len(keys)), originals))
 
 
 def _loss_range(claim: AnyCertificate) -> tuple[float, float] | None:

@@ -5,18 +5,20 @@ case by chance, since rare cases match less often than common ones. So cases are
 their IDs, or where they repeat earlier batches in a way that chance cannot explain.
 """
 
-import math
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
-from typing import Self
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from operator import add
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from riskcert.arrays import Mask
+from riskcert.arrays import Floats, Mask
 from riskcert.errors import Answer, InputQuestion, Option
-from riskcert.samples import overlap
+from riskcert.samples import Samples, overlap
 from riskcert.samples.batches import Indices
+from riskcert.samples.block import Block
 from riskcert.samples.keys import Keys
 
 # So many of the latest keys are kept, and a sketch of as many from all time.
@@ -32,6 +34,13 @@ _INVERSE = pow(_BASE, -1, 2**64)
 
 def _no_keys() -> Keys:
     return np.empty(0, np.uint64)
+
+
+class Match(NamedTuple):
+    """Which cases are left when the sure repeats are gone, and how many more may be repeats."""
+
+    is_new: Mask
+    doubtful: int = 0
 
 
 @dataclass(frozen=True)
@@ -70,27 +79,22 @@ class History:
             raise ValueError("its history is cut short")
         return found
 
-    def mark_new(self, keys: Keys) -> Mask:
-        """Mark the cases that are left when earlier batches are cut from both ends.
+    def match(self, keys: Keys) -> Match:
+        """Return what is left when earlier batches are cut from both ends, or else from anywhere.
 
-        A log grows at its end, or at its top if the newest row comes first.
+        A log grows at its end, or at its top if the newest row comes first. It may also be sorted.
         """
-        hashes, start, stop = _Hashes(keys), 0, len(keys)
-        while length := self._repeated_length(keys, hashes, start, stop, at_start=True):
-            start += length
-        while length := self._repeated_length(keys, hashes, start, stop, at_start=False):
-            stop -= length
+        hashes, start, stop, doubtful = _Hashes(keys), 0, len(keys), 0
+        for at_start in (True, False):
+            while (found := self._find_repeat(keys, hashes, start, stop, at_start=at_start))[0]:
+                start, stop = (start + found[0], stop) if at_start else (start, stop - found[0])
+            doubtful = max(doubtful, found[1])
         is_new = np.zeros(len(keys), bool)
         is_new[start:stop] = True
-        return is_new
-
-    def require_no_overlap(self, keys: Keys, sketch: Keys) -> None:
-        """Ask about cases that share more with the earlier ones than independent draws would."""
-        shared = overlap.count_shared(self.seen.reshape(2, -1), sketch) or overlap.count_shared(
-            overlap.sketch_keys(_REMEMBERED, self.recent), overlap.sketch_keys(len(keys), keys)
-        )
-        if shared:
-            raise _ask(f"At least {shared:,} of these rows were given before.")
+        anywhere = self._match_in_any_order(keys)
+        if anywhere.is_new.sum() < is_new.sum():
+            return anywhere
+        return Match(is_new, doubtful or (anywhere.doubtful if is_new.all() else 0))
 
     def require_new_groups(self, groups: Keys) -> None:
         """Ask about new rows of earlier groups. IDs of their own do not make them independent."""
@@ -101,11 +105,23 @@ class History:
                 Answer(Option("all_new", True), "they are other groups with the same labels"),
             )
 
+    def count_shared(self, keys: Keys, sketch: Keys) -> int:
+        """Return how many cases came before, if independent draws would not share so many."""
+        return overlap.count_shared(self.seen.reshape(2, -1), sketch) or overlap.count_shared(
+            overlap.sketch_keys(_REMEMBERED, self.recent), overlap.sketch_keys(len(keys), keys)
+        )
+
+    def lacks_most(self, sketch: Keys) -> bool:
+        """Return whether most of these rows never came, as far as the sketches can tell."""
+        seen = self.seen.reshape(2, -1)[0]
+        keys, counts = sketch if len(seen) < _REMEMBERED else sketch[:, sketch[0] <= seen[-1]]
+        return bool(len(seen) and 2 * counts[~np.isin(keys, seen)].sum() > counts.sum())
+
     def with_batch(self, keys: Keys, is_new: Mask, sketch: Keys, ids: Keys, groups: Keys) -> Self:
         """Return the history after a batch with these ``keys``. The rest describe its new cases."""
         new = keys[is_new]
-        if len(new) == 0:
-            return self
+        if len(new) == 0:  # A batch may come again to show its IDs.
+            return replace(self, ids=np.union1d(self.ids, ids))
         parts = [new] if is_new.all() else [new, keys]
         digests = [int(_Hashes(part).of(np.array([0]), len(part))[0]) for part in parts]
         count, digest = self.whole.tolist()
@@ -120,26 +136,119 @@ class History:
             groups=np.union1d(self.groups, groups),
         )
 
-    def _repeated_length(
+    def _match_in_any_order(self, keys: Keys) -> Match:
+        """Return what is left of a batch that holds every earlier case, while all are remembered."""
+        nothing = Match(np.ones(len(keys), bool))
+        if not 0 < self.whole[0] == len(self.recent) <= len(keys):
+            return nothing
+        old, times = np.unique(self.recent, return_counts=True)
+        order = np.argsort(keys, kind="stable")
+        firsts, stops = (np.searchsorted(keys[order], old, side) for side in ("left", "right"))
+        if np.any(stops - firsts < times):
+            return nothing
+        # Only cases that stand once are evidence, and any of the batch's rows might have matched.
+        counts = np.unique(keys, return_counts=True)[1]
+        chance = min(_share_met_again(counts), 1) ** np.sum(stops - firsts == 1)
+        if chance >= _IMPOSSIBLE:
+            is_doubtful = chance < _SUSPICIOUS or len(counts) == len(keys) > 1
+            return nothing._replace(doubtful=len(self.recent) * is_doubtful)
+        # Equal cases count alike, so it does not matter which of them go.
+        places = np.repeat(firsts - np.cumsum(times) + times, times) + np.arange(times.sum())
+        return Match(~np.isin(np.arange(len(keys)), order[places]))
+
+    def _find_repeat(
         self, keys: Keys, hashes: "_Hashes", start: int, stop: int, *, at_start: bool
-    ) -> int:
-        """Return the length of the longest earlier batch that stands at one end of the stretch."""
+    ) -> tuple[int, int]:
+        """Return the length of the longest earlier batch that stands at one end of the stretch.
+
+        It comes first if that is surely a repeat, and second if it may be one. The other is 0.
+        """
         # The latest first, since that is the likeliest to be sent again.
         lengths = np.append(self.lengths, self.whole[0])[::-1].astype(np.int64)
         digests = np.append(self.digests, self.whole[1])[::-1]
         ages = np.flatnonzero((lengths > 0) & (lengths <= stop - start))
         firsts = np.full(len(ages), start) if at_start else stop - lengths[ages]
         if not len(found := np.flatnonzero(hashes.of(firsts, lengths[ages]) == digests[ages])):
-            return 0
+            return 0, 0
         best = found[np.argmax(lengths[ages[found]])]
         length, first = int(lengths[ages[best]]), int(firsts[best])
         # New cases had as many tries at a match as there are batches this recent.
-        chance = max(ages[best], 1) * _chance_of(keys[first : first + length], self.recent)
+        tries, stretch = max(ages[best], 1), keys[first : first + length]
+        chances = _estimate_chances(stretch, self.recent)
+        # A sorted batch has equal cases side by side, and only the first of them is evidence.
+        if tries * chances[np.append(True, stretch[1:] != stretch[:-1])].prod() < _IMPOSSIBLE:
+            return length, 0
         # A short record says little about chance. If it has no ties, a log may well be starting.
         is_first_tie = len(keys) > 1 and len(np.unique(self.recent)) == len(self.recent)
-        if chance >= _IMPOSSIBLE and (chance < _SUSPICIOUS or is_first_tie):
-            raise _ask(f"{length:,} of these rows were given before, in the same order.")
-        return length if chance < _IMPOSSIBLE else 0
+        return 0, length if tries * chances.prod() < _SUSPICIOUS or is_first_tie else 0
+
+
+@dataclass(frozen=True)
+class View:
+    """A batch's ``samples`` in one form, beside the ``history`` of earlier batches in that form."""
+
+    samples: Samples
+    history: History
+
+    @cached_property
+    def keys(self) -> Keys:
+        """The key of each case."""
+        return np.concatenate(self.samples.fold(_list_keys, add))
+
+    def sketch(self, cases: Mask) -> Keys:
+        """Return the sketch of the rows of these ``cases``."""
+        return overlap.sketch(self.samples.without(np.flatnonzero(~cases)))
+
+
+def mark_new(views: Sequence[View], ids: Keys | None, owners: Indices) -> Mask:
+    """Mark the cases that have not been counted, or ask.
+
+    Args:
+        views: The cases as they came. For a table, the values that the result reads follow: those
+            stay the same when the file is saved again.
+        ids: The key of each row's ID.
+        owners: The number of each row's case.
+    """
+    matches = [view.history.match(view.keys) for view in views]
+    is_new = min((match.is_new for match in matches), key=np.count_nonzero)
+    doubtful = max(match.doubtful for match in matches if match.is_new.sum() == is_new.sum())
+    if ids is not None:
+        is_table, history = len(views) > 1, views[0].history
+        by_id = np.bincount(owners[np.isin(ids, history.ids)], minlength=len(is_new)) == 0
+        if views[-1].history.lacks_most(views[-1].sketch(~by_id)):
+            raise _ask("IDs that came before now stand beside other values.", has_ids=True)
+        if is_table and len(np.unique(ids)) == len(ids):
+            # A table's row holds its ID, so it is known even from before IDs were asked for.
+            by_id &= ~np.isin(views[0].keys, history.recent)
+        # Where the IDs find as many repeats, they know better which of two equal cases is old.
+        is_new = by_id if by_id.sum() <= is_new.sum() else by_id & is_new
+        is_new &= _mark_originals(ids, views[0].keys, owners)
+        doubtful *= not (is_table or len(history.ids))
+    if doubtful:
+        raise _ask(f"{doubtful:,} of these rows look as if they were given before.", ids is not None)
+    for view in views:
+        if shared := view.history.count_shared(view.keys[is_new], view.sketch(is_new)):
+            raise _ask(f"At least {shared:,} of these rows were given before.", ids is not None)
+    return is_new
+
+
+def _mark_originals(ids: Keys, keys: Keys, owners: Indices) -> Mask:
+    """Mark the cases that are no copy of another in their batch, with its ID and its values.
+
+    Several cases may share a time. Equal ones are then no copies, and to drop them would thin out
+    the common cases, which are those that pass.
+    """
+    first_ids = ids[np.searchsorted(owners, np.arange(len(keys)))]
+    _, originals = np.unique(np.column_stack([first_ids, keys]), axis=0, return_index=True)
+    if not (copies := len(keys) - len(originals)) or len(np.unique(first_ids)) < len(originals):
+        return np.ones(len(keys), bool)
+    if copies > len(originals) or 2 * len(np.unique(keys)) <= len(originals) + 1:
+        raise _ask(f"{copies:,} of these rows repeat another, with its ID.", has_ids=True)
+    return np.isin(np.arange(len(keys)), originals)
+
+
+def _list_keys(block: Block) -> list[Keys]:
+    return [block.keys()]
 
 
 class _Hashes:
@@ -164,8 +273,8 @@ def _appended(array: Keys, more: Sequence[int]) -> Keys:
     return np.append(array, np.array(more, np.uint64))
 
 
-def _chance_of(sequence: Keys, recent: Keys) -> float:
-    """Return about how likely new cases are to be exactly ``sequence``, erring on the high side."""
+def _estimate_chances(sequence: Keys, recent: Keys) -> Floats:
+    """Return how likely a new case is to equal each of ``sequence``, erring on the high side."""
     likeliest = np.zeros(len(sequence))
     for reference in (recent, sequence) if len(sequence) > 1 else (recent,):
         distinct, counts = np.unique(reference, return_counts=True)
@@ -173,17 +282,22 @@ def _chance_of(sequence: Keys, recent: Keys) -> float:
             continue
         places = np.searchsorted(distinct, sequence).clip(max=len(distinct) - 1)
         times = np.where(distinct[places] == sequence, counts[places], 0)
-        # By Good and Turing, a case that came once is as likely as pairs are frequent among those.
-        rare = 2 * (np.sum(counts == 2) + 1) / max(np.sum(counts == 1), 1)
-        if reference is sequence:
-            rare = 0.0  # It says which cases are common. Only the longer record says how rare.
+        # The sequence says which cases are common. Only the longer record says how rare.
+        rare = 0.0 if reference is sequence else _share_met_again(counts)
         likeliest = np.maximum(likeliest, np.where(times > 1, times, rare) / len(reference))
-    return math.exp(np.log(likeliest.clip(1e-300, 1)).sum())
+    return likeliest.clip(max=1)
 
 
-def _ask(seen: str) -> InputQuestion:
+def _share_met_again(counts: Indices) -> float:
+    """Return how often a case that came once would come in as many more, by Good and Turing."""
+    return float(2 * (np.sum(counts == 2) + 1) / max(np.sum(counts == 1), 1))
+
+
+def _ask(seen: str, has_ids: bool) -> InputQuestion:
+    """Return the question about cases that may have been counted."""
+    by_ids = Answer(Option("ids"), "each case has an ID or a time of its own")
     return InputQuestion(
         f"{seen} Each case may count only once, so pass only those that are new.",
-        Answer(Option("ids"), "each case has an ID or a time of its own"),
+        *([] if has_ids else [by_ids]),
         Answer(Option("all_new", True), "these are all new cases"),
     )

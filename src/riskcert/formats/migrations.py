@@ -84,7 +84,8 @@ def recipe_with_reading_rules(content: dict[str, Any]) -> dict[str, Any]:
 def monitor_with_history(content: Content) -> Content:
     """Start an empty list of batches. Version 1 kept only the sketch ``seen``."""
     empty = dict.fromkeys(("lengths", "digests", "recent", "ids", "groups"), "")
-    return {**content, **empty, "whole": b64encode(bytes(16)).decode()}
+    empty["whole"] = b64encode(bytes(16)).decode()
+    return {**content, **empty, "values": {**empty, "seen": ""}}
 
 
 def rule_with_line_breaks(content: dict[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
+import polars as pl
+from numpy.typing import NDArray
 
 from riskcert import formats
 from riskcert.audit.monitoring import DEFAULT_ALPHA, Monitor
@@ -17,13 +19,15 @@ from riskcert.fields.shared import (
     Probability,
     ResultFile,
 )
-from riskcert.samples.batches import Indices
-from riskcert.tables import Table
+from riskcert.samples.batches import Batch, Indices
+from riskcert.samples.keys import matrices
+from riskcert.tables import Table, spelling
 from riskcert.tables.options import Options
-from riskcert.tables.table import counted
+from riskcert.tables.table import counted, folded
 from riskcert.workflows.outcome import Outcome, Status
 from riskcert.workflows.results import open_result
 from riskcert.workflows.running import Destination, FrontEnd, Recipe
+from riskcert.workflows.saved import Saved, SavedModel, SavedRegion
 
 
 class MonitorRecipe(Recipe, frozen=True, kw_only=True, tag="monitor"):
@@ -93,7 +97,8 @@ class MonitorRecipe(Recipe, frozen=True, kw_only=True, tag="monitor"):
                 table.frame,
                 lambda rows: tallies_in_table(saved, certificate, _only(table, rows)),
                 groups=groups_in(table, certificate),
-                ids=None if self.id is None else table.labels(self.id),
+                ids=None if self.id is None else _list_ids(table.with_left_out(), self.id),
+                values=_take_values(saved, table),
                 all_new=self.all_new,
             )
             if monitor.skipped:
@@ -118,3 +123,32 @@ class MonitorRecipe(Recipe, frozen=True, kw_only=True, tag="monitor"):
 
 def _only(table: Table, rows: Indices | None) -> Table:
     return table if rows is None else table.without_rows(~np.isin(np.arange(len(table)), rows))
+
+
+def _list_ids(table: Table, name: str) -> NDArray[np.object_]:
+    """Return each row's ID as text, which a workbook may hold as a number."""
+    ids = pl.Series(table.labels(name))
+    text = ids.cast(pl.String).str.strip_chars()
+    return (text.str.strip_suffix(".0") if ids.dtype.is_float() else text).to_numpy()
+
+
+def _take_values(saved: Saved, table: Table) -> Batch:
+    """Return the values that the result reads, whatever their spelling and the other columns."""
+    parts: list[Batch]
+    if isinstance(saved, SavedRegion):
+        parts = [saved.points(table)]
+    elif isinstance(saved, SavedModel):
+        parts = [saved.result.inputs(table)]
+        for name in (each for each in table.columns if folded(each) == folded(saved.result.target)):
+            truth = table.frame.get_column(name).cast(pl.String).str.strip_chars()
+            numbers = spelling.numbers(truth, table.options.get("decimal"))
+            parts += [numbers, truth.str.to_lowercase().set(numbers.is_not_null(), None)]
+    else:
+        parts = [table.frame.select(sorted(table.without_index().columns))]
+    # A spreadsheet keeps only 15 digits.
+    with np.errstate(over="ignore"):
+        return tuple(
+            cells.astype(np.float32) if cells.dtype.kind == "f" else cells
+            for part in parts
+            for cells in matrices(part)
+        )

@@ -7,7 +7,6 @@ import ast
 import math
 import re
 import reprlib
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -17,6 +16,7 @@ import numpy as np
 
 from riskcert.arrays import Floats
 from riskcert.errors import Place, ProgramError
+from riskcert.process import warnings_ignored
 
 # Far more than anyone types, and little enough for Python's parser and our recursion.
 MAX_CHARACTERS = 10_000
@@ -208,7 +208,7 @@ def _in_python(match: re.Match[str]) -> str:
 
 def _parse_python(text: str) -> ast.expr:
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings_ignored():
             return ast.parse(text, mode="eval").body
     except SyntaxError as error:
         # Python counts from 1, and gives no position if the text ends too soon.
