@@ -65,6 +65,9 @@ def test_a_sorted_log_counts_once_or_is_asked_about():
     assert counts(monitor) == expected(NEW[:300])
     with pytest.raises(InputQuestion):
         Monitor(BOX).update(log(4)).update(log(8))
+    X, y = labels(100)
+    with pytest.raises(InputQuestion):
+        Monitor(MODEL).update((X[:50], y[:50])).update((X[np.argsort(y)], np.sort(y)))
 
 
 @pytest.mark.parametrize("by_id", [(), ("--id", "unit")])

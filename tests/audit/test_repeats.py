@@ -133,6 +133,14 @@ def test_neither_ctrl_c_nor_a_fault_of_ours_exits_like_an_alarm(raised, status):
     assert b"Traceback" not in done.stderr
 
 
+def test_ctrl_c_before_a_command_has_started_is_no_alarm(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("click.Group.parse_args", interrupt)
+    assert run("monitor").exit_code == 130
+
+
 def test_an_escape_character_never_reaches_the_terminal(tmp_path):
     pl.DataFrame(NEW[:50], ["a\x1b]0;x\x07", "b"]).write_csv(tmp_path / "rows.csv")
     printed = run("region", tmp_path / "rows.csv").output

@@ -28,7 +28,7 @@ def facts(line, count=150):
 
 SPACED, TABBED = body("{0:9.3f}{1:9.3f}{2:9.3f}"), body("{0}\t{1}\t{2}")
 LAYOUTS = {
-    "names, units, remarks": "flow,p,temp\nl/s,bar,Deg C\ninlet,outlet,wall\n" + body(),
+    "names, units, remarks": "flow,p,temp\nl/s,bar,Deg C\n,outlet,wall\n" + body(),
     "one remark": "flow,p,temp\nl/s,bar,K\n,,calibrated\n" + body(),
     "units first": "kg/s,bar,°C\nflow,p,temp\n" + body(),
     "no unit": "flow,p,temp\n[m/s],[1],[-]\n" + body(),
@@ -124,7 +124,7 @@ def test_layouts(file, layout):
         ("%RH,p,temp\n" + body(), ["%RH", "p", "temp"]),
         ("Rig 4, March, by Al, ok\nA,V,W\n" + body(), ["A", "V", "W"]),
         ("Rows,90\nOperator,Al\nflow,p\n" + body("{0},{1}"), ["flow", "p"]),
-        ("flow,p\nl/s,bar\ninlet,wall\n" + body("{0},{1}"), ["flow", "p"]),
+        ("flow,p\nl/s,bar\n,wall\n" + body("{0},{1}"), ["flow", "p"]),
         ('"flow"\n' + body('"{i}" {0}'), ["flow"]),
         ("Load\nkN\n" + body("{0}"), ["Load"]),
         (facts("Key {0}: 3") + "load\n" + body("{0}"), ["load"]),

@@ -27,6 +27,8 @@ _REMEMBERED = 2**12
 _IMPOSSIBLE = 1e-9
 # and is asked about if less often than this. Any likelier match is counted.
 _SUSPICIOUS = 3e-4
+# Fewer common rows than this are in almost any batch, and do little harm if counted twice.
+_SHORTEST_LOG = 5
 # The base of a polynomial hash modulo 2**64. It is odd, and so has an inverse.
 _BASE = 0x9E3779B97F4A7C15
 _INVERSE = pow(_BASE, -1, 2**64)
@@ -137,9 +139,9 @@ class History:
         )
 
     def _match_in_any_order(self, keys: Keys) -> Match:
-        """Return what is left of a batch that holds every earlier case, while all are remembered."""
+        """Return what is left of a batch that holds every earlier case."""
         nothing = Match(np.ones(len(keys), bool))
-        if not 0 < self.whole[0] == len(self.recent) <= len(keys):
+        if not 0 < self.whole[0] <= len(keys):
             return nothing
         old, times = np.unique(self.recent, return_counts=True)
         order = np.argsort(keys, kind="stable")
@@ -149,9 +151,10 @@ class History:
         # Only cases that stand once are evidence, and any of the batch's rows might have matched.
         counts = np.unique(keys, return_counts=True)[1]
         chance = min(_share_met_again(counts), 1) ** np.sum(stops - firsts == 1)
-        if chance >= _IMPOSSIBLE:
-            is_doubtful = chance < _SUSPICIOUS or len(counts) == len(keys) > 1
-            return nothing._replace(doubtful=len(self.recent) * is_doubtful)
+        if chance >= _IMPOSSIBLE or self.whole[0] > len(self.recent):
+            # New cases seldom outnumber all the earlier ones, so a question here is rare.
+            is_doubtful = len(self.recent) >= _SHORTEST_LOG or len(counts) == len(keys) > 1
+            return nothing._replace(doubtful=int(self.whole[0]) * is_doubtful)
         # Equal cases count alike, so it does not matter which of them go.
         places = np.repeat(firsts - np.cumsum(times) + times, times) + np.arange(times.sum())
         return Match(~np.isin(np.arange(len(keys)), order[places]))

@@ -1,6 +1,8 @@
 """The command line: arguments and tables in, text out."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -9,6 +11,18 @@ import click
 from riskcert.commands import COMMANDS
 from riskcert.errors import Question, RiskcertError, join_parts
 from riskcert.workflows import process
+
+
+@contextmanager
+def _exit_on_ctrl_c() -> Iterator[None]:
+    """Give Ctrl-C its own status. Click would exit with 1, which here means an alarm."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        from riskcert.cli.output import INTERRUPTED, note
+
+        note("\nAborted!")
+        raise click.exceptions.Exit(INTERRUPTED) from None
 
 
 class _Commands(click.Group):
@@ -59,17 +73,19 @@ class _Commands(click.Group):
             (failure := unwritable(error)).show()
             raise SystemExit(failure.exit_code) from None
 
+    @_exit_on_ctrl_c()
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, args)
+
+    @_exit_on_ctrl_c()
     def invoke(self, ctx: click.Context) -> Any:
-        from riskcert.cli.output import INTERRUPTED, WANTS_JSON, CommandError, note, show
+        from riskcert.cli.output import WANTS_JSON, CommandError, show
 
         try:
             from riskcert.cli.progress import shown_progress
 
             with shown_progress():
                 return super().invoke(ctx)
-        except KeyboardInterrupt:  # Click would exit with 1.
-            note("\nAborted!")
-            ctx.exit(INTERRUPTED)
         except RiskcertError as error:
             from riskcert.cli.spelling import as_flag, describe_question
 

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from riskcert.certificate.record import Per
 from riskcert.errors import FileError, InputError, Option, UnsoundError, bad_argument
-from riskcert.formats.parquet import find_index_columns
+from riskcert.formats.parquet import find_index_columns, find_odd_zone
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, is_a
 from riskcert.samples.datasets import dataset_rows, is_dataset
@@ -151,6 +151,8 @@ def _drop_index(frame: Any, file: str, with_times: bool, with_index: bool) -> An
     """Return the ``frame`` of one ``file`` without the index that pandas stored."""
     import polars as pl
 
+    if zone := find_odd_zone(file):
+        raise ValueError(f"time zone: {zone!r}")
     kinds = frame.collect_schema()
     index = [name for name in find_index_columns(file) if name in kinds]
     if with_index:

@@ -96,8 +96,11 @@ def converted(
     as_text = set(map(folded, options.text))
     columns = []
     for name in dict.fromkeys(names):
-        cells = _tidy_column(table, table.frame.get_column(table.find(name)), options)
-        if folded(name) in as_text or folded(cells.name) in as_text:
+        cells = table.frame.get_column(table.find(name))
+        is_text = folded(name) in as_text or folded(cells.name) in as_text
+        is_quick = not (is_text or options.missing or options.decimal == ",")
+        cells = _tidy_column(table, spelling.parsed_if_plain(cells) if is_quick else cells, options)
+        if is_text:
             values = _to_text(table, cells, options)
             if options.rules > 1 and not keep_case:
                 values = _lower_truth_values(values)

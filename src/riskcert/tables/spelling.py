@@ -54,7 +54,19 @@ def plain_numbers(cells: pl.Series, decimal: Decimal) -> pl.Series:
     if decimal == ",":
         cells = cells.str.replace_many([".", ","], ["?", "."])  # A point makes it no number.
     values = cells.cast(pl.Float64, strict=False)
-    return values.set(~values.is_finite().fill_null(True), None)
+    is_finite = values.is_finite().fill_null(True)
+    return values if is_finite.all() else values.set(~is_finite, None)
+
+
+def parsed_if_plain(cells: pl.Series) -> pl.Series:
+    """Return text as Float64 if every cell is a plain number, and anything else as it is."""
+    if (
+        cells.dtype != pl.String
+        or cells.drop_nulls()[:1].cast(pl.Float64, strict=False).has_nulls()
+    ):
+        return cells
+    values = plain_numbers(cells, ".")
+    return values if values.count() == cells.count() else cells
 
 
 def numbers(cells: pl.Series, decimal: Decimal | None) -> pl.Series:

@@ -22,7 +22,7 @@ from riskcert.errors import (
     in_python,
     join_parts,
 )
-from riskcert.tables.spelling import are_times, plain_numbers
+from riskcert.tables.spelling import are_times, parsed_if_plain, plain_numbers
 
 # A message lists this many names, and this many characters of each, to stay within a few lines.
 NAMES_SHOWN = 12
@@ -129,7 +129,8 @@ class Table:
         cells = self.left_out.frame.drop(self.columns, strict=False)
         if cells.width and not np.array_equal(self.left_out.lines, self.lines):
             cells = cells[np.searchsorted(self.left_out.lines, self.lines)]
-        return replace(self, frame=self.frame.hstack(list(map(_as_numbers_if_all, cells))))
+        cells = cells.with_columns(pl.col(pl.String).str.strip_chars())
+        return replace(self, frame=self.frame.hstack(list(map(parsed_if_plain, cells))))
 
     def without_last(self, count: int) -> Self:
         """Return the table without its last ``count`` rows."""
@@ -283,10 +284,3 @@ def can_be_shown(text: str) -> bool:
 def list_option(name: str, text: str) -> Option:
     """Return an option that takes a list, with a file's ``text`` in it if that `can_be_shown`."""
     return Option(name, [text] if can_be_shown(text) else None)
-
-
-def _as_numbers_if_all(cells: pl.Series) -> pl.Series:
-    if cells.dtype != pl.String:
-        return cells
-    numbers = plain_numbers(cells.str.strip_chars(), ".")
-    return numbers if numbers.count() == cells.count() else cells

@@ -10,7 +10,7 @@ from riskcert.certificate.recipe import AnyCertificate, recorded_recipe
 from riskcert.errors import FileError, Option
 from riskcert.formats.files import PathLike
 from riskcert.tables import Table, converted, read_raw
-from riskcert.tables.guessing.decimals import guess_decimal
+from riskcert.tables.guessing.decimals import guess_decimal, note_mark
 from riskcert.tables.guessing.summaries import drop_summaries
 from riskcert.tables.options import checked
 
@@ -79,6 +79,7 @@ def read_rows(
         return table
     # A result that records no reading got its decimal mark from the file.
     mark = guess_decimal(table.frame.select(pl.col(pl.String)), table.name)
+    table = table.with_notes(note_mark(mark)) if mark else table
     return replace(table, options={**table.options, "decimal": mark})
 
 

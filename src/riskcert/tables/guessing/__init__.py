@@ -11,10 +11,11 @@ from typing import BinaryIO
 import msgspec
 import polars as pl
 
-from riskcert.errors import FileError, Option, RiskcertError
+from riskcert.errors import FileError, RiskcertError
 from riskcert.tables.arrays import JSON_LINES_SUFFIXES, read_json, read_mat, read_npy, read_parquet
 from riskcert.tables.cells import tidy_cells
 from riskcert.tables.guessing.columns import choose_columns, guess_types
+from riskcert.tables.guessing.decimals import note_mark
 from riskcert.tables.guessing.summaries import drop_summaries
 from riskcert.tables.guessing.text import guess_text
 from riskcert.tables.guessing.workbooks import guess_workbook
@@ -67,8 +68,7 @@ def guess_options(file: BinaryIO, name: str, given: Options, raw: bool) -> tuple
     cells = tidy_cells(chosen, options)
     options = guess_types(cells, declared_text, options)
     if options.decimal != given.decimal:
-        note = f"Took {options.decimal!r} as the decimal mark; "
-        cells = cells.with_notes((note, Option("decimal"), " names the other."))
+        cells = cells.with_notes(note_mark(options.decimal))
     return cells, options
 
 

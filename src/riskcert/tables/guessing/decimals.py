@@ -10,7 +10,7 @@ from typing import get_args
 import numpy as np
 import polars as pl
 
-from riskcert.errors import FileQuestion
+from riskcert.errors import FileQuestion, Option, Part
 from riskcert.tables import spelling
 from riskcert.tables.options import Decimal
 
@@ -54,3 +54,8 @@ def guess_decimal(columns: Iterable[pl.Series], name: str | None = None) -> Deci
     # One cell is no rule for the rows of another file.
     is_shown = is_unclear.any() or (count > 1 and (is_number & has_comma).any())
     return mark if is_shown and not doubted.any() else None
+
+
+def note_mark(mark: Decimal | None) -> tuple[Part, ...]:
+    """Return the note that says which mark was guessed."""
+    return f"Took {mark!r} as the decimal mark; ", Option("decimal"), " names the other."

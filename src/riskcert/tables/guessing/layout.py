@@ -96,9 +96,8 @@ def _count_header_rows(
     """
     count, follows_units = 1, False
     for row, written in zip(aligned, rest, strict=False):
-        has_label = bool(row.cells[0]) and 0 not in shape.numeric_columns
         is_level = count == 1 and (_repeats_names(names) or not (names.cells[0] or row.cells[0]))
-        is_remark = follows_units and not has_label and shape.has_words_over_numbers(row)
+        is_remark = follows_units and not row.cells[0] and shape.has_words_over_numbers(row)
         is_comment = is_commented(row) and not (is_figure(row.cells[0]) or shape.is_sample(written))
         has_units = shape.has_some_units(row) or UNDERLINE.fullmatch(row.cells[0]) is not None
         if not (is_remark or is_comment or ((has_units or is_level) and is_heading(row, shape))):

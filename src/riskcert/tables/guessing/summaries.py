@@ -23,6 +23,7 @@ from riskcert.tables.guessing.arithmetic import (
 from riskcert.tables.guessing.decimals import guess_decimal
 from riskcert.tables.guessing.shape import is_figure, is_word
 from riskcert.tables.options import Decimal, Options
+from riskcert.tables.spelling import parsed_if_plain
 from riskcert.tables.table import Table, listed
 
 _TOTALS = (
@@ -75,9 +76,10 @@ def drop_summaries(table: Table, options: Options) -> Table:
 
 def _find_summaries(table: Table, decimal: Decimal | None) -> Mask:
     """Return which rows are summaries: by their numbers, their labels or their neighbours."""
-    labelled, is_bare = _find_labelled_rows(table.frame)
+    frame = table.frame if decimal == "," else pl.DataFrame([*map(parsed_if_plain, table.frame)])
+    labelled, is_bare = _find_labelled_rows(frame)
     found, doubtful = np.zeros((2, len(table)), bool)
-    if columns := _take_numeric_columns(table.frame, decimal):
+    if columns := _take_numeric_columns(frame, decimal):
         with np.errstate(all="ignore"):
             found, doubtful = find_by_arithmetic(table, columns, labelled)
     for word, rows in labelled.items():
