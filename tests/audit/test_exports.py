@@ -1,6 +1,7 @@
 """The monitor on exports as people keep them: grown, sorted, saved again, with dates for IDs."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -53,6 +54,13 @@ def test_ids_that_start_again_are_asked_about():
         monitor.update(NEW[20:40], ids=np.arange(20))
     monitor.update(NEW[20:40], ids=np.arange(20), all_new=True)
     assert counts(monitor) == expected(NEW[:40])
+
+
+def test_threads_that_share_a_monitor_count_each_batch_once():
+    monitor = Monitor(BOX)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(monitor.update, np.repeat(NEW[:20_000].reshape(10, -1, 2), 2, axis=0)))
+    assert counts(monitor) == expected(NEW[:20_000])
 
 
 def test_a_sorted_log_counts_once_or_is_asked_about():

@@ -1,7 +1,9 @@
 """Watching a deployed result: new cases go in, and an alarm says that they refute its bound."""
 
 import math
-from collections.abc import Callable, Collection
+import threading
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any, Self
 
 import msgspec
@@ -28,6 +30,17 @@ DEFAULT_ALPHA = 0.01
 _MOST_LISTED = 12
 _NO_KEYS = np.empty(0, np.uint64)
 _RATES = len(watching.ODDS_RATIOS)
+
+
+# One for all monitors, since a monitor that held a lock could not be copied or pickled.
+_lock = threading.RLock()
+
+
+@contextmanager
+def _in_turn() -> Iterator[None]:
+    """Keep threads that share a monitor from counting a batch twice, or saving half of one."""
+    with _lock:
+        yield
 
 
 class Watch(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -138,6 +151,7 @@ class Monitor:
             )
         return self._add_tallies([Tally(len(outcomes), int(outcomes.sum()))])
 
+    @_in_turn()
     def step(self, result: Any, outcome: Any, *, names: Collection[str] | None = None) -> Self:
         """Take the one outcome that followed a step under a mean risk.
 
@@ -188,6 +202,7 @@ class Monitor:
             **({"last_step": to_plain(self._last_step)} if has_steps else {}),
         }
 
+    @_in_turn()
     def save(self, path: PathLike) -> None:
         """Write the state, whole or not at all."""
         histories = {**self._history.to_dict(), "values": self._value_history.to_dict()}
@@ -243,6 +258,7 @@ class Monitor:
 
     __repr__ = __str__
 
+    @_in_turn()
     def add_batch(
         self,
         data: Batch,
@@ -284,6 +300,7 @@ class Monitor:
         self.skipped = int(np.count_nonzero(~is_new_row))
         return self
 
+    @_in_turn()
     def _add_tallies(self, tallies: list[Tally]) -> Self:
         """Take each claim's tally of a batch, all at once, since its rows may be sorted."""
         for j, tally in enumerate(tallies):

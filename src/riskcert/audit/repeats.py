@@ -228,7 +228,9 @@ def mark_new(views: Sequence[View], ids: Keys | None, owners: Indices) -> Mask:
         is_new &= _mark_originals(ids, views[0].keys, owners)
         doubtful *= not (is_table or len(history.ids))
     if doubtful:
-        raise _ask(f"{doubtful:,} of these rows look as if they were given before.", ids is not None)
+        raise _ask(
+            f"{doubtful:,} of these rows look as if they were given before.", ids is not None
+        )
     for view in views:
         if shared := view.history.count_shared(view.keys[is_new], view.sketch(is_new)):
             raise _ask(f"At least {shared:,} of these rows were given before.", ids is not None)
