@@ -62,6 +62,7 @@ def test_a_step_with_no_design_is_counted_saved_and_watched(tmp_path):
     problem.certificate.save(path := tmp_path / "c.json")
     assert rc.load_certificate(path) == problem.certificate
     assert rc.audit.verify(path)
+    assert str(rc.audit.verify(path)).startswith("On average")
     assert "Mean risk certificate" in rc.report.render(path)
     path.write_text(path.read_text().replace('"risk": 0.1', '"risk": 0.09'))
     with pytest.raises(FileError, match="could fail"):

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from riskcert.audit.replay import Replay
+from riskcert.certificate import Certificate
 from riskcert.certificate.loading import SavedRecord
+from riskcert.certificate.several import list_claims
 from riskcert.errors import Question, RiskcertError, in_words, join_parts
 from riskcert.workflows.outcome import Listing, Status
 
@@ -88,8 +90,10 @@ class Verification:
         ]
         if self.status is Status.FAILED:
             return "\n".join([self.verdict, "", *lines])
-        claims = [self.shown, *getattr(self.shown, "parts", ())]
-        sentences = [claim.sentence() for claim in claims]
+        parts = self.shown.parts if isinstance(self.shown, Certificate) else ()
+        lead = self.shown.sentence()
+        unsaid = [part for part in parts if part.word_claim() not in lead]
+        sentences = [lead, *(text for _, text in list_claims("", unsaid, Certificate.sentence))]
         if self.status is Status.UNCONFIRMED:
             return "\n".join([self.verdict, "", *lines, "", "The file states:", *sentences])
         return "\n".join([*sentences, "", *lines, "", self.verdict])

@@ -60,5 +60,5 @@ def list_claims(
     ranked = sorted(claims, key=lambda claim: -claim.risk)
     rest = ranked[_SHOWN_OF_MANY:]
     span = " to ".join(dict.fromkeys([rest[-1].bound_text, rest[0].bound_text]))
-    more = f"{sum(claim.entries for claim in rest):,} more, with bounds of {span}; see parts"
+    more = f"{sum(claim.entries for claim in rest):,} more, with bounds of {span}"
     return [*((label, word(claim)) for claim in ranked[:_SHOWN_OF_MANY]), (label, more)]

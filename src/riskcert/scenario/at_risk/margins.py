@@ -57,6 +57,8 @@ _BISECTIONS = 3
 _ROUGH_ERROR = 1e-14
 # The fewest scenarios to which an exponential tail is fitted.
 _LEAST_TAIL = 12
+# With several claims, each margin is averaged over the ranks within this factor of its target.
+_WINDOW = 2.5
 # The least size of a step, so that the path still moves where the tail is flat.
 _LEAST_STEP = 0.02
 
@@ -266,6 +268,9 @@ def _fit_tails(uncounted: Uncounted, needed: Array) -> tuple[Array, Array]:
     ranked = -np.sort(-uncounted.by_sample(np.where(np.isfinite(needed), needed, 0)), axis=0)
     centre, step = np.empty((2, len(uncounted.aims)))
     for claim, allowed in enumerate(uncounted.aims * len(ranked)):
+        if len(uncounted.aims) > 1 and _FEW_VIOLATIONS <= allowed <= len(ranked) / (2 * _WINDOW):
+            centre[claim], step[claim] = _average_over_ranks(ranked[:, claim], allowed)
+            continue
         tail = int(max(1, min(max(_LEAST_TAIL, 1.5 * allowed), len(ranked) / 2)))
         threshold = ranked[tail, claim]
         excess = ranked[:tail, claim] - threshold
@@ -273,3 +278,14 @@ def _fit_tails(uncounted: Uncounted, needed: Array) -> tuple[Array, Array]:
         step[claim] = max(scale, _LEAST_STEP)
         centre[claim] = threshold + step[claim] * np.log(tail / allowed)
     return centre, step
+
+
+def _average_over_ranks(ranked: Array, allowed: float) -> tuple[float, float]:
+    """Return a margin and a step that vary less between claims than a single rank's would.
+
+    A path stops at the first claim that has spent its budget, so any scatter makes it costlier.
+    """
+    ranks = np.arange(int(allowed / _WINDOW), int(allowed * _WINDOW)) + 1
+    step = max(float(np.mean(ranked[: ranks[-1]] - ranked[ranks[-1]])), _LEAST_STEP)
+    at_target = ranked[ranks - 1] + step * np.log(ranks / allowed)
+    return float(np.average(at_target, weights=1 / ranks)), step
