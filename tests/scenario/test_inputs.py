@@ -131,7 +131,7 @@ def test_a_cell_that_is_not_finite_is_named(bad, row):
         ({"solver_options": 3}, "solver_options must be"),
         ({"time_limit": 0}, "time_limit must be"),
         ({"risk": 0.1, "discard": 1}, "Leave out"),
-        ({"constraints": [True]}, "list of CVXPY constraints"),
+        ({"constraints": [True]}, "list or dict of CVXPY constraints"),
         ({"scenarios": Z[:0]}, "no scenarios"),
         ({"scenarios": 3.0}, "an array"),
         ({"beta": 1}, "beta"),

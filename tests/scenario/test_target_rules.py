@@ -10,6 +10,7 @@ from scipy import stats
 import riskcert as rc
 from riskcert.errors import TargetError
 from riskcert.samples import as_samples
+from riskcert.scenario.allowances import allowances_of
 from riskcert.scenario.at_risk import path_routes
 from riskcert.scenario.at_risk.claims import claims_of
 from riskcert.scenario.at_risk.walk import Walk
@@ -37,7 +38,8 @@ def walked(scenarios, path, budgets, integer=False, looks_safe=None):
         return {"a": [x[0] >= z[:, 0]], "b": [x[1] >= z[:, 1]]}
 
     program = Program.read(cp.Minimize(cp.sum(x)), TrialCalls(named, scenarios), [], scenarios[:16])
-    claims = claims_of(program, 0.5 if len(budgets) == 1 else {"a": 0.5, "b": 0.5})
+    target = 0.5 if len(budgets) == 1 else {"a": 0.5, "b": 0.5}
+    claims = claims_of(program, allowances_of(program.template, target))
     designs = (Design(Point({x.id: np.array(at, float)}, {}), NO_TOLERANCES) for at in path)
     walk = Walk(program, as_samples(scenarios), claims, 0.01, 1, budgets)
     passed = list(walk.along(designs, looks_safe))

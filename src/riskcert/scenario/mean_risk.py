@@ -8,7 +8,6 @@ import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -28,7 +27,7 @@ from riskcert.scenario.at_risk.entries import find_within_budget, require_finite
 from riskcert.scenario.at_risk.failures import Failures
 from riskcert.scenario.claim import FIXED_MODEL, describe_settings, word_violation
 from riskcert.scenario.cvx.affine import features
-from riskcert.scenario.cvx.residuals import Array, generic_point
+from riskcert.scenario.cvx.residuals import Array, generic_point, select_entry
 from riskcert.scenario.cvx.stated import count_freedom
 from riskcert.scenario.earlier_steps import EarlierSteps
 from riskcert.scenario.results import Certified, Result, build_result
@@ -296,12 +295,6 @@ def _select(program: Program, columns: slice, batch: Batch) -> list[cp.Constrain
             chosen.append(constraint)
         elif place.start <= columns.start < place.stop:
             chosen.append(
-                _select_entry(constraint, place.stop - place.start, columns.start - place.start)
+                select_entry(constraint, place.stop - place.start, columns.start - place.start)
             )
     return chosen
-
-
-def _select_entry(constraint: Any, width: int, entry: int) -> cp.Constraint:
-    if not isinstance(constraint, cp.constraints.Inequality):
-        raise InputError("A mean risk for each entry needs constraints that are written with <=.")
-    return cp.reshape(constraint.expr, (-1, width), order="C")[:, entry] <= 0

@@ -214,6 +214,13 @@ def tighten(constraint: cp.Constraint, margins: Array) -> cp.Constraint:
     return constraint.expr <= -np.resize(margins, constraint.expr.shape)
 
 
+def select_entry(constraint: cp.Constraint, width: int, entry: int) -> cp.Constraint:
+    """Return one ``entry`` of ``constraint`` for all its scenarios, which have ``width`` each."""
+    if not isinstance(constraint, kinds.Inequality):
+        raise InputError("A mean risk for each entry needs constraints that are written with <=.")
+    return cp.reshape(constraint.expr, (-1, width), order="C")[:, entry] <= 0
+
+
 def unshared_variable_error(variable: cp.Variable) -> UnsoundError:
     """Return the error for a variable that only some scenarios have."""
     return UnsoundError(
