@@ -213,6 +213,20 @@ def test_a_flipped_number_within_the_range_is_asked_about(files, limit, column):
     assert "--negated need" in refused.output or "-999" in refused.output
 
 
+@pytest.mark.parametrize(
+    ("row", "column"),
+    [("x - y <= 0", "need"), ("x - y <= -1", "need"), ("y - 0.5 x >= 9", "need:x")],
+)
+def test_a_column_of_both_signs_is_asked_about_whatever_the_rows_signs(solved, row, column):
+    # The user wrote load + x - y <= 0, or y >= 9 + load * x. Their skewed load is often negative.
+    model, load = PLAIN.replace("x + y >= 100", row), (DEMAND[:, 0] - 100).clip(-5) * 9
+    with pytest.raises(InputQuestion, match="fits either sign"):
+        solved(model, {column: load})
+    if column == "need":
+        x, y = solved(model, {column: load}, negated=column).x
+        assert y - x == pytest.approx(load.max())
+
+
 def test_a_row_with_two_sides_is_asked_about(solved, tmp_path):
     low, high = DEMAND[:, 0], DEMAND[:, 1] + 400
     with pytest.raises(InputQuestion, match="two sides, band: 100 <= x <= 500"):
@@ -306,6 +320,13 @@ def test_a_result_is_verified_reported_and_watched_without_its_file(
         assert watched.exit_code == status, watched.output
 
 
+def test_verify_says_in_words_how_the_table_was_read(files, tmp_path):
+    model, table = files(PLAIN, {"need": DEMAND[:, 0], "spare": DEMAND[:, 1]})
+    run_json("scenario", model, table, "--exclude", "spare", "--out", tmp_path / "out")
+    said = " ".join(run("verify", tmp_path / "out", table).output.split())
+    assert "read with the option 'exclude' set to" in said and "{" not in said
+
+
 def test_many_rows_keep_their_names_and_highs_reads_the_solution(files, tmp_path):
     names = [f"r{at}" for at in range(30)]
     demand = np.random.default_rng(1).normal(100, 10, (60, 30)).round(3)
@@ -327,6 +348,7 @@ def test_many_rows_keep_their_names_and_highs_reads_the_solution(files, tmp_path
     highs.readModel(str(path))
     assert highs.readSolution(str(out / "design.sol"), 0) == highspy.HighsStatus.kOk
     assert highs.getSolution().col_value == found["x"]
+    assert "design.sol holds the same" in run("verify", out, table).output
     (out / "design.sol").write_text((out / "design.sol").read_text() + "x0 0\n")
     assert run("verify", out, table).exit_code == 1
     assert run("region", table, "--out", out, "--force").exit_code == 0

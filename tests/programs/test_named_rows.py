@@ -68,7 +68,7 @@ def test_a_target_and_integers_are_mentioned_with_the_prices(files):
     model, table = files(DISPATCH.format(most=99, more="General\n south\n"))
     found = run_json("scenario", model, table, "--target-risk", "0.1")
     assert found["prices"] == pytest.approx({"balance": 20})
-    assert "nearest design" in found["prices_note"] and "integer" in found["prices_note"]
+    assert "has no certificate" in found["prices_note"] and "integer" in found["prices_note"]
 
 
 def test_a_row_with_a_recourse_is_priced_with_its_mean_cost(files):
@@ -102,6 +102,21 @@ def test_a_models_conflict_names_its_rows_and_its_variables(files):
     assert hard == ["balance", "line", "the bound south <= 55"]
     later = conflict(BUILD.format(most=90), "need", recourse=["flow", "bought"])
     assert later == ["need", "room", "the bound bought <= 15", "the bound size <= 90"]
+
+
+def test_a_conflict_names_a_scenario_behind_the_mean_cost(files):
+    model, table = files(BUILD.format(most=88), column="need")
+    with pytest.raises(rc.scenario.ConflictError, match="never given up") as raised:
+        solve_program(load_program(model), rc.tables.read_table(table), recourse=["flow", "bought"])
+    need, room = (each for each in raised.value.conflict if each.kind == "scenario")
+    assert need.row == room.row and WIND[need.row] > 88 + 15
+    assert f"(rows, from 0): {need.row}." in str(raised.value)
+
+
+def test_pyomos_constant_has_no_price(files):
+    text = DISPATCH.format(most=99, more="").replace("30 south", "30 south + 7 ONE_VAR_CONSTANT")
+    text = text.replace("Bounds", " c_e_ONE_VAR_CONSTANT: ONE_VAR_CONSTANT = 1\nBounds")
+    assert set(run_json("scenario", *files(text))["prices"]) == {"balance", "line"}
 
 
 def test_a_target_records_the_cost_of_meeting_every_scenario_for_the_report(files):

@@ -31,7 +31,7 @@ def test_a_congested_line_costs_the_gap_between_two_generators(options, is_integ
     assert dict(prices) == pytest.approx({"line": 10, "floor": 0})
     assert prices["balance"] == prices[hard["balance"]] == pytest.approx(-30)
     assert prices.binding == pytest.approx({"balance": -30, "line": 10})
-    assert ("nearest design" in prices.note) == ("risk" in options)
+    assert ("has no certificate" in prices.note) == ("risk" in options)
     assert ("integer" in prices.note) == is_integer
     assert prices.note in repr(prices)
 

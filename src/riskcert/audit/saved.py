@@ -34,6 +34,7 @@ class Beside:
     damage: str | None = None
     excuse: str | None = None
     is_unreadable: bool = False
+    has_solution_file: bool = False
 
 
 def open_beside(
@@ -59,9 +60,10 @@ def open_beside(
         return Beside(name, damage=f"{path} holds no {saved_as.noun}.")
     solution = folder / SOLUTION_FILE
     is_of_model = "uncertain_rows" in getattr(certificate, "settings", ())
-    if is_of_model and solution.is_file() and not _states(solution, saved):
+    has_solution_file = is_of_model and solution.is_file()
+    if has_solution_file and not _states(solution, saved):
         return Beside(name, saved, damage=f"{solution} holds another design than {name}.")
-    return Beside(name, saved)
+    return Beside(name, saved, has_solution_file=has_solution_file)
 
 
 def _states(solution: Path, saved: Saved) -> bool:
@@ -94,7 +96,8 @@ def check_beside(found: Verification, beside: Beside, replay: Replay | None, dat
         found.unchecked.append(f"What {name} predicts on rows outside this table.")
         found.add_check(clauses, f"{name} predicts as the replayed model does, on every row.")
     else:
-        found.add_check(clauses, f"{name} is what the replay gives.")
+        also = f", and {SOLUTION_FILE} holds the same" if beside.has_solution_file else ""
+        found.add_check(clauses, f"{name} is what the replay gives{also}.")
 
 
 def _marks(saved: Saved) -> dict[str, Any] | None:

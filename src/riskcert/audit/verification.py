@@ -40,6 +40,7 @@ from riskcert.errors import (
     TargetError,
     UnsoundError,
     bad_argument,
+    in_words,
 )
 from riskcert.formats.files import PathLike
 from riskcert.learn.event_table import OUTSIDE
@@ -212,9 +213,10 @@ def _find_other_maker(record: AnyCertificate) -> Maker | None:
 def _plan_command(record: Certificate, recipe: dict[str, Any], table: object) -> _Run:
     if not isinstance(table, Table):
         raise bad_argument("data", "a table's path, for a certificate from a command", table)
+    reading = " and ".join(in_words(Option(*each)) for each in table.options.items())
     return _Run(
         table,
-        f"{len(table):,} rows" + (f", read with {table.options}," if table.options else ""),
+        f"{len(table):,} rows" + (f", read with {reading}," if reading else ""),
         recipe.get("beta") or record.beta,
         lambda: replay_recipe(recipe, table),
         lambda saved, claim: read_recipe(recipe).recount(table, saved, claim),

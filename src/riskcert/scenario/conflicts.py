@@ -80,12 +80,13 @@ class _Suspect:
 
 
 @contextmanager
-def explaining_conflicts(program: Program) -> Iterator[None]:
+def explaining_conflicts(program: Program, objective_rows: Indices | None) -> Iterator[None]:
     """Name the constraints in the error of a block that finds ``program`` infeasible."""
     try:
         yield
     except ConflictError as error:
         scenarios, error.scenarios = error.scenarios, None
+        error.objective_rows = objective_rows
         # The user's options may be another solver's. If time or accuracy fails, the error stands.
         with suppress(SolverError), limits.limited({}, limits.seconds_left()):
             error.conflict = _find_culprits(program, scenarios)

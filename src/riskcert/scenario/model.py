@@ -81,7 +81,8 @@ class Model:
                 hard = [*self._hard, *sampled.stated.constraints]
                 program = self._read(sampled.stated.objective, hard, some, options)
                 program = sampled.mark_uncounted(program, self._hard)
-            with solving(program, options.time_limit), explaining_conflicts(program):
+            rows = None if sampled is None else sampled.rows
+            with solving(program, options.time_limit), explaining_conflicts(program, rows):
                 yield program
 
     def _reuse_or_read(self, some: Batch, options: Options, is_rechecked: bool) -> Program:

@@ -48,6 +48,7 @@ class SampledObjective:
 
     Attributes:
         stated: Its objective, with any constraints that it returned.
+        rows: The rows that it is given, from 0.
     """
 
     def __init__(
@@ -62,14 +63,10 @@ class SampledObjective:
                 f"Of {len(samples):,} scenarios, none would be left for the objective. Bring more, "
                 "or raise objective_share."
             )
-        self._function, self._samples, self._share, self._seed = (
-            function,
-            samples,
-            share,
-            seed_of(rng),
-        )
+        self._function, self._share, self._seed = function, share, seed_of(rng)
         aside, self._counted = set_aside(samples, count, self._seed)
         self._aside = np.sort(aside)
+        self.rows = samples.rows(self._aside)
         self._batch = batch = samples.take(self._aside)
         # Variables and numbers that calls on other rows share are the model's, not the data's. The
         # function may keep what it sees, so it sees no counted row, and all of its own rows last.
@@ -114,7 +111,7 @@ class SampledObjective:
             result,
             certificate=certificate,
             design=Values(decisions, values),
-            objective_rows=Rows(self._samples.rows(self._aside)),
+            objective_rows=Rows(self.rows),
             counted_cost=cost,
         )
 

@@ -170,9 +170,8 @@ def price_met(
         prices = price_support(program, met, solved)()
         kind = "groups" if met.unit == "group" else "scenarios"
         note = (
-            "These are the prices of the nearest design that gives up no other scenario: the best "
-            f"one for the {len(met):,} {kind} that this design meets, whose objective is "
-            f"{solved.design.cost:.7g}."
+            f"These are the prices of the best design for the {len(met):,} {kind} that this one "
+            f"meets. Its objective is {solved.design.cost:.7g}, and it has no certificate."
         )
         prices.note = f"{note} {prices.note}".strip()
         return prices

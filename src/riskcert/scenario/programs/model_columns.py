@@ -216,7 +216,8 @@ class ColumnReader:
             return f"{seen}."
         if np.sum(column * own < 0) > (len(column) + _CLEAR_MAJORITY * math.sqrt(len(column))) / 2:
             return f"{seen}, and mostly has the other sign."
-        if cell.variable is None and low < -own < high and (matrix.data[stored] < 0).all():
+        # The signs of the row's other terms tell nothing: load + charge - grid <= 0 is flipped too.
+        if low < -own < high:
             return f"{seen}, which fits either sign."
         return None
 

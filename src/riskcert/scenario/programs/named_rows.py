@@ -5,12 +5,21 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from riskcert.certificate.display import rows_text
+from riskcert.samples.batches import Indices
 from riskcert.scenario import ConflictError, Culprit, Prices
 from riskcert.scenario.programs.program import AffineConstraint, Program
 from riskcert.scenario.programs.sparse_rows import SparseRows
 
 # What the two kinds of hard constraint, and of uncertain one, are called in a file of matrices.
 _HARD_KEYS, _UNCERTAIN_KEYS = ("G", "E"), ("A_d", "F_d")
+_BEHIND_THE_MEAN = (
+    "The program is infeasible: no design meets the hard constraints and all of these scenarios "
+    "(rows, from 0): {}. Those behind the recourse's mean cost are never given up. Loosen the "
+    "constraints, or let the model meet any scenario at a price."
+)
+# Pyomo states an objective's constant by a variable, which in an MPS file a row holds at 1.
+_PYOMO_CONSTANT_ROW = "c_e_ONE_VAR_CONSTANT"
 
 
 @contextmanager
@@ -19,7 +28,17 @@ def naming_conflicts(program: Program) -> Iterator[None]:
     try:
         yield
     except ConflictError as error:
-        error.conflict = tuple(dict.fromkeys(_rename(program, each) for each in error.conflict))
+        placed = [_place(program, each, error.objective_rows) for each in error.conflict]
+        if placed != [each.row for each in error.conflict]:
+            rows = rows_text(sorted({row for row in placed if row is not None}))
+            error.args = (_BEHIND_THE_MEAN.format(rows),)
+        named = (_rename(program, each) for each in error.conflict)
+        error.conflict = tuple(
+            dict.fromkeys(
+                each if row is None else each._replace(kind="scenario", row=row)
+                for each, row in zip(named, placed, strict=True)
+            )
+        )
         raise
 
 
@@ -35,7 +54,15 @@ def name_prices(program: Program, prices: Prices) -> dict[str, float]:
                 name, is_equality = _find_row(program, is_hard, key, entry)
                 price = float(values[entry])
                 totals[name] = totals.get(name, 0.0) + (-price if is_equality else price)
+    totals.pop(_PYOMO_CONSTANT_ROW, None)
     return dict(sorted(totals.items(), key=lambda pair: -abs(pair[1])))
+
+
+def _place(program: Program, culprit: Culprit, objective_rows: Indices | None) -> int | None:
+    """Return a culprit's scenario. To the solver, those behind a mean cost are hard constraints."""
+    if objective_rows is None or culprit.kind != "hard" or int(culprit.name) < len(program.certain):
+        return culprit.row
+    return int(objective_rows[culprit.entry[0]])
 
 
 def _rename(program: Program, culprit: Culprit) -> Culprit:

@@ -74,9 +74,11 @@ class ConflictError(SolverError):
 
     Attributes:
         conflict: A few constraints that cannot all hold. Empty if none could be singled out.
+        objective_rows: The rows that an objective over a batch was given, in that batch's order.
     """
 
     conflict: tuple[Culprit, ...] = ()
+    objective_rows: Indices | None = None
     # Until those are singled out: the scenarios in conflict with their rows, or their inequalities.
     scenarios: tuple[Batch, Indices] | LinearRows | None = None
 
