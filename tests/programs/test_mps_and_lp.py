@@ -179,6 +179,13 @@ def test_a_column_that_fits_nothing_is_asked_about(solved, column, message):
     assert asked.value.choices == ([column],)
 
 
+def test_an_empty_column_does_not_leave_its_row_hard(files):
+    model, table = files(PLAIN, {"other": DEMAND[:, 1], "need": [None] * len(DEMAND)})
+    refused = run("scenario", model, table)
+    assert refused.exit_code == 2 and "--exclude need" in refused.output
+    assert len(run_json("scenario", model, table, "--exclude", "need")["uncertain_rows"]) == 1
+
+
 def test_two_columns_cannot_give_one_number(solved):
     with pytest.raises(InputError, match="give the same number"):
         solved(PLAIN, {"need": DEMAND[:, 1], "need:lower": DEMAND[:, 0]})

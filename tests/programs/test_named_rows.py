@@ -113,6 +113,13 @@ def test_a_conflict_names_a_scenario_behind_the_mean_cost(files):
     assert f"(rows, from 0): {need.row}." in str(raised.value)
 
 
+def test_the_report_does_not_take_the_recorded_rows_for_all_that_bind(files, tmp_path):
+    model, table = files(DISPATCH.format(most=99, more=""))
+    found = run_json("scenario", model, table, "--target-risk", "0.2", "--out", tmp_path / "out")
+    assert found["violated"] > 20 and run("report", tmp_path / "out").exit_code == 0
+    assert "and at least 8 more" in (tmp_path / "out" / "report.html").read_text("utf-8")
+
+
 def test_pyomos_constant_has_no_price(files):
     text = DISPATCH.format(most=99, more="").replace("30 south", "30 south + 7 ONE_VAR_CONSTANT")
     text = text.replace("Bounds", " c_e_ONE_VAR_CONSTANT: ONE_VAR_CONSTANT = 1\nBounds")

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
 _ROWS_SHOWN = 12  # So many fit on a line of the table.
+# A certificate names at most so many scenarios for each constraint that binds.
+BINDING_ROWS_RECORDED = 20
 
 
 def rounded(value: float, digits: int, *, down: bool = False) -> Decimal:
@@ -29,6 +31,13 @@ def confidence_text(beta: float) -> str:
     if doubt < Decimal("1e-9"):
         return f"1 - {doubt:e}"
     return f"{(100 - 100 * doubt).normalize():f}%"
+
+
+def binding_text(rows: Sequence[int]) -> str:
+    """Return the first rows in which a constraint binds. A full record does not say how many do."""
+    if len(rows) < BINDING_ROWS_RECORDED:
+        return rows_text(rows)
+    return f"{rows_text(rows[:_ROWS_SHOWN])} and at least {len(rows) - _ROWS_SHOWN:,} more"
 
 
 def rows_text(rows: Sequence[int]) -> str:

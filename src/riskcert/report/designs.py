@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from riskcert.certificate import Certificate
-from riskcert.certificate.display import rows_text
+from riskcert.certificate.display import binding_text
 from riskcert.certificate.recipe import recorded_recipe
 from riskcert.errors import FileError, InputError, SolverError
 from riskcert.workflows.outcome import Listing
@@ -28,7 +28,7 @@ def design_listings(certificate: Certificate, result: Any) -> list[Listing]:
     if not prices and hasattr(type(result), "prices"):
         with suppress(InputError, SolverError):  # A report needs no prices.
             prices, note = result.prices.binding, result.prices.note
-    binds = [[name, rows_text(rows)] for name, rows in binding.items() if rows]
+    binds = [[name, binding_text(rows)] for name, rows in binding.items() if rows]
     role = "hold the design in place" if not certificate.meets_target else "spend the allowance"
     listings = [
         *_list_values(result),

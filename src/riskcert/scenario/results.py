@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riskcert.certificate import Certificate, Estimate, Rows
+from riskcert.certificate.display import BINDING_ROWS_RECORDED
 from riskcert.certificate.record import Per
 from riskcert.compression.results import CertifiedResult, Portable
 from riskcert.compression.shares import RowsOf
@@ -35,8 +36,6 @@ from riskcert.scenario.validation import (
     with_failures,
 )
 
-# A certificate names at most so many scenarios for each constraint that binds.
-_ROWS_RECORDED = 20
 # `Result.program` shortens each line to so many characters.
 _LINE_LENGTH = 200
 
@@ -253,7 +252,7 @@ def build_result(
     by_name: dict[str, set[int]] = {}
     for (name, _), bound in binding.items():
         by_name.setdefault(constraint_text(name), set()).update(bound)
-    recorded = {name: sorted(bound)[:_ROWS_RECORDED] for name, bound in by_name.items()}
+    recorded = {name: sorted(bound)[:BINDING_ROWS_RECORDED] for name, bound in by_name.items()}
     stated = certificate.settings["tolerance"]
     judged_by = design if stated is None else design.within(stated)
     return Result(

@@ -48,6 +48,7 @@ class Table:
         options: The keywords that `read_table` was given, as JSON values.
         settled: How the cells were in fact read, as keywords of `read_raw`. With them,
             `converted` gives a cell of another file the value that it would have had here.
+        empty_columns: Those that were left out for having no values, and not at the user's word.
     """
 
     frame: pl.DataFrame
@@ -61,6 +62,7 @@ class Table:
     options: dict[str, Any] = field(default_factory=dict)
     settled: dict[str, Any] = field(default_factory=dict)
     index: Sequence[str] = ()
+    empty_columns: Sequence[str] = ()
 
     def __len__(self) -> int:
         return self.frame.height

@@ -340,7 +340,10 @@ class SavedDesign(Saved):
 
 def list_prices(prices: Mapping[str, float], note: str) -> Listing:
     """Return the table of the ``prices`` that are not 0, with the ``note`` on them."""
-    caption = f"What the objective loses for each unit by which a limit is tightened. {note}"
+    caption = (
+        "What the objective loses for each unit by which a limit is tightened, or by which a model "
+        f"file's equality has its right-hand side raised. {note}"
+    )
     cells = [[name, f"{price:.7g}"] for name, price in prices.items()]
     return Listing("Prices", caption.strip(), [], cells)
 

@@ -66,6 +66,12 @@ class ColumnReader:
                 f"{table.name} needs a header that names rows of the model.",
                 Answer(Option("header", True), "its first row holds the names"),
             )
+        if empty := [name for name in table.empty_columns if self._locate(name)]:
+            raise FileQuestion(
+                f"In {table.name}, the column {empty[0][:60]!r} names a row of the model, but has "
+                "no values. Fill it in.",
+                Answer(list_option("exclude", empty[0]), "the model's own number is certain"),
+            )
         chosen = [name for name in table.columns if self._locate(name)]
         for name in sorted(set(table.columns) - set(chosen), key=table.columns.index):
             column = table.frame[name]

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from riskcert import formats
 from riskcert.arrays import Floats
 from riskcert.certificate import Certificate, risk_text
+from riskcert.certificate.display import BINDING_ROWS_RECORDED
 from riskcert.certificate.record import Per
 from riskcert.compression import CertifiedResult
 from riskcert.compression.alternatives import try_each
@@ -51,8 +52,6 @@ _VALUES_PRINTED = 50
 _PRICES_PRINTED = 20
 # Their note is wrapped at this width.
 _NOTE_WIDTH = 100
-# A certificate names at most so many scenarios for each row that binds.
-_ROWS_RECORDED = 20
 # Each sample behind a mean cost puts its own later variables into every solve. So many take a few
 # seconds; but a mean of fewer samples than the second number is too rough.
 _MOST_LATER_COPIES = 30_000
@@ -384,7 +383,9 @@ def _with_row_names(result: Result, rows: SparseRows, as_read: Sequence[str]) ->
     for (name, entry), scenarios in result.binding.items():
         row = str(name) if rows.later else rows.row_names[rows.names[str(name)]][entry]
         binding.setdefault(row, set()).update(scenarios)
-    recorded = {name: sorted(scenarios)[:_ROWS_RECORDED] for name, scenarios in binding.items()}
+    recorded = {
+        name: sorted(scenarios)[:BINDING_ROWS_RECORDED] for name, scenarios in binding.items()
+    }
     certificate = replace(
         result.certificate,
         settings={**result.certificate.settings, "uncertain_rows": list(as_read)},

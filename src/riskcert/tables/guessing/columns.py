@@ -37,6 +37,7 @@ def choose_columns(table: Table, options: Options) -> Table:
             continue
         if _is_empty(column):
             reason = "empty"
+            table = replace(table, empty_columns=(*table.empty_columns, column.name))
         elif may_be_index and table.frame.width > 1 and _numbers_rows(column, table.name):
             reason = "row numbers"
         else:
