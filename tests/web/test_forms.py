@@ -13,6 +13,7 @@ import pytest
 from riskcert.fields import About
 from riskcert.web.jobs import FOR_RESULTS, OFFERS, find_fields
 from riskcert.web.runner import Runner
+from riskcert.web.runs import Ending
 from riskcert.web.same_rows import Marks
 from riskcert.workflows.recipes.region import RegionRecipe
 
@@ -132,3 +133,29 @@ def test_an_edited_table_is_known_and_a_fresh_one_is_not(change):
     marks = Marks.of(draw_frame(0))
     assert marks.overlaps(Marks.of(change(draw_frame(0))))
     assert not marks.overlaps(Marks.of(change(draw_frame(2))))
+
+
+def test_a_column_with_many_classes_has_its_list(visitor):
+    rows = "".join(f"{at / 7:.3f},code {at % 120}\n" for at in range(600))
+    page = visitor.read(visitor.open_settings(f"size,part\n{rows}".encode(), "learn"))
+    assert '<option value="code 119">' in page
+    assert '<optgroup label="size">' not in page
+
+
+@pytest.mark.parametrize(("state", "is_shaped"), [("stopped", True), ("done", False)])
+def test_a_run_that_starts_again_lists_those_since_unless_it_gave_its_result_first(
+    visitor, monkeypatch, state, is_shaped
+):
+    def run_to(state, **settings):
+        ending = Ending(state, f"The {settings['shape']} ended.")
+        monkeypatch.setattr("riskcert.web.runner._work_in_process", lambda run: run.end(ending))
+        address = visitor.post(visitor.open_settings(WELDS, "region"), **settings)
+        return address, visitor.finish(address)
+
+    first, _ = run_to(state, shape="box")
+    visitor.post(f"{first}/delete")
+    run_to("done", shape="ball")
+    again, page = run_to("done", shape="box")
+    assert again == first
+    assert "The ball ended." in page
+    assert ("Earlier runs on the same rows" in page) == is_shaped

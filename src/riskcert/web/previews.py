@@ -20,7 +20,8 @@ _CHARACTERS_SHOWN = 80
 _BYTES_SHOWN = 500
 # A list that is longer than this is no help, so its names are typed.
 MOST_LISTED = 300
-_MOST_CLASSES = 50
+# Most columns with more numbers than this are measurements, and a table may have hundreds.
+_MOST_NUMBERED_CLASSES = 50
 # Most columns show in these rows that they hold no classes.
 _FIRST_ROWS = 1_000
 
@@ -41,9 +42,10 @@ class Preview:
         """The values of each column that has few."""
         found = {}
         for column in self.table.frame[:, :MOST_LISTED]:
-            if column.head(_FIRST_ROWS).n_unique() <= _MOST_CLASSES:
+            most = _MOST_NUMBERED_CLASSES if column.dtype.is_numeric() else MOST_LISTED
+            if column.head(_FIRST_ROWS).drop_nulls().n_unique() <= most:
                 values = column.unique().drop_nulls().sort()
-                if len(values) <= _MOST_CLASSES:
+                if len(values) <= most:
                     found[column.name] = list(map(str, values))
         return found
 

@@ -43,8 +43,10 @@ class Runner:
                 if self.is_running(earlier) or _has_answer(earlier):
                     return
                 earlier.clear()
-                # It keeps its place among the runs that it may have shaped.
-                order = msgspec.structs.replace(order, started=earlier.order.started)
+                # It keeps its place among the runs that it may have shaped, or was declared with.
+                # One that showed nothing is a new choice, which all runs since may have shaped.
+                if order.family or _gave_result(earlier):
+                    order = msgspec.structs.replace(order, started=earlier.order.started)
             run = Run(folder, order)
             (lock := _lock(run)).acquire(timeout=_SECONDS_TO_STOP)
             for name in ("ending.json", "cancel"):
@@ -128,7 +130,11 @@ def _lock(run: Run) -> BaseFileLock:
 
 
 def _has_answer(run: Run) -> bool:
-    return run.ending is not None and run.ending.state in ("done", "refused") and not run.is_deleted
+    return _gave_result(run) and not run.is_deleted
+
+
+def _gave_result(run: Run) -> bool:
+    return run.ending is not None and run.ending.state in ("done", "refused")
 
 
 def _end_unless_ended(run: Run, ending: Ending) -> None:

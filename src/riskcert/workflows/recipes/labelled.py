@@ -86,7 +86,7 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
         About(
             "Risk to allow",
             "The share of rows that may fall outside their intervals, or outside their sets of "
-            "labels. Or, as in fault=0.05, the share of a class that may be missed.",
+            "labels. Or, for a named class, the share of it that may be missed.",
             "by class",
             "[CLASS=]RISK",
             first=True,
