@@ -18,6 +18,7 @@ from riskcert.tables import Table
 from riskcert.tables.table import listed
 from riskcert.workflows.models.columns import Columns
 from riskcert.workflows.models.given import Given, GivenConfidence, GivenScores
+from riskcert.workflows.outcome import Listing
 from riskcert.workflows.recipes.base import CertifiedOutcome
 from riskcert.workflows.recipes.labelled import LabelledRecipe, Task, by_label, label_of
 from riskcert.workflows.recount import (
@@ -314,7 +315,13 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
         model = TableModel("another tool's", *about)
         note = f"The outcomes are in {target!r}." if self.passed else str(model)
         counted = self.counted(samples, self._share_set_aside())
-        return self.conclude(table, model, certificate, y, counted, [note])
+        if not (self.low or self.high):
+            return self.conclude(table, model, certificate, y, counted, [note])
+        # The sentence alone would pass for a claim about the ends in the table.
+        moved = _describe_move(predictor)
+        made = self.conclude(table, model, certificate, y, counted, [note, moved])
+        listing = Listing("The ends were moved", moved, [], [])
+        return replace(made, paragraphs=[moved, *made.paragraphs], tables=[listing, *made.tables])
 
     def _predictor(self, table: Table, y: NDArray[Any]) -> tuple[Any, dict[str, Any]]:
         """Return what answers a row, and the further arguments of `certify_model`."""
@@ -373,6 +380,17 @@ def _spell_pass(outcomes: NDArray[Any]) -> Any:
         found = listed(list(map(str, spellings))) or "none"
         raise InputError(Option("abstain"), f" needs one way to write a pass; found {found}.")
     return spellings[0]
+
+
+def _describe_move(predictor: Any) -> str:
+    """Return how the ends that are certified differ from the model's own."""
+    from riskcert.learn.predictors import Intervals
+
+    how = "moved by its subgroup's own amount"
+    if isinstance(predictor, Intervals):
+        scale = float(predictor.scale)
+        how = f"moved {'outwards' if scale >= 0 else 'inwards'} by {abs(scale):.12g}"
+    return f"The claim is not about the ends in the table, but about each end {how}."
 
 
 def _require_outcomes(table: Table, name: str) -> None:
