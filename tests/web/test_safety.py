@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+import xlsxwriter
 
 from riskcert.tables.reading import MAX_BYTES
 from riskcert.web import workspace
@@ -71,6 +72,20 @@ def test_an_archive_is_unpacked_flat_and_within_the_limit(visitor, tmp_path, mon
     send("{}")
     (stored,) = tmp_path.rglob("certificate.json")
     assert stored.parents[2] == visitor.folder / "files"
+
+
+def test_a_workbook_that_aborts_its_reader_leaves_the_server_whole(visitor):
+    with xlsxwriter.Workbook(whole := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["size", 1.5, 2.5, 4.5, 3.5, "Total"])
+        sheet.write_column("B1", ["weight", 4, 7, 8, 2, 21])
+    assert "A question for you" in visitor.read(visitor.upload(whole.getvalue(), "whole.xlsx"))
+
+    with zipfile.ZipFile(whole) as parts, zipfile.ZipFile(damaged := io.BytesIO(), "w") as copy:
+        for name in parts.namelist():
+            copy.writestr(name, parts.read(name).replace(b'r="B3"', b'r="XFD4294967295"'))
+    page = visitor.read(visitor.upload(damaged.getvalue(), "damaged.xlsx"))
+    assert "Cannot read damaged.xlsx" in page
 
 
 @pytest.mark.slow

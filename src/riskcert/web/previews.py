@@ -1,16 +1,18 @@
 """What the forms need to know of a table: its first rows, its columns and its classes."""
 
+import zipfile
 from collections import deque
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import islice
 from pathlib import Path
 
 import polars as pl
 
-from riskcert.errors import RiskcertError
+from riskcert.errors import FileError, RiskcertError
 from riskcert.fields.text import build_from_text
 from riskcert.tables import Table, read_table
+from riskcert.tables.isolation import call_isolated
 from riskcert.tables.options import Options
 from riskcert.workflows.outcome import Listing
 
@@ -67,13 +69,24 @@ def open_preview(path: Path, typed: dict[str, list[str]]) -> Preview:
 @lru_cache(maxsize=1)
 def _read(path: Path, options: tuple[tuple[str, object], ...]) -> Preview:
     try:
-        return Preview(replace(read_table(path, **dict(options)), name=path.name))
+        return Preview(replace(_read_safely(path, dict(options)), name=path.name))
     except RiskcertError as error:  # The user knows the file by its name alone.
         error.args = tuple(
             part.replace(str(path), path.name) if isinstance(part, str) else part
             for part in error.args
         )
         raise
+
+
+def _read_safely(path: Path, options: dict[str, object]) -> Table:
+    """Return the table. One wrong number in a workbook can abort the process that reads it."""
+    read = partial(read_table, path, **options)
+    if not zipfile.is_zipfile(path):
+        return read()
+    try:
+        return call_isolated(read)
+    except RuntimeError as error:
+        raise FileError(f"Cannot read {path.name}: {error}.") from error
 
 
 def read_outer_lines(path: Path) -> str:
