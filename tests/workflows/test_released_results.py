@@ -39,6 +39,13 @@ TABLES_OF_RELEASE = {
         "certify-loss",
         "patients": "private private-single",
     },
+    "0.3.0": {
+        "heat": "scenario-lp scenario-each",
+        "pumps": "region-risk learn-limit",
+        "welds": "learn-subgroups",
+        "inspections": "certify-sets certify-abstain certify-range",
+        "patients": "private",
+    },
 }
 TABLES = {
     f"{release}/{name}": table
@@ -77,6 +84,12 @@ def table(name, tmp_path):
         tmp_path / "measurements.csv",
     )
     return tmp_path / "measurements.csv"
+
+
+@pytest.fixture(autouse=True)
+def later_release(monkeypatch):
+    """Check this release's own samples as its successor will."""
+    monkeypatch.setattr(formats, "RELEASE", "a later one")
 
 
 @pytest.fixture
@@ -159,6 +172,11 @@ def test_the_monitor_and_the_ledger_of_the_last_release_open(tmp_path):
     state = run_json("monitor", folder / "region-risk", "--state", folder / "monitor.json")
     assert (state["watches"][0]["cases"], state["watches"][0]["failed"]) == (60, 2)
     assert run_json("ledger", folder / "ledger.sqlite")["remaining"] == 1
+
+
+def test_a_closed_loop_s_certificate_opens_whole():
+    path = SAVED / "0.3.0" / "closed-loop.json"
+    assert holds(rc.load_certificate(path).to_dict(), json.loads(path.read_text()))
 
 
 def test_a_saved_model_names_no_module_of_ours(tmp_path):

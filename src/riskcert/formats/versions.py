@@ -103,7 +103,7 @@ PRIVATE_CERTIFICATE = Format("private certificate", CERTIFICATE.file, (migration
 RECIPE = Format("recipe", migrations=(migrations.recipe_with_reading_rules,))
 DESIGN = Format("design", "design.json")
 REGION = Format("region", "region.json", (migrations.unchanged,))
-MODEL = Format("model", "model.skops", (migrations.unchanged,))
+MODEL = Format("model", "model.skops", (migrations.unchanged, migrations.unchanged))
 MONITOR = Format("monitor", "monitor.json", (migrations.monitor_with_history,))
 RULE = Format("rule", "rule.json", (migrations.unchanged, migrations.rule_with_line_breaks))
 TRACKING_CERTIFICATE = Format("tracking certificate", CERTIFICATE.file)
