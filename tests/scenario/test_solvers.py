@@ -224,3 +224,15 @@ def test_daqp_stops_when_it_is_cancelled(monkeypatch):
     sides, kinds = np.outer([1, -1], np.ones(3 * size)), np.zeros(3 * size, np.int32)
     iteration_limit = -4
     assert active_set._run(None, costs, rows, sides, kinds, {})[2] == iteration_limit
+
+
+def test_a_short_search_that_finds_no_design_is_not_believed(monkeypatch):
+    run, reports = highs.Model.run, [highs.Failure.INFEASIBLE]
+    monkeypatch.setattr(
+        highs.Model, "run", lambda self, **given: reports.pop() if reports else run(self, **given)
+    )
+    A, ones = sparse.csr_array([[2.0, 3.0], [3.0, 2.0]]), np.ones(2)
+    model = highs.Model(ones, (0 * ones, 9 * ones), A, (7 * ones, np.inf * ones))
+    model.set_integer(np.arange(2), True)
+    with highs.short_searches_first():
+        assert model.search().sum() == pytest.approx(3)

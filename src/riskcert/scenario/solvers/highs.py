@@ -176,8 +176,11 @@ class Model:
             failure = self.run(long=True)
             for name, value in usual.items():
                 self._highs.setOptionValue(name, value)
+            # Only an optimum is taken, since it comes with a point that is checked later.
+            if failure is None:
+                return self.values()
             if failure is not Failure.INACCURATE:
-                return failure or self.values()
+                self.forget_basis()
         return self.run(long=True) or self.values()
 
     def values(self) -> Array:
