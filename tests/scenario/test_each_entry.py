@@ -99,7 +99,7 @@ def test_many_names_are_summarised_and_never_claim_100_percent():
         demand,
         risk=risk,
     )
-    assert q.value[7] == pytest.approx(np.sort(demand[:, 7])[-rank_for(400, 0.17, 0.01 / 20)])
+    assert q.value[7] == pytest.approx(np.sort(demand[:, 7])[-rank_for(400, 0.17, 0.01 / 21)])
     text = str(result.certificate)
     assert text.startswith("With confidence 99%, 20 claims hold together.")
     assert "15 more" in text
@@ -117,6 +117,25 @@ def test_a_scenario_with_other_coefficients_spends_the_budget():
 
     rc.scenario.solve(cp.Minimize(x), limit, z, risk=each(0.1))
     assert x.value == pytest.approx(np.sort(z[:, 0])[3 - rank_for(400, 0.1, 0.01)])
+
+
+def test_names_whose_coefficients_vary_in_real_scenarios_only_fall_back_on_a_path():
+    z, x = np.random.default_rng(4).uniform(40, 41, (2000, 2)).round(6), cp.Variable(2)
+
+    def gain(z):
+        return np.where(np.abs(z[:, 0] - 40.5) < 0.1, 0.8, 1.0)
+
+    def limits(z):
+        return {"a": z[:, 0] <= gain(z) * x[0], "b": z[:, 1] <= x[1]}
+
+    result = rc.scenario.solve(cp.Minimize(cp.sum(x)), limits, z, risk={"a": 0.1, "b": 0.1})
+    for part in result.certificate.parts:
+        # Two of three shares were the order statistics', whatever the paths do with the third.
+        assert (part.theorem, part.shares % 3) == ("design-path", 0)
+        assert binom.cdf(part.k, part.n, 0.1) <= 0.01 / 3
+    assert not result.certificate.mismatches()
+    assert 0.03 < 40.6 - 0.8 * x.value[0] <= 0.1  # The true risks, for a uniform distribution.
+    assert 41 - x.value[1] <= 0.1
 
 
 def test_a_remote_limit_is_no_other_coefficient():
@@ -156,7 +175,7 @@ def test_the_monitor_watches_each_entry():
 
 
 @pytest.mark.slow
-def test_a_simulator_is_drawn_twice_for_a_tiny_risk():
+def test_a_simulator_is_drawn_three_times_for_a_tiny_risk():
     blocks = []
 
     def draw(generator, count):
@@ -171,7 +190,7 @@ def test_a_simulator_is_drawn_twice_for_a_tiny_risk():
     rank = rank_for(n, 7e-6, 0.01)
     assert x.value == pytest.approx([tops[-(rank // 4 + (j < rank % 4)), j] for j in range(4)])
     assert result.certificate.n == n
-    assert len(blocks) <= 2 * len(tops) / 9 + 16
+    assert len(blocks) <= 3 * len(tops) / 9 + 16
 
 
 def test_refusals():

@@ -1,6 +1,6 @@
 """Meeting target risks by order statistics of all the scenarios, where uncertainty is additive."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -34,14 +34,23 @@ from riskcert.scenario.validation import shapes_of
 METHOD = "scenario-order-statistics"
 
 
+@dataclass(frozen=True)
+class PathsDue:
+    """Paths take the place of order statistics, with one of this many equal ``shares`` of beta."""
+
+    shares: int = 1
+
+
 def design_by_order_statistics(
     program: Program, samples: Samples, allowances: list[Allowance], beta: float
-) -> Result | None:
-    """Return the design whose every claim has its own share of ``beta``, or None if a path is due.
+) -> Result | PathsDue:
+    """Return the design whose every claim has its own share of ``beta``, unless paths are due.
 
-    The model and the number of samples decide that, before any sample is seen.
+    The model and the number of samples decide that, before any sample is seen. Only the samples
+    can show that a name's coefficients do vary, so names keep one more share for that fall-back.
     """
-    n, shares = len(samples), sum(each.entries for each in allowances)
+    has_fall_back = allowances[0].name is not None and not any(a.is_each for a in allowances)
+    n, shares = len(samples), sum(each.entries for each in allowances) + has_fall_back
     strictest = min(each.risk for each in allowances)
     # A path shares one risk among entries by their cost, which is better than an even split.
     splits_evenly = any(each.is_each for each in allowances) or is_tail_unseen(
@@ -49,23 +58,25 @@ def design_by_order_statistics(
     )
     is_named_by_entry = allowances[0].name is not None and len(allowances) == program.template.width
     if samples.have_shares or not (splits_evenly or is_named_by_entry):
-        return None
+        return PathsDue()
     if (form := AdditiveForm.read(program)) is None or not form.is_additive.all():
-        return None
+        return PathsDue()
     if n < bounds.holdout_sample_size(0, strictest, beta / (shares + 1e-9)):
-        return None  # A path's claims share no beta, so they need fewer samples.
+        return PathsDue()  # A path's claims share no beta, so they need fewer samples.
     budgets = list_budgets(n, [each.risk for each in allowances], beta, shares)
     pairs = list(zip(allowances, budgets, strict=True))
     if any(form.count_branches(a) > (budget + 1 if splits_evenly else 1) for a, budget in pairs):
-        return None
+        return PathsDue()
 
     ranks = np.sum([form.split_ranks(each, budget + 1) for each, budget in pairs], axis=0)
     thresholds = find_thresholds(form, samples, ranks)
+    if has_fall_back and not thresholds.max() < np.inf:
+        return PathsDue(shares)
     require_finite(form, thresholds)
     if (design := solve_tightened(program, form, thresholds)).point is None:
         raise explain_failure(program, design, n)
     require_sound(program, samples, Solved(design, samples.at_ranks(np.arange(min(n, 2)))))
-    return _certify(program, samples, design, pairs, beta)
+    return _certify(program, samples, design, pairs, beta, shares)
 
 
 def require_finite(form: AdditiveForm, thresholds: Array) -> None:
@@ -74,10 +85,9 @@ def require_finite(form: AdditiveForm, thresholds: Array) -> None:
         label = label_text(form.template.labels[form.column_of[beyond[0]]])
         raise TargetError(
             f"More scenarios than the risk allows hold NaN or infinity in {label}, or change its "
-            "coefficients, which no scenario of a trial did. Repair such rows, or give one number "
-            "as ",
+            "coefficients, which no scenario of a trial did. Repair such rows, or give ",
             Option("risk"),
-            ".",
+            " as one number, or one for each name.",
         )
 
 
@@ -118,6 +128,7 @@ def _certify(
     design: Design,
     budgets: list[tuple[Allowance, int]],
     beta: float,
+    shares: int,
 ) -> Result:
     failures = Failures.find(program.template, design, samples)
     tolerance = float(design.tolerances.tolerance.max())
@@ -130,7 +141,7 @@ def _certify(
         tolerance=tolerance,
         assumptions=[FIXED_MODEL],
     )
-    shares, parts = sum(allowance.entries for allowance, _ in budgets), []
+    parts = []
     for allowance, budget in budgets:
         failed = find_within_budget(failures, allowance, budget)
         claim = replace(

@@ -185,11 +185,11 @@ class PathRoutes:
     @cached_property
     def _shares(self) -> int:
         """The paths that the uncounted samples chose divide what the plain design leaves."""
-        return len(self._paths) + self._plan.has_plain
+        return (len(self._paths) + self._plan.has_plain) * self._plan.among
 
     @cached_property
     def _budgets(self) -> list[int]:
-        if self._shares == self._plan.shares:
+        if self._shares == self._plan.shares and self._plan.among == 1:
             return list(self._plan.budgets)
         n, shares = len(self._counted), self._shares
         return list_budgets(n, [claim.risk for claim in self._claims], self._beta, shares)

@@ -46,6 +46,7 @@ class Plan:
         uncounted: How many samples shape the paths.
         budgets: For each claim, how many of the others a path's design may violate.
         plain_may_win: Whether that route is worth its time even after a path has passed.
+        among: These routes together get one of this many equal shares of beta.
     """
 
     paths: int
@@ -53,11 +54,12 @@ class Plan:
     uncounted: int = 0
     budgets: tuple[int, ...] = ()
     plain_may_win: bool = False
+    among: int = 1
 
     @property
     def shares(self) -> int:
-        """How many routes share beta."""
-        return self.paths + self.has_plain
+        """What beta is divided by for each route."""
+        return (self.paths + self.has_plain) * self.among
 
 
 def plan_for(program: Program, samples: Samples, claims: list[RiskTarget], beta: float) -> Plan:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from riskcert.samples import Samples
 from riskcert.scenario.allowances import Allowance, Target, allowances_of, describe_target
 from riskcert.scenario.at_risk.claims import claims_of, sum_of
-from riskcert.scenario.at_risk.entries import design_by_order_statistics
+from riskcert.scenario.at_risk.entries import PathsDue, design_by_order_statistics
 from riskcert.scenario.at_risk.path_routes import PathRoutes
 from riskcert.scenario.at_risk.plain import PlainRoute
 from riskcert.scenario.at_risk.plan import plan_for
@@ -39,7 +39,8 @@ def design_for_risk(
     plain = PlainRoute(program, draw_rows(program, samples, seed), options)
     with limits.limited(program.options, options.time_limit or float("inf")):
         best = design_by_order_statistics(program, samples, allowances, options.beta)
-    best = best or _design_by_paths(program, samples, allowances, options, seed, plain)
+    if isinstance(best, PathsDue):
+        best = _design_by_paths(program, samples, allowances, options, seed, plain, best.shares)
     if best._pricing.prices is None:  # Such a design is the optimum of no scenario program.
         point = Point({each.id: value for each, value in best.design.items()}, program.parameters)
         pricing = price_met(program, samples, point, best._score, best.violated)
@@ -65,9 +66,10 @@ def _design_by_paths(
     options: Options,
     seed: int,
     plain: PlainRoute,
+    among: int,
 ) -> Result:
     claims = claims_of(program, allowances)
-    plan = plan_for(program, samples, claims, options.beta)
+    plan = replace(plan_for(program, samples, claims, options.beta / among), among=among)
     paths = PathRoutes(program, samples, claims, options.beta, plan, seed)
     results, is_stopped = [], False
     try:
@@ -85,7 +87,7 @@ def _design_by_paths(
 
     results += filter(None, [paths.certify_best()])
     if not (earned := [each for each in results if each.certificate.risk <= sum_of(claims)]):
-        raise paths.refusal() if plan.paths else too_few(samples, claims, options.beta)
+        raise paths.refusal() if plan.paths else too_few(samples, claims, options.beta / among)
     best = min(earned, key=lambda result: paths.sign * result.cost)
     if not is_stopped:
         return best
