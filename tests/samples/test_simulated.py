@@ -92,6 +92,21 @@ def test_a_later_block_that_changes_or_repeats_is_refused(nothing_kept):
             rc.learn.smallest_region(drawn(draw, 1500))
 
 
+def test_rows_that_are_coupled_in_a_later_block_only_are_refused():
+    def draw(generator, count):
+        return generator.normal(size=(count, 64)).round(6)
+
+    source, x = drawn(draw, 30_000), cp.Variable()
+    rare = everything(source.for_screen())[:, 0].max()
+    assert everything(source)[:, 0].max() > rare
+
+    def limit(z):
+        return np.where(z[:, 0] > rare, np.median(z[:, 0]), z[:, 0]) <= x
+
+    with pytest.raises(UnsoundError, match="other rows"):
+        rc.scenario.solve(cp.Minimize(x), limit, source, risk=rc.scenario.each(0.01))
+
+
 def test_rare_events_may_give_equal_blocks():
     assert len(everything(drawn(lambda generator, count: generator.random(count) < 1e-9, 10))) == 10
 

@@ -40,6 +40,24 @@ def test_ranks_add_up_within_a_name_and_follow_the_state():
     assert result.validate(draws(9, 500)).count == (draws(9, 500) + 2 > u.value).any(1).sum()
 
 
+@pytest.mark.parametrize("fault", ["other rows", "scenarios themselves"])
+def test_a_fault_that_begins_at_a_later_step_is_refused_there(fault):
+    offset, u, is_clipped = cp.Parameter(value=0.0), cp.Variable(4), [False]
+
+    def limits(w):
+        return (np.minimum(w, np.median(w)) if is_clipped[0] else w) <= u + offset
+
+    problem = rc.scenario.Problem(cp.Minimize(cp.sum(u)), limits)
+    for step in range(6):
+        problem.solve(draws(step), mean_risk=each(0.05))
+    if fault == "other rows":
+        is_clipped[0] = True
+    else:
+        offset.value = draws(6)[:, 0].std()
+    with pytest.raises(UnsoundError, match=fault):
+        problem.solve(draws(6), mean_risk=each(0.05))
+
+
 def test_coefficients_that_change_between_steps_are_read_again():
     gain, other, u = cp.Parameter(), [1.0], cp.Variable()
     problem = rc.scenario.Problem(cp.Minimize(u), lambda w: w[:, 0] <= other[0] * (gain * u))

@@ -35,7 +35,7 @@ from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.outcome import Solved
 from riskcert.scenario.search.program import Program
 from riskcert.scenario.solvers.faults import Failure, no_optimum
-from riskcert.scenario.soundness import draw_rows, require_met, require_sound
+from riskcert.scenario.soundness import draw_rows, require_sound
 from riskcert.scenario.validation import shapes_of
 
 _FRESH = (
@@ -43,10 +43,6 @@ _FRESH = (
     "steps are as rare as independent ones only for constraints on the next disturbance."
 )
 _EVERY_CALL = "Every solve is a step: none is repeated with new scenarios to get another design."
-# The checks that look for a fault in the model or in the simulator cost several steps' time. They
-# run in each of the first steps, and then at this interval.
-_FIRST_CHECKED = 4
-_CHECKED_EVERY = 64
 # Where scenarios are all met, a miss within this share of their residuals is the solver's error.
 _SOLVER_ERROR = 1e-10
 
@@ -77,19 +73,10 @@ class Run:
         self._earlier = EarlierSteps()
         self._form: AdditiveForm | None = None
 
-    @property
-    def is_check_due(self) -> bool:
-        """Whether the next step gets the costly checks on the model and on the scenarios."""
-        steps = self.certificate.steps if self.certificate else 0
-        return steps < _FIRST_CHECKED or steps % _CHECKED_EVERY == 0
-
     def take_step(self, program: Program, samples: Samples, target: Target, seed: int) -> Result:
         """Return the next step's design. A step that raises after its plan is made is counted."""
-        is_checked, allowances = (
-            self.is_check_due,
-            allowances_of(program.template, target, "mean_risk"),
-        )
-        if is_checked or self._form is None or not self._form.is_current(program):
+        allowances = allowances_of(program.template, target, "mean_risk")
+        if self._form is None or not self._form.is_current(program):
             self._form = AdditiveForm.read(program)
         samples = draw_rows(program, samples, seed)
         if len(program.uncounted):
@@ -106,11 +93,11 @@ class Run:
         self._earlier.add(1 + (before.steps if before else 0), samples)
         self.certificate = before.followed_by(step) if before else step
 
-        design, failures = _find_design(program, self._form, samples, shares, seed)
-        if is_checked:
-            require_sound(program, samples, Solved(design, samples.at_ranks(np.arange(1))))
-        else:
-            require_met(program.all_hard, design.point, program.tolerance)
+        form, self._form = self._form, None  # After a step that fails, the form is read again.
+        design, failures = _find_design(program, form, samples, shares, seed)
+        self._form = form
+        # At every step, since a controller may change its callable's mode or a parameter's source.
+        require_sound(program, samples, Solved(design, samples.at_ranks(np.arange(1))))
         tolerance = float(design.tolerances.tolerance.max())
         step = replace(step, without_design=0, tolerance=tolerance)
         self.certificate = certificate = before.followed_by(step) if before else step

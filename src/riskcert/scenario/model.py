@@ -60,23 +60,17 @@ class Model:
 
     @contextmanager
     def open_program(
-        self,
-        some: Batch,
-        options: Options,
-        sampled: SampledObjective | None = None,
-        *,
-        is_rechecked: bool = True,
+        self, some: Batch, options: Options, sampled: SampledObjective | None = None
     ) -> Iterator[Program]:
         """Yield the program, read with the help of ``some`` scenarios, to be solved in the block.
 
         There the user's limits apply, and BLAS has one thread. Afterwards no trial design is left
-        in the user's variables. Unless it ``is_rechecked``, a callable on batches is taken to make
-        such constraints as before, and the caller must compare them with every scenario.
+        in the user's variables.
         """
         stated = self._objective if sampled is None else sampled.stated
         with left_unchanged(stated, *self._hard):
             if sampled is None:
-                program = self._reuse_or_read(some, options, is_rechecked)
+                program = self._reuse_or_read(some, options)
             else:
                 hard = [*self._hard, *sampled.stated.constraints]
                 program = self._read(sampled.stated.objective, hard, some, options)
@@ -85,14 +79,13 @@ class Model:
             with solving(program, options.time_limit), explaining_conflicts(program, rows):
                 yield program
 
-    def _reuse_or_read(self, some: Batch, options: Options, is_rechecked: bool) -> Program:
+    def _reuse_or_read(self, some: Batch, options: Options) -> Program:
         layout = batches.map_leaves(_describe_layout, some)
         key = options.solver, options.solver_options, options.tolerance, layout
         program = None
         if self._last_read is not None and self._last_read[0] == key:
             program = self._last_read[1].with_present_parameters()
-        is_rechecked = is_rechecked or (program is not None and program.template.is_one_by_one)
-        if program is None or (is_rechecked and not program.is_unchanged_on(some)):
+        if program is None or not program.is_unchanged_on(some):
             program = self._read(checked_objective(self._objective), self._hard, some, options)
         self._last_read = key, program
         return program

@@ -223,9 +223,7 @@ class Problem:
         sampled = self._model.sample_objective(samples, objective_share, seed)
         # Under a target, the routes keep the time themselves: a run that it ends has a result.
         timed, comparison = options if risk is None else replace(options, time_limit=None), None
-        is_rechecked = mean_risk is None or self._run is None or self._run.is_check_due
-        opened = self._model.open_program(probe(samples), timed, sampled, is_rechecked=is_rechecked)
-        with opened as program:
+        with self._model.open_program(probe(samples), timed, sampled) as program:
             parameters = FixedNumbers(program.parameters.values())
             if self._last and self._last[0].certificate.fingerprint == samples.fingerprint:
                 # A parameter that was set from the last design depends on these very scenarios.

@@ -71,8 +71,8 @@ def require_sound(
         some = batches.take(samples.take(solved.ids[:_ROWS_IN_TURN]), slice(_ROWS_IN_TURN))
         template.require_rowwise(nearby, as_samples(some))
     elif not template.is_one_by_one and not is_compared:
-        # Of a simulator's blocks, which are all alike, one stands for the others.
-        template.require_rowwise(nearby, samples.for_screen())
+        # All of a simulator's blocks too: a rare row may be all that its batch changes.
+        template.require_rowwise(nearby, samples)
 
     require_met(program.all_hard, design.point, program.tolerance)
     here = template.spread_table(design.point, others)
