@@ -159,3 +159,11 @@ def test_a_run_that_starts_again_lists_those_since_unless_it_gave_its_result_fir
     assert again == first
     assert "The ball ended." in page
     assert ("Earlier runs on the same rows" in page) == is_shaped
+
+
+def test_a_form_says_how_to_name_a_class_and_when_none_is_needed(visitor):
+    page = visitor.read(visitor.open_settings(WELDS, "certify"))
+    assert "One on each line, as CLASS=COLUMN." in page
+    assert re.findall(r'<select name="(\w+)\.0"[^>]*>\s*<option value="">all rows', page) == [
+        "target_risk"
+    ]

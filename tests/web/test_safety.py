@@ -74,6 +74,17 @@ def test_an_archive_is_unpacked_flat_and_within_the_limit(visitor, tmp_path, mon
     assert stored.parents[2] == visitor.folder / "files"
 
 
+def test_a_damaged_archive_is_refused_in_words(visitor):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a.json", "{}" * 100)
+    # The packed bytes follow the name, and no block of them may begin with this one.
+    before, name, after = file.getvalue().partition(b"a.json")
+    damaged = io.BytesIO(before + name + b"\xff" + after[1:])
+    form = visitor.client.get("/use/apply").location
+    reply = visitor.client.post(form, data={"result": (damaged, "a.zip")})
+    assert "The archive is damaged" in reply.text
+
+
 def test_a_workbook_that_aborts_its_reader_leaves_the_server_whole(visitor):
     with xlsxwriter.Workbook(whole := io.BytesIO()) as book:
         sheet = book.add_worksheet()

@@ -85,7 +85,10 @@ def make_control(field: Field, form: type[Form], typed: Typed, table: Preview | 
         hint += f" You may also type {' or '.join(map(str, field.choices))}."
     if widget == "select" and not texts and field.default is not None:
         texts = texts_for(field.default, field)
-    return Control(field, widget, hint + " One on each line." * (widget == "lines"), texts, options)
+    if widget == "lines":
+        spelling = f", as {field.placeholder}" if "=" in field.placeholder else ""
+        hint += f" One on each line{spelling}."
+    return Control(field, widget, hint, texts, options)
 
 
 def read_controls(fields: Iterable[Field], posted: "MultiDict[str, str]") -> Typed:

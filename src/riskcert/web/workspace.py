@@ -10,6 +10,7 @@ import shutil
 import tempfile
 import time
 import zipfile
+import zlib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -106,7 +107,7 @@ class Workspace:
         """Return the place of a folder with these files, or with the files in these archives."""
         try:
             return f"{self._save(_unpack(uploads), RESULT_FOLDER)}/{RESULT_FOLDER}"
-        except (zipfile.BadZipFile, RuntimeError, EOFError) as error:
+        except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
             raise FileError("The archive is damaged, or has a password.") from error
 
     def remove_files(self, places: Iterable[str], used: Collection[str]) -> None:
