@@ -97,11 +97,13 @@ def test_rows_that_are_coupled_in_a_later_block_only_are_refused():
         return generator.normal(size=(count, 64)).round(6)
 
     source, x = drawn(draw, 30_000), cp.Variable()
-    rare = everything(source.for_screen())[:, 0].max()
-    assert everything(source)[:, 0].max() > rare
+    rare = everything(source)[:, 0].max()
+    assert everything(source.for_screen())[:, 0].max() < rare
 
     def limit(z):
-        return np.where(z[:, 0] > rare, np.median(z[:, 0]), z[:, 0]) <= x
+        # No made-up scenario is in this narrow band, so the matrices know nothing of it.
+        is_hidden = np.abs(z[:, 0] - rare) < 1e-6
+        return np.where(is_hidden, np.median(z[:, 0]), z[:, 0]) <= x
 
     with pytest.raises(UnsoundError, match="other rows"):
         rc.scenario.solve(cp.Minimize(x), limit, source, risk=rc.scenario.each(0.01))

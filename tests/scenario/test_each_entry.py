@@ -175,7 +175,7 @@ def test_the_monitor_watches_each_entry():
 
 
 @pytest.mark.slow
-def test_a_simulator_is_drawn_three_times_for_a_tiny_risk():
+def test_a_simulator_is_drawn_twice_for_a_tiny_risk():
     blocks = []
 
     def draw(generator, count):
@@ -190,7 +190,7 @@ def test_a_simulator_is_drawn_three_times_for_a_tiny_risk():
     rank = rank_for(n, 7e-6, 0.01)
     assert x.value == pytest.approx([tops[-(rank // 4 + (j < rank % 4)), j] for j in range(4)])
     assert result.certificate.n == n
-    assert len(blocks) <= 3 * len(tops) / 9 + 16
+    assert len(blocks) <= 2 * len(tops) / 9 + 16
 
 
 def test_refusals():

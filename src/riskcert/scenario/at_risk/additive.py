@@ -124,12 +124,12 @@ class AdditiveForm:
     def read_offsets(self, batch: Batch) -> Array:
         """Return h for each scenario and each branch: its residual at the design 0."""
         template, rows = self.template, batches.count(batch)
-        if self._has_kinks or not template.is_one_by_one:
+        if self.has_kinks or not template.is_one_by_one:
             pieces = template.pieces(batch)
             table_at = partial(template.residuals, pieces=pieces, rows=rows)
         else:
             table_at = partial(template.table, batch=batch)
-        if self._has_kinks:
+        if self.has_kinks:
             read = inequalities(pieces, rows, self.variables, with_slopes=False)
             offsets = read.offsets[read.places]
         else:
@@ -144,7 +144,7 @@ class AdditiveForm:
                 np.maximum.at(sizes.T, self.column_of, np.abs(finite_part(offsets)).T)
                 has_form = gaps <= allowed + 2 * sizes
                 offsets = np.where(has_form[:, self.column_of], offsets, np.inf)
-        if self._has_kinks:  # A branch at −∞ hides behind another.
+        if self.has_kinks:  # A branch at −∞ hides behind another.
             offsets[~np.isfinite(offsets)] = np.inf
         return offsets
 
@@ -158,14 +158,15 @@ class AdditiveForm:
         return np.bincount(self.column_of)
 
     @property
-    def _has_kinks(self) -> bool:
+    def has_kinks(self) -> bool:
+        """Whether some residual has several branches."""
         return len(self.column_of) > len(self.is_additive)
 
     @cached_property
     def _far_points(self) -> list[tuple[Point, Array, Array]]:
         """Points so far out that offsets vanish, with the residuals there and their rounding."""
         found = []
-        for step in (LONG_STEP, -LONG_STEP)[: 1 + self._has_kinks]:
+        for step in (LONG_STEP, -LONG_STEP)[: 1 + self.has_kinks]:
             v = entries(point := self._point_at(step), self.variables)
             expected, terms = np.full((2, len(self.is_additive)), -np.inf)
             np.maximum.at(expected, self.column_of, self.slopes @ v)

@@ -15,6 +15,7 @@ from riskcert.formats.files import to_plain
 from riskcert.samples import Samples
 from riskcert.samples.batches import Indices
 from riskcert.samples.block import NO_INDICES
+from riskcert.samples.simulated import Drawn
 from riskcert.scenario.allowances import Allowance
 from riskcert.scenario.at_risk.additive import AdditiveForm, find_thresholds, solve_tightened
 from riskcert.scenario.at_risk.failures import Failures
@@ -75,8 +76,12 @@ def design_by_order_statistics(
     require_finite(form, thresholds)
     if (design := solve_tightened(program, form, thresholds)).point is None:
         raise explain_failure(program, design, n)
-    require_sound(program, samples, Solved(design, samples.at_ranks(np.arange(min(n, 2)))))
-    return _certify(program, samples, design, pairs, beta, shares)
+    # For a simulator, the test for coupled rows costs a pass, which the comparison saves.
+    matrices = program.form if isinstance(samples, Drawn) and not form.has_kinks else None
+    failures = Failures.find(program.template, design, samples, matrices)
+    solved = Solved(design, samples.at_ranks(np.arange(min(n, 2))))
+    require_sound(program, samples, solved, is_compared=failures.is_compared)
+    return _certify(program, samples, design, failures, pairs, beta, shares)
 
 
 def require_finite(form: AdditiveForm, thresholds: Array) -> None:
@@ -126,11 +131,11 @@ def _certify(
     program: Program,
     samples: Samples,
     design: Design,
+    failures: Failures,
     budgets: list[tuple[Allowance, int]],
     beta: float,
     shares: int,
 ) -> Result:
-    failures = Failures.find(program.template, design, samples)
     tolerance = float(design.tolerances.tolerance.max())
     common = Claim(
         beta=beta,

@@ -13,6 +13,7 @@ from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Indices
 from riskcert.samples.block import NO_INDICES, Block
 from riskcert.scenario.allowances import Allowance
+from riskcert.scenario.cvx.affine import AffineForm, MatrixCheck
 from riskcert.scenario.cvx.template import Template
 from riskcert.scenario.search.design import Design
 
@@ -26,18 +27,27 @@ _FEWEST_ROWS = 16
 
 @dataclass(frozen=True)
 class Failures:
-    """Each pair of a sample and a residual in which a design fails, in the samples' order."""
+    """Each pair of a sample and a residual in which a design fails, in the samples' order.
+
+    Attributes:
+        is_compared: Whether every row's residuals were those of matrices, which cannot couple rows.
+    """
 
     ids: Indices
     columns: Indices
+    is_compared: bool = False
 
     @classmethod
-    def find(cls, template: Template, design: Design, samples: Samples) -> Self:
+    def find(
+        cls, template: Template, design: Design, samples: Samples, form: AffineForm | None = None
+    ) -> Self:
         """Return where ``design`` fails. A group fails in an entry if any of its rows does."""
-        blocks = fold_in_parts(samples, template, partial(_find_in_block, template, design), add)
-        ids, columns, counts = zip(*blocks, strict=True)
+        check = None if form is None else MatrixCheck(form, design.point)
+        visit = partial(_find_in_block, template, design, check)
+        blocks = fold_in_parts(samples, template, visit, add)
+        ids, columns, counts, agrees = zip(*blocks, strict=True)
         require_all_met(len(samples), sum(counts), samples.unit)
-        return cls(np.concatenate(ids), np.concatenate(columns))
+        return cls(np.concatenate(ids), np.concatenate(columns), all(agrees))
 
     def of_worst_claim(self, allowance: Allowance) -> Indices:
         """Return the samples that fail that claim of ``allowance`` on which most of them do."""
@@ -68,10 +78,10 @@ def _visit_parts(
 
 
 def _find_in_block(
-    template: Template, design: Design, block: Block
-) -> list[tuple[Indices, Indices, int]]:
+    template: Template, design: Design, check: MatrixCheck | None, block: Block
+) -> list[tuple[Indices, Indices, int, bool]]:
     if len(block.ids) == 0:
-        return [(NO_INDICES, NO_INDICES, 0)]
+        return [(NO_INDICES, NO_INDICES, 0, True)]
     table = template.table(design.point, block.batch)
     fails = ~(table <= design.tolerances.tolerance)
     if not table.min() > -np.inf:  # An infinite cell must not pass as met.
@@ -80,4 +90,5 @@ def _find_in_block(
         fails = np.logical_or.reduceat(fails, block.edges[:-1])
     fails[block.hidden] = False
     rows, columns = np.divmod(np.flatnonzero(fails), template.width)
-    return [(block.ids[rows], columns, len(block.ids) - len(block.hidden))]
+    agrees = check is not None and check.agrees(block.batch, [table])
+    return [(block.ids[rows], columns, len(block.ids) - len(block.hidden), agrees)]
