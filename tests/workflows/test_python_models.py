@@ -93,6 +93,19 @@ def test_arrays_need_names_and_intervals_come_along(tmp_path):
     assert np.allclose(answers["low"] + answers["high"], certificate.predict_interval([[1, 2]])[0])
 
 
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.DataFrame, np.asarray])
+def test_zeros_that_rounding_left_negative_are_no_mismatch(container, tmp_path):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)).round(1), columns=[*"aby"])
+    assert ((rows == 0) & np.signbit(rows)).any().all()
+    X = container(rows[["a", "b"]])
+    model = rc.CertifiedRegressor(Ridge(), target_risk=0.2, width="constant").fit(X, rows.y)
+    rc.workflows.save_model(model, tmp_path / "out", X, columns=["a", "b"])
+    rows.to_csv(path := tmp_path / "rows.csv", index=False)
+    assert not rc.audit.verify(tmp_path / "out", path).mismatches
+    rows.replace(0.1, -0.1).to_csv(path, index=False)
+    assert rc.audit.verify(tmp_path / "out", path).mismatches
+
+
 def test_a_list_of_texts_is_one_column(tmp_path):
     texts = ["it leaks", "all dry", "leaks badly", "dry again"]
     model = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(texts, [1, 0, 1, 0])
