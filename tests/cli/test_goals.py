@@ -135,9 +135,11 @@ def test_an_evaluation_by_topic_gets_a_table_and_a_page(tmp_path):
     done = run("certify", runs, "--passed", "ok", *GROUPS, "--by", "topic", "--out", out)
     assert done.exit_code == 0, done.output
     law = table.filter(topic="law").group_by("question").agg(pl.col("ok").all())["ok"]
-    assert ["law", str(len(law)), str((~law).sum())] in [
-        line.split()[:3] for line in done.stdout.splitlines()
-    ]
+    shown = next(line.split() for line in done.stdout.splitlines() if line.startswith("law"))
+    n, k = map(int, shown[1:3])
+    # A tenth of the questions only names the topics.
+    assert 0 < len(law) - n <= table["question"].n_unique() / 10 + 1
+    assert 0 <= (~law).sum() - k <= len(law) - n
     assert run("report", out, runs, "--out", tmp_path / "page.html").exit_code == 0
     page = (tmp_path / "page.html").read_text()
     assert "<td>&lt;b&gt;</td>" in page

@@ -91,10 +91,32 @@ def test_a_missing_value_is_a_subgroup_and_whole_floats_are_whole_numbers():
 def test_a_group_counts_for_a_subgroup_by_its_rows_of_that_subgroup(per):
     groups, topic = np.repeat(np.arange(100), 4), np.tile(["a", "a", "b", "b"], 100)
     passed = np.ones(400, bool)
-    passed[np.random.default_rng(0).choice(100, 30, replace=False) * 4] = False
-    first, second = certify_outcomes(passed, groups=groups, per=per, by=topic).parts
-    assert (first.n, first.k, second.n, second.k) == (100, 30, 100, 0)
-    assert sum(first.losses) == (15 if per == "row" else 0)
+    passed[::4] = False
+    made = certify_outcomes(passed, groups=groups, per=per, by=topic, independent=True)
+    first, second = made.parts
+    assert (made.n, first.n, first.k, second.n, second.k) == (100, 90, 90, 90, 0)
+    assert sum(first.losses) == (45 if per == "row" else 0)
+
+
+@pytest.mark.parametrize("options", [{"tolerance": 1.0}, {"target_risk": 0.3}])
+def test_no_counted_group_changes_how_many_subgroups_share_beta(options):
+    # Each group has a row of "all" and a row of a subgroup of its own, and fails on the first.
+    groups, y = np.repeat(np.arange(60), 2), np.tile([2.0, 0.0], 60)
+    y[::2] += np.random.default_rng(0).random(60).round(6)
+    topic = np.where(y > 0, "all", groups.astype(str))
+    made = certify_model(
+        lambda X: X[:, 0],
+        np.zeros((120, 1)),
+        y,
+        by=topic,
+        groups=groups,
+        independent=True,
+        **options,
+    )
+    (part,) = (each for each in made.parts if each.settings["subgroup"] == "all")
+    # The six groups that are set aside name seven subgroups. The other 54 name none.
+    assert (part.n, part.shares) == (54, 7 if made.meets_target else 14)
+    assert len(made.subgroups.rows) == 61
 
 
 def test_picks_count_in_their_own_subgroup():

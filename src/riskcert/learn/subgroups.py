@@ -1,5 +1,6 @@
 """Which subgroup each row is in, and a predictor that answers each subgroup in its own way."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from riskcert.arrays import Mask
 from riskcert.errors import InputError, Option, bad_argument
-from riskcert.samples import batches
+from riskcert.samples import Samples, batches, set_aside
 from riskcert.samples.batches import Indices
 from riskcert.samples.batches import WithSubgroups as WithSubgroups
 
@@ -21,6 +22,8 @@ Column = str | int | None
 
 _ANSWERS = ("predict", "predict_interval", "predict_set", "abstains", "score_samples")
 _SHARED = ("labels", "classes", "classes_", "largest_reach")
+# A subgroup that 44 groups hold is among this share of them 99 times in 100.
+_NAMING_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -124,6 +127,18 @@ class BySubgroup:
         in_order = np.empty_like(answers)
         in_order[order] = answers
         return in_order
+
+
+def without_naming_groups(counted: Samples) -> Samples:
+    """Return the samples that count for subgroups. Groups that are left out name the subgroups.
+
+    Which subgroups a group holds may go with its failures, so a counted group must have no say in
+    how many share beta. Groups that pre-train will do. Independent rows need none.
+    """
+    lacking = math.ceil(_NAMING_SHARE * counted.total) - len(counted.left_out)
+    if counted.unit != "group" or lacking <= 0:
+        return counted
+    return set_aside(counted, min(lacking, len(counted) - 1), 0)[1]
 
 
 def column_in(by: object, X: Any = None) -> Column:

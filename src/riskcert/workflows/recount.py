@@ -15,6 +15,7 @@ from riskcert.certificate.record import SHARE_THEOREMS, WORST_PART, Kind, Theore
 from riskcert.certificate.wording import BEYOND_TOLERANCE, MISCLASSIFIED
 from riskcert.compression.shares import RowsOf
 from riskcert.learn.event_table import FAILS, OUTSIDE, WRONGLY_FLAGGED, is_known_event
+from riskcert.learn.subgroups import without_naming_groups
 from riskcert.samples import Samples, batches
 from riskcert.samples.keys import row_keys
 from riskcert.samples.splits import for_picking
@@ -83,6 +84,13 @@ def narrow_to_picks(samples: Samples, claim: Certificate, seed: int) -> Samples:
     return samples if uses_all_rows else for_picking(samples, seed)
 
 
+def narrow_to_subgroups(samples: Samples, claim: Certificate) -> Samples:
+    """Return the samples less those that only named the subgroups, if ``claim`` is about any."""
+    summed = claim.parts if claim.theorem == WORST_PART else (claim,)
+    has_subgroups = any("subgroup" in each.settings for each in summed)
+    return without_naming_groups(samples) if has_subgroups else samples
+
+
 def recount_model(
     model: "TableModel | None",
     claim: Certificate,
@@ -92,6 +100,7 @@ def recount_model(
 ) -> Recount:
     """Return the evidence for ``claim`` among the ``rows`` (X, y), of which ``samples`` count."""
     kinds: tuple[Kind, ...] = ("learner", "support-vectors")
+    samples = narrow_to_subgroups(samples, claim)
     if model is None or not is_known_event(claim):
         is_about_all = claim.event_id in (
             *REGRESSION_EVENTS,

@@ -2,7 +2,8 @@
 
 Given every row's subgroup, the rows of one subgroup are independent draws from it. So each has its
 own n and its own share of beta. No subgroup's rows test another's threshold, which keeps the claims
-true where a group holds rows of several.
+true where a group holds rows of several. With groups, only uncounted ones say which subgroups share
+beta.
 """
 
 import math
@@ -33,7 +34,15 @@ from riskcert.learn.pretraining import Split
 from riskcert.learn.result import Learned
 from riskcert.learn.sources import AnswerRows, Criterion, ModelSource
 from riskcert.learn.subgroup_table import SmallSubgroup, describe_subgroups
-from riskcert.learn.subgroups import BySubgroup, Column, Label, Subgroups, column_in, name_subgroup
+from riskcert.learn.subgroups import (
+    BySubgroup,
+    Column,
+    Label,
+    Subgroups,
+    column_in,
+    name_subgroup,
+    without_naming_groups,
+)
 from riskcert.samples import Samples, batches
 
 # With more, a column is most likely a measurement or a name.
@@ -100,22 +109,26 @@ class SubgroupGoal(Goal):
                 Option("max_picks"),
                 ", and pre-train on rows of every class.",
             )
-        shared = replace(overall, shares=overall.shares * len(subgroups.labels))
+        counted = without_naming_groups(counted)
+        named = _find_named(subgroups, counted)
+        shared = replace(overall, shares=overall.shares * max(len(named), 1))
         useful, parts, small = max(overall.risk, _USEFUL_RISK), [], []
         least = bounds.holdout_sample_size(0, min(useful, 0.5), shared.beta / shared.shares)
         for label in subgroups.labels:
             own = counted.only(np.flatnonzero(subgroups.mark(label)))
-            part = _recount(shared, whole.predictor, own, source, split)
-            parts.append(self._as_part_for(label, part))
-            if len(own) < least:
+            if has_claim := label in named and (len(own) > 0 or own.unit != "group"):
+                part = _recount(shared, whole.predictor, own, source, split)
+                parts.append(self._as_part_for(label, part))
+            if len(own) < least or not has_claim:
                 size = self._count_samples(split, subgroups.mark(label))
-                needed, had = (count / split.counted_share for count in (least, len(own)))
+                share = split.counted_share * len(counted) / len(split.counted)
+                needed, had = (count / share for count in (least, len(own)))
                 small.append(SmallSubgroup(label, size, _scale_need(size, needed, had)))
         details, notes = describe_subgroups(self._column, small, counted.unit, None)
         certificate = replace(
             overall,
             parts=(*overall.parts, *parts),
-            notes=(*overall.notes, *notes),
+            notes=(*overall.notes, *_describe_naming(split.counted, counted), *notes),
             details=overall.details | details,
         )
         predictor = BySubgroup(whole.model, self._column, [], [], whole.predictor)
@@ -125,8 +138,11 @@ class SubgroupGoal(Goal):
         self, source: ModelSource, split: Split, y: NDArray[Any], subgroups: Subgroups
     ) -> CertifiedPredictor:
         """Return a predictor for each subgroup that can meet the target at its share of beta."""
-        beta, count = source.plan.beta, len(subgroups.labels)
-        shared = _SharedModel.of(source, beta / count * SPARE)
+        counted = without_naming_groups(split.counted)
+        naming, split = _describe_naming(split.counted, counted), replace(split, counted=counted)
+        named = _find_named(subgroups, counted)
+        count = max(len(named), 1)
+        shared = _SharedModel.of(source, source.plan.beta / count * SPARE)
         met: dict[Label, CertifiedPredictor] = {}
         small = []
         for label in subgroups.labels:
@@ -139,9 +155,15 @@ class SubgroupGoal(Goal):
                 why = "" if error.needed else join_parts(error.parts, in_words)
                 needed = error.needed and _scale_need(size, error.needed, error.had)
                 small.append(SmallSubgroup(label, size, needed, why))
+            if label in met and label not in named:
+                del met[label]
+                size = self._count_samples(split, subgroups.mark(label))
+                small.append(SmallSubgroup(label, size, size + 1))
         if not met:
             largest = max(small, key=lambda each: each.size).describe(split.counted.unit)
-            raise TargetError(f"None of {count} subgroups meets the target. The largest: {largest}")
+            raise TargetError(
+                f"None of {len(small)} subgroups meets the target. The largest: {largest}"
+            )
         first = next(iter(met.values()))
         others, answer = _answer_without_claim(first, self.options.target_precision is None)
         predictors = [each.predictor for each in met.values()]
@@ -149,7 +171,7 @@ class SubgroupGoal(Goal):
         claim, parts = self._join_claims(source, split, met, count)
         details, notes = describe_subgroups(self._column, small, split.counted.unit, answer)
         details["mean_price"] = _mean_price(met, subgroups)
-        claim = replace(claim, notes=[*claim.notes, *notes], details=details)
+        claim = replace(claim, notes=[*claim.notes, *naming, *notes], details=details)
         certificate = certify_worst_part(claim, parts, split.counted)
         return CertifiedPredictor(first.model, predictor, certificate)
 
@@ -194,6 +216,19 @@ class SubgroupGoal(Goal):
     def _count_samples(split: Split, is_in: Mask) -> int:
         """Return how many of the user's samples, counted or not, hold one of these rows."""
         return len(split.counted.whole.only(np.flatnonzero(is_in)))
+
+
+def _find_named(subgroups: Subgroups, counted: Samples) -> list[Label]:
+    """Return the subgroups that share beta: with groups, those that an uncounted one holds."""
+    if counted.unit != "group":
+        return subgroups.labels
+    places = subgroups.places[counted.whole.rows(counted.left_out)]
+    return [subgroups.labels[place] for place in np.unique(places)]
+
+
+def _describe_naming(before: Samples, counted: Samples) -> list[str]:
+    count = len(before) - len(counted)
+    return [f"{count:,} groups only named the subgroups, and count in none."] if count else []
 
 
 def _scale_need(size: int, needed: float, had: float) -> int:

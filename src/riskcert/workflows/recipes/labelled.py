@@ -47,6 +47,7 @@ from riskcert.workflows.recount import (
     PATHS,
     THRESHOLDS,
     Recount,
+    narrow_to_subgroups,
     recount_model,
 )
 from riskcert.workflows.rows import labels_of
@@ -323,6 +324,7 @@ class LabelledRecipe(TableRecipe, frozen=True, kw_only=True):
 
     def tested_on(self, claim: Certificate, counted: Samples, y: NDArray[Any]) -> Samples:
         """Return those of the ``counted`` samples that the run sets apart for ``claim``, or all."""
+        counted = narrow_to_subgroups(counted, claim)
         if not (counted.have_shares and isinstance(self.target_risk, dict)):
             return counted
         from riskcert.learn.goals.miss_rates import samples_for_claims
