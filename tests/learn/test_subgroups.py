@@ -9,10 +9,10 @@ import pytest
 from scipy.stats import beta as beta_law
 from scipy.stats import binom
 from sklearn.dummy import DummyRegressor
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 
 import riskcert as rc
-from riskcert.errors import InputError, SamplingQuestion, TargetError
+from riskcert.errors import InputError, SamplingQuestion, TargetError, UnsoundError
 from riskcert.learn import WithSubgroups, certify_model, certify_outcomes
 from tests.support import assert_covers
 
@@ -181,3 +181,17 @@ def test_all_subgroups_hold_together():
         made = certify_model(zero, X, y, target_risk=0.2, beta=0.3, by=site, independent=True)
         worst.append(1 - made.predict_interval(X[:4], by=site[:4])[:, 1].min())
     assert_covers(worst, np.full(100, 0.2), 0.3, shrunk_to=0.8)
+
+
+@pytest.mark.parametrize("is_subclass", [False, True])
+def test_a_linear_model_with_a_changed_method_is_tested_on_every_row(is_subclass):
+    def fill_from_batch(X):
+        return np.where(np.isnan(X[:, 0]), np.nanmean(X[:, 0]), X[:, 0])
+
+    X = np.random.default_rng(0).normal(size=(3000, 1)).round(6)
+    y, X[2000::100] = X[:, 0].copy(), np.nan
+    method = {"predict": staticmethod(fill_from_batch)}
+    model = type("Ridge", (Ridge,), method)() if is_subclass else Ridge()
+    vars(model).update({} if is_subclass else {"predict": fill_from_batch})
+    with pytest.raises(UnsoundError, match="other rows"):
+        certify_model(model, X, y, target_risk=0.1, independent=True)

@@ -22,6 +22,7 @@ _LARGEST_FEATURE = 1e30
 _ROUNDING_UNITS = 16
 # The factor of a row that any interval holds is minus this. It is finite, so that it can be scaled.
 _NO_NEED = 1e100
+_LINEAR = ("LinearRegression", "Ridge", "Lasso", "ElasticNet", "LogisticRegression")
 
 
 @dataclass(eq=False)
@@ -279,6 +280,16 @@ def as_columns(answers: Any) -> NDArray[Any]:
 def worst_output(values: NDArray[Any]) -> NDArray[Any]:
     """Return each row's largest value, since a row fails if any of its outputs does."""
     return values if values.ndim == 1 else np.asarray(values.max(axis=1))
+
+
+def may_couple_rows(model: Any) -> bool:
+    """Return False only for a model whose answer is known to be a product of one row and weights.
+
+    Such a model need not be tested on every row. A subclass, or a replaced method, may do anything.
+    """
+    kind = type(model)
+    is_linear = kind.__module__.startswith("sklearn.linear_model.") and kind.__name__ in _LINEAR
+    return not is_linear or any(map(callable, vars(model).values()))
 
 
 def last_step(model: Any) -> Any:

@@ -37,6 +37,7 @@ from riskcert.learn.goals.precision import advise_on_samples, margins_below_targ
 from riskcert.learn.goals.thresholds import just_below, probabilities_of
 from riskcert.learn.label_predictors import Abstaining, is_confident
 from riskcert.learn.learner import on_a_copy
+from riskcert.learn.predictors import may_couple_rows
 from riskcert.learn.pretraining import Split
 from riskcert.learn.sources import ModelSource
 from riskcert.samples.labelled import Labelled
@@ -76,7 +77,7 @@ class AbstentionGoal(Goal):
         rule = Abstaining(_with_confidence(model, source, split), math.inf)
         path = _plan_path(source, split, target)
         with blamed_on("predict", 0):
-            require_rowwise(_confidence, rule, counted)
+            require_rowwise(_confidence, rule, counted, every_row=may_couple_rows(model))
             confidence, is_wrong = _judge_all(rule, rows)
             passes = _make_test(rows, confidence, is_wrong, target)
             if (least := _walk(path, passes)) is None:

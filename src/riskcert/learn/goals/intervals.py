@@ -26,7 +26,7 @@ from riskcert.learn.events import certify_claim
 from riskcert.learn.goals.base import CertifiedPredictor, Goal
 from riskcert.learn.goals.proportions import choose_proportions
 from riskcert.learn.learner import on_a_copy
-from riskcert.learn.predictors import Intervals, as_columns, last_step
+from riskcert.learn.predictors import Intervals, as_columns, last_step, may_couple_rows
 from riskcert.learn.pretraining import Split
 from riskcert.learn.sources import ModelSource
 from riskcert.learn.supervised import predict_ends, predict_values
@@ -101,7 +101,10 @@ def _scale_to_target(unscaled: Intervals, counted: Samples, target: Target) -> I
     """Return the least multiple of these intervals that meets the ``target``."""
     # Our own forest judges each row alone, so only the user's code need be tested.
     is_plain = unscaled.quantiles is None and last_step(unscaled.model) is unscaled.model
-    require_rowwise(predict_values if is_plain else predict_ends, unscaled, counted)
+    every_row = not is_plain or may_couple_rows(unscaled.model)
+    require_rowwise(
+        predict_values if is_plain else predict_ends, unscaled, counted, every_row=every_row
+    )
     factor = target.threshold(counted, partial(on_a_copy, _factor_for_rows), unscaled)
     if not math.isfinite(factor):
         in_range = (

@@ -27,6 +27,7 @@ from riskcert.learn.goals.parts import as_part, certify_worst_part
 from riskcert.learn.goals.thresholds import just_below, probabilities_of
 from riskcert.learn.label_predictors import Sets
 from riskcert.learn.learner import on_a_copy
+from riskcert.learn.predictors import may_couple_rows
 from riskcert.learn.pretraining import Split
 from riskcert.learn.sources import ModelSource
 from riskcert.samples import Samples, batches
@@ -68,7 +69,7 @@ class SetGoal(Goal):
         # A class that gets no threshold is in every set.
         sets = Sets(scorer, classes, np.where(np.isin(classes, labels), np.inf, -np.inf))
         with blamed_on("predict", 0):
-            require_rowwise(_class_scores, sets, counted)
+            require_rowwise(_class_scores, sets, counted, every_row=may_couple_rows(sets.model))
             if is_overall:
                 sets.least_scores[:] = _find_threshold(sets, counted, target)
             in_class = replace(target, shares=shares * len(labels))
