@@ -99,8 +99,8 @@ class _Trial:
         # One quantile is noisy, so the factor is averaged over risks around the target.
         levels = 1 - np.minimum(self._risk * np.linspace(0.5, 1.5, 5), 1)
         factors = self.intervals.factors_to_hold(self._truth, self._anchors, reach)
-        factor = np.quantile(np.nan_to_num(factors), levels).mean()
         with np.errstate(all="ignore"):
+            factor = np.quantile(np.nan_to_num(factors), levels).mean()
             ends = self.intervals.ends_from(self._anchors, factor * reach)
             return float((self.intervals.excess(ends, self._truth) / self._own_units).mean())
 
