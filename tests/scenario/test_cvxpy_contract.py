@@ -11,7 +11,7 @@ from cvxpy import constraints as kinds
 from scipy import sparse
 
 import riskcert
-from riskcert.scenario.cvx import structure, tracing
+from riskcert.scenario.cvx import conic, structure, tracing
 
 
 def compiled(problem):
@@ -86,6 +86,17 @@ def test_a_variable_with_attributes_is_found_among_the_columns_and_unpacked():
     )
     problem.unpack_results(found, chain, inverse)
     assert (x.value, y.value, problem.constraints[0].dual_value) == (2, 3, 9)
+
+
+def test_the_engine_keeps_its_compilation_and_reads_new_parameters():
+    x, gain, limit = cp.Variable(), cp.Parameter(value=2.0), cp.Parameter(value=3.0)
+    problem = cp.Problem(cp.Minimize(gain * x), [x >= limit * limit])
+    first = conic.Compiled(problem, [x])
+    gain.value, limit.value = 5.0, 4.0
+    second = conic.Compiled(problem, [x])
+    assert conic.fits_engine(problem) and second.has_matrices_of(first)
+    assert [(each.q[0], each.b[0]) for each in (first, second)] == [(2, -9), (5, -16)]
+    assert not conic.fits_engine(cp.Problem(cp.Minimize(cp.Variable(bounds=[limit, 9]))))
 
 
 def test_save_value_skips_checks_and_can_clear():

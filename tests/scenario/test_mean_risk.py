@@ -58,6 +58,37 @@ def test_a_fault_that_begins_at_a_later_step_is_refused_there(fault):
         problem.solve(draws(6), mean_risk=each(0.05))
 
 
+@pytest.mark.parametrize("where", ["batch", "turn"])
+def test_a_slope_that_only_a_hidden_branch_changes_is_noticed(where):
+    u, w = cp.Variable(), np.column_stack([draws(0)[:, 0], np.full(39, 20.0)])
+    w[np.argsort(w[:, 0])[:6], 1] = 10.5  # No made-up scenario has such a code.
+
+    def in_batch(w):
+        middle = w[:, 0] - cp.multiply(np.where(w[:, 1] == 10.5, 0.99, 1), u)
+        return cp.maximum(w[:, 0] - 9 * u - 50, middle, w[:, 0] + u - 50) <= 0
+
+    def in_turn(ws):
+        return [(cp.maximum(a - u, a - 1.1 * u) if b == 10.5 else a - u) <= 0 for a, b in ws]
+
+    limits = in_batch if where == "batch" else in_turn
+    with pytest.raises(TargetError, match="change its coefficients"):
+        rc.scenario.solve(cp.Minimize(u), limits, w, mean_risk=0.15)
+
+
+def test_a_callable_with_matrices_is_refused_at_the_step_where_a_row_differs_from_them():
+    u = cp.Variable(4)
+
+    def limits(w):
+        return np.where((w > 7) & (w < 7.1), np.median(w), w) <= u
+
+    problem, w = rc.scenario.Problem(cp.Minimize(cp.sum(u)), limits), draws(3)
+    for step in range(3):
+        problem.solve(draws(step), mean_risk=each(0.05))
+    w[5, 0] = 7.05
+    with pytest.raises(UnsoundError, match="other rows"):
+        problem.solve(w, mean_risk=each(0.05))
+
+
 def test_coefficients_that_change_between_steps_are_read_again():
     gain, other, u = cp.Parameter(), [1.0], cp.Variable()
     problem = rc.scenario.Problem(cp.Minimize(u), lambda w: w[:, 0] <= other[0] * (gain * u))

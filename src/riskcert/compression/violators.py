@@ -20,6 +20,11 @@ Score = Callable[[Any, Batch], ArrayLike]
 
 # BLAS rounds a row differently by its position in a batch. So the last bits of a score are ignored.
 _NOISE_BITS = 16
+# Where all violators are asked for, their rows are kept from blocks in which at most this share
+# violates. They are usually wanted next, and a simulator would draw a whole block for each.
+_SHARE_KEPT = 1e-3
+# From so many blocks, those rows take at most 17 MB.
+_MOST_BLOCKS_KEPT = 4096
 _LARGEST = float(np.finfo(np.float64).max)
 
 
@@ -35,6 +40,7 @@ class Worst:
         undefined: How many score NaN.
         scanned: How many samples were scored.
         floor: A score below which no further sample could join ``ids``.
+        held: The rows of some of them.
     """
 
     ids: Indices
@@ -44,6 +50,7 @@ class Worst:
     undefined: int
     scanned: int
     floor: float = -np.inf
+    held: tuple[Block, ...] = ()
 
 
 def scan(
@@ -59,13 +66,15 @@ def scan(
 
     A group scores as its worst row. With ``distinct``, copies of one sample take one place.
     """
-    found = samples.fold(
-        partial(_worst_in_block, score, model, count, above, distinct),
-        partial(_merge, count, distinct),
-    )
+    visit = partial(_worst_in_block, score, model, count, above, distinct)
+    if samples.keeps_rows and count is None:
+        visit = partial(_visit_and_hold, visit)
+    found = samples.fold(visit, partial(_merge, count, distinct))
     require_all_met(len(samples), found.scanned, samples.unit)
     worst = _rank(found, count, distinct)
     samples.confirm(worst.ids[:1], worst.keys[:1])
+    if found.held:
+        samples.keep(found.held)
     return worst
 
 
@@ -127,6 +136,13 @@ def _worst_in_block(
         width = 4 * max(width, len(positions))
 
 
+def _visit_and_hold(visit: Callable[[Block], Worst], block: Block) -> Worst:
+    found = visit(block)
+    if not 0 < len(found.ids) <= _SHARE_KEPT * len(block.ids):
+        return found
+    return replace(found, held=(block.select(block.positions(np.sort(found.ids))),))
+
+
 def _select_worst(
     block: Block, scores: Scores, above: float, width: int, eligible: int
 ) -> tuple[Indices, Scores, Keys]:
@@ -178,6 +194,7 @@ def _merge(count: int | None, distinct: bool, first: Worst, second: Worst) -> Wo
         first.undefined + second.undefined,
         first.scanned + second.scanned,
         max(first.floor, second.floor),
+        (first.held + second.held)[:_MOST_BLOCKS_KEPT],
     )
     # Sorting only when the list has doubled keeps a long list from being sorted at every block.
     crowded = count is not None and len(both.ids) > 2 * count

@@ -5,6 +5,7 @@ Its first axis is the row.
 """
 
 import copy
+import math
 import pickle
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -30,8 +31,9 @@ class WithSubgroups(NamedTuple):
 
 def is_a(value: object, module: str, *names: str) -> bool:
     """``isinstance`` for a library that we need not import: its objects cannot exist before it."""
-    library = sys.modules.get(module)
-    return library is not None and isinstance(value, tuple(getattr(library, n) for n in names))
+    if type(value) is np.ndarray or (library := sys.modules.get(module)) is None:
+        return False
+    return isinstance(value, tuple(getattr(library, name) for name in names))
 
 
 def is_sparse(value: object) -> bool:
@@ -41,7 +43,8 @@ def is_sparse(value: object) -> bool:
 
 def is_frame(value: object) -> bool:
     """Return whether ``value`` is a pandas or Polars frame or series."""
-    return any(is_a(value, library, "DataFrame", "Series") for library in ("pandas", "polars"))
+    kinds = "DataFrame", "Series"
+    return is_a(value, "pandas", *kinds) or is_a(value, "polars", *kinds)
 
 
 def dense(value: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
@@ -98,6 +101,8 @@ def map_leaves(function: Callable[..., Any], *batches: Batch) -> Batch:
 
 def count(batch: Batch) -> int:
     """Return the number of rows."""
+    if type(batch) is np.ndarray and batch.ndim:  # A small solve asks this a hundred times.
+        return len(batch)
     lengths = [_length(leaf) for leaf in leaves(batch)]
     if len(set(lengths)) != 1:
         raise InputError(f"Every part of the samples needs the same number of rows; got {lengths}.")
@@ -201,6 +206,6 @@ def numbers_per_row(batch: Batch) -> int:
             return int(leaf.nnz // max(leaf.shape[0], 1))
         if is_a(leaf, "polars", "LazyFrame"):
             return len(leaf.collect_schema())
-        return int(np.prod(getattr(leaf, "shape", ())[1:]))
+        return int(math.prod(getattr(leaf, "shape", ())[1:]))
 
     return max(1, sum(map(in_leaf, leaves(batch))))

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial, reduce
 from operator import add
 from typing import Literal, Self, TypeVar
@@ -42,6 +42,7 @@ class Samples(ABC):
         width: How many columns a row has, if that is known without reading one.
         per: With groups, whether claims are about any row of a new group, or a random row of it.
         are_single_rows: Whether each sample is one row, if only one that was drawn from its group.
+        keeps_rows: Whether `keep` is of any use.
     """
 
     unit: Literal["sample", "group"] = "sample"
@@ -49,6 +50,7 @@ class Samples(ABC):
     width: int | None = None
     per: Per = "group"
     are_single_rows = True
+    keeps_rows = False
 
     def __init__(self, total: int, n_jobs: int | None) -> None:
         self.total = total
@@ -121,6 +123,9 @@ class Samples(ABC):
 
         Only stored data can change between passes, so by default this does nothing.
         """
+
+    def keep(self, found: Sequence[Block]) -> None:  # noqa: B027
+        """Hold the rows that a pass has ``found``, if `take` would have to make them again."""
 
     def without(self, ids: Indices) -> Self:
         """Return these samples less ``ids``."""

@@ -13,6 +13,7 @@ from riskcert import bounds
 from riskcert.errors import InputError, LearnerError, RiskcertError, UnsoundError, bad_argument
 from riskcert.samples import batches
 from riskcert.samples.batches import Batch, Indices
+from riskcert.samples.block import Block
 from riskcert.samples.keys import row_keys
 from riskcert.samples.numbered import NUMBERS_PER_BLOCK, InMemory, Samples, block_length
 from riskcert.samples.splits import Seed, seed_of
@@ -61,6 +62,8 @@ def drawn(draw: Draw, n: int, *, rng: Seed = 0) -> Samples:
 class Drawn(Stored):
     """Each piece is one block, drawn from a seed of its own under the ``stream``."""
 
+    keeps_rows = True
+
     def __init__(self, draw: Draw, n: int, stream: tuple[int, ...]) -> None:
         self._draw, self._n, self._stream = draw, n, stream
         self._digests: dict[int, int] = {}
@@ -79,6 +82,12 @@ class Drawn(Stored):
 
     def for_screen(self) -> Samples:
         return InMemory(self.take(np.arange(self._edges[1])), None)
+
+    def keep(self, found: Sequence[Block]) -> None:
+        ids = np.concatenate([block.ids for block in found])
+        new = np.flatnonzero(~np.isin(ids, self._fetched.ids))
+        rows = batches.concatenate([block.batch for block in found])
+        self._fetched.add(ids[new], batches.take(rows, new))
 
     def ranks_to_split(self, count: int) -> int:
         # Blocks are independent, so a few whole ones will do, and the others need not be drawn.

@@ -39,6 +39,10 @@ class _Fetched:
     ids: Indices = field(default_factory=lambda: NO_INDICES)
     batch: Batch = None
 
+    def add(self, ids: Indices, rows: Batch) -> None:
+        self.batch = _join_rows(self.batch, rows) if len(self.ids) else rows
+        self.ids = np.concatenate([self.ids, ids])
+
 
 class Stored(Samples):
     """Memory-mapped arrays and Parquet files. Only what ``visit`` returns leaves a piece.
@@ -65,9 +69,7 @@ class Stored(Samples):
                 (piece, partial(batches.take, rows=by_piece[piece] - self._edges[piece]))
                 for piece in [at for at, own in enumerate(by_piece) if len(own)] or [0]
             ]
-            rows = self._run(self._guard_lengths(tasks), _join_rows)
-            fetched.batch = _join_rows(fetched.batch, rows) if len(fetched.ids) else rows
-            fetched.ids = np.concatenate([fetched.ids, new])
+            fetched.add(new, self._run(self._guard_lengths(tasks), _join_rows))
         order = np.argsort(fetched.ids)
         return batches.take(fetched.batch, order[np.searchsorted(fetched.ids, ids, sorter=order)])
 

@@ -69,18 +69,23 @@ def one_thread(*, when: bool = True, openmp: bool = False) -> Iterator[None]:
         # The limit of BLAS is the process's. A second thread would save our 1, and restore that.
         if when and _blas_lock.acquire(blocking=False):
             stack.callback(_blas_lock.release)
-            stack.enter_context(_thread_pools().select(user_api="blas").limit(limits=1))
+            for pool in _blas_pools():
+                if (threads := pool.num_threads) != 1:
+                    stack.callback(pool.set_num_threads, threads)
+                    pool.set_num_threads(1)
         if when and openmp:
             # Finding the pools is slow, but OpenMP's may have been loaded since they were last
             # found. Its limit is this thread's own.
-            stack.enter_context(
-                _thread_pools.__wrapped__().select(user_api="openmp").limit(limits=1)
-            )
+            stack.enter_context(_find_pools("openmp").limit(limits=1))
         yield
 
 
 @cache
-def _thread_pools() -> Any:
+def _blas_pools() -> list[Any]:
+    return list(_find_pools("blas").lib_controllers)
+
+
+def _find_pools(kind: str) -> Any:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api=kind)

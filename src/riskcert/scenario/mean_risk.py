@@ -23,7 +23,11 @@ from riskcert.samples.batches import Batch, Indices
 from riskcert.scenario.allowances import Allowance, Target, allowances_of, describe_target
 from riskcert.scenario.at_risk import additive
 from riskcert.scenario.at_risk.additive import AdditiveForm
-from riskcert.scenario.at_risk.entries import find_within_budget, require_finite, with_prices
+from riskcert.scenario.at_risk.entries import (
+    find_within_budget,
+    require_finite,
+    with_prices,
+)
 from riskcert.scenario.at_risk.failures import Failures
 from riskcert.scenario.claim import FIXED_MODEL, describe_settings, word_violation
 from riskcert.scenario.cvx.affine import features
@@ -94,10 +98,12 @@ class Run:
         self.certificate = before.followed_by(step) if before else step
 
         form, self._form = self._form, None  # After a step that fails, the form is read again.
-        design, failures = _find_design(program, form, samples, shares, seed)
+        with program.template.reusing_last_call():
+            design, failures = _find_design(program, form, samples, shares, seed)
         self._form = form
         # At every step, since a controller may change its callable's mode or a parameter's source.
-        require_sound(program, samples, Solved(design, samples.at_ranks(np.arange(1))))
+        solved = Solved(design, samples.at_ranks(np.arange(1)))
+        require_sound(program, samples, solved, is_compared=failures.is_compared)
         tolerance = float(design.tolerances.tolerance.max())
         step = replace(step, without_design=0, tolerance=tolerance)
         self.certificate = certificate = before.followed_by(step) if before else step
@@ -227,7 +233,7 @@ def _find_design(
         )
     if design.point is None:
         raise no_optimum(design.failure or Failure.INACCURATE, len(samples))
-    failures = Failures.find(program.template, design, samples)
+    failures = Failures.find(program.template, design, samples, program.form)
     is_rest = ~np.isin(failures.ids, rest.left_out) if own else slice(None)
     for share in tightened:
         among_rest = Failures(failures.ids[is_rest], failures.columns[is_rest])

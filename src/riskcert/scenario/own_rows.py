@@ -97,6 +97,8 @@ class FixedNumbers:
     def _match_beyond_chance(self, values: Array) -> bool:
         """Return whether more digits of ``values`` recur than chance explains."""
         found = np.unique(values[(values > 0) & (self._count_matches(values) > 0)])[:100]
+        if len(found) == 0:
+            return False
         digits = [_count_digits(value) for value in found]
         by_chance = np.log10(len(self._sizes) * max(len(values), 1))
         return bool(np.maximum(np.array(digits) - by_chance, 0).sum() >= _DIGITS_BEYOND_CHANCE)
@@ -107,17 +109,15 @@ class FixedNumbers:
             table[: _CELLS_COMPARED // min(table.shape[1], _COLUMNS_COMPARED), :_COLUMNS_COMPARED]
         )
         values, copies = np.unique(first, return_counts=True)
+        if not (matches := self._count_matches(values)).any():
+            return False
         # A value that recurs among the scenarios, such as a cap, may well be one of the model's.
-        found = values[(copies == 1) & (self._count_matches(values) > 0)]
+        found = values[(copies == 1) & (matches > 0)]
         if np.isin(first, found).any(axis=1).sum() >= _FEWEST_ROWS and self._match_beyond_chance(
             found
         ):
             return True
-        if (
-            not is_whole
-            or len(self._sizes) < len(table)
-            or self._count_matches(values).mean() < 0.5
-        ):
+        if not is_whole or len(self._sizes) < len(table) or matches.mean() < 0.5:
             return False
         # Rounded values recur by chance, but not each just as often as among the scenarios.
         for cells in (table, *table.T[:_SLICES_CORRELATED]):
@@ -177,12 +177,15 @@ def _numeric_columns(batch: batches.Batch) -> Array:
 def _statistics(table: Array) -> Array:
     """Return the sizes of the means, deviations and lone extremes of the first columns."""
     columns = np.ascontiguousarray(table[:, :_SLICES_CORRELATED].T)
-    columns = columns[np.ptp(columns, axis=1) > 0]
+    ends = np.array([columns.max(axis=1), columns.min(axis=1)])
+    if not (varies := ends[0] > ends[1]).all():
+        columns, ends = columns[varies], ends[:, varies]
     means, n = columns.mean(axis=1), len(table)
-    variances = np.outer([1, n / (n - 1)], columns.var(axis=1))
-    ends = columns.max(axis=1), columns.min(axis=1)
-    lone = [end[(columns == end[:, None]).sum(axis=1) == 1] for end in ends]
-    statistics = np.concatenate([means, variances, np.sqrt(variances), *lone], axis=None)
+    centred = columns - means[:, None]
+    variances = np.vecdot(centred, centred) / [[n], [n - 1]]
+    is_end = (columns == ends[:, :, None]).view(np.uint8)
+    lone = ends[is_end.sum(axis=2, dtype=np.uint32) == 1]
+    statistics = np.concatenate([means, variances, np.sqrt(variances), lone], axis=None)
     return np.asarray(np.abs(statistics))
 
 

@@ -12,7 +12,7 @@ from riskcert.samples import Samples, as_samples, batches
 from riskcert.samples.batches import Batch
 from riskcert.samples.numbered import probe
 from riskcert.samples.splits import for_picking
-from riskcert.scenario.cvx.affine import constants_of, moving_constants
+from riskcert.scenario.cvx.affine import Tabulated, constants_of, moving_constants
 from riskcert.scenario.cvx.residuals import (
     Array,
     Point,
@@ -28,6 +28,7 @@ from riskcert.scenario.own_rows import FixedNumbers
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.outcome import Solved
 from riskcert.scenario.search.program import Program
+from riskcert.scenario.search.scoring import matrices_agree
 from riskcert.scenario.search.tolerances import TIED_IF_CURVED, TIED_IF_LINEAR
 
 # A callable that takes scenarios in turn is tested for coupling on so many.
@@ -59,11 +60,13 @@ def require_sound(
     """Refuse coupled rows, a model made from the counted rows, and an inaccurate design.
 
     A few ``others`` of the samples show how much they differ. If every row ``is_compared`` with
-    matrices, which cannot couple rows, that test is left out.
+    matrices, which cannot couple rows, that test is left out. Else they are compared here, if the
+    program has matrices, since that takes fewer calls.
     """
     template, design = program.template, solved.design
     if others is None or others.count < _FEWEST_OTHERS:
-        others = Built(template, probe(samples))
+        some, form = probe(samples), program.form if is_compared else None
+        others = Built(template, some) if form is None else Tabulated(template, some, form)
     _refuse_own_rows(program, samples, others.batch, is_compared)
 
     nearby = design.point.perturbed(_CLEAR_OF_ROUNDING)
@@ -72,7 +75,9 @@ def require_sound(
         template.require_rowwise(nearby, as_samples(some))
     elif not template.is_one_by_one and not is_compared:
         # All of a simulator's blocks too: a rare row may be all that its batch changes.
-        template.require_rowwise(nearby, samples)
+        form = None if template.has_recourse else program.form
+        if form is None or not matrices_agree(template, form, nearby, samples):
+            template.require_rowwise(nearby, samples)
 
     require_met(program.all_hard, design.point, program.tolerance)
     here = template.spread_table(design.point, others)

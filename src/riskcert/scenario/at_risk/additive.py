@@ -24,9 +24,16 @@ from riskcert.scenario.at_risk.failures import fold_in_parts
 from riskcert.scenario.at_risk.master import Integers, Master, Restriction
 from riskcert.scenario.cvx.affine import make_test_features, scenarios_like
 from riskcert.scenario.cvx.leaves import are_equal
-from riskcert.scenario.cvx.linear import LONG_STEP, entries, inequalities, read_inequalities
+from riskcert.scenario.cvx.linear import (
+    LONG_STEP,
+    NotLinearError,
+    entries,
+    inequalities,
+    read_inequalities,
+)
 from riskcert.scenario.cvx.residuals import Array, Point, finite_part, generic_point
-from riskcert.scenario.cvx.template import Template
+from riskcert.scenario.cvx.structure import is_affine_inequality
+from riskcert.scenario.cvx.template import Piece, Template
 from riskcert.scenario.search.design import Design
 from riskcert.scenario.search.program import Program
 from riskcert.scenario.solvers.added_rows import Added
@@ -124,34 +131,44 @@ class AdditiveForm:
     def read_offsets(self, batch: Batch) -> Array:
         """Return h for each scenario and each branch: its residual at the design 0."""
         template, rows = self.template, batches.count(batch)
-        if self.has_kinks or not template.is_one_by_one:
+        if template.is_traced and not self.has_kinks:
+            table_at, may_bend = partial(template.table, batch=batch), False
+        elif self.has_kinks:
+            table_at, may_bend = partial(self._read_branches, template.pieces(batch), rows), False
+        else:
             pieces = template.pieces(batch)
             table_at = partial(template.residuals, pieces=pieces, rows=rows)
-        else:
-            table_at = partial(template.table, batch=batch)
-        if self.has_kinks:
-            read = inequalities(pieces, rows, self.variables, with_slopes=False)
-            offsets = read.offsets[read.places]
-        else:
-            offsets = table_at(self._point_at(0.0))
-        for point, expected, allowed in self._far_points:
+            may_bend = not all(is_affine_inequality(piece.constraint) for piece in pieces)
+        offsets = table_at(self._origin)
+        # A convex residual that has a slope far out in both directions has it everywhere.
+        for point, expected, allowed in self._far_points[: 1 + may_bend]:
             table = table_at(point)
             if np.array_equal(table[1:], table[:-1]):  # As is usual, and much quicker to see.
                 table = table[:1]
             if not ((gaps := np.abs(table - expected)) <= allowed).all():
                 # An offset such as 1e20, for "no limit", shows even so far out.
-                sizes = np.zeros((rows, len(expected)))
-                np.maximum.at(sizes.T, self.column_of, np.abs(finite_part(offsets)).T)
-                has_form = gaps <= allowed + 2 * sizes
-                offsets = np.where(has_form[:, self.column_of], offsets, np.inf)
+                has_form = gaps <= allowed + 2 * np.abs(finite_part(offsets))
+                offsets = np.where(has_form, offsets, np.inf)
         if self.has_kinks:  # A branch at −∞ hides behind another.
             offsets[~np.isfinite(offsets)] = np.inf
         return offsets
+
+    def _read_branches(self, pieces: list[Piece], rows: int, point: Point) -> Array:
+        """Return every branch at ``point``. The residuals would show only the largest of them."""
+        read = inequalities(pieces, rows, self.variables, with_slopes=False, origin=point)
+        if not np.array_equal(read.components, self.column_of):
+            raise NotLinearError
+        return np.asarray(read.offsets[read.places])
 
     @cached_property
     def sizes(self) -> Any:
         """The absolute values of the slopes."""
         return abs(self.slopes)
+
+    @cached_property
+    def has_round_slopes(self) -> bool:
+        """Whether single precision holds all the slopes."""
+        return bool(_are_round(self.slopes.data).all())
 
     @cached_property
     def _branch_counts(self) -> Indices:
@@ -164,16 +181,18 @@ class AdditiveForm:
 
     @cached_property
     def _far_points(self) -> list[tuple[Point, Array, Array]]:
-        """Points so far out that offsets vanish, with the residuals there and their rounding."""
+        """Points so far out that offsets vanish, with the branches there and their rounding."""
         found = []
-        for step in (LONG_STEP, -LONG_STEP)[: 1 + self.has_kinks]:
+        for step in (LONG_STEP, -LONG_STEP):
             v = entries(point := self._point_at(step), self.variables)
-            expected, terms = np.full((2, len(self.is_additive)), -np.inf)
-            np.maximum.at(expected, self.column_of, self.slopes @ v)
-            np.maximum.at(terms, self.column_of, self.sizes @ np.abs(v))
-            # A residual with no variable is its offset alone, which is tiny beside any slope here.
-            found.append((point, expected, np.maximum(_SAME_SLOPE * terms, np.sqrt(LONG_STEP))))
+            # A branch with no variable is its offset alone, which is tiny beside any slope here.
+            allowed = np.maximum(_SAME_SLOPE * (self.sizes @ np.abs(v)), np.sqrt(LONG_STEP))
+            found.append((point, self.slopes @ v, allowed))
         return found
+
+    @cached_property
+    def _origin(self) -> Point:
+        return self._point_at(0.0)
 
     def _point_at(self, step: float) -> Point:
         generic = generic_point(self.variables).variables
@@ -273,8 +292,9 @@ def measure_miss(form: AdditiveForm, thresholds: Array, design: Design) -> tuple
     """Return how far rounding could lift each branch above 0, and the size of its terms."""
     x = entries(design.point, form.variables)
     terms = form.sizes @ np.abs(x) + np.abs(thresholds)
-    is_exact = _are_round(thresholds) & (form.sizes @ ~_are_round(x) == 0)
-    is_exact &= bool(_are_round(form.slopes.data).all())
+    is_exact = _are_round(thresholds) & form.has_round_slopes
+    if is_exact.any():
+        is_exact &= form.sizes @ ~_are_round(x) == 0
     return form.slopes @ x + thresholds + _CLEARANCE * terms * ~is_exact, terms
 
 

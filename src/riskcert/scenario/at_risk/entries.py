@@ -15,7 +15,6 @@ from riskcert.formats.files import to_plain
 from riskcert.samples import Samples
 from riskcert.samples.batches import Indices
 from riskcert.samples.block import NO_INDICES
-from riskcert.samples.simulated import Drawn
 from riskcert.scenario.allowances import Allowance
 from riskcert.scenario.at_risk.additive import AdditiveForm, find_thresholds, solve_tightened
 from riskcert.scenario.at_risk.failures import Failures
@@ -76,9 +75,7 @@ def design_by_order_statistics(
     require_finite(form, thresholds)
     if (design := solve_tightened(program, form, thresholds)).point is None:
         raise explain_failure(program, design, n)
-    # For a simulator, the test for coupled rows costs a pass, which the comparison saves.
-    matrices = program.form if isinstance(samples, Drawn) and not form.has_kinks else None
-    failures = Failures.find(program.template, design, samples, matrices)
+    failures = Failures.find(program.template, design, samples, program.form)
     solved = Solved(design, samples.at_ranks(np.arange(min(n, 2))))
     require_sound(program, samples, solved, is_compared=failures.is_compared)
     return _certify(program, samples, design, failures, pairs, beta, shares)

@@ -236,6 +236,7 @@ class MatrixCheck:
         v = entries(point, form.variables)
         self._form, self._coefficients = form, form.at(v)
         self._sizes = form.largest(form.sizes(v))
+        self._unequal = 1 + np.arange(len(self._sizes)) / max(len(self._sizes) - 1, 1)
 
     def agrees(self, batch: Batch, residuals: list[Array]) -> bool:
         """Return whether these are the ``residuals`` that the matrices give."""
@@ -243,9 +244,9 @@ class MatrixCheck:
         with np.errstate(all="ignore"):
             # The weights bring every residual to a size of at most about 1, and all differ, so that
             # errors in two of them are unlikely to cancel.
-            reach = np.sqrt(np.einsum("ij,ij->j", table, table))
+            reach = np.sqrt(np.vecdot(table.T, table.T))
             sizes = self._sizes[:, 0] + self._sizes[:, 1:] @ reach
-            weights = np.linspace(1, 2, len(sizes)) / np.maximum(sizes, 1e-100)
+            weights = self._unequal / np.maximum(sizes, 1e-100)
             if len(weights) == len(self._coefficients):
                 summed = weights @ self._coefficients
                 expected = table @ summed[1:] + summed[0]

@@ -36,14 +36,18 @@ class Caller:
     That form, the ``view``, is found by trying each of `forms_of` on ``batch``. The function gets
     a copy of each batch, and CVXPY copies the arrays that it puts into constraints. So all that it
     shares with us are its parameters, and a call that changes one of those is refused.
+
+    Attributes:
+        first: The constraints of ``batch``, or None if no form was taken.
     """
 
     def __init__(self, function: ScenarioConstraints, batch: Batch) -> None:
         self.function = function
         self._parameters: dict[int, cp.Parameter] = {}
+        self.first: list[cp.Constraint] | None = None
         for self.view in forms_of(batch):
             with suppress(InputError):
-                self.constraints(batch)
+                self.first = self.constraints(batch)
                 return
         self.view = forms_of(batch)[0]
 
@@ -93,7 +97,10 @@ class TrialCalls:
         self.probe, (few, many) = probe, _TRIAL_SIZES
         batch_of = {few: self.batch(few), many: self.batch(many)}
         self.caller = Caller(function, batch_of[few])
-        self.made = {size: self.caller.constraints(batch) for size, batch in batch_of.items()}
+        self.made = {
+            few: self.caller.first or self.caller.constraints(batch_of[few]),
+            many: self.caller.constraints(batch_of[many]),
+        }
         for constraint in self.made[many]:
             require_supported(constraint)
         self.again = self.caller.call(batch_of[many])

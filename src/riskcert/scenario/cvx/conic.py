@@ -11,6 +11,7 @@ import numpy as np
 from cvxpy.atoms.perspective import PerspectiveAtom
 from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
 from cvxpy.reductions.solvers.solver_inverse_data import SolverInverseData
+from cvxpy.reductions.solvers.solving_chain import _diffengine_eligible
 from scipy import sparse
 
 from riskcert.scenario.cvx.residuals import Array, generic
@@ -201,17 +202,17 @@ _ANY_CONE = _AnyCone()
 class Compiled:
     """A CVXPY problem and its conic form. ``variables`` are the decisions, in a fixed order.
 
-    With ``reusable``, CVXPY keeps what it needs to compile the problem again for new parameters.
+    CVXPY keeps what it needs for new parameters if the problem `fits_engine`, or ``uses_dpp``.
     """
 
     def __init__(
-        self, problem: cp.Problem, variables: list[cp.Variable], *, reusable: bool = False
+        self, problem: cp.Problem, variables: list[cp.Variable], *, uses_dpp: bool = False
     ) -> None:
         self._problem = problem
         data, self._chain, self._inverse = problem.get_problem_data(
             # A perspective compiles its function for the same solver, which it finds by name.
             cp.CLARABEL if PerspectiveAtom in problem.atoms() else _ANY_CONE,
-            ignore_dpp=not reusable,
+            ignore_dpp=not uses_dpp,
             canon_backend=choose_backend(problem),
             solver_opts={},
         )
@@ -314,6 +315,16 @@ def compile_for(problem: cp.Problem, solver: str, options: dict[str, Any]) -> tu
         inverse[-1]["is_mip"] = True
     inverse[-1] = SolverInverseData(inverse[-1], chain.solver, options)
     return data, chain, inverse
+
+
+def fits_engine(problem: cp.Problem) -> bool:
+    """Return whether CVXPY compiles ``problem`` by its differentiation engine, if DPP is ignored.
+
+    That takes less than half the time of the parametrised (DPP) form, at first and for new values.
+    """
+    is_dense = not any(each.attributes["sparsity"] for each in problem.parameters())
+    is_small = choose_backend(problem) is None
+    return is_dense and is_small and bool(_diffengine_eligible(problem, False, _ANY_CONE))
 
 
 def choose_backend(problem: cp.Problem) -> str | None:

@@ -8,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from riskcert.scenario.cvx.conic import Compiled, Conic
+from riskcert.scenario.cvx.conic import Compiled, Conic, fits_engine
 from riskcert.scenario.cvx.residuals import Array
 from riskcert.scenario.cvx.stated import Objective
 
@@ -28,7 +28,9 @@ class FixedModel:
         self.problem = cp.Problem(objective, [*hard, self.marker])
         self.hard, self.variables = hard, variables
         size = sum(each.size for each in self.problem.parameters())
-        self.is_reusable = size == 0 or (size <= _MOST_PARAMETERS and self.problem.is_dpp())
+        self.uses_dpp = size == 0 or (
+            size <= _MOST_PARAMETERS and not fits_engine(self.problem) and self.problem.is_dpp()
+        )
 
 
 class FixedPart:
@@ -41,7 +43,7 @@ class FixedPart:
 
     def __init__(self, model: FixedModel, earlier: "FixedPart | None" = None) -> None:
         self._hard = model.hard
-        self._compiled = Compiled(model.problem, model.variables, reusable=model.is_reusable)
+        self._compiled = Compiled(model.problem, model.variables, uses_dpp=model.uses_dpp)
         self.entries: Any
         self.conic: Conic
         self._kept: Array

@@ -4,6 +4,7 @@
 branch becomes a row, just as if the user had written the inequalities out.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
@@ -143,13 +144,20 @@ def entries(point: Point, variables: list[cp.Variable]) -> Array:
 
 
 def inequalities(
-    pieces: list[Piece], rows: int, variables: list[cp.Variable], *, with_slopes: bool = True
+    pieces: list[Piece],
+    rows: int,
+    variables: list[cp.Variable],
+    *,
+    with_slopes: bool = True,
+    origin: Point = _NO_VALUES,
 ) -> Inequalities:
     """Return the constraints of ``rows`` scenarios as rows, at the parameters' present values.
 
+    Without slopes, the offsets may be taken at another ``origin`` than 0.
+
     Raises `NotLinearError` unless they are piecewise linear, with the same sizes in every scenario.
     """
-    reader = _BranchReader(variables, with_slopes)
+    reader = _BranchReader(variables, with_slopes, origin)
     with np.errstate(all="ignore"):
         parts = [reader.residual(piece.constraint) for piece in pieces]
     starts = np.cumsum([0, *(part.offsets.size for part in parts)])
@@ -226,7 +234,8 @@ def read_inequalities(
 class _BranchReader:
     """Reads an expression's affine branches by forward differentiation, each shared part once.
 
-    Offsets are taken at the ``point``, and at 0 for ``variables`` to which it gives no value.
+    Offsets are taken at the ``point``, and at 0 for ``variables`` to which it gives no value. With
+    no ``variables``, affine parts are simply evaluated there.
     """
 
     def __init__(
@@ -254,7 +263,7 @@ class _BranchReader:
     def _read_atom(self, atom: Any) -> _Branches:
         if atom.is_complex():
             raise NotLinearError
-        if isinstance(atom, cp.Variable) and atom.id not in self._point.variables:
+        if isinstance(atom, cp.Variable) and (self._starts or atom.id not in self._point.variables):
             if atom.id not in self._starts:
                 raise NotLinearError
             size, start = atom.size, self._starts[atom.id]
@@ -264,8 +273,9 @@ class _BranchReader:
                 slopes = sparse.csr_array(
                     (np.ones(size), start + rows[:-1], rows), (size, self.width)
                 )
-            return _Branches(np.zeros((1, size)), slopes)
-        if atom.is_constant() or (self._point.variables and atom.is_affine()):
+            value = self._point.variables.get(atom.id, np.zeros(size))
+            return _Branches(value.reshape(1, size), slopes)
+        if atom.is_constant() or (not self._starts and atom.is_affine()):
             return _Branches(dense(self._point.value(atom), float).reshape(1, -1))
         kind = type(atom).__name__
         if kind in REARRANGING:
@@ -328,7 +338,9 @@ class _BranchReader:
         factors = 1 / fixed.offsets if is_quotient else fixed.offsets
         slopes = varying.slopes
         if slopes is not None:
-            slopes = sparse.diags_array(np.tile(factors[0], len(varying.offsets))) @ slopes
+            each = np.tile(factors[0], len(varying.offsets))
+            places = np.arange(len(each) + 1)
+            slopes = sparse.csr_array((each, places[:-1], places), (len(each),) * 2) @ slopes
         return _Branches(varying.offsets * factors, slopes)
 
     def _read_affine_atom(self, atom: Any) -> _Branches:
@@ -362,8 +374,7 @@ def _derivative(atom: Any, at: int, values: list[Any]) -> Any:
         factor = values[1 - at]
         if at == 1:
             matrix = sparse.csr_array(factor.reshape(1, -1) if factor.ndim == 1 else factor)
-            count = argument.size // matrix.shape[1]
-            return matrix if count == 1 else sparse.kron(matrix, sparse.eye_array(count), "csr")
+            return _repeat_for_columns(matrix, argument.size // matrix.shape[1])
         matrix = sparse.csr_array(factor.reshape(1, -1) if factor.ndim == 1 else factor.T)
         return _repeat_on_diagonal(matrix, argument.size // matrix.shape[1])
     if kind == "Sum":
@@ -386,6 +397,18 @@ def _repeat_on_diagonal(matrix: Any, count: int) -> Any:
     columns = (matrix.indices + width * copies).ravel()
     shape = count * height, count * width
     return sparse.csr_array((np.tile(matrix.data, count), columns, starts), shape)
+
+
+def _repeat_for_columns(matrix: Any, count: int) -> Any:
+    """Return the Kronecker product of a CSR ``matrix`` and an identity. SciPy's own is slow."""
+    if count == 1:
+        return matrix
+    rows = matrix[np.repeat(np.arange(matrix.shape[0]), count)]
+    shifts = np.repeat(np.arange(rows.shape[0]) % count, np.diff(rows.indptr))
+    columns = rows.indices.astype(np.int64) * count + shifts
+    return sparse.csr_array(
+        (rows.data, columns, rows.indptr), (rows.shape[0], matrix.shape[1] * count)
+    )
 
 
 def _concatenate(parts: list[_Branches]) -> _Branches:
@@ -418,7 +441,7 @@ def _stack_branches(parts: list[_Branches]) -> _Branches:
 
 
 def _broadcast(part: _Branches, shape: tuple[int, ...], to: tuple[int, ...]) -> _Branches:
-    if part.offsets.shape[1] == np.prod(to):
+    if part.offsets.shape[1] == math.prod(to):
         return part
     positions = np.broadcast_to(np.arange(part.offsets.shape[1]).reshape(shape), to)
     return part.at(part.places[:, positions.ravel()])

@@ -1,7 +1,8 @@
 """The user's callable from scenarios to constraints, checked once and then applied to batches."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise, product, starmap
@@ -65,6 +66,7 @@ class Template:
     """
 
     has_recourse = has_integer_recourse = False
+    _last_call: tuple[Batch, list[Piece]] | None = None
 
     def __init__(self, trial: TrialCalls) -> None:
         self._caller = trial.caller
@@ -96,6 +98,26 @@ class Template:
 
     def pieces(self, batch: Batch) -> list[Piece]:
         """Return the constraints of ``batch``."""
+        if (last := self._last_call) is None:
+            return self._build_pieces(batch)
+        if last[0] is not batch:
+            self._last_call = last = batch, self._build_pieces(batch)
+        return last[1]
+
+    @contextmanager
+    def reusing_last_call(self) -> Iterator[None]:
+        """In the block, `pieces` makes one call for a batch that it is given twice in a row.
+
+        A callable that answers differently each time would go unnoticed. So the caller must test
+        it afterwards, by `require_rowwise` or against matrices.
+        """
+        self._last_call = None, []
+        try:
+            yield
+        finally:
+            self._last_call = None
+
+    def _build_pieces(self, batch: Batch) -> list[Piece]:
         rows = batches.count(batch)
         if not self.is_one_by_one:
             return self._batch_pieces(self._call(batch) if rows else [], rows)
@@ -112,7 +134,7 @@ class Template:
             raise InputError(f"The number of constraints changed with the batch. {FORMS}")
         for constraint, trailing in zip(constraints, self._shapes, strict=False):
             shape = residual_shape(constraint)
-            squeezed = rows == 1 and np.prod(shape) == np.prod(trailing)
+            squeezed = rows == 1 and math.prod(shape) == math.prod(trailing)
             if shape != (rows, *trailing) and not squeezed:
                 raise InputError(
                     f"For {rows} scenarios the callable returned a constraint of shape {shape}, "
@@ -138,7 +160,7 @@ class Template:
         if not self.is_one_by_one:
             parts = [part.reshape(rows, -1) for part in _evaluate(point, pieces)]
             return parts[0] if len(parts) == 1 else np.hstack(parts)
-        sizes = [np.prod(residual_shape(piece.constraint)) for piece in pieces]
+        sizes = [math.prod(residual_shape(piece.constraint)) for piece in pieces]
         if np.any(
             np.bincount(np.array([piece.rows for piece in pieces]), sizes, rows) != self.width
         ):
@@ -320,7 +342,7 @@ def _count_dense_entries(constraint: cp.Constraint) -> int:
 
 
 def _count_residuals(pieces: list[Piece]) -> int:
-    return int(sum(np.prod(residual_shape(piece.constraint)) for piece in pieces))
+    return int(sum(math.prod(residual_shape(piece.constraint)) for piece in pieces))
 
 
 def _evaluate(point: Point, pieces: list[Piece]) -> list[Array]:

@@ -8,6 +8,7 @@ import logging
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -104,7 +105,9 @@ class Generation:
         if not self._agrees_with_callable(positions, pieces):
             return Declined.MISMATCH
         design, _ = self.measure(found, pieces=pieces)
-        return Solved(design, ids[positions], with_margins=self.with_margins)
+        return Solved(
+            design, ids[positions], with_margins=partial(self.with_margins, pieces=pieces)
+        )
 
     def _search(self, near: Design | None) -> Solution:
         """Return a rough optimum by a warm solver, from the rows that are tightest ``near`` it."""
@@ -242,9 +245,11 @@ class Generation:
             design = self._measure_on_shared(design)
         return design, positions
 
-    def with_margins(self, margins: Array) -> Design:
+    def with_margins(self, margins: Array, pieces: list[Piece] | None = None) -> Design:
         """Return the design for the same rows, each tightened by the margin of its residual."""
-        return self.measure(self.extensible.exactly(self.added(self.held, margins)))[0]
+        return self.measure(self.extensible.exactly(self.added(self.held, margins)), pieces=pieces)[
+            0
+        ]
 
     def _sum_prices(self, found: Solution) -> Array | None:
         """Return the price of each residual, where the held rows' duals add up to that."""

@@ -17,6 +17,8 @@ from riskcert.scenario.cvx.template import Built, Template
 from riskcert.scenario.solvers.added_rows import Extensible
 from riskcert.scenario.solvers.by_cvxpy import as_our_errors
 
+_BySolverAndPrice = dict[tuple[str | None, float | None], Extensible]
+
 
 @dataclass(frozen=True)
 class Matrices:
@@ -27,6 +29,7 @@ class Matrices:
             affine form is to be read, because real scenarios have shown that there is none.
         earlier: The affine form under earlier parameters.
         earlier_fixed: The fixed part under those.
+        earlier_extensible: What `extensible` gave under those.
     """
 
     model: FixedModel
@@ -34,9 +37,8 @@ class Matrices:
     like: Batch | None
     earlier: AffineForm | None = None
     earlier_fixed: FixedPart | None = None
-    _extensible: dict[tuple[str | None, float | None], Extensible] = field(
-        default_factory=dict, init=False
-    )
+    earlier_extensible: _BySolverAndPrice = field(default_factory=dict)
+    _extensible: _BySolverAndPrice = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -61,7 +63,12 @@ class Matrices:
     def with_present_parameters(self) -> Self:
         """Return these matrices for the present values of the parameters."""
         known = vars(self)
-        return replace(self, earlier=known.get("form"), earlier_fixed=known.get("fixed"))
+        return replace(
+            self,
+            earlier=known.get("form"),
+            earlier_fixed=known.get("fixed"),
+            earlier_extensible=self._extensible,
+        )
 
     @cached_property
     def fixed(self) -> FixedPart:
@@ -84,5 +91,7 @@ class Matrices:
 
     def extensible(self, solver: str | None, price: float | None) -> Extensible:
         """Return the fixed part, ready to be solved with rows whose slack has this ``price``."""
-        key = solver, price
-        return self._extensible.setdefault(key, Extensible(self.fixed.conic, solver, price))
+        if (key := (solver, price)) not in self._extensible:
+            earlier = self.earlier_extensible.get(key)
+            self._extensible[key] = Extensible(self.fixed.conic, solver, price, earlier)
+        return self._extensible[key]

@@ -20,12 +20,14 @@ from riskcert.scenario.solvers.limits import seconds_left
 _RESIDUALS_AT_ONCE = 2**19
 # ...but with fewer scenarios than this in a call, the callable's own overhead dominates.
 _FEWEST_ROWS = 256
+# The callable also makes copies of its scenarios, about so many for each batch.
+_COPIES = 4
 
 
 def score(template: Template, design: Design, batch: Batch) -> Array:
     """Return one number for each scenario: above 0, or NaN, if it violates ``design``."""
     return _score_in_parts(
-        design, batch, template.width, lambda part: template.table(design.point, part)
+        design, batch, _count_load(template, batch), lambda part: template.table(design.point, part)
     )
 
 
@@ -50,7 +52,7 @@ def score_and_compare(
     Where the matrices give other residuals, all the scenarios judged in that call get infinity.
     """
     largest, allowed = [np.zeros(0)], np.broadcast_to(design.tolerances.tolerance, template.width)
-    for part in parts(batch, template.width):
+    for part in parts(batch, _count_load(template, batch)):
         tables = template.tables(design.point, part)
         worst = np.zeros(len(tables[0]))
         edges = np.cumsum([table.shape[1] for table in tables])[:-1]
@@ -75,6 +77,12 @@ def parts(batch: Batch, width: int) -> Iterator[Batch]:
     for start in range(0, rows, step):
         seconds_left()
         yield batch if rows <= step else batches.take(batch, slice(start, start + step))
+
+
+def _count_load(template: Template, batch: Batch) -> int:
+    """Return how many numbers in the cache one scenario takes, when the callable judges it."""
+    copied = 0 if template.has_recourse else _COPIES * batches.numbers_per_row(batch)
+    return max(template.width, copied // len(template.columns))
 
 
 def _score_in_parts(

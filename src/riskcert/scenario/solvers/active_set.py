@@ -1,5 +1,6 @@
 """DAQP's dual active-set method, for dense linear and quadratic programs of moderate size."""
 
+import copy
 from threading import Event
 from typing import Any
 
@@ -42,27 +43,38 @@ class DenseProgram:
 
     Attributes:
         columns: The columns that are left.
+        sparse_rows: All the rows as they were given, in CSR form.
         is_strictly_convex: Whether the cost alone makes the optimum unique.
     """
 
     def __init__(self, conic: Conic, defining: Array, defined: Array) -> None:
-        self._conic = conic
         self.columns = np.setdiff1d(np.arange(len(conic.q)), defined, assume_unique=True)
         self._rows = np.setdiff1d(np.arange(len(conic.b)), defining, assume_unique=True)
-        rows, count = conic.A.tocsr(), len(self.columns)
-        definitions = rows[defining].toarray()
-        pivots = definitions[np.arange(len(defined)), defined]
+        self.sparse_rows, count = conic.A.tocsr(), len(self.columns)
+        definitions = self.sparse_rows[defining].toarray()
+        self._defining, self._defined = defining, defined
+        self._pivots = definitions[np.arange(len(defined)), defined]
         # All columns are `_expansion @ x + _shift`, where x holds those that are left.
-        self._expansion, self._shift = np.zeros((len(conic.q), count)), np.zeros(len(conic.q))
+        self._expansion = np.zeros((len(conic.q), count))
         self._expansion[self.columns, np.arange(count)] = 1
-        self._expansion[defined] = -definitions[:, self.columns] / pivots[:, None]
-        self._shift[defined] = conic.b[defining] / pivots
+        self._expansion[defined] = -definitions[:, self.columns] / self._pivots[:, None]
         self._hessian = self._expansion.T @ (conic.P @ self._expansion) if conic.P.nnz else None
-        self._costs = (conic.q + conic.P @ self._shift) @ self._expansion
-        rows = rows[self._rows]
-        self._A, self._b = rows @ self._expansion, conic.b[self._rows] - rows @ self._shift
-        self._equal = self._rows < conic.equalities
+        self._A = (self.sparse_rows @ self._expansion)[self._rows]
+        self._sparse_A, self._equal = sparse.csr_array(self._A), self._rows < conic.equalities
         self.is_strictly_convex = self._hessian is not None and _is_definite(self._hessian)
+        self._read_vectors(conic)
+
+    def with_vectors_of(self, conic: Conic) -> "DenseProgram":
+        """Return the dense form of a ``conic`` program that differs from ours in q and b alone."""
+        other = copy.copy(self)
+        other._read_vectors(conic)
+        return other
+
+    def _read_vectors(self, conic: Conic) -> None:
+        self._conic, self._shift = conic, np.zeros(len(conic.q))
+        self._shift[self._defined] = conic.b[self._defining] / self._pivots
+        self._costs = (conic.q + conic.P @ self._shift) @ self._expansion
+        self._b = (conic.b - self.sparse_rows @ self._shift)[self._rows]
         self._bounds: dict[bytes, Bounds] = {}
 
     @classmethod
@@ -104,7 +116,8 @@ class DenseProgram:
         rows = np.vstack([self._A[bounds.others], added]) * units
         sizes = np.abs(rows).max(axis=1, initial=1e-300)
         rows /= sizes[:, None]
-        equal = np.pad(self._equal[bounds.others], (len(units), len(b)))
+        equal = np.zeros(len(units) + len(rows), bool)
+        equal[len(units) : len(equal) - len(b)] = self._equal[bounds.others]
         with np.errstate(over="ignore"):
             upper = np.append(bounds.upper / units, np.append(self._b[bounds.others], b) / sizes)
         lower = np.where(equal, upper, np.append(bounds.lower / units, np.full(len(rows), -np.inf)))
@@ -151,7 +164,7 @@ class DenseProgram:
         are all above 0. Two linear solves show it, whatever solver made the guess.
         """
         places = np.append(self._rows, len(self._conic.b) + np.arange(len(b)))
-        added, equal = A.toarray()[:, self.columns], np.pad(self._equal, (0, len(b)))
+        added, equal = A.toarray()[:, self.columns], self._mark_equalities(b)
         tight = equal | (guessed[places] != 0)
         if self._hessian is not None or np.count_nonzero(tight) != len(self.columns):
             return None
@@ -174,15 +187,18 @@ class DenseProgram:
         """Return units in which the Hessian's diagonal is constant, and the optimum is near 1."""
         units = np.diagonal(self._hessian) ** -0.5  # type: ignore[arg-type]
         rows, b = np.vstack([self._A, added]), np.append(self._b, b)
-        missed = np.where(np.pad(self._equal, (0, len(added))), np.abs(b), -b)
+        missed = np.where(self._mark_equalities(added), np.abs(b), -b)
         sizes = np.abs(rows) @ units
         far = np.divide(missed, sizes, np.zeros(len(b)), where=sizes > 0).max(initial=0)
         size = max(far, np.abs(self._costs * units).max()) or 1.0
         return np.asarray(np.exp2(np.round(np.log2(units * size))))
 
+    def _mark_equalities(self, added: Array) -> Array:
+        return np.concatenate([self._equal, np.zeros(len(added), bool)])
+
     def _bounds_within(self, radius: Array) -> Bounds:
         if (key := radius.tobytes()) not in self._bounds:
-            self._bounds[key] = Bounds(sparse.csr_array(self._A), self._b, self._equal, radius)
+            self._bounds[key] = Bounds(self._sparse_A, self._b, self._equal, radius)
         return self._bounds[key]
 
     def _is_feasible(self, x: Array, units: Array, added: Array, b: Array) -> bool:
@@ -192,7 +208,7 @@ class DenseProgram:
         """
         rows, b = np.vstack([self._A, added]), np.append(self._b, b)
         missed = rows @ x - b
-        missed = np.where(np.pad(self._equal, (0, len(added))), np.abs(missed), missed)
+        missed = np.where(self._mark_equalities(added), np.abs(missed), missed)
         terms = np.abs(rows) @ np.abs(x) + np.where(b == 0, 0.1 * np.abs(rows) @ units, np.abs(b))
         return bool(np.all(missed <= _PRECISION * terms))
 

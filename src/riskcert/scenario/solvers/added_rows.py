@@ -74,10 +74,21 @@ Solve = Callable[[Added], Solution]
 
 
 class Extensible:
-    """A conic program that takes further rows, whose slacks have the given ``price``."""
+    """A conic program that takes further rows, whose slacks have the given ``price``.
 
-    def __init__(self, conic: Conic, solver: str | None, price: float | None = None) -> None:
+    If an ``earlier`` one has the very same matrices, their dense form is not made again.
+    """
+
+    def __init__(
+        self,
+        conic: Conic,
+        solver: str | None,
+        price: float | None = None,
+        earlier: "Extensible | None" = None,
+    ) -> None:
         self.conic, self._solver, self._price = conic, solver, price or 0.0
+        is_alike = earlier is not None and earlier.conic.A is conic.A and earlier.conic.P is conic.P
+        self._earlier_dense: DenseProgram | None = vars(earlier).get("_dense") if is_alike else None
 
     @property
     def is_interior(self) -> bool:
@@ -109,9 +120,9 @@ class Extensible:
             found = dense.solve(added.A, added.b)
         elif dense and guessed is not None and added.A.nnz > _MOST_FOR_SIMPLEX:
             found = dense.vertex(added.A, added.b, np.append(guessed, added.duals))
-        if found:
+        if dense and found:
             x, duals = found
-            x = snap_to_bounds(self.conic.A.tocsr(), self.conic.b, x, duals[: len(self.conic.b)])
+            x = snap_to_bounds(dense.sparse_rows, self.conic.b, x, duals[: len(self.conic.b)])
             x = snap_to_bounds(added.A, added.b, x, duals[len(self.conic.b) :])
             return Solution.optimal(x, duals, ties_broken=True)
         return solve_conic(self.whole(added), self._solver, break_ties=True)
@@ -165,6 +176,8 @@ class Extensible:
     def _dense(self) -> DenseProgram | None:
         if self._price or self._solver or limits.user_options():
             return None
+        if self._earlier_dense is not None:
+            return self._earlier_dense.with_vectors_of(self.conic)
         most = _MOST_COLUMNS_IF_QUADRATIC if self.conic.P.nnz else _MOST_COLUMNS_IF_DENSE
         return DenseProgram.of(self.conic) if len(self.conic.decision) <= most else None
 
