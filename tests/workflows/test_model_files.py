@@ -1,6 +1,7 @@
 """A model file holds types from a fixed list, and opening it calls nothing that it names."""
 
 import json
+import os
 import subprocess
 import sys
 import zipfile
@@ -60,6 +61,19 @@ ORDINARY = [
 def test_an_ordinary_model_is_saved(model, tmp_path):
     rc.workflows.save_model(model.fit(X, y), tmp_path, X)
     assert np.array_equal(rc.audit.load_result(tmp_path).predictor.predict(X), model.predict(X))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["linear", "forest"])
+def test_a_repeated_command_writes_the_same_bytes(model, tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"a": rng.random(300).round(6), "b": rng.choice(list("uvw"), 300)})
+    table.assign(y=np.where(table.a > 0.5, "yes", "no")).to_csv(tmp_path / "t.csv", index=False)
+    command = [sys.executable, *f"-m riskcert learn t.csv --target y --model {model}".split()]
+    for out in "12":
+        environment = os.environ | {"PYTHONHASHSEED": out}
+        subprocess.run([*command, "--out", out], cwd=tmp_path, env=environment, check=True)
+    assert (tmp_path / "1/model.skops").read_bytes() == (tmp_path / "2/model.skops").read_bytes()
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ import threading
 import zipfile
 from collections.abc import Mapping
 from importlib import import_module
+from pathlib import PurePosixPath
 from typing import Any
 
 import sklearn.utils
@@ -63,18 +64,30 @@ def _import_skops() -> Any:
 
 
 def _rewrite(archive: bytes, names: Mapping[str, str], compression: int) -> tuple[bytes, Node]:
-    """Return the archive with some types under other ``names``, and its schema."""
+    """Return the archive with some types under other ``names``, and its schema.
+
+    skops names objects and files by their addresses in memory, and dates each file. Here they are
+    numbered in turn and have no date, so that equal models give equal bytes.
+    """
     source, result = zipfile.ZipFile(io.BytesIO(archive)), io.BytesIO()
     if sum(member.file_size for member in source.infolist()) > MAX_BYTES:
         raise ValueError(f"it unpacks to more than {MAX_BYTES:,} bytes")
 
+    ids: dict[object, int] = {}
+    files: dict[str, str] = {}
+
     def rename(node: Node) -> Node:
+        if isinstance(node.get("__id__"), int):
+            node["__id__"] = ids.setdefault(node["__id__"], len(ids) + 1)
+        if isinstance(file := node.get("file"), str):
+            node["file"] = files.setdefault(file, f"{len(files)}{PurePosixPath(file).suffix}")
         if (path := name_type(node)) in names:
             node["__module__"], node["__class__"] = names[path].rsplit(".", 1)
         return without_fitting_functions(node)
 
     schema = json.loads(source.read(_SCHEMA), object_hook=rename)
-    with zipfile.ZipFile(result, "w", compression) as target:
-        for name in dict.fromkeys(source.namelist()):
-            target.writestr(name, json.dumps(schema) if name == _SCHEMA else source.read(name))
+    with zipfile.ZipFile(result, "w") as target:
+        for old, new in files.items():
+            target.writestr(zipfile.ZipInfo(new), source.read(old), compression)
+        target.writestr(zipfile.ZipInfo(_SCHEMA), json.dumps(schema), compression)
     return result.getvalue(), schema
