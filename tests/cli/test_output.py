@@ -94,3 +94,9 @@ def test_text_that_the_terminal_cannot_show_is_escaped(tmp_path):
     done = CliRunner(charset="cp1252").invoke(main, ["region", str(tmp_path / "t.csv")])
     assert done.exit_code == 0
     assert r"\u0394p" in done.stdout
+
+
+def test_ctrl_c_during_the_first_imports_shows_no_traceback(tmp_path):
+    (tmp_path / "click.py").write_text("raise KeyboardInterrupt")
+    done = subprocess.run([sys.executable, "-m", "riskcert"], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stderr.split()) == (130, [b"Aborted!"])
