@@ -102,6 +102,33 @@ def test_declared_runs_spend_no_more_than_beta_together(visitor, started):
     assert [line[line.index("--beta") + 1] for line in lines(started)] == ["0.00666666"] * 3
 
 
+def test_declared_runs_stay_declared_and_take_the_answer_to_a_question(visitor, started):
+    def answer(form, choice):
+        started.clear()
+        return visitor.post(form, shape="ellipsoid", answer=choice)
+
+    address = visitor.post(visitor.open_settings(WELDS, "region"), shape="box", declare="1")
+    address = visitor.post(address, shape="ball", seed="7", declare="1")
+    visitor.post(address, shape="ellipsoid")
+    form = f"/forms/{list(started.values())[-1].draft}/settings"
+    assert visitor.read(form).count('name="withdraw"') == 2
+
+    answer(form, '["seed", ["3"]]')
+    assert [order.typed["seed"] for order in started.values()] == [["3"], ["7"], ["3"]]
+
+    rows = answer(form, '["group", ["alloy"]]').partition("?")[0]
+    job = visitor.post(rows, collected="several", group="alloy")
+    visitor.post(visitor.post(job, command="region"), shape="ellipsoid")
+    assert [(each.typed["group"], len(each.family)) for each in started.values()] == [
+        (["alloy"], 3)
+    ] * 3
+
+    # A record in time allows none of them.
+    started.clear()
+    job = visitor.post(rows, collected="time")
+    assert 'name="withdraw"' not in visitor.read(visitor.post(job, command="track"))
+
+
 def test_a_model_file_keeps_its_name_while_the_form_is_corrected(visitor, started):
     address, source = visitor.open_settings(WELDS, "scenario"), {"program.source": "file"}
     assert "“Program” is needed" in visitor.read(visitor.post(address, **source))

@@ -13,10 +13,11 @@ import pytest
 import xlsxwriter
 
 from riskcert.tables.reading import MAX_BYTES
-from riskcert.web import workspace
+from riskcert.web import previews, workspace
 from tests.web.browsing import served
 
 PUMPS = (Path(__file__).parents[2] / "examples" / "pumps.csv").read_bytes()
+WITH_TOTAL = b"part,size\n" + b"".join(b"p%d,%d\n" % (at, at) for at in range(30)) + b"Total,435\n"
 
 
 def test_only_our_own_pages_with_the_token_get_in(tmp_path):
@@ -97,6 +98,17 @@ def test_a_workbook_that_aborts_its_reader_leaves_the_server_whole(visitor):
             copy.writestr(name, parts.read(name).replace(b'r="B3"', b'r="XFD4294967295"'))
     page = visitor.read(visitor.upload(damaged.getvalue(), "damaged.xlsx"))
     assert "Cannot read damaged.xlsx" in page
+
+
+def test_a_large_table_is_never_held_by_the_server(visitor, monkeypatch):
+    monkeypatch.setattr(previews, "_SMALL_TEXT_BYTES", 100)
+    monkeypatch.setattr(previews, "read_table", None)  # Another process has its own.
+    assert "As it was read" in visitor.read(visitor.upload(PUMPS))
+    assert "A question for you" in (page := visitor.read(visitor.upload(WITH_TOTAL)))
+    assert "first and last lines" in page
+
+    monkeypatch.setattr(subprocess, "call", lambda *_, **__: -signal.SIGKILL)
+    assert "too large for the memory" in visitor.read(visitor.upload(PUMPS, "huge.csv"))
 
 
 @pytest.mark.slow

@@ -50,7 +50,6 @@ class Certified(CertifiedResult):
         design: The decision.
         certificate: The bound on the probability that a new scenario violates it.
         violated: The given scenarios that it violates: those discarded, or paid for.
-        _event_tolerance: The residual that the certificate's event allows; 0 if it allows none.
     """
 
     design: Any
@@ -58,6 +57,7 @@ class Certified(CertifiedResult):
     violated: Rows
     _score: Portable
     _shapes: Shapes
+    # The residual that the certificate's event allows; 0 if it allows none.
     _event_tolerance: float = 0.0
 
     def validate(

@@ -1,6 +1,6 @@
 """Between a recipe's fields and the controls of a form. A field's kind decides its control."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -91,10 +91,10 @@ def make_control(field: Field, form: type[Form], typed: Typed, table: Preview | 
     return Control(field, widget, hint, texts, options)
 
 
-def read_controls(fields: Iterable[Field], posted: "MultiDict[str, str]") -> Typed:
+def read_controls(fields: Collection[Field], posted: "MultiDict[str, str]") -> Typed:
     """Return the texts that a form holds for ``fields``, with the answer to its question."""
-    typed, by_name = {}, {field.name: field for field in fields if not field.is_local}
-    for name, field in by_name.items():
+    typed = {}
+    for name, field in ((field.name, field) for field in fields if not field.is_local):
         texts = posted.getlist(name)
         if field.kind in _NAMES_OF_KIND:
             columns = (posted.getlist(f"{name}.{at}") for at in range(_NAMES_OF_KIND[field.kind]))
@@ -105,11 +105,17 @@ def read_controls(fields: Iterable[Field], posted: "MultiDict[str, str]") -> Typ
         elif field.kind in ("number", "count", "span"):
             texts = [text.strip() for text in texts]
         typed[name] = list(filter(None, texts))
+    return add_answer(typed, fields, posted)
+
+
+def add_answer(typed: Typed, fields: Collection[Field], posted: "MultiDict[str, str]") -> Typed:
+    """Return ``typed`` with the chosen answer, if that is for one of the ``fields``."""
     name, texts = read_answer(posted)
-    if name in by_name:
-        # An answer that names a column or a mark adds to those that are there.
-        kept = typed[name] if by_name[name].kind in ("columns", "texts") else []
-        typed[name] = list(dict.fromkeys(kept + texts))
+    for field in fields:
+        if field.name == name and not field.is_local:
+            # An answer that names a column or a mark adds to those that are there.
+            kept = typed.get(name, []) if field.kind in ("columns", "texts") else []
+            return typed | {name: list(dict.fromkeys(kept + texts))}
     return typed
 
 

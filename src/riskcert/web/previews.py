@@ -1,20 +1,28 @@
-"""What the forms need to know of a table: its first rows, its columns and its classes."""
+"""What the forms need to know of a table: its first rows, its columns and its classes.
 
-import zipfile
+The server keeps only that. A large table is read in a process of its own, which may run out of
+memory and leave the server whole.
+"""
+
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
 import polars as pl
 
 from riskcert.errors import FileError, RiskcertError
 from riskcert.fields.text import build_from_text
-from riskcert.tables import Table, read_table
+from riskcert.tables import read_table
 from riskcert.tables.isolation import call_isolated
 from riskcert.tables.options import Options
+from riskcert.web.problems import as_label
 from riskcert.workflows.outcome import Listing
+
+T = TypeVar("T")
 
 _ROWS_SHOWN = 10
 _COLUMNS_SHOWN = 60
@@ -24,52 +32,52 @@ _BYTES_SHOWN = 500
 MOST_LISTED = 300
 # Most columns with more numbers than this are measurements, and a table may have hundreds.
 _MOST_NUMBERED_CLASSES = 50
-# Most columns show in these rows that they hold no classes.
-_FIRST_ROWS = 1_000
+# Text up to this size is read sooner than a process starts.
+_SMALL_TEXT_BYTES = 2**23
+_PREVIEWS_KEPT = 16
 
 
 @dataclass(frozen=True, eq=False)
 class Preview:
-    """A table as it was read."""
+    """A table as it was read.
 
-    table: Table
+    Attributes:
+        summary: What the reader says of it.
+        listing: Its first rows.
+        height: The number of its rows.
+        columns: The names of all columns, with those that are left out.
+        distinct: How many values each column has, unless it is left out.
+        classes: The values of each column that has few.
+    """
 
-    @property
-    def columns(self) -> list[str]:
-        """The names of all columns, with those that are left out."""
-        return list(self.table.file_columns or self.table.columns)
-
-    @cached_property
-    def classes(self) -> dict[str, list[str]]:
-        """The values of each column that has few."""
-        found = {}
-        for column in self.table.frame[:, :MOST_LISTED]:
-            most = _MOST_NUMBERED_CLASSES if column.dtype.is_numeric() else MOST_LISTED
-            if column.head(_FIRST_ROWS).drop_nulls().n_unique() <= most:
-                values = column.unique().drop_nulls().sort()
-                if len(values) <= most:
-                    found[column.name] = list(map(str, values))
-        return found
+    summary: str
+    listing: Listing
+    height: int
+    columns: list[str]
+    distinct: dict[str, int]
+    classes: dict[str, list[str]]
 
     def count_samples(self, group: str | None) -> int | None:
         """Return the number of rows, or of groups. None if the column ``group`` was left out."""
-        if group is None:
-            return len(self.table)
-        return self.table.frame[group].n_unique() if group in self.table.columns else None
+        return self.height if group is None else self.distinct.get(group)
 
 
 def open_preview(path: Path, typed: dict[str, list[str]]) -> Preview:
     """Return the table at ``path``, read with the reading options among ``typed``."""
     given = build_from_text(Options, typed).given()
     frozen = ((name, tuple(v) if isinstance(v, list) else v) for name, v in given.items())
-    return _read(path, tuple(frozen))
+    return _recall_preview(path, tuple(frozen))
 
 
-# One table at a time stays in memory, for the next steps of its form.
-@lru_cache(maxsize=1)
-def _read(path: Path, options: tuple[tuple[str, object], ...]) -> Preview:
+def read_outer_lines(path: Path) -> str:
+    """Return a text file's first and last lines with their numbers, and nothing of another file."""
+    return _read_safely(_number_outer_lines, path) if _is_text(path) else ""
+
+
+@lru_cache(maxsize=_PREVIEWS_KEPT)
+def _recall_preview(path: Path, options: tuple[tuple[str, object], ...]) -> Preview:
     try:
-        return Preview(replace(_read_safely(path, dict(options)), name=path.name))
+        return _read_safely(partial(_make_preview, dict(options)), path)
     except RiskcertError as error:  # The user knows the file by its name alone.
         error.args = tuple(
             part.replace(str(path), path.name) if isinstance(part, str) else part
@@ -78,22 +86,41 @@ def _read(path: Path, options: tuple[tuple[str, object], ...]) -> Preview:
         raise
 
 
-def _read_safely(path: Path, options: dict[str, object]) -> Table:
-    """Return the table. One wrong number in a workbook can abort the process that reads it."""
-    read = partial(read_table, path, **options)
-    if not zipfile.is_zipfile(path):
-        return read()
+def _read_safely(read: Callable[[Path], T], path: Path) -> T:
+    """Return ``read(path)``. A small packed file may hold a large table, or abort its reader."""
+    if _is_text(path) and path.stat().st_size <= _SMALL_TEXT_BYTES:
+        return read(path)
     try:
-        return call_isolated(read)
+        return call_isolated(read, path)
     except RuntimeError as error:
         raise FileError(f"Cannot read {path.name}: {error}.") from error
 
 
-def read_outer_lines(path: Path) -> str:
-    """Return a text file's first and last lines with their numbers, and nothing of another file."""
+def _is_text(path: Path) -> bool:
     with path.open("rb") as file:
-        if b"\0" in file.read(_BYTES_SHOWN):
-            return ""
+        return b"\0" not in file.read(_BYTES_SHOWN)
+
+
+def _make_preview(options: dict[str, object], path: Path) -> Preview:
+    table = replace(read_table(path, **options), name=path.name)
+    frame = table.frame
+    distinct = dict(zip(frame.columns, frame.select(pl.all().n_unique()).row(0), strict=True))
+    classes = {}
+    for column in frame[:, :MOST_LISTED]:
+        most = _MOST_NUMBERED_CLASSES if column.dtype.is_numeric() else MOST_LISTED
+        if distinct[column.name] - column.has_nulls() <= most:
+            classes[column.name] = list(map(str, column.unique().drop_nulls().sort()))
+    return Preview(
+        summary=table.summary(partial(as_label, Options)),
+        listing=list_rows(frame, "As it was read"),
+        height=frame.height,
+        columns=list(table.file_columns or table.columns),
+        distinct=distinct,
+        classes=classes,
+    )
+
+
+def _number_outer_lines(path: Path) -> str:
     with path.open(encoding="utf-8-sig", errors="replace") as text:
         lines = enumerate(text, 1)
         shown = [*islice(lines, _ROWS_SHOWN), *deque(lines, _ROWS_SHOWN // 2)]

@@ -3,6 +3,7 @@
 import dataclasses
 import io
 import secrets
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -21,7 +22,14 @@ from riskcert.fields.shared import DEFAULT_BETA
 from riskcert.tables.options import Options
 from riskcert.web import programs
 from riskcert.web.context import get_runner, get_workspace, go_to, require_draft, require_run
-from riskcert.web.controls import Control, Typed, make_control, read_answer, read_controls
+from riskcert.web.controls import (
+    Control,
+    Typed,
+    add_answer,
+    make_control,
+    read_answer,
+    read_controls,
+)
 from riskcert.web.examples import EXAMPLES
 from riskcert.web.jobs import (
     FOR_RESULTS,
@@ -33,8 +41,8 @@ from riskcert.web.jobs import (
     find_recipe,
 )
 from riskcert.web.orders import build_recipe, find_beta, make_orders
-from riskcert.web.previews import Preview, list_rows, open_preview, read_outer_lines
-from riskcert.web.problems import Problem, as_label, describe_error
+from riskcert.web.previews import Preview, open_preview, read_outer_lines
+from riskcert.web.problems import Problem, describe_error
 from riskcert.web.runs import find_tries, list_runs
 from riskcert.web.same_rows import Marks
 from riskcert.web.workspace import RESULT_FOLDER, Draft
@@ -80,8 +88,6 @@ def table(key: str) -> str | Response:
             draft, [make_control(each, Options, draft.typed, preview) for each in fields], problem
         ),
         lines=problem and read_outer_lines(get_workspace().root / draft.files["table"]),
-        summary=preview and preview.table.summary(partial(as_label, Options)),
-        listing=preview and list_rows(preview.table.frame, "As it was read"),
     )
 
 
@@ -94,13 +100,14 @@ def rows(key: str) -> str | Response:
         answer: Any = request.form.get("collected")
         typed = {name: request.form.getlist(name) * (answer == "several") for name in _SAMPLING}
         # No answer vouches for the rows: the screen for dependence judges them all the same.
-        draft = _retype(draft, typed | {"independent": []})
-        draft = replace(draft, command=None, collected=None, declared=[])
+        typed["independent"] = []
+        draft = replace(_retype(draft, typed), command=None, collected=None)
         if answer not in get_args(Collected):
             return go_to("rows", draft, missing="collected")
         if answer == "several" and "group" not in draft.typed:
             return go_to("rows", draft, missing="group", offered="several")
-        return go_to("job", replace(draft, collected=answer))
+        draft = replace(draft, collected=answer)
+        return go_to("job", _change_declared(draft, partial(_retype, typed=typed)))
     field = dataclasses.replace(find_fields("region")["group"], required=True)
     group = make_control(field, find_recipe("region"), draft.typed, preview)
     return render_template("rows.html", **_describe(key, draft, preview, None), group=group)
@@ -193,8 +200,10 @@ def _act_on(draft: Draft) -> Response:
     # These answers say that the rows were collected otherwise, so that question comes again.
     name, texts = read_answer(request.form)
     if draft.collected and (name in _SAMPLING or name in FOR_TIME):
-        draft = replace(_retype(draft, {name: texts}), command=None, collected=None, declared=[])
+        draft = replace(_retype(draft, {name: texts}), command=None, collected=None)
         return go_to("rows", draft, offered="time" if name in FOR_TIME else "several")
+    # A question is about the table, so its answer holds for the declared runs too.
+    draft = _change_declared(draft, _take_answer)
     if _find_problem(draft) is not None:
         return go_to("settings", draft, check="1")
     keys = list(dict.fromkeys([*draft.declared, workspace.save_draft(replace(draft, declared=[]))]))
@@ -202,8 +211,29 @@ def _act_on(draft: Draft) -> Response:
         return go_to("settings", replace(draft, declared=keys))
     orders = make_orders(list(map(require_draft, keys)))
     for key, order in orders.items():
-        get_runner().start(key, order)
+        # The way back to its form keeps the others declared.
+        others = [each for each in keys if each != order.draft]
+        form = workspace.save_draft(replace(require_draft(order.draft), declared=others))
+        get_runner().start(key, replace(order, draft=form))
     return redirect(url_for("results.result", key=next(iter(orders))), 303)
+
+
+def _change_declared(draft: Draft, change: Callable[[Draft], Draft]) -> Draft:
+    """Return ``draft`` with each declared run changed, and without those that are then invalid."""
+    kept = []
+    for key in draft.declared:
+        other = replace(change(require_draft(key)), collected=draft.collected)
+        if other.command in find_offers(other.collected or "one") and not _find_problem(other):
+            kept.append(get_workspace().save_draft(other))
+    return replace(draft, declared=kept)
+
+
+def _take_answer(draft: Draft) -> Draft:
+    """Return a declared run with the posted answer, unless it has a setting of its own there."""
+    fields = find_fields(draft.command or "").values()
+    answered = add_answer(draft.typed, fields, request.form)
+    own = {name: texts for name, texts in draft.typed.items() if not {*texts} <= {*answered[name]}}
+    return _retype(draft, answered | own)
 
 
 def _require_table(key: str) -> Draft:
