@@ -3,8 +3,8 @@
 If each case fails with probability at most r given the past, the likelihood ratio of any higher
 rate against r is a supermartingale, and so is a mixture of such ratios. By Ville's inequality it
 ever reaches 1/alpha with probability at most alpha. The mixture is over the rate and over the case
-from which that rate holds, so that a long healthy past does not hide a change. By concavity, all
-this holds for losses between 0 and 1 too.
+from which that rate holds, so that a long healthy past does not hide a change. The ratio is convex
+in the outcome, so all this holds for losses between 0 and 1 too.
 """
 
 import numpy as np
