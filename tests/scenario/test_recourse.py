@@ -452,6 +452,47 @@ def test_shared_and_coupled_variables_are_refused(uncertain, message):
         solve(COST, uncertain, draw(100))
 
 
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        lambda z: {"integer": [(0,)]},
+        lambda z: {"boolean": [(len(z) - 1,)]},
+        lambda z: {"integer": [(row,) for row in np.flatnonzero(z[:, 1] > 1.95)]},
+        lambda z: {"nonpos": bool(z[:, 1].max() > 1.95)},
+        lambda z: {"bounds": [0, 0.1] if z[:, 1].max() > 1.95 else None},
+    ],
+    ids=["first", "last", "rare", "sign", "bounds"],
+)
+def test_attributes_that_differ_between_scenarios_are_refused(attributes):
+    """With the first alone an integer, a design that fails 36% of lone scenarios got 3.7%."""
+
+    def helped(z):
+        y = cp.Variable(len(z), **attributes(z))
+        return [z[:, 0] <= x[0] + y, y <= 2 * x[1], y <= 0.9]
+
+    with pytest.raises(UnsoundError, match="other attributes"):
+        solve(COST, helped, draw(300))
+
+
+def test_attributes_that_follow_the_place_of_a_turn_are_refused():
+    def helped(rows):
+        return [
+            z[0] <= x[0] + cp.Variable(nonpos=i > 0, bounds=[-1, 1]) for i, z in enumerate(rows)
+        ]
+
+    with pytest.raises(UnsoundError, match="other attributes"):
+        solve(COST, helped, draw(30))
+
+
+def test_a_list_may_make_the_same_entry_an_integer_in_every_scenario():
+    def helped(z):
+        y = cp.Variable((len(z), 2), integer=[(row, 0) for row in range(len(z))])
+        return [z[:, 0] <= y @ [0.25, 1], y @ [0.25, 0] <= x[0], y[:, 1] <= x[1]]
+
+    z = draw(8)
+    assert solve(COST, helped, z).cost == pytest.approx(whole_program(COST, helped, z))
+
+
 def test_an_outer_variable_that_few_scenarios_use_is_no_recourse():
     reserve = cp.Variable()
 

@@ -48,6 +48,20 @@ def mark_whole(variable: cp.Variable) -> Mask:
     return marks.reshape(variable.shape)
 
 
+def number_attributes(variable: cp.Variable) -> Any:
+    """Return, for each entry of ``variable`` or for all, a bit for each attribute that it has."""
+    bits: Any = 0
+    for bit, (name, on) in enumerate(variable.attributes.items()):
+        if on and on is not True and name != "bounds":  # It lists entries.
+            places = variable.sparse_idx if name == "sparsity" else on
+            marks = np.zeros(variable.shape or 1, int)
+            marks[variable._discrete_numpy_index(places)] = 1
+            bits = bits + (marks.reshape(variable.shape) << bit)
+        elif on:
+            bits = bits + (1 << bit)
+    return bits
+
+
 def is_atom(part: Any) -> bool:
     """Return whether ``part`` is a function of its ``args``, and not a leaf or a transform."""
     return isinstance(part, Atom)

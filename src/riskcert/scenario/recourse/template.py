@@ -24,7 +24,7 @@ from riskcert.scenario.cvx.residuals import (
     residuals_of,
     unshared_variable_error,
 )
-from riskcert.scenario.cvx.structure import is_whole, skip_ids_below
+from riskcert.scenario.cvx.structure import is_whole, number_attributes, skip_ids_below
 from riskcert.scenario.cvx.template import (
     Built,
     Piece,
@@ -69,7 +69,8 @@ class RecourseTemplate(Template):
         self.labels = [("recourse", 0)]
         # A recourse meets its constraints only to the solver's precision, as an equality does.
         self.has_equalities, self.has_matrices = True, False
-        one = self.stage(trial.batch(1))
+        one = Stage(self.pieces(trial.batch(1)), 1, self._first_stage, self.shapes)
+        self._attributes = one.table_of(number_attributes)
         inner = [variable for variable, _, _ in one.owned]
         self.inner_names = [None if v.name() == f"var{v.id}" else v.name() for v in inner]
         self.has_integer_recourse = any(map(is_whole, inner))
@@ -97,7 +98,12 @@ class RecourseTemplate(Template):
 
     def stage_of(self, pieces: list[Piece], rows: int) -> Stage:
         """Return the second stage of the ``rows`` scenarios behind ``pieces``."""
-        return Stage(pieces, rows, self._first_stage, self.shapes)
+        stage = Stage(pieces, rows, self._first_stage, self.shapes)
+        # The program's class was read from a few scenarios. A list of entries may also name a row
+        # by its place, which the test for coupled rows would take for rounding.
+        if np.any(stage.table_of(number_attributes) != self._attributes):
+            raise _attribute_error()
+        return stage
 
     def parts(self, batch: Batch) -> list[Batch]:
         """Cut ``batch`` into parts that are solved at once."""
@@ -167,6 +173,9 @@ class RecourseTemplate(Template):
         together = residuals_of(Point({**point.variables, **ones}, point.parameters), whole)
         alone = stage.residuals(stage.at(point, np.ones((stage.rows, stage.size))))
         require_among(np.concatenate(together, axis=None), alone)
+        for variable in inner_variables(whole, self._first_stage):
+            if not np.isin(number_attributes(variable), self._attributes).all():
+                raise _attribute_error()
         if self._has_bounds:
             ends, given = (
                 [
@@ -250,6 +259,14 @@ class RecourseTemplate(Template):
     def _try_tracing(self, probe: Batch) -> None:
         """Return no trace: each scenario needs variables of its own."""
         return
+
+
+def _attribute_error() -> UnsoundError:
+    return UnsoundError(
+        "A variable that is made inside the callable has other attributes in some scenarios. Give "
+        "every scenario the same integer entries and signs, and bounds= to all or to none. Only "
+        "the numbers in bounds= may vary."
+    )
 
 
 def _shared_variable_error(which: str, rows: int) -> UnsoundError:
