@@ -452,6 +452,21 @@ def test_shared_and_coupled_variables_are_refused(uncertain, message):
         solve(COST, uncertain, draw(100))
 
 
+@pytest.mark.parametrize("place", [0, -1])
+@pytest.mark.parametrize("groups", [None, np.arange(1600) // 8], ids=["rows", "groups"])
+@pytest.mark.parametrize("has_recourse", [True, False])
+def test_a_limit_that_follows_the_place_in_a_batch_is_refused(place, groups, has_recourse):
+    """It is written by one who takes a batch for the hours of one day."""
+
+    def helped(z):
+        y, most = cp.Variable(len(z)) if has_recourse else 0.9, np.full(len(z), 0.9)
+        most[place] = 0.6
+        return [z[:, 0] <= x[0] + y, z[:, 1] + y <= x[1] + most]
+
+    with pytest.raises(UnsoundError, match="depends on the other rows"):
+        solve(COST, helped, draw(1600), risk=0.2, groups=groups)
+
+
 @pytest.mark.parametrize(
     "attributes",
     [

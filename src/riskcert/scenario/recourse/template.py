@@ -153,8 +153,9 @@ class RecourseTemplate(Template):
         return stage.residuals(stage.at(point, np.full((stage.rows, stage.size), size)))
 
     def try_out(self, point: Point, probe: Batch) -> None:
-        if not self.is_one_by_one:  # If half a batch agrees with the whole, skip the full check.
-            half = slice(1 + batches.count(probe) // 2)
+        # Skip the full check if half a batch agrees with the whole. It has another first row.
+        if not self.is_one_by_one and (count := batches.count(probe)) > 1:
+            half = slice(1, 1 + count // 2)
             whole, part = (
                 self._written_residuals(point, z) for z in (probe, batches.take(probe, half))
             )
