@@ -584,7 +584,8 @@ def test_the_path_to_a_target_remembers_nothing_of_counted_scenarios(monkeypatch
     monkeypatch.setattr("riskcert.scenario.at_risk.peeling.best_design", spying)
     monkeypatch.setattr("riskcert.scenario.at_risk.paths._paths_by_cuts", lambda _: [])
     result = solve(COST, shared_load, draw(600), risk=0.1)
-    assert seen[0][1] == 0
+    first_seen = dict(seen[::-1])
+    assert list(first_seen.values()) == [0, 0]  # Nor does the second path inherit the first's.
     assert result._recourse.function.args[0].fixed not in {fixed for fixed, _ in seen}
 
 

@@ -69,8 +69,8 @@ def two_stage_paths(
     """Return the two paths of a program with recourse, by their names."""
     allowed = _count_allowed(uncounted)
     # Which of several supports is peeled depends on the bases that the program has stored. A fresh
-    # copy has none, so that no counted scenario shapes the path.
-    program = program.made_from(uncounted.pool.held.batch)
+    # copy has none, so that no counted scenario shapes a path, nor where the other's test stopped.
+    program, other = (program.made_from(uncounted.pool.held.batch) for _ in range(2))
     samples: Samples = uncounted.pool
     with suppress(SolverError):
         samples = _drop_conflicts(program, samples, None, allowed)[0]
@@ -87,7 +87,7 @@ def two_stage_paths(
     stretches = _SAFER_STRETCHES + _BOLDER_STRETCHES
     return [
         ("peeling", chain(safe_start, _peel_supports(program, samples, allowed, hardest))),
-        ("stretching", _solve_stretched(program, batch, stretches, first)),
+        ("stretching", _solve_stretched(other, batch, stretches, first)),
     ]
 
 
