@@ -15,7 +15,7 @@ import riskcert as rc
 from riskcert.errors import InputError, SolverError, UnsoundError
 from riskcert.scenario import Problem, solve
 from riskcert.scenario.driver import best_design
-from riskcert.scenario.recourse import bases, blocks, projections
+from riskcert.scenario.recourse import bases, blocks, cuts, projections
 from tests.support import assert_covers
 
 x = cp.Variable(2, nonneg=True)
@@ -594,3 +594,30 @@ def test_piecewise_linear_stages_are_solved_by_bases(uncertain, monkeypatch):
     monkeypatch.delattr("riskcert.scenario.recourse.template.solve_blocks")
     z = draw(30)
     assert solve(COST, uncertain, z).cost == pytest.approx(whole_program(COST, uncertain, z))
+
+
+@pytest.mark.parametrize("duals", ["exact", "noisy"])
+@pytest.mark.parametrize("seed", range(3))
+def test_cuts_from_whole_scenarios_keep_the_optimum_whatever_their_duals(seed, duals, monkeypatch):
+    """Each of 12 products has three recipes, which take time on six machines."""
+    rng, surround, found = np.random.default_rng(seed), cuts._surround, []
+    hours = rng.uniform(0.5, 2, (6, 36)) * (rng.random((6, 36)).argsort(axis=0) < 3)
+    prices, z = rng.uniform(1, 2, 6), rng.lognormal(1, 0.3, (40, 12)).round(6)
+    machines = cp.Variable(6, nonneg=True)
+
+    def made(z):
+        y = cp.Variable((len(z), 36), bounds=[0, 4])
+        return [y @ np.repeat(np.eye(12), 3, axis=0) >= z, y @ hours.T <= machines]
+
+    def spying(own, A):
+        noise = (duals == "noisy") * rng.uniform(0, 0.1, len(own))
+        found.extend(some := surround(own * (1 + noise), A))
+        assert some.min(initial=0) >= -1e-13 and np.allclose(some @ A, 0, atol=1e-12)
+        return some
+
+    monkeypatch.setattr(cuts, "_surround", spying)
+    monkeypatch.setattr(cuts, "_CUTS_PER_WHOLE_SCENARIO", 1)
+    result = solve(cost := cp.Minimize(prices @ machines), made, z)
+    assert found and result.certificate.method == "scenario-support"
+    for rows in (z, z[list(result.certificate.support)]):
+        assert result.cost == pytest.approx(whole_program(cost, made, rows))

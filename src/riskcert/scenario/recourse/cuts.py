@@ -7,12 +7,13 @@ the first stage that its own constraints imply, so a support of cuts is a suppor
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from riskcert.samples import Samples, batches
 from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.block import NO_INDICES
-from riskcert.scenario.cvx.fixed_part import FixedModel
+from riskcert.scenario.cvx.conic import Conic
+from riskcert.scenario.cvx.fixed_part import FixedModel, FixedPart
 from riskcert.scenario.cvx.residuals import Array, Point, generic_point, snap_to_zero
 from riskcert.scenario.recourse.bases import FixedRecourse, is_linear
 from riskcert.scenario.recourse.simplex import typical_size
@@ -25,6 +26,9 @@ from riskcert.scenario.search.program import Program
 from riskcert.scenario.search.rows import Held, ResidualColumns, RowSource
 from riskcert.scenario.search.searches import Search
 from riskcert.scenario.search.support import find_optimum
+from riskcert.scenario.solvers.backends import solve_conic
+from riskcert.scenario.solvers.limits import limited, seconds_left
+from riskcert.scenario.solvers.rough import with_free_columns
 from riskcert.scenario.solvers.solution import Solution
 
 # A number below this share of its terms is rounding, and is taken as 0.
@@ -44,6 +48,10 @@ _ROWS_FOR_SCALE = 64
 _VALUES_AT_ONCE = 2**18
 # Limits are loosened by this share more than a cut needs, so that rounding does not bring it back.
 _BEYOND = 1e-6
+# Solving for whole scenarios takes about as long as finding this many cuts for each of them.
+_CUTS_PER_WHOLE_SCENARIO = 12
+# A cut with less of its weight on the user's rows is mostly bounds, and would magnify rounding.
+_LEAST_WEIGHT = 1e-3
 
 
 class Cuts(Search):
@@ -175,6 +183,22 @@ class _CutSource(RowSource):
         self._met = shift, paid
         return False
 
+    def add_from_whole(self, master: Conic, part: FixedPart, positions: Indices) -> None:
+        """Solve ``master`` with these whole scenarios, and add the cuts that fix its optimum."""
+        A, count = self._fixed.A[:, :-1], len(positions)
+        first = part.in_columns(sparse.csr_array(np.tile(self._slopes, (count, 1))))
+        rows = sparse.hstack([first, sparse.block_diag([sparse.csr_array(A)] * count)])
+        limits = self._limits[:, positions].T.ravel()
+        whole = with_free_columns(master, count * A.shape[1]).with_rows(rows, limits)
+        with limited({}, seconds_left()):  # The user's options are for the first stage alone.
+            found = solve_conic(whole, None, break_ties=False)
+        new: list[Array] = []
+        for own in [] if found.failure else found.duals[-len(limits) :].reshape(count, -1):
+            for duals in _surround(own, A):
+                if (weight := -duals @ self._fixed.A[:, -1]) > _LEAST_WEIGHT * duals.sum():
+                    self._note_cut(duals / weight, new)
+        self._add(new)
+
     def _is_met(self, shift: Array, paid: Array) -> bool:
         """Return whether every scenario was met with this ``shift`` and slack, but for rounding."""
         if (earlier := self._met) is None:
@@ -263,6 +287,7 @@ class _LShaped(Generation):
         # The tie-break may move the design, so a pass over all scenarios waits for it. Under a
         # penalty the search itself needs every violated scenario.
         self._cuts, self._in_all = cuts, not confirm or master.penalty is not None
+        self._cuts_before = 0
 
     def _confirm(self, rough: Solution, near: Design | None) -> Solution | Declined:
         self._in_all = True
@@ -273,4 +298,42 @@ class _LShaped(Generation):
             v, paid = self._decision(found), self._slacks(found)[:-1]
             if not self._cuts.find_duals(v, paid, in_all=self._in_all):
                 break
+            self._solve_in_whole_if_due()
         return more
+
+    def _solve_in_whole_if_due(self) -> None:
+        """Solve for the binding scenarios in whole, if their cuts have cost as much as that would.
+
+        One second stage may have thousands of facets near the optimum, and a round finds few.
+        """
+        held, cuts = self.held, self._cuts
+        binding = held[held.duals != 0].scenarios
+        since = len(cuts.is_shared) - self._cuts_before
+        is_due = 0 < _CUTS_PER_WHOLE_SCENARIO * len(binding) <= since
+        if is_due and self._program.penalty is None:
+            master = self.extensible.whole(self.added(held[~np.isin(held.owners, binding)]))
+            cuts.add_from_whole(master, self._matrices.fixed, binding)
+            self._cuts_before = len(cuts.is_shared)
+
+
+def _surround(duals: Array, A: Array) -> Array:
+    """Return cuts on the rows that have ``duals``, with those in the middle of their cone.
+
+    Each is at least 0 and cancels the recourse's matrix ``A``, so it is valid for any ``duals``.
+    Together they fix a vertex, where ``duals`` alone would only fix its cost.
+    """
+    rows = np.flatnonzero(duals > 0)
+    terms = (duals[rows, None] * A[rows])[:, A[rows].any(axis=0)]
+    if not terms.size:
+        return np.eye(len(duals))[rows]
+    # The factors on the duals with which the recourse still cancels. For exact duals, ones do.
+    factors = linalg.null_space((terms / np.abs(terms).max(axis=0)).T)
+    centre = factors @ factors.sum(axis=0)
+    if not np.all(centre > 1 / 2):
+        return np.zeros((0, len(duals)))
+    sideways = (factors @ linalg.null_space(factors.sum(axis=0)[None])).T
+    steps = np.vstack([sideways, -sideways])
+    steps /= (-steps / centre).max(axis=1, keepdims=True)
+    cuts = np.zeros((1 + len(steps), len(duals)))
+    cuts[:, rows] = duals[rows] * np.vstack([centre, centre + steps])
+    return cuts
