@@ -158,3 +158,15 @@ def test_abstention_covers():
         options = {"abstain": True, "beta": 0.4, "classes": [0, 1], "independent": True}
         risks.append((1 - certify_model(np.ravel, p, y, target_risk=0.15, **options).threshold) / 2)
     assert_covers(risks, np.full(100, 0.15), 0.2, shrunk_to=0.8)
+
+
+def test_a_pass_by_betting_must_hold_at_every_larger_share_of_beta(monkeypatch):
+    X, y = draw(np.random.default_rng(7), 2000)
+    options = {"target_risk": 0.3, "abstain": True, "groups": np.arange(2000) // 2, "per": "row"}
+    assert certify(X, y, beta=0.2, **options).risk == 0.3
+    # Abstention has half of beta. These bets win at every share of that but three quarters.
+    monkeypatch.setattr(
+        "riskcert.bounds.mean_loss", lambda _, __, beta: float(beta == pytest.approx(0.075))
+    )
+    with pytest.raises(TargetError, match="not earned"):
+        certify(X, y, beta=0.2, **options)

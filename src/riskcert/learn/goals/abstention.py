@@ -7,7 +7,8 @@ a share of beta. A walk that gets as far as the next start hands its share on.
 
 That is sound for the same reason as one walk. A false claim needs some walk to pass a threshold
 whose risk is above the target. After each start, take the first such threshold. Each is tested
-with the shares of the starts since the one before it, and those add up to beta at most.
+with at most the shares of the starts since the one before it, and those add up to beta at most.
+Which of them arrive depends on the counted rows, so a pass must imply one at every larger share.
 """
 
 import math
@@ -47,6 +48,8 @@ _PATH_LENGTH = 200
 # Each start's share of beta. Their numbers of answered rows rise by a constant factor, up to the
 # one that looks best. The last is two to four times the first, as far as there are rows.
 _START_SHARES = (0.25, 0.5, 0.25)
+# Every sum of neighbouring shares, which a walk may carry.
+_CARRIED_SHARES = (0.25, 0.5, 0.75, 1.0)
 # Uncounted rows only place the thresholds, so a given model needs few of them.
 UNCOUNTED_SHARE = 0.1
 
@@ -158,8 +161,9 @@ def _make_test(
         losses = rows.losses(is_wrong, answered)
         if len(losses) < bounds.holdout_sample_size(0, target.risk, beta * share):
             return False
-        # The certificate repeats the test at the whole share, at which the bets are others.
-        levels = (replace(target, beta=target.beta * each) for each in {share, 1.0})
+        # Each share has its own bets, so a pass at one implies none at a larger one.
+        larger = (each for each in _CARRIED_SHARES if each >= share)
+        levels = (replace(target, beta=target.beta * each) for each in larger)
         return all(level.is_met(rows, is_wrong, answered) for level in levels)
 
     return passes
