@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.stats import binom
 
 import riskcert as rc
 from tests.support import run, run_json
@@ -66,3 +67,36 @@ def test_a_model_s_own_ends_are_moved_to_the_target(ends, tmp_path):
     moved = float(note.removesuffix(".").split()[-1])
     assert answers["high"].to_numpy() == pytest.approx(middle + 4 - moved)
     assert run("verify", out, rows).exit_code == 0
+
+
+@pytest.fixture
+def forecasts(tmp_path):
+    """Return a table of two sites, whose errors are 1 to 200 and twice that, in some order."""
+    rng = np.random.default_rng(1)
+    guess, errors = rng.normal(size=400).round(2), np.outer([1, 2], np.arange(1, 201)).ravel()
+    columns = {"y": guess + errors - 0.0001, "guess": guess, "site": np.repeat(["a", "b"], 200)}
+    pl.DataFrame(columns)[rng.permutation(400)].write_csv(path := tmp_path / "rows.csv")
+    return path, "--target", "y", "--independent"
+
+
+def test_one_limit_says_how_far_it_lies_from_the_prediction(forecasts):
+    options = ("certify", *forecasts, "--prediction", "guess", "--target-risk", 0.1, "--side")
+    errors = np.sort(np.outer([1, 2], np.arange(1, 201)).ravel())
+    budget = np.sum(binom.cdf(np.arange(400), 400, 0.1) <= 0.01) - 1
+    upper, lower = (run(*options, side).stdout for side in ("upper", "lower"))
+    assert f"Each upper limit is the prediction plus {errors[-1 - budget]}." in upper
+    assert f"Each lower limit is the prediction plus {errors[budget] - 0.01}." in lower
+
+    reach = 200 - (np.sum(binom.cdf(np.arange(200), 200, 0.1) <= 0.005) - 1)
+    lines = [line.split() for line in run(*options, "upper", "--by", "site").stdout.splitlines()]
+    found = {line[0]: line[4] for line in lines if line[:1] in (["site"], ["a"], ["b"])}
+    assert found == {"site": "reach", "a": str(reach), "b": str(2 * reach)}
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [(("--tolerance", 1), "--target-risk"), (("--target-risk", 0.1, "--side", "lower"), "--side")],
+)
+def test_a_model_s_own_ends_are_refused_in_the_command_s_own_words(forecasts, options, advice):
+    done = run("certify", *forecasts, "--high", "guess", *options)
+    assert (done.exit_code, advice in done.output, "quantiles" in done.output) == (2, True, False)

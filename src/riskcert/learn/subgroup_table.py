@@ -16,7 +16,12 @@ if TYPE_CHECKING:
 # The notes name so many subgroups that are too small. The table lists them all.
 _NOTED = 5
 # What a subgroup pays for a target, by its key among a claim's details or by a side claim's event.
-_MEASURES = {"mean_width": "mean width", "mean_margin": "mean margin", "mean_size": "mean set size"}
+_MEASURES = {
+    "reach": "reach",
+    "mean_width": "mean width",
+    "mean_margin": "mean margin",
+    "mean_size": "mean set size",
+}
 _SIDE_CLAIMS = {
     "abstains": "unanswered",
     "false-alarm": "false alarms",
@@ -163,7 +168,8 @@ class SubgroupTable:
             return ""
         if small.needed is None:
             return "the target is not earned"
-        return f"too small: has {small.size:,} {self.certificate.unit}s, needs {small.needed:,}"
+        unit = self.certificate.unit + "s" * (small.size != 1)
+        return f"too small: has {small.size:,} {unit}, needs {small.needed:,}"
 
     def __str__(self) -> str:
         lines = self.cells()

@@ -61,11 +61,14 @@ class IntervalGoal(Goal):
             intervals = _scale_to_target(unscaled, counted, target)
             measure = "mean_width" if side == "both" else "mean_margin"
             claim = replace(claim, details={measure: _mean_excess(intervals, counted)})
-            is_constant = intervals.is_symmetric and intervals.widths is None
-            if is_constant and isinstance(intervals.scale, float):
-                # One width for all rows is a tolerance, which the sentence can state.
-                event = BEYOND_TOLERANCE.filled(case=case, tolerance=intervals.scale)
-                claim = replace(claim, event=event, tolerance=intervals.scale)
+            is_constant = intervals.widths is None and intervals.knots is None
+            if is_constant and isinstance(reach := intervals.scale, float):
+                if intervals.is_symmetric:
+                    # One width for all rows is a tolerance, which the sentence can state.
+                    event = BEYOND_TOLERANCE.filled(case=case, tolerance=reach)
+                    claim = replace(claim, event=event, tolerance=reach)
+                else:
+                    claim = replace(claim, details={**claim.details, "reach": reach})
             certificate = certify_claim(claim, intervals, counted)
         return CertifiedPredictor(intervals.model, intervals, certificate)
 

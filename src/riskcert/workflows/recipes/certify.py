@@ -155,6 +155,11 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
                 "CLASS=SHARE and `threshold` CLASS=SCORE, and a `prediction` with none."
             )
             raise InputError(*find_mentions(rule))
+        if (self.low or self.high) and not isinstance(self.target_risk, float):
+            raise InputError(*find_mentions("A `low` or a `high` needs a `target_risk` to meet."))
+        if (self.low or self.high) and self.side not in ("both", self._side_of_ends()):
+            rule = "For one limit, name only its column, with `low` or `high`. Leave out `side`."
+            raise InputError(*find_mentions(rule))
         if (self.loss is None) != (self.cap is None):
             raise InputError(*find_mentions("A `loss` needs a `cap` that you chose beforehand."))
         for pair in self.cost or ():
@@ -162,6 +167,9 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
                 raise InputError(
                     Option("cost"), f" takes TRUTH:PREDICTED=COST; got {pair!r} before the '='."
                 )
+
+    def _side_of_ends(self) -> str:
+        return "both" if self.low and self.high else "lower" if self.low else "upper"
 
     def _check_class_scores(self) -> None:
         if self._named_columns() or self.threshold or not isinstance(self.target_risk, float):
@@ -315,13 +323,26 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
         model = TableModel("another tool's", *about)
         note = f"The outcomes are in {target!r}." if self.passed else str(model)
         counted = self.counted(samples, self._share_set_aside())
-        if not (self.low or self.high):
+        if not any("reach" in each.details for each in (certificate, *certificate.parts)):
             return self.conclude(table, model, certificate, y, counted, [note])
-        # The sentence alone would pass for a claim about the ends in the table.
-        moved = _describe_move(predictor)
+        # The sentence alone would pass for a claim about the numbers in the table.
+        moved = self._describe_move(certificate.details.get("reach"))
         made = self.conclude(table, model, certificate, y, counted, [note, moved])
         listing = Listing("The ends were moved", moved, [], [])
         return replace(made, paragraphs=[moved, *made.paragraphs], tables=[listing, *made.tables])
+
+    def _describe_move(self, reach: float | None) -> str:
+        """Return how the certified ends follow from the model's columns, by one reach or many."""
+        amount = "its subgroup's reach" if reach is None else f"{abs(reach):.12g}"
+        is_outwards = reach is None or reach >= 0
+        if self.low or self.high:
+            how = f"moved {'outwards' if is_outwards else 'inwards'} by {amount}"
+            return f"The claim is not about the ends in the table, but about each end {how}."
+        cut = "" if self.target_range is None else f", cut off at the range {self.target_range}"
+        if self.side == "both":
+            return f"Each interval is the prediction plus and minus {amount}{cut}."
+        sign = "plus" if is_outwards == (self.side == "upper") else "minus"
+        return f"Each {self.side} limit is the prediction {sign} {amount}{cut}."
 
     def _predictor(self, table: Table, y: NDArray[Any]) -> tuple[Any, dict[str, Any]]:
         """Return what answers a row, and the further arguments of `certify_model`."""
@@ -341,8 +362,7 @@ class CertifyRecipe(LabelledRecipe, frozen=True, kw_only=True, tag="certify"):
             ends = [
                 Given(positions=(next(places),)) if end else None for end in (self.low, self.high)
             ]
-            side = "both" if all(ends) else "lower" if self.low else "upper"
-            options = {"quantiles": ends, "side": side if self.side == "both" else self.side}
+            options = {"quantiles": ends, "side": self._side_of_ends()}
             if self.prediction is None and all(ends):
                 given = Given(positions=(0, 1))
         if self.loss:
@@ -380,17 +400,6 @@ def _spell_pass(outcomes: NDArray[Any]) -> Any:
         found = listed(list(map(str, spellings))) or "none"
         raise InputError(Option("abstain"), f" needs one way to write a pass; found {found}.")
     return spellings[0]
-
-
-def _describe_move(predictor: Any) -> str:
-    """Return how the ends that are certified differ from the model's own."""
-    from riskcert.learn.predictors import Intervals
-
-    how = "moved by its subgroup's own amount"
-    if isinstance(predictor, Intervals):
-        scale = float(predictor.scale)
-        how = f"moved {'outwards' if scale >= 0 else 'inwards'} by {abs(scale):.12g}"
-    return f"The claim is not about the ends in the table, but about each end {how}."
 
 
 def _require_outcomes(table: Table, name: str) -> None:
