@@ -18,6 +18,7 @@ from riskcert.compression.violators import scan
 from riskcert.errors import UnsoundError
 from riskcert.samples import Samples
 from riskcert.samples.batches import Batch, Indices
+from riskcert.samples.block import merge_sorted
 
 # Above 0, or NaN, for each row on which the result fails, by the user's own definition.
 Judge = Callable[[Batch], ArrayLike]
@@ -59,7 +60,7 @@ def certify_result(
             "row is not judged in the same way every time, or rounding decides: rescale the data "
             "to be near 1, or state a tolerance."
         )
-    counted = np.union1d(support, failures).astype(np.int64)
+    counted = merge_sorted(failures, support)
     return issue_certificate(samples, claim, len(counted), samples.rows(counted)), failures
 
 

@@ -9,6 +9,7 @@ from riskcert.certificate import Certificate, Claim, Rows, certify
 from riskcert.certificate.record import WORST_PART
 from riskcert.compression.shares import RowsOf
 from riskcert.samples import Samples
+from riskcert.samples.block import NO_INDICES, merge_sorted
 
 # Of the settings, these say which rows a claim is about.
 _SCOPE = ("class", "subgroup")
@@ -35,7 +36,8 @@ def certify_worst_part(claim: Claim, parts: Sequence[Certificate], counted: Samp
         unit=counted.unit,
         per=counted.per,
     )
-    support = np.unique(np.concatenate([part.support for part in unsupported.summed_parts]))
+    rows_of_parts = np.concatenate([part.support for part in unsupported.summed_parts])
+    support = merge_sorted(NO_INDICES, rows_of_parts)
     k = len(support)
     if counted.unit == "group":
         rows = RowsOf(counted)
@@ -43,7 +45,7 @@ def certify_worst_part(claim: Claim, parts: Sequence[Certificate], counted: Samp
     return replace(
         unsupported,
         k=k,
-        support=Rows(support.astype(np.int64)),
+        support=Rows(support),
         assumptions=parts[0].assumptions,
         assumption_ids=parts[0].assumption_ids,
     )
