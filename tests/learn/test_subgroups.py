@@ -195,3 +195,19 @@ def test_a_linear_model_with_a_changed_method_is_tested_on_every_row(is_subclass
     vars(model).update({} if is_subclass else {"predict": fill_from_batch})
     with pytest.raises(UnsoundError, match="other rows"):
         certify_model(model, X, y, target_risk=0.1, independent=True)
+
+
+@pytest.mark.parametrize("unit", ["D", "ns"])
+def test_a_date_names_one_subgroup_however_it_is_typed(unit):
+    X, y, site = draw(sizes=(600, 400, 0))
+    months = np.where(site == "a", "2024-01-01", "2024-02-01").astype(f"datetime64[{unit}]")
+    made = certify_model(zero, X, y, target_risk=0.1, by=months)
+    assert [row.label for row in made.subgroups.rows] == ["2024-01-01", "2024-02-01"]
+    expected = certify_model(zero, X, y, target_risk=0.1, by=site).predict_interval(X, by=site)
+    for typed in months, pd.Series(months), list(pd.Series(months)), pl.Series(months).dt.date():
+        assert np.array_equal(made.predict_interval(X, by=typed), expected)
+
+
+def test_outcomes_take_no_target():
+    with pytest.raises(InputError, match="Leave out target_risk"):
+        certify_outcomes([True, False] * 100, target_risk=0.1)

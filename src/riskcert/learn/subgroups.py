@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import date
 from functools import partial
 from typing import Any, Self
 
@@ -158,6 +159,8 @@ def _as_label(cell: Any) -> Label:
     """Return a cell as a plain value, which is the same however a frame or a file typed it."""
     if cell is None or batches.is_a(cell, "pandas.api.typing", "NAType") or cell != cell:
         return None
+    if isinstance(cell, date | np.datetime64) and getattr(cell, "tzinfo", None) is None:
+        return str(np.datetime_as_string(np.datetime64(cell), "auto"))
     plain = cell.item() if isinstance(cell, np.number | np.bool_ | np.str_) else cell
     if isinstance(plain, float):
         return int(plain) if plain.is_integer() else plain if np.isfinite(plain) else str(plain)

@@ -102,7 +102,9 @@ class ModelCertificate(ValidatingCertificate):
         if by is not None:
             if getattr(self.predictor, "column", ...) is not None:
                 raise InputError(Option("by"), " is for a certificate that was made with labels.")
-            batches.count(X := WithSubgroups(X, np.asarray(by, object)))
+            # As objects, NumPy's dates would become whole numbers.
+            labels = np.asarray(by, None if hasattr(by, "dtype") else object)
+            batches.count(X := WithSubgroups(X, labels))
         # A function, or a model such as LightGBM's, may read a frame's columns by position.
         return self._attribute(method)(batches.in_order(X, self._event.columns))
 

@@ -59,6 +59,8 @@ def _require_one_goal(options: GoalOptions) -> None:
     if len(asked) > 1:
         reason = ", not both: they ask for different claims, and one run meets one target."
         raise InputError("Give either ", asked[0], " or ", asked[1], reason)
+    if options.of_outcomes and options.target_risk is not None:
+        raise InputError("Outcomes have no threshold to set. Leave out ", asked[0], ".")
     if options.abstain and (
         not options.classify or isinstance(options.target_risk, Mapping | None)
     ):
