@@ -76,6 +76,9 @@ def test_a_label_that_the_model_lacks_always_fails():
     assert set(range(30)) <= set(certify(X, y, target_risk=0.1).support)
     with pytest.raises(TargetError, match="a label that the model lacks"):
         certify(X, y, target_risk=0.03)
+    # Label 7 is missed every time, and a subgroup keeps no note to say so.
+    each = certify(X, y, target_risk=0.2, per_class=True, by=np.arange(1000) % 2)
+    assert "any one class that the model scores" in each.sentence()
 
 
 def test_a_missing_score_is_in_the_set_and_gets_no_answer_and_a_set_may_be_empty():

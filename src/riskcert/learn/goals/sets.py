@@ -38,7 +38,7 @@ from riskcert.samples.numbered import evenly_spaced
 _SAMPLES_MEASURED = 10_000
 _REASONS_SHOWN = 2
 _OF_CLASS = NOT_IN_SET.filled(row="{row} of class {label!r}{where}")
-_OF_EACH_CLASS = NOT_IN_SET.filled(row="{row} of any one known class{where}")
+_OF_EACH_CLASS = NOT_IN_SET.filled(row="{row} of any one class that the model scores{where}")
 
 
 class SetGoal(Goal):
