@@ -14,11 +14,8 @@ from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
 from riskcert.arrays import Floats
-from riskcert.process import warnings_ignored
 from riskcert.samples.batches import is_a
 
-# Only this many trees, or rounds of boosting, are read, to save time.
-_TREES_READ = 20
 _HISTOGRAM_BOOSTERS = ("HistGradientBoostingClassifier", "HistGradientBoostingRegressor")
 
 
@@ -30,29 +27,27 @@ class Leaves:
         grown_on: The weight of the training rows in each leaf. An inner node has none.
         reached: The leaf that each of the given rows reaches.
         weights: What each of those rows would have weighed in training.
+        drawn: The share of the training rows that was drawn at random for this tree, if known.
     """
 
     grown_on: NDArray[Any]
     reached: NDArray[Any]
     weights: Floats | float = 1.0
+    drawn: float = 1.0
 
 
-def read_leaves(model: Any, X: Any, y: NDArray[Any]) -> list[Leaves]:
-    """Return the leaves of the first trees of ``model``, which `has_trees`."""
+def read_leaves(model: Any, X: Any, y: NDArray[Any], rounds: int) -> list[Leaves]:
+    """Return the leaves of a tree, or of a booster's first ``rounds``, if it `has_trees`."""
     if is_a(model, "lightgbm", "Booster", "LGBMModel"):
-        return _of_lightgbm(getattr(model, "booster_", model), X)
+        return _of_lightgbm(getattr(model, "booster_", model), X, rounds)
     if is_a(model, "xgboost", "Booster", "XGBModel"):
-        return _of_xgboost(model, X, y)
+        return _of_xgboost(model, X, y, rounds)
     if is_a(model, "catboost", "CatBoost"):
-        return _of_catboost(model, X)
+        return _of_catboost(model, X, rounds)
     if is_a(model, "sklearn.ensemble", *_HISTOGRAM_BOOSTERS):
-        return _of_histograms(model, X)
-    # An ensemble's trees were fitted without the columns' names.
-    with warnings_ignored(UserWarning):
-        return [
-            Leaves(np.where(t.tree_.children_left < 0, t.tree_.n_node_samples, 0), t.apply(X))
-            for t in _plain_trees(model)
-        ]
+        return _of_histograms(model, X, rounds)
+    tree = model.tree_
+    return [Leaves(np.where(tree.children_left < 0, tree.n_node_samples, 0), model.apply(X))]
 
 
 def has_trees(model: Any) -> bool:
@@ -62,23 +57,18 @@ def has_trees(model: Any) -> bool:
         or is_a(model, "xgboost", "Booster", "XGBModel")
         or is_a(model, "catboost", "CatBoost")
         or is_a(model, "sklearn.ensemble", *_HISTOGRAM_BOOSTERS)
-        or bool(_plain_trees(model))
+        or is_plain_tree(model)
     )
 
 
-def _plain_trees(model: Any) -> list[Any]:
-    """Return scikit-learn's own trees in ``model``, if they read the columns that it reads."""
-    state = getattr(model, "__dict__", {})
-    parts = [model] if "tree_" in state else state.get("estimators_", [])
-    parts = parts.ravel() if isinstance(parts, np.ndarray) else parts
-    width = getattr(model, "n_features_in_", None)
-    trees = [p for p in parts if hasattr(p, "tree_") and getattr(p, "n_features_in_", 0) == width]
-    return trees[:_TREES_READ]
+def is_plain_tree(model: Any) -> bool:
+    """Return whether ``model`` is a single fitted tree of scikit-learn."""
+    return hasattr(getattr(model, "__dict__", {}).get("tree_"), "n_node_samples")
 
 
-def _of_histograms(model: Any, X: Any) -> list[Leaves]:
+def _of_histograms(model: Any, X: Any, rounds: int) -> list[Leaves]:
     """Read scikit-learn's histogram booster, by a copy whose trees predict their leaf's number."""
-    trees = copy.deepcopy([tree for each in model._predictors[:_TREES_READ] for tree in each])
+    trees = copy.deepcopy([tree for each in model._predictors[:rounds] for tree in each])
     for tree in trees:
         tree.nodes = tree.nodes.copy()  # Those of a loaded model may be read-only.
         tree.nodes["value"] = np.arange(len(tree.nodes))
@@ -91,69 +81,92 @@ def _of_histograms(model: Any, X: Any) -> list[Leaves]:
     ]
 
 
-def _of_lightgbm(booster: Any, X: Any) -> list[Leaves]:
-    text = booster.model_to_string(num_iteration=_TREES_READ)
+def _of_lightgbm(booster: Any, X: Any, rounds: int) -> list[Leaves]:
+    text = booster.model_to_string(num_iteration=rounds)
     counts = re.findall(r"^leaf_count=(.*)$", text, re.MULTILINE)
-    reached = booster.predict(X, pred_leaf=True, num_iteration=_TREES_READ)
+    bagging = dict(re.findall(r"^\[bagging_(fraction|freq): (.*)\]$", text, re.MULTILINE))
+    drawn = float(bagging["fraction"]) if int(bagging.get("freq", 0)) > 0 else 1.0
+    reached = booster.predict(X, pred_leaf=True, num_iteration=rounds)
     reached = reached.toarray() if hasattr(reached, "toarray") else reached
     return [
-        Leaves(np.array(line.split() or [0], int), leaves.astype(int))
+        Leaves(np.array(line.split() or [0], int), leaves.astype(int), drawn=drawn)
         for line, leaves in zip(counts, reached.reshape(len(reached), -1).T, strict=False)
     ]
 
 
-def _of_catboost(model: Any, X: Any) -> list[Leaves]:
-    counts = model.get_tree_leaf_counts()
-    if len(model.get_leaf_values()) == counts.sum():
-        sizes = np.split(model.get_leaf_weights(), np.cumsum(counts)[:-1])
-    elif model.get_text_feature_indices() or model.get_embedding_feature_indices():
-        return []  # Such a model cannot be exported.
-    else:
-        # With several outputs, only an export gives the leaves' weights.
+def _of_catboost(model: Any, X: Any, rounds: int) -> list[Leaves]:
+    reached = model.calc_leaf_indexes(X, ntree_end=min(rounds, model.tree_count_)).astype(int).T
+    counts, trees = model.get_tree_leaf_counts(), []
+    has_one_output = len(model.get_leaf_values()) == counts.sum()
+    can_export = not (model.get_text_feature_indices() or model.get_embedding_feature_indices())
+    # Only an export gives the kinds of splits, and the leaves' weights for several outputs.
+    if can_export and (model.get_cat_feature_indices() or not has_one_output):
         with TemporaryDirectory() as folder:
             model.save_model(str(path := Path(folder, "model.json")), format="json")
             trees = json.loads(path.read_bytes()).get("oblivious_trees", [])
-        sizes = [np.array(tree["leaf_weights"]) for tree in trees]
-    reached = model.calc_leaf_indexes(X, ntree_end=min(_TREES_READ, model.tree_count_))
-    return [Leaves(*each) for each in zip(sizes, reached.astype(int).T, strict=False)]
+    if has_one_output and not trees:
+        sizes = np.split(model.get_leaf_weights(), np.cumsum(counts)[:-1])
+        return [Leaves(*each) for each in zip(sizes, reached, strict=False)]
+    found = []
+    for tree, leaves in zip(trees, reached, strict=False):
+        # Each split is one bit of a leaf's number. Those on a category's mean target sent rows
+        # elsewhere in training than they do now, so the leaves that they part are joined.
+        splits = enumerate(tree["splits"] or ())
+        kept = sum(1 << bit for bit, split in splits if split["split_type"] != "OnlineCtr")
+        weights = tree["leaf_weights"]
+        found.append(Leaves(np.bincount(np.arange(len(weights)) & kept, weights), leaves & kept))
+    return found
 
 
-def _of_xgboost(model: Any, X: Any, y: NDArray[Any]) -> list[Leaves]:
+def _of_xgboost(model: Any, X: Any, y: NDArray[Any], rounds: int) -> list[Leaves]:
     """Read XGBoost, which keeps no counts but each leaf's sum of second derivatives of the loss."""
     booster = model.get_booster() if hasattr(model, "get_booster") else model
-    if json.loads(booster.save_config())["learner"]["gradient_booster"]["name"] != "gbtree":
+    if json.loads(booster.save_config())["learner"]["gradient_booster"]["name"] == "gblinear":
         return []
-    booster = booster[: min(_TREES_READ, booster.num_boosted_rounds())]
+    booster = booster[: min(rounds, booster.num_boosted_rounds())]
     learner = json.loads(booster.save_raw("json"))["learner"]
-    forest = learner["gradient_booster"]["model"]
+    boosting = learner["gradient_booster"]
+    forest = boosting.get("gbtree", boosting)["model"]
     if any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in forest["trees"]):
         return []
+    # Dart shrinks earlier trees, and drops some in each round, so its margins are approximate.
+    scales = boosting.get("weight_drop", np.ones(len(forest["trees"])))
     missing = getattr(model, "missing", np.nan)
     rows = sys.modules["xgboost"].DMatrix(X, missing=missing, enable_categorical=True)
     reached, margins = (
         booster.predict(rows, validate_features=False, **{kind: True}).reshape(len(y), -1)
         for kind in ("pred_leaf", "output_margin")
     )
-    found, ends = [], forest["iteration_indptr"]
+    found, ends, margins = [], forest["iteration_indptr"], margins.astype(float)
     # Each round's trees are taken off the margins, to give the margins that they were grown at.
     for numbers in map(range, ends[-2::-1], ends[:0:-1]):
         trees = [(forest["trees"][n], forest["tree_info"][n], reached[:, n]) for n in numbers]
-        for tree, output, leaves in trees:
-            margins[:, output] -= np.array(tree["split_conditions"])[leaves.astype(int)]
-        weights = _second_derivatives(learner["objective"], margins.astype(float), y)
+        for number, (tree, output, leaves) in zip(numbers, trees, strict=True):
+            values = scales[number] * np.array(tree["split_conditions"])
+            margins[:, output] -= values[leaves.astype(int)]
+        weights = _second_derivatives(learner["objective"], margins, y.reshape(len(y), -1))
         for tree, output, leaves in trees:
             sizes = np.where(np.array(tree["left_children"]) < 0, tree["sum_hessian"], 0)
             found.append(Leaves(sizes, leaves.astype(int), weights[:, output]))
-    return found
+    return found[::-1]
 
 
 def _second_derivatives(objective: dict[str, Any], margins: Floats, y: NDArray[Any]) -> Floats:
-    """Return those of XGBoost's losses for classes. Any other is taken for the squared error."""
-    if objective["name"].startswith("multi:"):
+    """Return those of XGBoost's losses. One that we do not know is taken for the squared error."""
+    name = objective["name"]
+    settings = {k: v for each in objective.values() if each != name for k, v in each.items()}
+    if name.startswith("multi:"):
         chances = softmax(margins, axis=1)
         return np.asarray(2 * chances * (1 - chances))
-    if ":logi" not in objective["name"]:
-        return np.ones_like(margins)
-    factor = float(objective["reg_loss_param"]["scale_pos_weight"])
-    factors = np.where(y.reshape(len(y), -1) == 1, factor, 1)
-    return np.asarray(factors * expit(margins) * expit(-margins))
+    if ":logi" in name:
+        factors = np.where(y == 1, float(settings["scale_pos_weight"]), 1)
+        return np.asarray(factors * expit(margins) * expit(-margins))
+    if name == "count:poisson":
+        return np.asarray(np.exp(margins + float(settings["max_delta_step"])))
+    if name in ("reg:tweedie", "reg:gamma"):
+        power = float(settings.get("tweedie_variance_power", 2))
+        factors = (power - 1) * y * np.exp(-margins) + 2 - power
+        return np.asarray(factors * np.exp((2 - power) * margins))
+    if name == "reg:pseudohubererror":
+        return np.asarray((1 + ((margins - y) / float(settings["huber_slope"])) ** 2) ** -1.5)
+    return np.ones_like(margins)

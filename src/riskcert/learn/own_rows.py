@@ -1,15 +1,18 @@
 """Refusing to test a model on rows that trained it, where the model shows which those were."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csc_array, hstack
 
-from riskcert.arrays import Floats
 from riskcert.errors import UnsoundError
-from riskcert.learn.leaves import Leaves, has_trees, read_leaves
+from riskcert.learn.leaf_counts import match_beyond_chance
+from riskcert.learn.leaves import has_trees, is_plain_tree, read_leaves
 from riskcert.learn.predictors import last_input, last_step
 from riskcert.learn.supervised import tags_of
+from riskcert.process import warnings_ignored
 from riskcert.samples import Samples, batches
 from riskcert.samples.keys import row_keys
 from riskcert.samples.labelled import Labelled
@@ -21,24 +24,25 @@ _STORES = ("_fit_X", "support_vectors_", "X_train_", "X_fit_")
 _WRAPPERS = {
     ("calibration", "CalibratedClassifierCV"): "calibrated_classifiers_",
     ("compose", "TransformedTargetRegressor"): "regressor_",
+    ("ensemble", "AdaBoostClassifier", "AdaBoostRegressor"): "estimators_",
+    ("ensemble", "BaggingClassifier", "BaggingRegressor", "IsolationForest"): "estimators_",
     ("ensemble", "StackingClassifier", "StackingRegressor"): "estimators_",
     ("ensemble", "VotingClassifier", "VotingRegressor"): "estimators_",
     ("model_selection", "FixedThresholdClassifier", "TunedThresholdClassifierCV"): "estimator_",
     ("multiclass", "OneVsOneClassifier", "OneVsRestClassifier"): "estimators_",
     ("multioutput", "MultiOutputClassifier", "MultiOutputRegressor"): "estimators_",
 }
+_PLAIN_BOOSTERS = ("GradientBoostingClassifier", "GradientBoostingRegressor")
 # Each member that is read adds its own small chance of refusing fresh rows.
 _MEMBERS_READ = 5
-# Stored rows are evidence if there are this many, and this share of the test rows is unique.
+# Stored rows are evidence if there are this many, this share of the test rows is unique, and this
+# share of the smaller set is in both.
 _LEAST_STORED = 20
 _LEAST_UNIQUE_SHARE = 0.95
-# The smallest leaves are those that fresh rows would miss most often.
-_LEAVES_TESTED = 500
-# Fresh rows are refused if they fill the leaves and none of these draws does. That happens to at
-# most about one table in e times this many.
-_DRAWS = 5000
-# XGBoost sums its weights in float32.
-_ROUNDING = 1e-3
+_LEAST_SHARED = 0.1
+# Between so many trees, or rounds of boosting, are read: as many as keep rows times trees small.
+_FEWEST_TREES, _MOST_TREES = 20, 100
+_CELLS_READ = 4_000_000
 
 
 def refuse_own_rows(model: Any, samples: Samples, table: Labelled) -> None:
@@ -47,9 +51,10 @@ def refuse_own_rows(model: Any, samples: Samples, table: Labelled) -> None:
     model = getattr(model, "__self__", model)
     (X, y), last = table, last_step(model)
     own = getattr(getattr(last, "certificate", None), "fingerprint", None)
+    match = partial(match_beyond_chance, samples=samples, X=X, y=y)
     if own == samples.fingerprint or _is_in_sketches(model, last, X, y):
         advice = "Use its own certificate, or bring fresh rows."
-    elif own is None and _is_evident_in_model(model, last, X, y):
+    elif own is None and _is_evident_in_model(model, X, y, match):
         advice = "Bring rows that it has never seen, or train with CertifiedClassifier."
     else:
         return
@@ -74,76 +79,56 @@ def _is_in_sketches(model: Any, last: Any, X: Any, y: Any) -> bool:
     return any(shared_rows(each, X if is_detector else (X, y)) for each in sketches)
 
 
-def _is_evident_in_model(model: Any, last: Any, X: Any, y: Any) -> bool:
-    """Return whether the ``last`` step's stored rows or its leaves show that X trained it."""
-    state = getattr(last, "__dict__", {})
-    if stored := [state[name] for name in _STORES if hasattr(state.get(name), "shape")]:
-        return _repeats_stored_rows(_input_of_last_step(model, X), stored[0])
-    if members := _list_members(last):
-        inner = _input_of_last_step(model, X)
-        return any(_is_evident_in_model(each, last_step(each), inner, y) for each in members)
-    if not has_trees(last):
+def _is_evident_in_model(model: Any, X: Any, y: Any, match: Callable[..., bool]) -> bool:
+    """Return whether the stored rows or the leaves of ``model`` show that X trained it."""
+    last = last_step(model)
+    state, members = getattr(last, "__dict__", {}), _list_members(last)
+    stored = [state[name] for name in _STORES if hasattr(state.get(name), "shape")]
+    if not (stored or members or has_trees(last)):
         return False
-    return _fills_leaves_beyond_chance(
-        read_leaves(last, *batches.copied((_input_of_last_step(model, X), y)))
-    )
+    X = _input_of_last_step(model, X)
+    if stored:
+        return _repeats_stored_rows(X, stored[0])
+    if not all(map(is_plain_tree, members)):
+        parts = _pair_with_columns(last, members[:_MEMBERS_READ], X)
+        return any(_is_evident_in_model(each, rows, y, match) for each, rows in parts)
+    count = int(np.clip(_CELLS_READ // len(y), _FEWEST_TREES, _MOST_TREES))
+    X, y = batches.copied((X, y))
+    # An ensemble's trees were fitted without the columns' names.
+    with warnings_ignored(UserWarning):
+        parts = _pair_with_columns(last, members[:count] or [last], X)
+        trees = [tree for each, rows in parts for tree in read_leaves(each, rows, y, count)]
+    if batches.is_a(last, "sklearn.ensemble", *_PLAIN_BOOSTERS):
+        trees = [replace(tree, drawn=last.subsample) for tree in trees]
+    return match(trees[:_MOST_TREES])
 
 
 def _list_members(model: Any) -> list[Any]:
-    """Return the first few fitted models inside a wrapper that hands them its own columns."""
+    """Return the fitted models inside a wrapper or a forest that hands them its own columns."""
     for (module, *names), attribute in _WRAPPERS.items():
         if batches.is_a(model, f"sklearn.{module}", *names):
             held = getattr(model, attribute, [])
-            members = [*held[:_MEMBERS_READ]] if isinstance(held, list | tuple) else [held]
+            members = [*held] if isinstance(held, list | tuple) else [held]
             return [each.estimator for each in members] if module == "calibration" else members
-    return []
+    held = getattr(model, "__dict__", {}).get("estimators_", [])
+    width = getattr(model, "n_features_in_", None)
+    held = held.ravel() if isinstance(held, np.ndarray) else held
+    return [each for each in held if is_plain_tree(each) and each.n_features_in_ == width]
+
+
+def _pair_with_columns(model: Any, members: list[Any], X: Any) -> Iterator[tuple[Any, Any]]:
+    """Yield each of the ``members`` of ``model``, with the columns of X that it reads."""
+    if (chosen := getattr(model, "estimators_features_", None)) is None:
+        return ((each, X) for each in members)
+    matrix = X.tocsr() if batches.is_sparse(X) else np.asarray(X)
+    return ((each, matrix[:, columns]) for each, columns in zip(members, chosen, strict=False))
 
 
 def _repeats_stored_rows(X: Any, stored: Any) -> bool:
-    """Return whether half the ``stored`` rows recur among rows that hardly ever repeat."""
+    """Return whether many of the ``stored`` rows recur among rows that hardly ever repeat."""
     keys, copies = np.unique(row_keys(X), return_counts=True)
     unique, known = keys[copies == 1], np.unique(row_keys(stored))
     is_evidence = len(known) >= _LEAST_STORED and len(unique) >= _LEAST_UNIQUE_SHARE * copies.sum()
-    are_many = np.isin(known, unique).sum() >= min(len(known), len(unique)) / 2
+    are_many = np.isin(known, unique).sum() >= _LEAST_SHARED * min(len(known), len(unique))
     # On a grid that the stored rows fill, a few fresh rows are all among them by chance.
     return bool(is_evidence and are_many and shared_rows(sketch(stored), X))
-
-
-def _fills_leaves_beyond_chance(trees: list[Leaves]) -> bool:
-    """Return whether each leaf gets as many rows as it was grown on, and fresh rows would not."""
-    filled = [np.bincount(t.reached, _weights(t), len(t.grown_on)) for t in trees]
-    pairs = list(zip(trees, filled, strict=True))
-    if not trees or any((got < tree.grown_on * (1 - _ROUNDING)).any() for tree, got in pairs):
-        return False
-    # Where trees were grown on parts of the rows, the least part makes chance look the likeliest.
-    ratio = min(tree.grown_on.sum() / got.sum() for tree, got in pairs)
-    sizes = np.concatenate([tree.grown_on / _weights(tree).mean() for tree in trees])
-    smallest = np.flatnonzero(sizes)[np.argsort(sizes[sizes != 0], kind="stable")[:_LEAVES_TESTED]]
-    members = hstack(list(map(_members, trees)), format="csc")[:, smallest]
-    return len(smallest) > 0 and not _could_fill_by_chance(members, ratio)
-
-
-def _weights(tree: Leaves) -> Floats:
-    return np.broadcast_to(tree.weights, len(tree.reached))
-
-
-def _members(tree: Leaves) -> Any:
-    """Return a matrix of rows by leaves, with each row's weight in its leaf; 1 on average."""
-    weights, rows = _weights(tree), np.arange(len(tree.reached))
-    shape = len(rows), len(tree.grown_on)
-    return csc_array((weights / weights.mean(), (rows, tree.reached)), shape)
-
-
-def _could_fill_by_chance(members: Any, ratio: float) -> bool:
-    """Return whether a sample like these rows ever fills leaves grown on an independent sample.
-
-    That one is ``ratio`` times as large. The surplus in each leaf is then about normal, and leaves
-    that share rows vary together. So a booster's trees, which are often alike, do not count twice.
-    """
-    filled = members.sum(axis=0)
-    covariance = (members.T @ members).toarray() - np.outer(filled, filled) / members.shape[0]
-    surplus = np.random.default_rng(0).multivariate_normal(
-        (1 - ratio) * filled, (1 + ratio) * covariance, _DRAWS, check_valid="ignore", method="eigh"
-    )
-    # Half a row is the correction for counts, which are whole.
-    return bool((surplus > -0.5).all(axis=1).any())
