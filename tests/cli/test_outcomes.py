@@ -62,7 +62,8 @@ def test_a_model_s_own_ends_are_moved_to_the_target(ends, tmp_path):
     certificate = run_json("certify", rows, *options)["certificate"]
     answers = pl.read_csv(run("apply", out, rows).stdout.encode())
     assert answers["low"].min() == 0
-    assert ((answers["low"] > y) | (answers["high"] < y)).sum() == certificate["k"] > 150
+    outside = (answers["low"].to_numpy() > y) | (answers["high"].to_numpy() < y)
+    assert outside.sum() == certificate["k"] > 150
     (note,) = (each for each in certificate["notes"] if "each end moved inwards by" in each)
     moved = float(note.removesuffix(".").split()[-1])
     assert answers["high"].to_numpy() == pytest.approx(middle + 4 - moved)
