@@ -174,6 +174,15 @@ def test_a_few_runs_are_classes_unless_their_name_says_units(rng):
     assert Option("per", "row") in asked.value.seen
 
 
+def test_a_slight_likeness_counts_in_long_runs(rng):
+    """Forty rows that share 4% of their variance make a mean vary 2.6 times as much."""
+    run_number, noise = np.repeat(np.arange(600), rng.integers(30, 50, 600)), rng.normal(size=600)
+    alone = rng.normal(size=len(run_number))
+    assert len(admit(pl.DataFrame({"s": run_number, "v": alone}))) == len(alone)
+    with pytest.raises(SamplingQuestion, match="same value in column 's'"):
+        admit(pl.DataFrame({"s": run_number, "v": alone + 0.2 * noise[run_number]}))
+
+
 @pytest.mark.parametrize("name", ["speaker", "c"])
 def test_nobody_is_advised_to_drop_a_column_that_is_evidence(name, rng):
     clock = pl.DataFrame({name: np.arange(600), "v": series(rng, 600, 0.9)[:, 0]})

@@ -19,6 +19,8 @@ _MOST_LABELS = 100
 _LEAST_COMPANY = 0.1
 # The share of a column's variance that lies between units: of many, and of a few.
 _BETWEEN_MANY, _BETWEEN_FEW = 0.1, 0.5
+# In long runs a smaller share counts, if it adds this much to the variance of the column's mean.
+_ADDED_VARIANCE = 0.5
 _LOG_CHANCE = log(1e-6)
 # The stretches of an excerpt cut some runs short, so they must hold many more.
 _RUNS_IN_EXCERPT = 64
@@ -73,10 +75,16 @@ def _judge(
     if not (are_several or has_runs or (is_named and in_runs)):
         return None
     tested = np.setdiff1d(np.flatnonzero(excerpt.where("number", "text")), [j, *regular])
-    shares = _shares_between(excerpt.ranks(tested)[:, rows], unit, sizes)
-    if shares.max(initial=0) < (_BETWEEN_MANY if are_several or has_runs else _BETWEEN_FEW):
+    shares = _shares_between(ranks := excerpt.ranks(tested)[:, rows], unit, sizes)
+    is_alike = shares >= (_BETWEEN_MANY if are_several or has_runs else _BETWEEN_FEW)
+    if has_runs:
+        # An excerpt cuts runs short, so a second key of sorting differs a little between them.
+        steps = np.diff(ranks)[:, unit[1:] == unit[:-1]]
+        is_unsorted = (steps > 0).any(axis=1) & (steps < 0).any(axis=1)
+        is_alike |= is_unsorted & (shares * 2 * pairs / len(rows) >= _ADDED_VARIANCE)
+    if not is_alike.any():
         return None
-    alike = excerpt.columns[tested[shares.argmax()]].title
+    alike = excerpt.columns[tested[(shares * is_alike).argmax()]].title
     return Evidence(f"those with the same value in {column.title} are alike in {alike}", column)
 
 
