@@ -51,6 +51,8 @@ def test_a_step_that_fills_one_rare_gap_from_its_batch_is_refused(fill):
     [
         lambda _, z: z - z.mean() - 1,
         lambda _, z: z - 1 / len(z),
+        lambda _, z: z - (np.arange(len(z)) == 0),
+        lambda _, z: z - (np.arange(len(z))[::-1] == 0),
         lambda _, z: z + np.random.default_rng().normal(size=len(z)),
         lambda _, z: np.random.default_rng(0).random(len(z)) < 0.1,
         lambda seen, z: z - z.mean() - 1 if seen else np.ones(len(z)),

@@ -118,8 +118,13 @@ class _Baseline:
     def is_unsteady(self) -> bool:
         """Return whether the numbers vary with a row's position, the batch's size or its rows."""
         rows, half = np.arange(len(self._summary)), len(self._summary) // 2
+        moved = self._mark_changes(np.roll(rows, half))
+        # Rounding changes a row that is near a tie. A rule for the first or the last place changes
+        # both the row that leaves that place and the row that takes it.
+        leaving, taking = (dense(moved[ends], bool) for ends in ([0, -1], [half, half - 1]))
         return (
-            self._mark_changes(np.roll(rows, half)).mean(axis=0).max() > _MOVED_BY_PLACE
+            moved.mean(axis=0).max() > _MOVED_BY_PLACE
+            or (leaving & taking).any()
             or self._mark_changes(rows[:half]).mean(axis=0).max() > _MOVED_BY_SIZE
             or self.depends_on_other_rows()
         )
