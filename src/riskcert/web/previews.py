@@ -32,9 +32,10 @@ _BYTES_SHOWN = 500
 MOST_LISTED = 300
 # Most columns with more numbers than this are measurements, and a table may have hundreds.
 _MOST_NUMBERED_CLASSES = 50
-# Text up to this size is read sooner than a process starts.
-_SMALL_TEXT_BYTES = 2**23
+# Text up to this size fits any memory, and a process for it would add over a second.
+_SMALL_TEXT_BYTES = 2**27
 _PREVIEWS_KEPT = 16
+_FIRST_ROWS = 1_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,7 @@ class Preview:
         listing: Its first rows.
         height: The number of its rows.
         columns: The names of all columns, with those that are left out.
-        distinct: How many values each column has, unless it is left out.
+        distinct: How many values each column has, unless it is left out or a measurement.
         classes: The values of each column that has few.
     """
 
@@ -58,7 +59,7 @@ class Preview:
     classes: dict[str, list[str]]
 
     def count_samples(self, group: str | None) -> int | None:
-        """Return the number of rows, or of groups. None if the column ``group`` was left out."""
+        """Return the number of rows, or of groups. None if ``group`` is not among `distinct`."""
         return self.height if group is None else self.distinct.get(group)
 
 
@@ -104,11 +105,11 @@ def _is_text(path: Path) -> bool:
 def _make_preview(options: dict[str, object], path: Path) -> Preview:
     table = replace(read_table(path, **options), name=path.name)
     frame = table.frame
-    distinct = dict(zip(frame.columns, frame.select(pl.all().n_unique()).row(0), strict=True))
+    distinct = {each.name: each.n_unique() for each in frame if not _is_measurement(each)}
     classes = {}
     for column in frame[:, :MOST_LISTED]:
         most = _MOST_NUMBERED_CLASSES if column.dtype.is_numeric() else MOST_LISTED
-        if distinct[column.name] - column.has_nulls() <= most:
+        if column.name in distinct and distinct[column.name] - column.has_nulls() <= most:
             classes[column.name] = list(map(str, column.unique().drop_nulls().sort()))
     return Preview(
         summary=table.summary(partial(as_label, Options)),
@@ -118,6 +119,12 @@ def _make_preview(options: dict[str, object], path: Path) -> Preview:
         distinct=distinct,
         classes=classes,
     )
+
+
+def _is_measurement(column: pl.Series) -> bool:
+    """Return whether it starts with many fractions. Counting them all would be slow."""
+    first = column.head(_FIRST_ROWS)
+    return first.dtype.is_float() and first.filter(first != first.floor()).n_unique() > MOST_LISTED
 
 
 def _number_outer_lines(path: Path) -> str:
