@@ -7,7 +7,7 @@ import pytest
 import riskcert as rc
 from riskcert.errors import SolverError, UnsoundError
 from riskcert.scenario import minimax, solve, solve_with, trade_off
-from riskcert.scenario.cvx import linear
+from riskcert.scenario.cvx import branches
 from riskcert.scenario.cvx.residuals import Point
 from riskcert.scenario.soundness import require_met
 
@@ -165,9 +165,9 @@ def test_the_norm_of_a_shortage_ignores_a_surplus():
 
 def test_rows_that_are_tighter_than_the_callable_are_not_used(monkeypatch):
     def both_signs(reader, argument):
-        return linear._stack_branches([reader.read(argument), -reader.read(argument)])
+        return branches._stack_branches([reader.read(argument), -reader.read(argument)])
 
-    monkeypatch.setattr(linear._BranchReader, "_read_absolute_value", both_signs)
+    monkeypatch.setattr(branches.BranchReader, "_read_absolute_value", both_signs)
     ours, plain = shortage_problem()
     assert ours == pytest.approx(plain)
 

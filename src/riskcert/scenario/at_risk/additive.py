@@ -23,14 +23,9 @@ from riskcert.scenario.allowances import Allowance
 from riskcert.scenario.at_risk.failures import fold_in_parts
 from riskcert.scenario.at_risk.master import Integers, Master, Restriction
 from riskcert.scenario.cvx.affine import make_test_features, scenarios_like
+from riskcert.scenario.cvx.branches import NotLinearError
 from riskcert.scenario.cvx.leaves import are_equal
-from riskcert.scenario.cvx.linear import (
-    LONG_STEP,
-    NotLinearError,
-    entries,
-    inequalities,
-    read_inequalities,
-)
+from riskcert.scenario.cvx.linear import LONG_STEP, entries, inequalities, read_inequalities
 from riskcert.scenario.cvx.residuals import Array, Point, finite_part, generic_point
 from riskcert.scenario.cvx.structure import is_affine_inequality
 from riskcert.scenario.cvx.template import Piece, Template

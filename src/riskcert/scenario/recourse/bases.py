@@ -13,7 +13,8 @@ from scipy import sparse
 
 from riskcert.samples.batches import Indices
 from riskcert.samples.block import NO_INDICES
-from riskcert.scenario.cvx.linear import LONG_STEP, Inequalities, branch_values, read_inequalities
+from riskcert.scenario.cvx.branches import branch_values
+from riskcert.scenario.cvx.linear import LONG_STEP, Inequalities, read_inequalities
 from riskcert.scenario.cvx.residuals import Array, Point
 from riskcert.scenario.cvx.structure import is_equality, is_piecewise_linear, is_whole
 from riskcert.scenario.cvx.template import Piece

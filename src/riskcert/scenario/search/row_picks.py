@@ -13,7 +13,7 @@ import numpy as np
 from riskcert.samples import Samples
 from riskcert.samples.batches import Batch, Indices
 from riskcert.samples.block import NO_INDICES
-from riskcert.scenario.cvx.linear import NotLinearError
+from riskcert.scenario.cvx.branches import NotLinearError
 from riskcert.scenario.cvx.residuals import Array
 from riskcert.scenario.cvx.structure import mark_whole
 from riskcert.scenario.search.design import Design
