@@ -4,6 +4,7 @@ import pickle
 import random
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import MagicMock
 
 import numpy as np
 import pandas as pd
@@ -131,8 +132,11 @@ def test_a_learner_cannot_write_to_a_dataset():
     assert np.array_equal(values, X[:60])
 
 
-def test_fits_in_threads_give_the_serial_results_and_leave_the_process_as_it_was():
+def test_fits_in_threads_give_the_serial_results_and_leave_the_process_as_it_was(monkeypatch):
     torch = pytest.importorskip("torch")
+    # scikit-learn's own `catch_warnings` changes the filters in threads, with or without riskcert.
+    for name in ("parallel", "validation"):
+        monkeypatch.setattr(f"sklearn.utils.{name}.warnings", MagicMock())
     tall = np.random.default_rng(1).normal(size=(1600, 2)).round(6)
 
     module = torch.nn.Linear(2, 2)
